@@ -1,0 +1,1 @@
+"""A golden-file regression database for GPU kernels."""

@@ -1,0 +1,58 @@
+"""Backends execute a `Plan`. They return bytes and samples, never verdicts."""
+
+from collections.abc import Collection, Mapping
+from importlib import import_module
+from typing import Protocol, cast
+
+from goldendb.model.build import Build
+from goldendb.model.device import DeviceInfo
+from goldendb.model.dtypes import Array
+from goldendb.model.plan import Plan
+
+
+class Memory(Protocol):
+    """One allocation. `write` and `read` span all of it as uint8, guard bands included."""
+
+    @property
+    def address(self) -> int:
+        """Of the first byte after the leading guard band; for a texture or sampler, its handle."""
+
+    def write(self, data: Array) -> None: ...
+
+    def read(self) -> Array: ...
+
+    def close(self) -> None: ...
+
+
+class Program(Protocol):
+    """A loaded build with its memory, which the caller fills before each `launch`."""
+
+    @property
+    def memory(self) -> Mapping[str, Memory]: ...
+
+    @property
+    def timing_method(self) -> str: ...
+
+    def launch(self, reorder: bool = False) -> None:
+        """Runs every dispatch and waits. With `reorder`, threads run in another order where we choose it."""
+
+    def checkpoint(self, names: Collection[str]) -> None:
+        """Remembers what these allocations hold now."""
+
+    def time(self, count: int) -> list[float]:
+        """The seconds of `count` launches. Each starts from the checkpoint, which is restored untimed."""
+
+    def close(self) -> None: ...
+
+
+class Device(Protocol):
+    @property
+    def info(self) -> DeviceInfo: ...
+
+    def load(self, build: Build, plan: Plan) -> Program:
+        """Here and in `Program`, errors are `CaseError`, `Unsupported` or `KernelFault`."""
+
+
+def open_device(backend: str) -> Device:
+    """Raises `DeviceUnavailable`, with the remedy. Only worker processes call this."""
+    return cast(Device, import_module(f"{__name__}.{backend}").open_device())

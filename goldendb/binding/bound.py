@@ -1,0 +1,32 @@
+"""What every binder gives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from goldendb.model.case import Case
+from goldendb.model.dtypes import Array
+from goldendb.model.plan import Plan
+
+_MIN_GUARD, _MAX_GUARD = 4 << 10, 64 << 10
+
+
+class Layout(Protocol):
+    """Converts a buffer whose bytes the device lays out otherwise than the case does. Arrays are uint8."""
+
+    def to_device(self, data: Array) -> Array: ...
+
+    def from_device(self, data: Array, initial: Array) -> Array:
+        """Bytes that have no place on the device keep their `initial` values."""
+
+
+@dataclass(frozen=True)
+class Bound:
+    case: Case  # in which a binder may have given buffers the types that the build reveals
+    plan: Plan
+    layouts: Mapping[str, Layout] = field(default_factory=dict)
+
+
+def guard_for(size: int) -> int:
+    """The width of a buffer's guard bands. Larger buffers have longer rows to overrun by."""
+    return _MIN_GUARD if size <= _MIN_GUARD else _MAX_GUARD

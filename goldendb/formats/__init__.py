@@ -1,0 +1,28 @@
+"""Readers turn a file into cases. Each is a module with `read_cases(path, context)`."""
+
+from importlib import import_module
+from pathlib import Path
+
+from goldendb.formats.context import ReadContext
+from goldendb.model.case import Case, Unrunnable
+from goldendb.model.errors import CaseError
+
+_READERS = {
+    ".case.toml": "native",
+    ".slang": "slang",
+    ".hlsl": "slang",
+    ".test": "offload",
+    ".yaml": "offload",
+}
+SUFFIXES = tuple(_READERS)
+
+
+def read_cases(path: Path, context: ReadContext) -> list[Case | Unrunnable]:
+    """Gives nothing for a file that holds no test, such as a module that tests import."""
+    reader = next((name for suffix, name in _READERS.items() if path.name.endswith(suffix)), None)
+    if reader is None:
+        return []
+    try:
+        return list(import_module(f"{__name__}.{reader}").read_cases(path, context))
+    except CaseError as error:
+        return [Unrunnable(context.relative(path), "", "error", str(error))]

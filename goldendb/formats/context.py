@@ -1,0 +1,33 @@
+"""What a reader is told besides the file's name."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from goldendb.model.device import DeviceInfo
+from goldendb.model.errors import CaseError
+
+MAX_TEXT_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class ReadContext:
+    root: Path
+    device: DeviceInfo  # only for judging a file's conditions
+    ignore_conditions: bool = False
+
+    def relative(self, path: Path) -> str:
+        return Path(os.path.relpath(path, self.root)).as_posix()
+
+
+def read_text(path: Path) -> str:
+    """The file without its BOM, and with LF line ends."""
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise CaseError(f"{path.name} is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise CaseError(f"{path.name} is not UTF-8 text (line {line}). Save it as UTF-8") from None
+    except OSError as error:
+        raise CaseError(f"cannot read {path.name}: {error.strerror}") from None

@@ -1,0 +1,132 @@
+"""A case: one thing to run, as plain data."""
+
+from typing import Literal
+
+from goldendb.model.base import Data
+from goldendb.model.blob import Blob
+from goldendb.model.dtypes import DType, size_of
+from goldendb.model.expectations import Expectation
+from goldendb.model.kernel import Kernel
+from goldendb.model.pipeline import Draw, RegisterBindings
+from goldendb.model.shader import PathBindings, Sampler, Texture
+from goldendb.model.tolerance import EXACT, Tolerance
+
+Access = Literal["in", "out", "inout", "scratch"]
+Dim3 = tuple[int, int, int]
+
+MAX_BUFFER_BYTES = 4 << 30
+
+
+class Pointer(Data, frozen=True):
+    """The eight bytes at `at` receive the address of `target` plus `offset`, or a texture's handle."""
+
+    at: int
+    target: str
+    offset: int = 0
+
+
+class Bytes(Data, frozen=True, tag=True):
+    data: Blob
+
+
+class Fill(Data, frozen=True, tag=True):
+    element: bytes  # repeated to the end
+
+
+class Arange(Data, frozen=True, tag=True):
+    pass
+
+
+class Random(Data, frozen=True, tag=True):
+    seed: int
+    distribution: Literal["uniform", "integer", "normal"]
+    parameters: tuple[int | float, int | float]  # low and exclusive high, or mean and standard deviation
+
+
+Contents = Bytes | Fill | Arange | Random
+
+
+class Buffer(Data, frozen=True):
+    """Device memory: an array, a texture, or with `symbol` the module's variable of this name."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int, ...]
+    access: Access = "in"
+    contents: Contents | None = None  # without any, it starts as poison
+    pointers: tuple[Pointer, ...] = ()
+    tolerance: Tolerance = EXACT
+    partial: bool = False
+    unordered: bool = False
+    symbol: bool = False
+    texture: Texture | None = None
+
+    @property
+    def size(self) -> int:
+        return size_of(self.dtype, self.shape)
+
+    @property
+    def is_output(self) -> bool:
+        return self.access in ("out", "inout")
+
+
+class Value(Data, frozen=True):
+    """A scalar, vector, struct or pointer that is passed by value."""
+
+    name: str
+    dtype: DType
+    data: bytes
+    shape: tuple[int, ...] = ()
+    pointers: tuple[Pointer, ...] = ()
+    is_pointer: bool = False  # an address or null, and nothing else
+
+
+class Launch(Data, frozen=True):
+    entry: str
+    grid: Dim3
+    block: Dim3 | None = None  # a shader states its own
+    arguments: tuple[str, ...] = ()  # of a CUDA kernel: names of buffers and values
+    shared_bytes: int = 0
+    cluster: Dim3 | None = None
+    cooperative: bool = False
+    draw: Draw | None = None
+
+
+def case_name(path: str, variant: str) -> str:
+    return f"{path}[{variant}]" if variant else path
+
+
+class Case(Data, frozen=True):
+    path: str  # from the project root, with forward slashes
+    variant: str
+    kernel: Kernel
+    launches: tuple[Launch, ...]
+    buffers: tuple[Buffer, ...]
+    values: tuple[Value, ...] = ()
+    samplers: tuple[Sampler, ...] = ()
+    bindings: PathBindings | RegisterBindings | None = None
+    expectations: tuple[Expectation, ...] = ()
+    timeout: float | None = None
+    xfail: str | None = None
+    # In upstream's formats a memory check that trips is a warning, since some tests overrun on purpose.
+    lenient: bool = False
+
+    @property
+    def name(self) -> str:
+        return case_name(self.path, self.variant)
+
+    def buffer(self, name: str) -> Buffer:
+        return next(buffer for buffer in self.buffers if buffer.name == name)
+
+
+class Unrunnable(Data, frozen=True):
+    """A case whose verdict is known from reading alone."""
+
+    path: str
+    variant: str
+    verdict: Literal["skip", "error"]
+    reason: str
+
+    @property
+    def name(self) -> str:
+        return case_name(self.path, self.variant)

@@ -1,0 +1,29 @@
+"""The ways in which things go wrong. Each message says where, what was found, and what to do."""
+
+
+class GoldenDBError(Exception):
+    """A problem that the user can mend, shown without a traceback."""
+
+
+class CaseError(GoldenDBError):
+    """A case cannot be read, compiled or bound: the verdict `error`."""
+
+
+class Unsupported(GoldenDBError):
+    """A case cannot run here, through no fault of its own: the verdict `skip`."""
+
+
+class KernelFault(GoldenDBError):
+    """The kernel faulted: the verdict `crash`. The process that ran it is not used again."""
+
+
+class DeviceUnavailable(GoldenDBError):
+    """A backend has no device that it can use."""
+
+
+class StoreError(GoldenDBError):
+    """The database cannot be used."""
+
+
+class UsageError(GoldenDBError):
+    """A request names something that does not exist, or asks for what is not allowed."""

@@ -1,0 +1,32 @@
+"""A kernel: all that a compiler needs, with no reference to where the checkout lies."""
+
+import posixpath
+from typing import Literal
+
+from goldendb.model.base import Data
+from goldendb.model.blob import Blob, fingerprint
+from goldendb.model.shader import ShaderOptions
+
+Language = Literal["cuda", "slang", "hlsl"]
+
+
+class Kernel(Data, frozen=True):
+    """Paths are relative to `base`, the deepest folder that holds every file, and never contain `..`."""
+
+    language: Language
+    main: str
+    files: dict[str, Blob]  # without BOM, with LF line ends
+    entries: tuple[str, ...]
+    options: tuple[str, ...] = ()
+    include_dirs: tuple[str, ...] = ()  # absolute where outside the project
+    symbols: tuple[str, ...] = ()  # the `__constant__` and `__device__` variables that a case uses
+    shader: ShaderOptions | None = None
+    base: str = ""  # from the project root; only for messages
+    outside_headers: str = ""  # a digest, which enters the build's key
+
+    @property
+    def hash(self) -> str:
+        # The main file's name is left out, so that the hash survives a rename.
+        included = {path: blob for path, blob in self.files.items() if path != self.main}
+        source = self.language, self.files[self.main], posixpath.dirname(self.main), included
+        return fingerprint([source, self.entries, self.options, self.include_dirs, self.shader])

@@ -1,0 +1,75 @@
+"""A case bound to a build: all that a backend needs, and what is stored as the run's bindings."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from goldendb.model.base import Data
+from goldendb.model.blob import Blob
+from goldendb.model.case import Dim3, Pointer
+from goldendb.model.pipeline import Draw
+from goldendb.model.shader import Sampler, Texture
+
+
+class Packed(Data, frozen=True):
+    """Bytes that hold addresses, which are not known until memory is allocated."""
+
+    data: Blob
+    pointers: tuple[Pointer, ...] = ()
+
+    def resolve(self, address_of: Callable[[str], int]) -> bytes:
+        if not self.pointers:
+            return self.data.data
+        data = bytearray(self.data.data)
+        for pointer in self.pointers:
+            address = address_of(pointer.target) + pointer.offset
+            data[pointer.at : pointer.at + 8] = address.to_bytes(8, "little")
+        return bytes(data)
+
+
+class Allocation(Data, frozen=True):
+    """Memory for the case's buffer of this name, or for a block that the binder made."""
+
+    name: str
+    size: int
+    guard: int = 0  # further bytes on each side
+    contents: Packed | None = None  # of a block
+    symbol: str | None = None  # the binary's own variable, in place of new memory
+    texture: Texture | None = None
+    texel: str = ""  # a texture's scalar dtype
+    sampler: Sampler | None = None  # with no texture, the allocation is the sampler itself
+
+
+class Dispatch(Data, frozen=True):
+    symbol: str
+    grid: Dim3
+    block: Dim3
+    parameters: tuple[Packed, ...] = ()
+    shared_bytes: int = 0
+    cluster: Dim3 | None = None
+    cooperative: bool = False
+    draw: Draw | None = None
+
+
+class Binding(Data, frozen=True):
+    """Where one parameter went, for people to read."""
+
+    path: str
+    block: str  # what `offset` counts from
+    offset: int
+    resource: str | None  # None for plain bytes
+
+
+class Descriptor(Data, frozen=True):
+    """A resource in a Vulkan descriptor set."""
+
+    path: tuple[str | int, ...]
+    kind: Literal["storage", "uniform", "texel", "texture", "sampler"]
+    allocation: str
+    format: str = ""
+
+
+class Plan(Data, frozen=True):
+    allocations: tuple[Allocation, ...]
+    dispatches: tuple[Dispatch, ...]
+    bindings: tuple[Binding, ...] = ()
+    descriptors: tuple[Descriptor, ...] = ()

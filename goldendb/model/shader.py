@@ -1,0 +1,93 @@
+"""What Slang and HLSL kernels have that CUDA kernels lack: textures, and binding by parameter path."""
+
+from typing import Literal
+
+from goldendb.model.base import Data
+from goldendb.model.blob import Blob
+
+
+class ShaderOptions(Data, frozen=True):
+    """What enters a build besides the compiler's flags."""
+
+    global_types: tuple[str, ...] = ()  # specialization arguments, in order
+    entry_types: tuple[str, ...] = ()
+    conformances: tuple[tuple[str, str, int | None], ...] = ()  # type, interface, dispatch id
+    concrete_types: tuple[str, ...] = ()  # those that `New` values name, whose layouts the binder needs
+    stages: tuple[str, ...] = ()  # one for each entry; all compute when empty
+    # The members of each unbounded resource array, by its first register, such as "u0,space0".
+    array_sizes: dict[str, int] = {}  # noqa: RUF012
+    directx: bool = False  # the case binds by register, and its bytes have DirectX's layout
+
+
+class Texture(Data, frozen=True):
+    """Makes a buffer a texture, whose texels have the buffer's scalar dtype.
+
+    The bytes are tightly packed: by layer (six a cube), then mip level, z, y, x and channel.
+    """
+
+    kind: Literal["1d", "2d", "3d", "cube"]
+    extent: tuple[int, int, int]  # width, height, depth
+    channels: int
+    layers: int = 0  # 0 when not an array
+    mips: int = 1
+    normalized: bool = False  # integers that read as 0 to 1
+    depth: bool = False
+    writable: bool = False
+    samples: int = 1
+    sampler: str | None = None  # of a combined texture and sampler
+
+
+class Sampler(Data, frozen=True):
+    name: str
+    min_filter: Literal["linear", "nearest"] = "linear"
+    mag_filter: Literal["linear", "nearest"] = "linear"
+    mip_filter: Literal["linear", "nearest"] = "linear"
+    address: Literal["repeat", "clamp", "mirror", "border", "mirror_once"] = "repeat"
+    compare: str | None = None  # never, less, equal, less_equal, greater, not_equal, greater_equal, always
+    min_lod: float = 0.0
+    max_lod: float | None = None
+    lod_bias: float = 0.0
+
+
+class Raw(Data, frozen=True, tag=True):
+    """Bytes copied to the destination as they are, clipped at the end of its block."""
+
+    data: Blob
+
+
+class Named(Data, frozen=True, tag=True):
+    """One of the case's buffers, textures, samplers or values. To a pointer, a buffer gives its address."""
+
+    name: str
+    stride: int = 0  # as the file states it; 0 when it does not
+    format: str = ""  # of a typed buffer's texels, such as "RGBA32Float"
+    counter: str | None = None  # the buffer that holds its 32-bit counter
+
+
+class Members(Data, frozen=True, tag=True):
+    """A struct's fields, a vector's components or an array's elements, by name or else by position."""
+
+    items: "tuple[tuple[str | None, ShaderValue], ...]"
+
+
+class New(Data, frozen=True, tag=True):
+    """The contents of a constant buffer or parameter block, or a value of a concrete type."""
+
+    value: "ShaderValue"
+    concrete_type: str | None = None
+
+
+ShaderValue = Raw | Named | Members | New
+
+
+class Assignment(Data, frozen=True):
+    # Field names and array indices. A leading index is a position among the global parameters.
+    path: tuple[str | int, ...]
+    value: ShaderValue
+
+
+class PathBindings(Data, frozen=True, tag=True):
+    """Assignments to a shader's parameters, applied in order over zeros."""
+
+    assignments: tuple[Assignment, ...]
+    complete: bool = False  # whether a parameter that is left unassigned is an error

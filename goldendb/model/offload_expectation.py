@@ -46,5 +46,7 @@ class OffloadExpectation(Data, frozen=True, tag=True):
     results: tuple[ResultRule, ...] = ()
     patterns: Blob | None = None  # FileCheck's directives, on the lines where the file has them
     prefix: str = "CHECK"
+    before_buffers: str = ""  # the other blocks of the pipeline, as they are printed
+    after_buffers: str = ""
     must_fail: bool = False  # the RUN line starts with `not`
     refusal: str = ""  # the message for a pipeline that is refused before it runs

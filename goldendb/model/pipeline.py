@@ -1,4 +1,4 @@
-"""Binding by DirectX register, and drawing, as offload-test-suite pipelines describe them."""
+"""Binding by DirectX register and by Vulkan descriptor, and drawing."""
 
 from typing import Literal
 
@@ -6,12 +6,24 @@ from goldendb.model.base import Data
 from goldendb.model.blob import Blob
 from goldendb.model.shader import Named
 
+RegisterClass = Literal["t", "u", "b", "s"]
+DescriptorKind = Literal[
+    "storage_buffer",
+    "uniform_buffer",
+    "storage_texel_buffer",
+    "uniform_texel_buffer",
+    "storage_image",
+    "sampled_image",
+    "combined_image_sampler",
+    "sampler",
+]
+
 
 class Register(Data, frozen=True):
     """The resources at consecutive registers: one, or an array's members."""
 
     kind: str  # the HLSL type, such as RWStructuredBuffer, or Sampler
-    letter: Literal["t", "u", "b", "s"]
+    letter: RegisterClass
     number: int
     space: int
     members: tuple[Named, ...]
@@ -21,14 +33,25 @@ class Register(Data, frozen=True):
 class RegisterBindings(Data, frozen=True, tag=True):
     registers: tuple[Register, ...]
     push_constants: Blob | None = None
-    specialization: tuple[tuple[int, str, bytes], ...] = ()  # constant id, scalar dtype, value
+    specialization: tuple[tuple[int, bytes], ...] = ()  # constant id, value
+
+
+class Descriptor(Data, frozen=True):
+    """One element of a binding in a Vulkan descriptor set."""
+
+    set: int
+    binding: int
+    index: int
+    kind: DescriptorKind
+    allocation: str
+    format: str = ""  # of a texel buffer, such as "RGBA32Float"
 
 
 class VertexAttribute(Data, frozen=True):
     semantic: str
-    dtype: str
-    channels: int
+    format: str  # such as "RGB32Float"
     offset: int
+    location: int = 0  # which the binder finds
 
 
 class Draw(Data, frozen=True):
@@ -38,5 +61,6 @@ class Draw(Data, frozen=True):
     target: str  # a texture, which is cleared to zero first
     vertex_count: int
     vertex_buffer: str | None = None
+    vertex_stride: int = 0
     attributes: tuple[VertexAttribute, ...] = ()
-    topology: Literal["triangles", "lines", "points"] = "triangles"
+    topology: Literal["triangle", "line", "point"] = "triangle"

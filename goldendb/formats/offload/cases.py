@@ -1,0 +1,164 @@
+"""Puts one RUN line's kernel, pipeline and expectation together."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from goldendb.formats.offload.buffers import BUFFER_KEYS, read_buffer
+from goldendb.formats.offload.document import Node, PipelineError, load
+from goldendb.formats.offload.launches import (
+    read_launch,
+    read_push_constants,
+    read_specialization,
+    read_stages,
+)
+from goldendb.formats.offload.resources import Resources
+from goldendb.formats.offload.results import read_result
+from goldendb.formats.offload.run_lines import Compile, Execution
+from goldendb.formats.offload.sections import Section
+from goldendb.formats.sources import includes
+from goldendb.model.blob import Blob
+from goldendb.model.case import Case
+from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.kernel import Kernel
+from goldendb.model.offload_expectation import OffloadExpectation
+from goldendb.model.pipeline import RegisterBindings
+from goldendb.model.shader import ShaderOptions
+
+_BEFORE_BUFFERS = "Shaders RuntimeSettings"
+_AFTER_BUFFERS = "Samplers Results DescriptorSets Bindings PushConstants DispatchParameters"
+_RAY_KEYS = "AccelerationStructures RayTracingPipelineConfig HitGroups ShaderBindingTable"
+_STAGES = {"cs": "Compute", "vs": "Vertex", "ps": "Pixel"}
+
+
+@dataclass(frozen=True)
+class TestFile:
+    path: str
+    text: str
+    sections: dict[str, Section]
+    backend: str
+
+    def section(self, name: str) -> Section:
+        if name not in self.sections:
+            raise CaseError(f"{self.path}: a RUN line uses {name}, but no line `#--- {name}` opens it")
+        return self.sections[name]
+
+
+def make_case(test: TestFile, variant: str, execution: Execution) -> Case:
+    expectation = OffloadExpectation(must_fail=execution.must_fail)
+    if execution.prefix:
+        expectation = replace(expectation, patterns=Blob(test.text.encode()), prefix=execution.prefix)
+    try:
+        return _runnable(test, variant, execution, expectation)
+    except PipelineError as refusal:
+        if not execution.must_fail:
+            raise
+        expectation = replace(expectation, refusal=str(refusal).partition(": ")[2])
+        kernel = _kernel(test, execution.objects)
+        return Case(
+            test.path, variant, kernel, (), (), bindings=RegisterBindings(()), expectations=(expectation,)
+        )
+
+
+def _runnable(test: TestFile, variant: str, execution: Execution, expectation: OffloadExpectation) -> Case:
+    pipeline = load(test.section(execution.pipeline), test.path)
+    pipeline.only(f"{_BEFORE_BUFFERS} Buffers {_AFTER_BUFFERS} {_RAY_KEYS} DispatchSize")
+    stages = read_stages(pipeline)
+    if any(key in pipeline for key in _RAY_KEYS.split()):
+        raise Unsupported("ray tracing is not supported, and this pipeline has acceleration structures")
+    if [_stage(compiled) for compiled in execution.objects] != stages:
+        raise CaseError(
+            f"{test.path}:{execution.line}: give one object for each of {', '.join(stages)}, "
+            "in that order and with its profile"
+        )
+    kernel = _kernel(test, execution.objects)
+    resources = _resources(pipeline, kernel, test.backend)
+    launch = read_launch(pipeline, kernel.entries, resources)
+    bindings = RegisterBindings(
+        tuple(resources.registers), read_push_constants(pipeline), read_specialization(pipeline)
+    )
+    expectation = _completed(expectation, pipeline, resources)
+    return Case(
+        test.path,
+        variant,
+        kernel,
+        (launch,),
+        tuple(resources.buffers),
+        samplers=tuple(resources.samplers.values()),
+        bindings=bindings,
+        expectations=() if expectation == OffloadExpectation() else (expectation,),
+        lenient=True,
+    )
+
+
+def _stage(compiled: Compile) -> str | None:
+    return _STAGES.get(compiled.profile.partition("_")[0])
+
+
+def _kernel(test: TestFile, objects: Sequence[Compile]) -> Kernel:
+    first, *others = sorted(objects, key=lambda compiled: _stage(compiled) == "Pixel")
+    if any(set(other.flags) != set(first.flags) for other in others):
+        raise Unsupported("the stages of a pipeline are compiled together, so need the same flags")
+    files, pending = {}, [compiled.source for compiled in objects]
+    while pending:
+        if (name := pending.pop()) not in files:
+            files[name] = Blob(test.section(name).text.encode())
+            beside = (posixpath.join(posixpath.dirname(name), found) for found in includes(files[name].text))
+            pending += [path for path in map(posixpath.normpath, beside) if path in test.sections]
+    entries = [c.entry if c.source == first.source else f"{c.source}:{c.entry}" for c in (first, *others)]
+    shader = ShaderOptions(stages=("vertex", "pixel") if others else (), directx=True)
+    return Kernel("hlsl", first.source, files, tuple(entries), first.flags, shader=shader, base=test.path)
+
+
+def _resources(pipeline: Node, kernel: Kernel, backend: str) -> Resources:
+    declared = _by_name(pipeline.get("Buffers"))
+    buffers = {name: read_buffer(node.only(BUFFER_KEYS), name) for name, node in declared.items()}
+    resources = Resources(buffers, _by_name(pipeline.get("Samplers")), for_vulkan=backend == "vulkan")
+    directx = pipeline.get("RuntimeSettings").only("DirectX").get("DirectX").only("RootParameters")
+    resources.add_root_parameters(directx.get("RootParameters"), kernel.files[kernel.main].text)
+    resources.add_sets(pipeline["DescriptorSets"])
+    return resources
+
+
+def _by_name(nodes: Node) -> dict[str, Node]:
+    found: dict[str, Node] = {}
+    for node in nodes:
+        if found.setdefault(node["Name"].text(), node) is not node:
+            raise node.error(f"{nodes.key} already has an entry named '{node['Name'].value}'")
+    return found
+
+
+def _completed(expectation: OffloadExpectation, pipeline: Node, resources: Resources) -> OffloadExpectation:
+    results = tuple(read_result(node, resources) for node in pipeline.get("Results"))
+    judged = {name for result in results for name in (result.actual, result.expected)}
+    buffers = tuple(
+        host.as_printed(resources.outputs.get(name, ()), resources.counters.get(name, ()))
+        for name, host in resources.declared.items()
+        if expectation.patterns or name in judged
+    )
+    if expectation.patterns:
+        before, after = (_printed_blocks(pipeline, keys) for keys in (_BEFORE_BUFFERS, _AFTER_BUFFERS))
+        expectation = replace(expectation, before_buffers=before, after_buffers=after)
+    return replace(expectation, buffers=buffers, results=results)
+
+
+def _printed_blocks(pipeline: Node, keys: str) -> str:
+    blocks = {key: pipeline[key] for key in keys.split() if key in pipeline}
+    return "\n".join(_printed(blocks))
+
+
+def _printed(pairs: dict[str, Node]) -> Iterator[str]:
+    for key, node in pairs.items():
+        if isinstance(node.value, dict):
+            yield from (f"{key}:", *(f"  {line}" for line in _printed(node.value)))
+        elif isinstance(node.value, str):
+            yield f"{key}: ".ljust(17) + node.value
+        elif all(isinstance(item.value, str) for item in node):
+            yield f"{key}: ".ljust(17) + f"[ {', '.join(item.text() for item in node)} ]"
+        else:
+            yield f"{key}:"
+            for item in node:
+                lines = _printed(item.value if isinstance(item.value, dict) else {})
+                yield from (("    " if index else "  - ") + line for index, line in enumerate(lines))

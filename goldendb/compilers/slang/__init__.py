@@ -1,0 +1,1 @@
+"""Slang and HLSL, compiled by Slang for every backend."""

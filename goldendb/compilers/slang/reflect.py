@@ -1,0 +1,191 @@
+"""Reads Slang's layouts. Its own JSON lacks strides, alignments, and types that no parameter names."""
+
+from ctypes import byref, c_int, c_size_t, c_ssize_t, c_uint, c_void_p
+from typing import Any
+
+from goldendb.compilers.slang.library import call, take, text
+from goldendb.model.reflection import EntryLayout, Kind, Slot, TypeLayout, Variable
+
+# The numbers are those of slang.h's enumerations.
+_KINDS: dict[int, Kind] = {
+    1: "struct", 2: "array", 3: "matrix", 4: "vector", 5: "scalar", 6: "block", 8: "sampler", 9: "block",
+    10: "structured", 11: "block", 13: "interface", 18: "pointer", 20: "scalar",
+}  # fmt: skip
+_STRUCT, _RESOURCE, _ENUM = 1, 7, 20
+_BUFFERS: dict[int, Kind] = {5: "typed", 6: "structured", 7: "bytes"}
+_SHAPES = {1: "1d", 2: "2d", 3: "3d", 4: "cube"}
+_SCALARS = (
+    "", "", "bool", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64", "int8", "uint8",
+    "int16", "uint16", "intp", "uintp", "bfloat16", "float8_e4m3fn", "float8_e5m2",
+)  # fmt: skip
+_SLOTS: dict[int, Slot] = {
+    2: "b", 3: "t", 4: "u", 5: "input", 6: "output", 7: "s", 9: "binding", 10: "constant", 11: "push",
+    12: "space", 20: "block_space",
+}  # fmt: skip
+_FORMATS = """rgba32f rgba16f rg32f rg16f r11f_g11f_b10f r32f r16f rgba16 rgb10_a2 rgba8 rg16 rg8 r16 r8
+rgba16_snorm rgba8_snorm rg16_snorm rg8_snorm r16_snorm r8_snorm rgba32i rgba16i rgba8i rg32i rg16i rg8i r32i
+r16i r8i rgba32ui rgba16ui rgb10_a2ui rgba8ui rg32ui rg16ui rg8ui r32ui r16ui r8ui r64ui r64i bgra8"""
+_FORMAT_NAMES = dict(enumerate(_FORMATS.split(), 1))
+_UNIFORM, _READ_ONLY, _COLUMN_MAJOR = 8, 1, 2
+
+
+def full_name(type_: int | None) -> str:
+    blob = c_void_p()
+    if type_:
+        call("spReflectionType_GetFullName", c_int, type_, byref(blob))
+    return take(blob).decode()
+
+
+def _layout(name: str, result: Any, layout: int, *arguments: int) -> Any:
+    return call(f"spReflectionTypeLayout_{name}", result, layout, *arguments)
+
+
+def _type(name: str, result: Any, type_: int) -> Any:
+    return call(f"spReflectionType_{name}", result, type_)
+
+
+def _variable(name: str, result: Any, variable: int, *arguments: int) -> Any:
+    return call(f"spReflectionVariableLayout_{name}", result, variable, *arguments)
+
+
+def _categories(layout: int) -> list[int]:
+    count = _layout("GetCategoryCount", c_uint, layout)
+    every = (_layout("GetCategoryByIndex", c_int, layout, index) for index in range(count))
+    return [category for category in every if category in _SLOTS]
+
+
+class Reflector:
+    """Turns one program's layouts into plain data."""
+
+    def __init__(self) -> None:
+        self.interfaces: dict[str, int] = {}  # those met so far, by name
+        self._open: list[str] = []
+
+    def globals(self, program: int) -> TypeLayout:
+        parameters = [
+            self.variable(call("spReflection_GetParameterByIndex", c_void_p, program, index))
+            for index in range(call("spReflection_GetParameterCount", c_uint, program))
+        ]
+        return _struct_of(parameters)
+
+    def entry(self, program: int, index: int) -> EntryLayout:
+        entry = call("spReflection_getEntryPointByIndex", c_void_p, program, index)
+        group = (c_size_t * 3)(1, 1, 1)
+        call("spReflectionEntryPoint_getComputeThreadGroupSize", None, entry, 3, group)
+        parameters = [
+            self.variable(call("spReflectionEntryPoint_getParameterByIndex", c_void_p, entry, position))
+            for position in range(call("spReflectionEntryPoint_getParameterCount", c_uint, entry))
+        ]
+        name = text("spReflectionEntryPoint_getName", entry)
+        return EntryLayout(name, _struct_of(parameters), (group[0], group[1], group[2]))
+
+    def variable(self, variable: int) -> Variable:
+        layout = _variable("GetTypeLayout", c_void_p, variable)
+        declaration = _variable("GetVariable", c_void_p, variable)
+        return Variable(
+            name=text("spReflectionVariable_GetName", declaration) if declaration else "",
+            type=self.type(layout),
+            offset=max(_variable("GetOffset", c_ssize_t, variable, _UNIFORM), 0),
+            slots={
+                _SLOTS[category]: (
+                    _variable("GetOffset", c_ssize_t, variable, category),
+                    _variable("GetSpace", c_ssize_t, variable, category),
+                )
+                for category in _categories(layout)
+            },
+            semantic=text("spReflectionVariableLayout_GetSemanticName", variable),
+            semantic_index=_variable("GetSemanticIndex", c_size_t, variable),
+            format=_FORMAT_NAMES.get(_variable("GetImageFormat", c_int, variable), "") if declaration else "",
+        )
+
+    def type(self, layout: int) -> TypeLayout:
+        type_ = _layout("GetType", c_void_p, layout)
+        name = full_name(type_)
+        common = {
+            "name": name,
+            "size": max(_layout("GetSize", c_ssize_t, layout, _UNIFORM), 0),
+            "alignment": max(_layout("getAlignment", c_int, layout, _UNIFORM), 1),
+            "slots": {_SLOTS[c]: _layout("GetSize", c_ssize_t, layout, c) for c in _categories(layout)},
+        }
+        if name and name in self._open:  # a struct that points to its own kind
+            return TypeLayout("other", **common)
+        self._open.append(name if _layout("getKind", c_int, layout) == _STRUCT else "")
+        particular = self._particulars(layout, type_, name)
+        self._open.pop()
+        return TypeLayout(**(common | particular))
+
+    def _particulars(self, layout: int, type_: int, name: str) -> dict[str, Any]:
+        code = _layout("getKind", c_int, layout)
+        if code == _RESOURCE:
+            return self._resource(layout, type_)
+        found: dict[str, Any] = {"kind": (kind := _KINDS.get(code, "other"))}
+        if kind in ("scalar", "vector", "matrix"):
+            found |= _numeric(type_)
+        if kind == "matrix":
+            found["column_major"] = _layout("GetMatrixLayoutMode", c_int, layout) == _COLUMN_MAJOR
+        elif kind == "vector":
+            found["stride"] = _layout("GetElementStride", c_size_t, layout, _UNIFORM)
+        elif kind == "array":
+            count = _type("GetElementCount", c_ssize_t, type_)
+            unbounded = count < 0 or (count == 0 and name.endswith("[]"))
+            found |= self._element(layout) | {"count": None if unbounded else count}
+            found["stride"] = max(_layout("GetElementStride", c_ssize_t, layout, _UNIFORM), 0)
+        elif kind == "struct":
+            count = _layout("GetFieldCount", c_uint, layout)
+            fields = (_layout("GetFieldByIndex", c_void_p, layout, index) for index in range(count))
+            found["fields"] = tuple(map(self.variable, fields))
+        elif kind == "block":
+            contents = self.variable(_layout("GetElementVarLayout", c_void_p, layout))
+            found["element"] = contents.type
+            found["inner_slots"] = {slot: index for slot, (index, _) in contents.slots.items() if index}
+        elif kind in ("pointer", "structured"):
+            found |= self._element(layout) | {"writable": True}
+        elif kind == "interface":
+            self.interfaces[name] = type_
+        return found
+
+    def _element(self, layout: int) -> dict[str, Any]:
+        element = _layout("GetElementTypeLayout", c_void_p, layout)
+        if not element:
+            return {}
+        stride = _layout("GetStride", c_ssize_t, element, _UNIFORM)
+        return {"element": self.type(element), "stride": max(stride, 0)}
+
+    def _resource(self, layout: int, type_: int) -> dict[str, Any]:
+        shape = _type("GetResourceShape", c_uint, type_)
+        kind = _BUFFERS.get(shape & 15, "texture" if shape & 15 in _SHAPES else "other")
+        found = {"kind": kind, "writable": _type("GetResourceAccess", c_int, type_) != _READ_ONLY}
+        if kind == "structured":
+            counter = _layout("GetExplicitCounter", c_void_p, layout)
+            return found | self._element(layout) | {"counter": self.variable(counter) if counter else None}
+        if kind in ("typed", "texture") and (texel := _type("GetResourceResultType", c_void_p, type_)):
+            texel_kind = _KINDS.get(_type("GetKind", c_int, texel), "other")
+            numeric = _numeric(texel) if texel_kind in ("scalar", "vector") else {}
+            found["element"] = TypeLayout(texel_kind, full_name(texel), **numeric)
+        if kind == "texture":
+            found["shape"] = _SHAPES[shape & 15]
+            flags = {"layered": 0x40, "multisampled": 0x80, "combined": 0x100}
+            found |= {flag: bool(shape & bit) for flag, bit in flags.items()}
+        return found
+
+
+def _numeric(type_: int) -> dict[str, Any]:
+    code = _type("GetKind", c_int, type_)
+    if code == _ENUM:
+        return _numeric(_type("GetElementType", c_void_p, type_))
+    found: dict[str, Any] = {"scalar": _SCALARS[_type("GetScalarType", c_uint, type_)]}
+    if _KINDS.get(code) == "vector":
+        found["count"] = _type("GetColumnCount", c_uint, type_)
+    elif _KINDS.get(code) == "matrix":
+        found["count"] = _type("GetRowCount", c_uint, type_)
+        found["columns"] = _type("GetColumnCount", c_uint, type_)
+    return found
+
+
+def _struct_of(parameters: list[Variable]) -> TypeLayout:
+    return TypeLayout(
+        "struct",
+        size=max((parameter.offset + parameter.type.size for parameter in parameters), default=0),
+        alignment=max((parameter.type.alignment for parameter in parameters), default=1),
+        fields=tuple(parameters),
+    )

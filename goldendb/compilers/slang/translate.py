@@ -1,0 +1,192 @@
+"""Runs Slang in this process: a kernel in, generated code and reflection out."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from ctypes import byref, c_char_p, c_int, c_uint32, c_void_p
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from goldendb.compilers.slang.library import call, global_session, method, take, text
+from goldendb.compilers.slang.reflect import Reflector
+from goldendb.compilers.workspace import Workspace, workspace
+from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.kernel import Kernel
+from goldendb.model.reflection import Reflection
+from goldendb.model.shader import ShaderOptions
+
+_LANGUAGES = {"cpp": 5, "cuda": 6}  # SlangSourceLanguage
+_STAGES = {"vertex": 1, "pixel": 5, "fragment": 5, "compute": 6}  # SlangStage
+_TYPE_ARGUMENT = 1  # SpecializationArg::Kind::Type
+_ERROR = re.compile(r"^(?:fatal |internal )?error\[(\w+)\]", re.MULTILINE)
+_AFTERMATH = re.compile(r"\nerror\[E39999\]: import failed due to compilation error.*", re.DOTALL)
+_UNAVAILABLE = "E36107"  # the entry point uses what the target lacks
+
+
+class TargetLacks(Unsupported):
+    """The kernel is sound, but uses something that Slang does not offer for this target."""
+
+
+@dataclass(frozen=True)
+class Translation:
+    code: bytes  # of all entry points; C++ and CUDA lack their `prelude`
+    reflection: Reflection
+    diagnostics: str
+    seconds: dict[str, float]
+
+
+def translate(kernel: Kernel, target: str, flags: Sequence[str] = (), generate: bool = True) -> Translation:
+    """`target` and `flags` are slangc's. The flags come before the kernel's own, which win."""
+    prelude("cpp")
+    with workspace(kernel) as space, ExitStack() as owned:
+        job = _Job(space, owned, ["-target", target, *flags])
+        with job.stage("parse"):
+            module = job.load()
+        with job.stage("link"):
+            program = job.link(module)
+        with job.stage("generate"):
+            code = job.generate(program) if generate else b""
+        return Translation(code, job.reflect(program), job.diagnostics, job.seconds)
+
+
+def prelude(target: str) -> str:
+    """The text that Slang would put before all its code for `cpp` or `cuda`."""
+    return _detach_preludes()[target]
+
+
+@cache
+def _detach_preludes() -> dict[str, str]:
+    preludes = {}
+    for target, language in _LANGUAGES.items():
+        blob = c_void_p()
+        method(global_session(), "getLanguagePrelude", language, byref(blob))
+        preludes[target] = take(blob).decode()
+        method(global_session(), "setLanguagePrelude", language, "")
+    return preludes
+
+
+def _failure(diagnostics: str) -> CaseError | TargetLacks:
+    first = _ERROR.search(diagnostics)
+    reason = _AFTERMATH.sub("", diagnostics[first.start() if first else 0 :])  # warnings would bury it
+    return TargetLacks(reason) if set(_ERROR.findall(reason)) == {_UNAVAILABLE} else CaseError(reason)
+
+
+class _Job:
+    def __init__(self, space: Workspace, owned: ExitStack, flags: list[str]) -> None:
+        self.space, self.owned = space, owned
+        self.options = space.kernel.shader or ShaderOptions()
+        self.messages: list[str] = []
+        self.seconds: dict[str, float] = {}
+        self.session = self._open([*flags, *space.kernel.options, *(f"-I{d}" for d in space.include_dirs)])
+
+    @property
+    def diagnostics(self) -> str:
+        return self.space.in_users_terms("".join(dict.fromkeys(self.messages)))
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[name] = time.perf_counter() - start
+
+    def _open(self, arguments: list[str]) -> int:
+        # Only a request reports what is wrong with a flag. Its session then has all the options.
+        request = call("spCreateCompileRequest", c_void_p, global_session())
+        self.owned.callback(call, "spDestroyCompileRequest", None, request)
+        words = (c_char_p * len(arguments))(*(argument.encode() for argument in arguments))
+        if call("spProcessCommandLineArguments", c_int, request, words, len(arguments)) < 0:
+            raise CaseError(f"Slang refuses the options: {text('spGetDiagnosticOutput', request).strip()}")
+        session = c_void_p()
+        call("spCompileRequest_getSession", c_int, request, byref(session))
+        return self._own(session)
+
+    def _own(self, instance: c_void_p) -> int:
+        assert instance.value
+        self.owned.callback(method, instance.value, "release")
+        return instance.value
+
+    def _checked(self, instance: int, name: str, *arguments: Any) -> Any:
+        """Calls a method whose last parameter takes diagnostics, and which gives a status or an object."""
+        blob = c_void_p()
+        result = method(instance, name, *arguments, byref(blob))
+        self.messages.append(take(blob).decode(errors="replace"))
+        if result is None or result < 0 or _ERROR.search(self.messages[-1]):
+            raise _failure(self.diagnostics or f"Slang failed in {name}, and gave no reason")
+        return result
+
+    def _create(self, instance: int, name: str, *arguments: Any, after: tuple[int, ...] = ()) -> int:
+        created = c_void_p()
+        self._checked(instance, name, *arguments, byref(created), *after)
+        return self._own(created)
+
+    def load(self) -> int:
+        kernel = self.space.kernel
+        source = kernel.files[kernel.main].text
+        return int(
+            self._checked(self.session, "loadModuleFromSourceString", "main", str(self.space.main), source)
+        )
+
+    def link(self, module: int) -> int:
+        entries = self.space.kernel.entries
+        parts = [self._specialize(module, module, self.options.global_types)]
+        for name, stage in zip(entries, self.options.stages or ["compute"] * len(entries), strict=True):
+            entry = self._create(module, "findAndCheckEntryPoint", name, _STAGES[stage])
+            parts.append(self._specialize(entry, module, self.options.entry_types))
+        for concrete, interface, number in self.options.conformances:
+            types = self._find(module, concrete), self._find(module, interface)
+            chosen = (-1 if number is None else number,)
+            parts.append(
+                self._create(self.session, "createTypeConformanceComponentType", *types, after=chosen)
+            )
+        whole = (c_void_p * len(parts))(*parts)
+        return self._create(
+            self._create(self.session, "createCompositeComponentType", whole, len(parts)), "link"
+        )
+
+    def _specialize(self, component: int, module: int, names: Sequence[str]) -> int:
+        if not names:
+            return component
+        wanted = method(component, "getSpecializationParamCount")
+        if wanted != len(names):
+            raise CaseError(f"the shader takes {wanted} type arguments, but is given {', '.join(names)}")
+        words = [word for name in names for word in (_TYPE_ARGUMENT, self._find(module, name))]
+        return self._create(component, "specialize", (c_void_p * len(words))(*words), len(names))
+
+    def _find(self, component: int, name: str) -> int:
+        found = call("spReflection_FindTypeByName", c_void_p, self._checked(component, "getLayout", 0), name)
+        if not found:
+            raise CaseError(f"{self.space.kernel.main} has no type named {name}")
+        return int(found)
+
+    def generate(self, program: int) -> bytes:
+        code = c_void_p()
+        if len(self.space.kernel.entries) == 1:
+            self._checked(program, "getEntryPointCode", 0, 0, byref(code))
+        else:
+            self._checked(program, "getTargetCode", 0, byref(code))
+        return take(code)
+
+    def reflect(self, program: int) -> Reflection:
+        layout, reflector = self._checked(program, "getLayout", 0), Reflector()
+        parameters = reflector.globals(layout)
+        entries = tuple(reflector.entry(layout, index) for index in range(len(self.space.kernel.entries)))
+        concrete = {name: self._find(program, name) for name in self.options.concrete_types}
+        types = {
+            name: reflector.type(self._checked(self.session, "getTypeLayout", found, 0, 0))
+            for name, found in concrete.items()
+        }
+        ids = {name: self._dispatch_ids(found, concrete) for name, found in reflector.interfaces.items()}
+        return Reflection(parameters, entries, types, ids)
+
+    def _dispatch_ids(self, interface: int, concrete: dict[str, int]) -> dict[str, int]:
+        ids = {}
+        for name, found in concrete.items():
+            number = c_uint32()
+            if (
+                method(self.session, "getTypeConformanceWitnessSequentialID", found, interface, byref(number))
+                >= 0
+            ):
+                ids[name] = number.value
+        return ids

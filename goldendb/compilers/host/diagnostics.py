@@ -1,0 +1,59 @@
+"""Reads the compiler's and the linker's complaints, and tells a mistake from a limit of the host."""
+
+import re
+from collections.abc import Sequence
+
+from goldendb.compilers.host.rewrite import Obstacle
+from goldendb.compilers.workspace import Workspace
+from goldendb.model.errors import CaseError, GoldenDBError, Unsupported
+
+_MOST_LINES = 40
+_ABSENT_HEADER = re.compile(r"fatal error: (?:(.+): No such file or directory|'(.+)' file not found)")
+# GCC's ways of saying it, then Clang's.
+_UNDECLARED = re.compile(
+    r"error: .*?'(\w+)' (?:in namespace '.*' )?"
+    r"(?:was not declared|has not been declared|does not name a|is not a (?:member|namespace)|that depend on)"
+    r"|error: .*?(?:has no member named|undeclared identifier|unknown type name|no \w+ named) '(\w+)'"
+)
+
+
+def absent_header(messages: str) -> str | None:
+    match = _ABSENT_HEADER.search(messages)
+    return match and (match[1] or match[2])
+
+
+def undeclared_names(messages: str) -> set[str]:
+    return {first or second for first, second in _UNDECLARED.findall(messages)}
+
+
+def compile_error(messages: str, space: Workspace) -> GoldenDBError:
+    if limit := re.search(r"error: static.*goldendb cannot run: ([^\"\n]+)", messages):
+        return Unsupported(f"the cpu backend cannot run {limit[1]}")
+    text = space.in_users_terms(messages)
+    # What the generated code says of a mistake that is already reported is only noise.
+    text = re.split(r"\n<wrapper>:", text)[0]
+    text = re.sub(r"(?m)^In file included from <options>.*\n|,\n +from <options>:\d+", "", text)
+    kernel = space.kernel
+    for kind, names in (("entry", kernel.entries), ("symbol", kernel.symbols)):
+        text = re.sub(rf"<{kind}>:[\d:]+", lambda _: f"{kind} {' or '.join(names)}:", text)  # noqa: B023
+    lines = text.splitlines()
+    return CaseError("\n".join(lines[:_MOST_LINES] + ["..."] * (len(lines) > _MOST_LINES)))
+
+
+def link_error(messages: str, obstacles: Sequence[Obstacle], space: Workspace) -> GoldenDBError:
+    reached = sorted({int(number) for number in re.findall(r"goldendb_obstacle<(\d+)>", messages)})
+    if reached:
+        return obstacle_error(max((obstacles[n] for n in reached), key=lambda o: o.is_mistake), space)
+    names = dict.fromkeys(re.findall(r"undefined (?:reference to [`']|symbol: )([^'\n]+)", messages))
+    if names:
+        return CaseError(f"{space.kernel.main} uses what it declares and never defines: {', '.join(names)}")
+    return CaseError(space.in_users_terms(messages))
+
+
+def obstacle_error(obstacle: Obstacle, space: Workspace) -> GoldenDBError:
+    place = f"{space.in_users_terms(obstacle.file)}:{obstacle.line}"
+    if obstacle.is_mistake:
+        return CaseError(
+            f"{place}: device code calls the host function `{obstacle.what}`. Mark it __device__"
+        )
+    return Unsupported(f"{place}: the cpu backend cannot run {obstacle.what}")

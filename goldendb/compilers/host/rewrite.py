@@ -1,0 +1,190 @@
+"""Turns preprocessed CUDA into plain C++, leaving every line where it was.
+
+What the host cannot do becomes a call of `goldendb_obstacle<N>`, which is never defined. The linker thus
+decides whether an entry really reaches it, and the other kernels of a file still run.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from goldendb.compilers.host.declarations import Declaration, declarations, with_members
+from goldendb.compilers.host.tokens import Tokens
+
+_ON_DEVICE = {"goldendb_global", "goldendb_device"}
+_ASSEMBLY = {"asm", "__asm", "__asm__"}
+_NEEDS_LOCKSTEP = {"volatile", "__volatile__", "__activemask", "coalesced_threads"}
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    what: str
+    file: str
+    line: int
+    is_mistake: bool = False
+
+
+class Rewrite:
+    """`missing` gives the feature behind each name that is known to be undeclared."""
+
+    def __init__(self, tokens: Tokens, missing: Mapping[str, str], all_device_code: bool) -> None:
+        self.tokens = tokens
+        self.obstacles: list[Obstacle] = []
+        self.removed: dict[str, Obstacle] = {}  # declarations that needed a missing name
+        self.assertions: list[tuple[str, int]] = []
+        self._missing = {**missing, "goldendb_cluster_dims": "thread block clusters (`__cluster_dims__`)"}
+        self._declarations = declarations(tokens, range(len(tokens.words)))
+        if not all_device_code:
+            self._drop_host_bodies()
+        for declaration in self._declarations:
+            self._remove_missing(declaration)
+        for declaration in self._declarations:
+            self._translate(declaration)
+
+    def is_plain_function(self, name: str) -> bool:
+        """Whether there are functions of this name, and none of them is a kernel."""
+        named = [d for d in self._declarations if d.name == name and d.parameters]
+        return bool(named) and not any("goldendb_global" in self._words(d.head) for d in named)
+
+    def needs_lockstep(self, entries: Iterable[str]) -> bool:
+        """Goes by names alone, so it may say yes without need, which only costs time."""
+        uses = defaultdict[str, set[str]](set)
+        for declaration in self._declarations:
+            is_named = declaration.name != "operator" and (declaration.parameters or declaration.members)
+            words = {word for _, word in self.tokens.kept(declaration.span)}
+            uses[declaration.name if is_named else ""] |= words
+        pending = ["", *re.findall(r"\w+", " ".join(entries))]
+        while pending:
+            words = uses.pop(pending.pop(), set())
+            if words & _NEEDS_LOCKSTEP:
+                return True
+            pending += words
+        return False
+
+    def _words(self, span: range) -> list[str]:
+        return self.tokens.words[span.start : span.stop]
+
+    def _obstacle(self, what: str, index: int, is_mistake: bool = False) -> str:
+        self.obstacles.append(Obstacle(what, *self.tokens.place(index), is_mistake))
+        return f"::goldendb_obstacle<{len(self.obstacles) - 1}>()"
+
+    def _drop_host_bodies(self) -> None:
+        """Host code then needs neither the toolkit's declarations nor the compiler's time."""
+        promised = set()  # device functions whose definitions need not say so again
+        for function in with_members(self._declarations):
+            if function.parameters is None:
+                continue
+            head = set(self._words(function.head))
+            key = function.name, self._words(function.parameters).count(",")
+            if head & _ON_DEVICE:
+                if not function.body and "goldendb_global" not in head:
+                    promised.add(key)
+            elif function.body and len(function.body) > 2 and key not in promised:
+                if not head & {"constexpr", "consteval"}:
+                    call = self._obstacle(function.name, function.parameters.start, is_mistake=True)
+                    self.tokens.replace(function.body, f"{{ {call}; }}")
+
+    def _first_missing(self, span: range) -> int | None:
+        return next((index for index, word in self.tokens.kept(span) if word in self._missing), None)
+
+    def _feature_at(self, index: int) -> str:
+        return self._missing[self.tokens.word(index)]
+
+    def _remove_missing(self, declaration: Declaration) -> None:
+        for function in with_members([declaration]):
+            deduces_type = "auto" in self._words(function.head)
+            if function.body and not deduces_type and (at := self._first_missing(function.body)) is not None:
+                self.tokens.replace(function.body, f"{{ {self._obstacle(self._feature_at(at), at)}; }}")
+        if (at := self._first_missing(declaration.span)) is not None:
+            self.removed[declaration.name] = Obstacle(self._feature_at(at), *self.tokens.place(at))
+            self.tokens.replace(declaration.span)
+
+    def _translate(self, declaration: Declaration) -> None:
+        for index, word in self.tokens.kept(declaration.span):
+            if word in _ON_DEVICE:
+                self.tokens.replace(self._attribute(index))
+            elif word == "goldendb_shared":
+                self._shared(index, is_local=bool(declaration.body or declaration.members))
+            elif word == "goldendb_launch_bounds":
+                self._launch_bounds(index, declaration)
+            elif word == "goldendb_site":
+                self.tokens.replace(range(index, index + 1), str(len(self.assertions)))
+                self.assertions.append(self.tokens.place(index))
+            elif word in _ASSEMBLY:
+                self._assembly(index)
+            elif word == "<<" and self.tokens.word(index + 1) == "<":
+                self._launch(index, declaration.span.stop)
+
+    def _attribute(self, index: int) -> range:
+        """All of `__attribute__((word))`, given the word."""
+        return range(index - 3, self.tokens.after(index - 2))
+
+    def _launch_bounds(self, index: int, kernel: Declaration) -> None:
+        bounds = " ".join(self._words(range(index + 1, self.tokens.after(index + 1))))
+        self.tokens.replace(self._attribute(index))
+        if kernel.body and any(self.tokens.kept(kernel.body)):
+            self.tokens.surround(kernel.body.start, after=f" ::goldendb::check_launch_bounds{bounds};")
+
+    def _shared(self, index: int, is_local: bool) -> None:
+        attribute = self._attribute(index)
+        start = attribute.start
+        while self.tokens.word(start - 1) not in (";", "{", "}", ":", ""):
+            start -= 1
+        statement = [attribute.stop]
+        while self.tokens.word(statement[-1]) not in (";", ""):
+            statement.append(self.tokens.after(statement[-1]))
+        self.tokens.replace(attribute)
+        externs = [i for i in [*range(start, index), *statement] if self.tokens.word(i) == "extern"]
+        if externs:
+            self._dynamic_shared(externs[0], statement, is_local)
+        else:
+            # `used` keeps the compiler from assuming that it starts as zeros.
+            has_alignas = self.tokens.word(attribute.stop) == "alignas"
+            first = self.tokens.after(attribute.stop + 1) if has_alignas else attribute.stop
+            self.tokens.surround(first - 1, after=" thread_local __attribute__((used)) ")
+        for at in [*range(start, index), *statement]:
+            if self.tokens.word(at) == "alignas" and externs:
+                self.tokens.replace(range(at, self.tokens.after(at + 1)))
+
+    def _dynamic_shared(self, extern: int, statement: list[int], is_local: bool) -> None:
+        """A template's `extern` ignores an assembly name, and a global reference needs an initialiser run."""
+        tokens = self.tokens
+        if is_local:
+            tokens.replace(range(extern, extern + 1), "static")
+        for index in statement:
+            is_array = tokens.word(index + 1) == "[" and tokens.word(index - 1) != "]"
+            if not (tokens.word(index).isidentifier() and (is_array or tokens.word(index + 1) == ";")):
+                continue
+            end = index + 1
+            while tokens.word(end) == "[":
+                end = tokens.after(end)
+            if not is_local:
+                tokens.surround(end - 1, after=' __asm__("goldendb_dynamic_shared")')
+                continue
+            while tokens.word(end) == "__attribute__":
+                end = tokens.after(end + 1)
+            tokens.surround(index, "(&", ")")
+            tokens.surround(end - 1, after=" = ::goldendb::DynamicShared()")
+
+    def _assembly(self, index: int) -> None:
+        opening = index + 1
+        while self.tokens.word(opening).isidentifier():
+            opening += 1
+        span = range(index, self.tokens.after(opening))
+        is_empty = self._words(span)[opening - index + 1 :][:2] in (['""', ":"], ['""', "::"], ['""', ")"])
+        self.tokens.replace(
+            span, '__asm__ volatile("" ::: "memory")' if is_empty else self._obstacle("inline PTX", index)
+        )
+
+    def _launch(self, index: int, stop: int) -> None:
+        """`kernel<<<...>>>(arguments)`, which is left only in device code."""
+        if self.tokens.word(index - 1) == "operator":
+            return
+        end = index
+        while end < stop and self._words(range(end, end + 4)) != [">", ">", ">", "("]:
+            end = self.tokens.after(end)
+        if end < stop:
+            self.tokens.replace(range(index, end + 3))
+            call = self._obstacle("dynamic parallelism (`<<<...>>>` in device code)", index)
+            self.tokens.surround(self.tokens.after(end + 3) - 1, after=f", {call}")

@@ -1,0 +1,95 @@
+"""The user's part of a preprocessed file, as tokens that can be replaced without moving any line."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+_LINE_MARKER = re.compile(r'^# (\d+) "(.*)"([ \d]*)\n', re.MULTILINE)
+_TOKEN = re.compile(
+    r"""(?P<directive>^[ \t]*\#.*)
+    | (?:u8|[uUL])?R"(?P<fence>[^\s(]*)\((?s:.*?)\)(?P=fence)"
+    | (?:u8|[uUL])?(?:"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')
+    | \.?\d(?:[eEpP][+-]|'?\w|\.)*
+    | [\w$]+ | :: | -> | << | [<>=!]= | \S""",
+    re.VERBOSE | re.MULTILINE,
+)
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """Text between two line markers."""
+
+    start: int
+    end: int
+    file: str
+    line: int
+
+
+class Tokens:
+    """`words` are as they were read. An edit shows in `text()` and `kept()`, and the last one wins."""
+
+    def __init__(self, source: str, is_users: Callable[[str, bool], bool]) -> None:
+        self._source = source
+        self._stretches = list(_users_stretches(source, is_users))
+        self._matches = [
+            match
+            for stretch in self._stretches
+            for match in _TOKEN.finditer(source, stretch.start, stretch.end)
+            if not match["directive"]
+        ]
+        self.words = [match[0] for match in self._matches]
+        self._edits: dict[int, str] = {}
+        self._closers = _pair_brackets(self.words)
+
+    def word(self, index: int) -> str:
+        return self.words[index] if 0 <= index < len(self.words) else ""
+
+    def after(self, index: int) -> int:
+        """The index after this token, or after the whole group if it opens a bracket."""
+        return self._closers.get(index, index) + 1
+
+    def kept(self, span: range) -> Iterator[tuple[int, str]]:
+        return ((index, self.words[index]) for index in span if index not in self._edits)
+
+    def replace(self, span: range, text: str = "") -> None:
+        self._edits.update(dict.fromkeys(span, ""))
+        self._edits[span.start] = text
+
+    def surround(self, index: int, before: str = "", after: str = "") -> None:
+        self._edits[index] = before + self._edits.get(index, self.words[index]) + after
+
+    def place(self, index: int) -> tuple[str, int]:
+        offset = self._matches[index].start()
+        stretch = self._stretches[bisect_right(self._stretches, offset, key=lambda s: s.start) - 1]
+        return stretch.file, stretch.line + self._source.count("\n", stretch.start, offset)
+
+    def text(self) -> str:
+        pieces, done = [], 0
+        for index, text in sorted(self._edits.items()):
+            match = self._matches[index]
+            lost_lines = match[0].count("\n") - text.count("\n")
+            pieces += [self._source[done : match.start()], text or " ", "\n" * lost_lines]
+            done = match.end()
+        return "".join([*pieces, self._source[done:]])
+
+
+def _users_stretches(source: str, is_users: Callable[[str, bool], bool]) -> Iterator[_Stretch]:
+    markers = list(_LINE_MARKER.finditer(source))
+    ends = [marker.start() for marker in markers[1:]] + [len(source)]
+    for marker, end in zip(markers, ends, strict=False):
+        if is_users(marker[2], "3" in marker[3]):
+            yield _Stretch(marker.end(), end, marker[2], int(marker[1]))
+
+
+def _pair_brackets(words: list[str]) -> dict[int, int]:
+    """A bracket that is never closed stays unpaired, for the compiler to complain of."""
+    closers = {}
+    opened: list[int] = []
+    for index, word in enumerate(words):
+        if word in _CLOSERS:
+            opened.append(index)
+        elif opened and word == _CLOSERS[words[opened[-1]]]:
+            closers[opened.pop()] = index
+    return closers

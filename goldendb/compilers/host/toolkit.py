@@ -1,0 +1,72 @@
+"""The CUDA toolkit's headers and names: which have a stand-in on the host, and which make a case skip."""
+
+import re
+from collections.abc import Collection
+
+# The prelude already holds what these declare.
+_IN_PRELUDE = re.compile(
+    r"(cuda|cuda_runtime|cuda_runtime_api|cuda_device_runtime_api|cuda_profiler_api|cuda_pipeline_primitives"
+    r"|cuda_pipeline|device_(launch_parameters|functions|atomic_functions|double_functions|types)"
+    r"|vector_(types|functions)|driver_(types|functions)|(builtin|library|texture|surface)_types"
+    r"|(math|common)_functions|host_defines|channel_descriptor|(texture|surface)_indirect_functions"
+    r"|sm_\d+_(intrinsics|atomic_functions)|cuda_occupancy|cuda_gl_interop)\.h"
+)
+_STANDARD = re.compile(
+    r"cuda/std/(algorithm|array|bit|cassert|cfloat|climits|cmath|complex|concepts|cstddef|cstdint|cstdlib"
+    r"|cstring|functional|initializer_list|iterator|limits|numbers|numeric|optional|ratio|tuple"
+    r"|type_traits|utility|variant|version)"
+)
+
+# What it is called, the headers that bring it (or none, if it is built in), and its names.
+_MISSING = (
+    ("tensor cores (mma.h)", r"mma\.h", r"nvcuda|wmma|fragment|\w+_matrix_sync|mma_sync|fill_fragment"),
+    ("CUB", r"cub/.+", r"cub|(Block|Warp|Device|Thread)[A-Z]\w+|CUB_\w+|Caching\w+"),
+    ("Thrust", r"thrust/.+", r"thrust|(device|host)_(vector|ptr)"),
+    ("CUTLASS", r"(cutlass|cute)/.+", r"cutlass|cute|CUT(E|LASS)_\w+"),
+    ("cuRAND", r"curand(_kernel|_mtgp32\w*|_philox4x32_x|_normal|_uniform)?\.h", r"curand\w*|skipahead\w*"),
+    ("8, 6 and 4-bit floats", r"cuda_fp[468]\.h", r"__nv_(fp[468]|cvt_)\w+|__NV_\w+"),
+    ("asynchronous barriers", r"cuda_awbarrier\w*\.h", r"nvcuda|__mbarrier\w+"),
+    (
+        "libcu++ beyond the basics of cuda::std",
+        r"cuda/[\w/]+|nv/target",
+        r"cuda|atomic(_ref|_flag)?|barrier|latch|\w+_semaphore|(make_)?pipeline\w*|thread_scope\w*"
+        r"|memory_order\w*|memcpy_async|ptx|(md)?span|chrono|ceil_div|NV_\w+",
+    ),
+    (
+        "a toolkit library",
+        r"(cublas(_v2|_api|Lt|Xt)?|cufft(Xt|w)?|cusparse(_v2|Lt)?|cusolver(Dn|Sp|_common)|cudnn|cutensor|nccl"
+        r"|npp[is]?|nvrtc|nvml|nvjpeg|cupti|nvToolsExt\w*|cudaTypedefs)\.h|nvtx3/.+",
+        r"(?i:cublas|cufft|cusparse|cusolver|cudnn|cutensor|nccl|npp|nvrtc|nvml|nvjpeg|cupti|nvtx)\w*",
+    ),
+    ("textures and surfaces", "", r"(tex|surf)([123]D|Cubemap)\w*|texture|surface|cudaBoundaryMode\w+"),
+    ("thread block clusters", "", r"this_cluster|cluster_group|__cluster\w+|cluster(Idx|Dim)"),
+    ("address space conversion", "", r"__cvta_\w+|__isConstant|__isGridConstant"),
+    ("scoped atomics", "", r"__nv_atomic_\w+|__NV_(ATOMIC|THREAD_SCOPE)_\w+"),
+    ("dynamic programming instructions", "", r"__vi(add|b)?(min|max)3?_[su](16x2|32)(_relu)?"),
+    (
+        "a part of cooperative groups",
+        "",
+        r"invoke_one(_broadcast)?|\w+_(update|store)_async|\w+_scan_update|barrier_(arrive|wait)",
+    ),
+    ("the CUDA runtime API", "", r"cuda[A-Z]\w+|CU[a-z_]\w+|CUDA_[A-Z_]+_(DESC|PARAMS)"),
+)
+
+
+def stand_in(header: str) -> str | None:
+    """The text that takes the place of a toolkit header which has no file in include/host."""
+    if re.fullmatch(r"cooperative_groups/(reduce|scan|memcpy_async)\.h", header):
+        return "#include <cooperative_groups.h>\n"
+    if match := _STANDARD.fullmatch(header):
+        return f"#include <{match[1]}>\nnamespace cuda::std {{ using namespace ::std; }}\n"
+    is_known = _IN_PRELUDE.fullmatch(header) or any(re.fullmatch(row[1], header) for row in _MISSING)
+    return "" if is_known and ".." not in header else None
+
+
+def missing_feature(name: str, headers: Collection[str]) -> str | None:
+    """What an undeclared name belongs to, given the toolkit headers that the kernel includes."""
+    absent = [header for header in headers if not stand_in(header)]
+    for feature, brought_by, names in _MISSING:
+        included = not brought_by or any(re.fullmatch(brought_by, header) for header in absent)
+        if included and re.fullmatch(names, name):
+            return feature
+    return None

@@ -1,0 +1,51 @@
+// What a kernel's code asks of the runtime, which is compiled once and linked into every build.
+#pragma once
+
+struct goldendb_launch;
+
+#pragma GCC visibility push(hidden)
+namespace goldendb {
+
+using u64 = unsigned long long;
+
+enum class WarpOp { kSync, kShuffle, kBallot, kMatch, kAdd, kMin, kMax, kAnd, kOr, kXor };
+
+struct BarrierVotes {
+  unsigned yes, all;
+};
+
+struct Site {
+  char file[252];
+  unsigned line;
+};
+
+int run_grid(goldendb_launch* launch, void (*thread)(void** parameters));
+
+// Each of these waits for other threads.
+BarrierVotes block_barrier(bool vote);
+void grid_barrier();
+u64 warp_collective(WarpOp op, unsigned mask, u64 value, unsigned source_lane = 0);
+void pause();
+
+// An access that changed nothing. A thread that repeats one is taken to spin, and lets the others run.
+void polled(const volatile void* address);
+
+unsigned thread_rank();
+unsigned converged_lanes();
+bool is_cooperative();
+bool is_shared(const void* address);
+bool is_local(const void* address);
+long long ticks();
+void check_launch_bounds(unsigned most_threads, unsigned = 0, unsigned = 0);
+[[noreturn]] void trap(const char* why);
+[[noreturn]] void assertion_failed(const char* condition, int site);
+
+// While this is not zero, lockstep does not switch threads.
+extern int indivisible;
+extern char dynamic_shared[] __asm__("goldendb_dynamic_shared");
+
+// The generated wrapper defines this. An index stands in the code so that moving a line does not change it.
+Site assertion_site(int index);
+
+}  // namespace goldendb
+#pragma GCC visibility pop

@@ -1,0 +1,80 @@
+// `__shared__` means `thread_local`, so the library's thread-local segment is the static shared memory.
+#pragma once
+
+#include <link.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "state.h"
+
+namespace goldendb {
+
+constexpr unsigned kMostSharedBytes = 227 << 10;  // as on compute capability 9.0
+
+alignas(1024) char dynamic_shared[512 << 10];
+
+namespace {
+
+struct Span {
+  char* start;
+  std::size_t size;
+
+  bool holds(const void* address) const { return std::size_t(address) - std::size_t(start) < size; }
+};
+
+thread_local char anchor;
+Span static_shared, shared_slack, shared_fence;
+
+// As a float, one is huge and the other a NaN; as an integer, one is positive and the other negative.
+int garbage() { return reversed ? 0xFF : 0x7B; }
+constexpr char kSlackByte = char(0xA5);
+
+int find_static_shared(dl_phdr_info* library, std::size_t, void* inside) {
+  for (int i = 0; i < library->dlpi_phnum; ++i) {
+    Span segment{static_cast<char*>(library->dlpi_tls_data), library->dlpi_phdr[i].p_memsz};
+    if (library->dlpi_phdr[i].p_type == PT_TLS && segment.start && segment.holds(inside)) {
+      static_shared = segment;
+      return 1;
+    }
+  }
+  return 0;
+}
+
+// Past `shared_bytes` comes slack, which is checked afterwards, and from the next page on a fence.
+void open_shared_memory() {
+  dl_iterate_phdr(find_static_shared, &anchor);
+  std::size_t page = sysconf(_SC_PAGESIZE);
+  char* end = dynamic_shared + launch->shared_bytes;
+  shared_slack = {end, -std::size_t(end) % page};
+  shared_fence.start = end + shared_slack.size;
+  shared_fence.size = (dynamic_shared + sizeof dynamic_shared - shared_fence.start) / page * page;
+  std::memset(shared_slack.start, kSlackByte, shared_slack.size);
+  mprotect(shared_fence.start, shared_fence.size, PROT_NONE);
+}
+
+void close_shared_memory() { mprotect(shared_fence.start, shared_fence.size, PROT_READ | PROT_WRITE); }
+
+void scramble_shared_memory() {
+  std::memset(static_shared.start, garbage(), static_shared.size);
+  std::memset(dynamic_shared, garbage(), launch->shared_bytes);
+}
+
+[[noreturn]] void shared_overrun(const char* address) {
+  end_launch(GOLDENDB_FAULT,
+             "an access at byte %td of dynamic shared memory, which has %u bytes. Raise shared_bytes, or mend the index",
+             address - dynamic_shared, launch->shared_bytes);
+}
+
+void check_shared_slack() {
+  for (std::size_t i = 0; i < shared_slack.size; ++i)
+    if (shared_slack.start[i] != kSlackByte) shared_overrun(shared_slack.start + i);
+}
+
+}  // namespace
+
+bool is_shared(const void* address) {
+  return static_shared.holds(address) || Span{dynamic_shared, launch->shared_bytes}.holds(address);
+}
+
+}  // namespace goldendb

@@ -1,0 +1,43 @@
+// What the generated wrapper and the rewritten source are made of (compilers/host/wrapper.py, rewrite.py).
+#pragma once
+
+// Never defined: the linker names it if, and only if, an entry can reach a call.
+template <int Obstacle> [[noreturn]] void goldendb_obstacle();
+
+// Replaced by a number in the user's files, and left for `assert` in the system's.
+constexpr int goldendb_site = -1;
+
+namespace goldendb {
+
+struct DynamicShared {
+  template <class T> operator T&() const { return *reinterpret_cast<T*>(dynamic_shared); }
+};
+
+template <class T> T& argument(void* bytes) { return *static_cast<T*>(bytes); }
+
+template <class... P, size_t... I> inline void call(void (*kernel)(P...), void** parameters, std::index_sequence<I...>) {
+  kernel(argument<std::remove_reference_t<P>>(parameters[I])...);
+}
+
+template <class... P> constexpr auto indices(void (*)(P...)) { return std::index_sequence_for<P...>(); }
+
+template <auto Kernel> void run_thread(void** parameters) { call(Kernel, parameters, indices(Kernel)); }
+
+// Numbers that the build reads from the library's bytes, which it finds by their mark.
+template <size_t Count> struct Facts {
+  char mark[32];
+  u64 count, values[Count + 1];
+};
+
+template <code... Codes> constexpr Facts<sizeof...(Codes)> facts(const char (&mark)[32], codes<Codes...>) {
+  Facts<sizeof...(Codes)> result{{}, sizeof...(Codes), {Codes...}};
+  for (int i = 0; i < 32; ++i) result.mark[i] = mark[i];
+  return result;
+}
+
+template <size_t Count> struct Sites {
+  char mark[32];
+  Site all[Count];
+};
+
+}  // namespace goldendb

@@ -45,6 +45,7 @@ class Descriptor(Data, frozen=True):
     kind: DescriptorKind
     allocation: str
     format: str = ""  # of a texel buffer, such as "RGBA32Float"
+    spans_guard: bool = False  # the bound range takes in the trailing guard band, so that overruns show
 
 
 class VertexAttribute(Data, frozen=True):

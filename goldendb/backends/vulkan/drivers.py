@@ -1,0 +1,83 @@
+"""Chooses among the installed drivers, or says why none of them will do."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import vulkan as vk
+
+from goldendb.model.errors import DeviceUnavailable
+
+REMEDY = "your GPU's driver, or without a GPU use lavapipe from Mesa 26 or newer (scripts/install-lavapipe)"
+
+_LEAST_VERSION = (1, 3)
+_SELECTORS = ("VK_DRIVER_FILES", "VK_ICD_FILENAMES")
+_PREFERENCE = {
+    vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: 2,
+    vk.VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: 1,
+    vk.VK_PHYSICAL_DEVICE_TYPE_CPU: -1,
+}
+
+
+@dataclass(frozen=True)
+class Adapter:
+    name: str
+    vendor_id: int
+    device_id: int
+    driver: str
+    version: tuple[int, int]  # of Vulkan
+    extensions: frozenset[str]
+    preference: int = 0
+
+    @property
+    def shortcoming(self) -> str | None:
+        if self.version < _LEAST_VERSION:
+            return "has Vulkan {}.{}, not {}.{}".format(*self.version, *_LEAST_VERSION)
+        # slangpy calls the newer extension's function wherever it finds the older one, and the loader aborts.
+        older, newer = "VK_EXT_calibrated_timestamps", "VK_KHR_calibrated_timestamps"
+        return f"lacks {newer}" if older in self.extensions and newer not in self.extensions else None
+
+
+def choose(adapters: list[Adapter]) -> Adapter:
+    if usable := [adapter for adapter in adapters if not adapter.shortcoming]:
+        return max(usable, key=lambda adapter: adapter.preference)
+    chosen = "".join(f" {name} is {os.environ[name]}." for name in _SELECTORS if name in os.environ)
+    if not adapters:
+        raise DeviceUnavailable(f"no Vulkan driver with a device was found.{chosen} Install {REMEDY}")
+    listed = "; ".join(f"{adapter.driver} for {adapter.name} {adapter.shortcoming}" for adapter in adapters)
+    raise DeviceUnavailable(f"the Vulkan driver is too old: {listed}.{chosen} Update {REMEDY}")
+
+
+def installed_adapters() -> list[Adapter]:
+    application = vk.VkApplicationInfo(apiVersion=vk.VK_MAKE_VERSION(*_LEAST_VERSION, 0))
+    try:
+        instance = vk.vkCreateInstance(vk.VkInstanceCreateInfo(pApplicationInfo=application), None)
+    except vk.VkError:
+        return []
+    try:
+        return [describe(found) for found in vk.vkEnumeratePhysicalDevices(instance)]
+    except vk.VkError:
+        return []
+    finally:
+        vk.vkDestroyInstance(instance, None)
+
+
+def describe(physical_device: Any) -> Adapter:
+    driver = vk.VkPhysicalDeviceDriverProperties()
+    chain = vk.VkPhysicalDeviceProperties2(pNext=driver)
+    vk.lib.vkGetPhysicalDeviceProperties2(physical_device, vk.ffi.addressof(chain))
+    found = chain.properties
+    extensions = vk.vkEnumerateDeviceExtensionProperties(physical_device, None)
+    return Adapter(
+        name=_text(found.deviceName),
+        vendor_id=found.vendorID,
+        device_id=found.deviceID,
+        driver=f"{_text(driver.driverName)} {_text(driver.driverInfo)}",
+        version=(vk.VK_VERSION_MAJOR(found.apiVersion), vk.VK_VERSION_MINOR(found.apiVersion)),
+        extensions=frozenset(extension.extensionName for extension in extensions),
+        preference=_PREFERENCE.get(found.deviceType, 0),
+    )
+
+
+def _text(characters: Any) -> str:
+    return bytes(vk.ffi.string(characters)).decode(errors="replace")

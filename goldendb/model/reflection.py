@@ -23,6 +23,7 @@ Kind = Literal[
     "sampler",
     "other",
 ]
+GLOBALS_SYMBOL = "SLANG_globalParams"  # on cuda, the variable that holds the global parameters
 BUFFER_KINDS = ("structured", "bytes", "typed")
 
 # What a parameter takes besides bytes: a DirectX register, or something of Vulkan's.
@@ -67,6 +68,8 @@ class EntryLayout(Data, frozen=True):
     name: str
     parameters: TypeLayout  # a struct, system values included
     group: tuple[int, int, int] = (1, 1, 1)
+    # On cuda: the offset in `parameters` and the size of each of the kernel's arguments.
+    arguments: tuple[tuple[int, int], ...] = ()
 
 
 class Reflection(Data, frozen=True):

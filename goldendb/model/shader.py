@@ -5,6 +5,8 @@ from typing import Literal
 from goldendb.model.base import Data
 from goldendb.model.blob import Blob
 
+MAX_ARRAY_LENGTH = 1 << 16  # of an unbounded array
+
 
 class ShaderOptions(Data, frozen=True):
     """What enters a build besides the compiler's flags."""
@@ -35,6 +37,20 @@ class Texture(Data, frozen=True):
     writable: bool = False
     samples: int = 1
     sampler: str | None = None  # of a combined texture and sampler
+
+    @property
+    def images(self) -> int:
+        """Its layers, with a cube's faces counted one by one."""
+        return max(self.layers, 1) * (6 if self.kind == "cube" else 1)
+
+    @property
+    def level_extents(self) -> list[tuple[int, int, int]]:
+        width, height, depth = self.extent
+        return [(max(width >> n, 1), max(height >> n, 1), max(depth >> n, 1)) for n in range(self.mips)]
+
+    @property
+    def texels(self) -> int:
+        return self.images * sum(width * height * depth for width, height, depth in self.level_extents)
 
 
 class Sampler(Data, frozen=True):
@@ -84,6 +100,12 @@ class Assignment(Data, frozen=True):
     # Field names and array indices. A leading index is a position among the global parameters.
     path: tuple[str | int, ...]
     value: ShaderValue
+    optional: bool = False  # whether the shader may lack the parameter
+
+
+def spell_path(path: tuple[str | int, ...]) -> str:
+    """For example `scene.lights[2]`."""
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
 
 
 class PathBindings(Data, frozen=True, tag=True):

@@ -18,3 +18,4 @@ class SlangExpectation(Data, frozen=True, tag=True):
     prefix: str | None = None  # FileCheck's; None when `text` is the output itself
     typed: bool = False  # -output-using-type
     console: bool = False  # whether it is about what the kernel printed, and not its buffers
+    warnings: str = ""  # the compiler's, which console patterns may match; the binder fills them in

@@ -1,1 +1,87 @@
 """Slang and HLSL, compiled by Slang for every backend."""
+
+import hashlib
+import time
+from importlib import import_module
+from typing import Protocol, cast
+
+from msgspec.structs import replace
+
+from goldendb.compilers.slang import library
+from goldendb.compilers.slang.downstream import Binary
+from goldendb.compilers.slang.shims import with_shims
+from goldendb.compilers.slang.translate import Translation, translate
+from goldendb.model.blob import Blob
+from goldendb.model.build import Build, Entry
+from goldendb.model.kernel import Kernel
+
+_TARGETS = {"cpu": "cpp", "cuda": "cuda", "vulkan": "spirv"}
+
+
+class Downstream(Protocol):
+    """A module that compiles the source which Slang generates."""
+
+    STAGE: str
+
+    def toolchain(self) -> str: ...
+
+    def assemble(
+        self, kernel: Kernel, translation: Translation, architecture: str, reuse_prelude: bool = True
+    ) -> Binary: ...
+
+
+def downstream(backend: str) -> Downstream:
+    return cast(Downstream, import_module(f"{__name__}.{backend}"))
+
+
+def toolchain(target: str) -> str:
+    backend, slang = target.partition("/")[0], f"Slang {library.version()}"
+    return slang if backend == "vulkan" else f"{slang}, {downstream(backend).toolchain()}"
+
+
+def build(kernel: Kernel, target: str) -> Build:
+    backend, _, architecture = target.partition("/")
+    translation = generate(kernel, _TARGETS[backend])
+    seconds = dict(translation.seconds)
+    if backend == "vulkan":
+        binary = _spirv(kernel, translation)
+    else:
+        start = time.perf_counter()
+        binary = downstream(backend).assemble(kernel, translation, architecture)
+        seconds[downstream(backend).STAGE] = time.perf_counter() - start
+    reflection = binary.reflection
+    if kernel.shader and kernel.shader.directx:
+        reflection = replace(reflection, directx=generate(kernel, "hlsl", code=False).reflection)
+    return Build(
+        binary=Blob(binary.data),
+        toolchain=toolchain(target),
+        entries=binary.entries,
+        machine_code=binary.machine_code,
+        seconds=seconds,
+        symbols=binary.symbols,
+        generated=None if backend == "vulkan" else Blob(translation.code),
+        reflection=reflection.to_blob(),
+        diagnostics=translation.diagnostics,
+    )
+
+
+def time_compile(kernel: Kernel, target: str) -> dict[str, float]:
+    """The seconds of each of Slang's stages for `spirv`, `cuda` or `cpp`. Nothing is cached."""
+    return generate(kernel, target).seconds
+
+
+def generate(kernel: Kernel, target: str, code: bool = True) -> Translation:
+    """`translate`, with goldendb's defaults."""
+    flags = ["-line-directive-mode", "none", "-Wno-40100"]  # 40100 says that `main` was renamed
+    if not any(option.startswith("-matrix-layout-") for option in kernel.options):
+        flags.append("-matrix-layout-row-major")
+    if target == "spirv":
+        flags.append("-fvk-use-entrypoint-name")
+    return translate(with_shims(kernel, target) if target in ("cpp", "cuda") else kernel, target, flags, code)
+
+
+def _spirv(kernel: Kernel, translation: Translation) -> Binary:
+    via_glsl = "-emit-spirv-via-glsl" in kernel.options
+    entries = {name: Entry("main" if via_glsl else name) for name in kernel.entries}
+    digest = hashlib.sha256(translation.code).hexdigest()
+    return Binary(translation.code, digest, entries, translation.reflection, {})

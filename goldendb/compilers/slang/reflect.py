@@ -61,12 +61,14 @@ class Reflector:
         self.interfaces: dict[str, int] = {}  # those met so far, by name
         self._open: list[str] = []
 
-    def globals(self, program: int) -> TypeLayout:
+    def program(self, program: int) -> tuple[TypeLayout, tuple[EntryLayout, ...]]:
+        """The global parameters, and the entry points."""
         parameters = [
             self.variable(call("spReflection_GetParameterByIndex", c_void_p, program, index))
             for index in range(call("spReflection_GetParameterCount", c_uint, program))
         ]
-        return _struct_of(parameters)
+        entries = range(call("spReflection_getEntryPointCount", c_size_t, program))
+        return _struct_of(parameters), tuple(self.entry(program, index) for index in entries)
 
     def entry(self, program: int, index: int) -> EntryLayout:
         entry = call("spReflection_getEntryPointByIndex", c_void_p, program, index)

@@ -2,15 +2,17 @@
 
 import re
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from ctypes import byref, c_char_p, c_int, c_uint32, c_void_p
+from ctypes import byref, c_bool, c_char_p, c_int, c_uint32, c_void_p
 from dataclasses import dataclass
 from functools import cache
+from itertools import count, product
 from typing import Any
 
 from goldendb.compilers.slang.library import call, global_session, method, take, text
-from goldendb.compilers.slang.reflect import Reflector
+from goldendb.compilers.slang.reflect import Reflector, full_name
 from goldendb.compilers.workspace import Workspace, workspace
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import Kernel
@@ -78,6 +80,7 @@ class _Job:
         self.space, self.owned = space, owned
         self.options = space.kernel.shader or ShaderOptions()
         self.messages: list[str] = []
+        self.chosen_ids: dict[tuple[str, str], int] = {}
         self.seconds: dict[str, float] = {}
         self.session = self._open([*flags, *space.kernel.options, *(f"-I{d}" for d in space.include_dirs)])
 
@@ -134,16 +137,39 @@ class _Job:
         for name, stage in zip(entries, self.options.stages or ["compute"] * len(entries), strict=True):
             entry = self._create(module, "findAndCheckEntryPoint", name, _STAGES[stage])
             parts.append(self._specialize(entry, module, self.options.entry_types))
-        for concrete, interface, number in self.options.conformances:
-            types = self._find(module, concrete), self._find(module, interface)
+        for concrete, interface, number in self._conformances(module, parts):
             chosen = (-1 if number is None else number,)
-            parts.append(
-                self._create(self.session, "createTypeConformanceComponentType", *types, after=chosen)
-            )
-        whole = (c_void_p * len(parts))(*parts)
-        return self._create(
-            self._create(self.session, "createCompositeComponentType", whole, len(parts)), "link"
-        )
+            name = "createTypeConformanceComponentType"
+            parts.append(self._create(self.session, name, concrete, interface, after=chosen))
+            if number is not None:
+                self.chosen_ids[full_name(concrete), full_name(interface)] = number
+        return self._create(self._compose(parts), "link")
+
+    def _compose(self, parts: list[int]) -> int:
+        array = (c_void_p * len(parts))(*parts)
+        return self._create(self.session, "createCompositeComponentType", array, len(parts))
+
+    def _conformances(self, module: int, parts: list[int]) -> list[tuple[int, int, int | None]]:
+        """Those that the case states, and those that its values of interface type need."""
+        found = [(self._find(module, a), self._find(module, b), n) for a, b, n in self.options.conformances]
+        if not self.options.concrete_types:
+            return found
+        layout, reflector = self._checked(self._compose(parts), "getLayout", 0), Reflector()
+        reflector.program(layout)
+        stated = {(full_name(concrete), full_name(interface)) for concrete, interface, _ in found}
+        taken = [number for _, _, number in found if number is not None]
+        free = count(max(taken, default=0) + 1)
+        for concrete, interface in product(self._concrete_types(layout).values(), reflector.interfaces.values()):
+            needed = (full_name(concrete), full_name(interface)) not in stated
+            if needed and call("spReflection_isSubType", c_bool, layout, concrete, interface):
+                found.append((concrete, interface, next(free) if taken else None))
+        return found
+
+    def _concrete_types(self, layout: int) -> dict[str, int]:
+        """A name that Slang does not know matters only if its layout does, which the binder finds out."""
+        names = self.options.concrete_types
+        found = {name: call("spReflection_FindTypeByName", c_void_p, layout, name) for name in names}
+        return {name: type_ for name, type_ in found.items() if type_}
 
     def _specialize(self, component: int, module: int, names: Sequence[str]) -> int:
         if not names:
@@ -170,23 +196,17 @@ class _Job:
 
     def reflect(self, program: int) -> Reflection:
         layout, reflector = self._checked(program, "getLayout", 0), Reflector()
-        parameters = reflector.globals(layout)
-        entries = tuple(reflector.entry(layout, index) for index in range(len(self.space.kernel.entries)))
-        concrete = {name: self._find(program, name) for name in self.options.concrete_types}
-        types = {
-            name: reflector.type(self._checked(self.session, "getTypeLayout", found, 0, 0))
-            for name, found in concrete.items()
-        }
-        ids = {name: self._dispatch_ids(found, concrete) for name, found in reflector.interfaces.items()}
-        return Reflection(parameters, entries, types, ids)
+        parameters, entries = reflector.program(layout)
+        types, ids = {}, defaultdict[str, dict[str, int]](dict)
+        for (name, concrete), (key, interface) in product(
+            self._concrete_types(layout).items(), list(reflector.interfaces.items())
+        ):
+            if call("spReflection_isSubType", c_bool, layout, concrete, interface):
+                types[name] = reflector.type(self._checked(self.session, "getTypeLayout", concrete, 0, 0))
+                ids[key][name] = self._dispatch_id(concrete, interface)
+        return Reflection(parameters, entries, types, dict(ids))
 
-    def _dispatch_ids(self, interface: int, concrete: dict[str, int]) -> dict[str, int]:
-        ids = {}
-        for name, found in concrete.items():
-            number = c_uint32()
-            if (
-                method(self.session, "getTypeConformanceWitnessSequentialID", found, interface, byref(number))
-                >= 0
-            ):
-                ids[name] = number.value
-        return ids
+    def _dispatch_id(self, concrete: int, interface: int) -> int:
+        number = c_uint32()  # Slang's answer ignores an id that was chosen
+        method(self.session, "getTypeConformanceWitnessSequentialID", concrete, interface, byref(number))
+        return self.chosen_ids.get((full_name(concrete), full_name(interface)), number.value)

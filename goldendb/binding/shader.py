@@ -1,0 +1,61 @@
+"""Binds a Slang or HLSL kernel's parameters by reflection."""
+
+from collections.abc import Mapping
+from dataclasses import replace as replace_fields
+
+from msgspec.structs import replace
+
+from goldendb.binding.bound import Bound
+from goldendb.binding.cursor import Cursor
+from goldendb.binding.elements import typed_by_reflection
+from goldendb.binding.pointer_packer import PointerPacker
+from goldendb.model.build import Build
+from goldendb.model.case import Buffer, Case
+from goldendb.model.errors import Unsupported
+from goldendb.model.expectations import Expectation
+from goldendb.model.shader import PathBindings
+from goldendb.model.slang_expectation import SlangExpectation
+
+
+def bind_shader(case: Case, build: Build, backend: str) -> Bound:
+    if backend == "vulkan" or not isinstance(case.bindings, PathBindings):
+        raise Unsupported("this kind of binding is not available")
+    packer = PointerPacker(case, build, backend)
+    packer.apply(case.bindings)
+    return with_reflected_types(packer.bound(), packer.uses, build)
+
+
+def with_reflected_types(bound: Bound, uses: Mapping[str, Cursor], build: Build) -> Bound:
+    """A Slang test gives only words. What they are, and whether they may change, is for the shader to say."""
+    case = bound.case
+    if not case.lenient:
+        return bound
+    buffers = tuple(
+        _reflected(buffer, uses[buffer.name], buffer.name in bound.layouts) if buffer.name in uses else buffer
+        for buffer in case.buffers
+    )
+    expectations = tuple(_completed(expectation, uses, build) for expectation in case.expectations)
+    return replace_fields(bound, case=replace(case, buffers=buffers, expectations=expectations))
+
+
+def _reflected(buffer: Buffer, cursor: Cursor, converted: bool) -> Buffer:
+    layout = cursor.type
+    if buffer.access == "in" and (layout.writable or layout.kind == "scalar"):
+        buffer = replace(buffer, access="scratch")
+    if buffer.texture or converted or layout.element is None:
+        return buffer
+    return typed_by_reflection(buffer, layout.element, layout.stride)
+
+
+def _completed(expectation: Expectation, uses: Mapping[str, Cursor], build: Build) -> Expectation:
+    if not isinstance(expectation, SlangExpectation):
+        return expectation
+    if expectation.console:
+        return replace(expectation, warnings=build.diagnostics)
+    printed = tuple(replace(item, scalar=_printed_scalar(uses[item.buffer])) for item in expectation.printed)
+    return replace(expectation, printed=printed)
+
+
+def _printed_scalar(cursor: Cursor) -> str:
+    element = cursor.type.element
+    return element.scalar if cursor.type.kind == "structured" and element else ""

@@ -1,0 +1,142 @@
+"""Slang's compute tests: shaders that carry TEST and TEST_INPUT lines."""
+
+import posixpath
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from goldendb.formats.context import ReadContext, read_text
+from goldendb.formats.imports import gather_shader
+from goldendb.formats.slang.flags import Flags, read_flags
+from goldendb.formats.slang.inputs import Inputs, read_inputs
+from goldendb.formats.slang.lines import PROFILE, Line, ignores_itself, lines_for, read_lines
+from goldendb.model.blob import Blob
+from goldendb.model.case import Case, Launch, Unrunnable
+from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.shader import PathBindings
+from goldendb.model.slang_expectation import Printed, SlangExpectation
+
+ENTRY = "computeMain"
+_RUNNERS_MACROS = ("-D__SLANG__=1", "-D__HLSL__=1")
+
+
+@dataclass
+class _Variant:
+    """The lines that run the same thing."""
+
+    flags: Flags
+    checks: list[tuple[Line, int, bool]] = field(default_factory=list)  # line, its index, typed output
+    obstacle: str = ""
+
+
+def read_cases(path: Path, context: ReadContext) -> list[Case | Unrunnable]:
+    if path.stat().st_size and not _mentions_tests(path):
+        return []
+    name, text = context.relative(path), read_text(path)
+    try:
+        variants = _variants(text, name, context)
+        inputs = read_inputs(text, name) if any(variant.checks for variant in variants.values()) else None
+    except Unsupported as reason:
+        return [Unrunnable(name, "", "skip", str(reason))]
+    return [
+        _case(path, text, variant, inputs, context)
+        if inputs and variant.checks
+        else Unrunnable(name, label, "skip", variant.obstacle)
+        for label, variant in variants.items()
+    ]
+
+
+def _mentions_tests(path: Path) -> bool:
+    """A module is passed over whatever its encoding. A test in UTF-16 is not, so that it gets its error."""
+    return b"TEST" in path.read_bytes().replace(b"\0", b"")
+
+
+def _variants(text: str, name: str, context: ReadContext) -> dict[str, _Variant]:
+    variants: dict[str, _Variant] = {}
+    for line, index in _chosen_lines(text, name, context):
+        try:
+            flags = read_flags(line, context.device.backend)
+        except CaseError as error:
+            raise CaseError(f"{name}:{line.number}: {error}") from None
+        variant = variants.setdefault(flags.variant, _Variant(flags))
+        if obstacle := _obstacle(flags, context):
+            variant.obstacle = f"line {line.number} {obstacle}"
+        else:
+            variant.checks.append((line, index, flags.typed))
+    return variants
+
+
+def _chosen_lines(text: str, name: str, context: ReadContext) -> list[tuple[Line, int]]:
+    if ignores_itself(text):
+        raise Unsupported("the file says TEST_IGNORE_FILE")
+    lines, backend = read_lines(text, name), context.device.backend
+    if not lines:
+        return []
+    if chosen := lines_for(lines, backend):
+        return chosen
+    enabled = [line for line in lines if line.runs_a_kernel and line.enabled]
+    if not enabled:
+        raise Unsupported("no enabled TEST line runs a compute kernel")
+    if not context.ignore_conditions:
+        raise Unsupported(f"no enabled TEST line is for {backend}. To try it, add --ignore-conditions")
+    first = next((line for line in enabled if line.command != PROFILE), enabled[0])
+    return [(first, first.index)]
+
+
+def _obstacle(flags: Flags, context: ReadContext) -> str:
+    missing = [feature for feature in flags.features if feature not in context.device.features]
+    if not flags.compute:
+        return "is not for a compute pipeline"
+    if "-r" in flags.compiler:
+        return "links a module that another TEST line compiles"
+    if missing and not context.ignore_conditions:
+        return f"needs a device with {', '.join(missing)}"
+    return ""
+
+
+def _case(path: Path, text: str, variant: _Variant, inputs: Inputs, context: ReadContext) -> Case:
+    name = context.relative(path)
+    folder = posixpath.dirname(name) or "."
+    options = [*_RUNNERS_MACROS, *(word.replace("$dirname", folder) for word in variant.flags.compiler)]
+    if not any(option.startswith("-O") for option in options):
+        options.append("-O0")
+    kernel = gather_shader(path, context.root, [ENTRY], options, relative_to=context.root)
+    expectations = (e for check in variant.checks for e in _expectations(path, text, inputs, *check))
+    return Case(
+        path=name,
+        variant=variant.flags.variant,
+        kernel=replace(kernel, shader=inputs.options),
+        launches=(Launch(ENTRY, variant.flags.grid),),
+        buffers=inputs.buffers,
+        samplers=inputs.samplers,
+        bindings=PathBindings(inputs.assignments),
+        expectations=tuple(dict.fromkeys(expectations)),
+        lenient=True,
+    )
+
+
+def _expectations(
+    path: Path, text: str, inputs: Inputs, line: Line, index: int, typed: bool
+) -> list[SlangExpectation]:
+    if line.command == PROFILE:
+        return []
+    if unknown := line.options.keys() - {"filecheck", "filecheck-buffer"}:
+        raise CaseError(f"{path.name}:{line.number}: {min(unknown)} is neither filecheck nor filecheck-buffer")
+    found = []
+    printed = tuple(map(Printed, inputs.printed))
+    for option, suffix in (("filecheck-buffer", "expected.txt"), ("filecheck", "expected")):
+        if option in line.options:
+            wanted = SlangExpectation(printed, Blob(text.encode()), path.name, line.options[option], typed)
+        elif beside := _expected_file(path, suffix, index, line.index):
+            wanted = SlangExpectation(printed, Blob(read_text(beside).encode()), beside.name, None, typed)
+        else:
+            continue
+        found.append(replace(wanted, printed=(), typed=False, console=True) if option == "filecheck" else wanted)
+    return found
+
+
+def _expected_file(path: Path, suffix: str, index: int, written_index: int) -> Path | None:
+    """A line derived from another uses that one's numbered file as a last resort."""
+    endings = [f"{index}.{suffix}"] * bool(index) + [suffix] + [f"{written_index}.{suffix}"] * bool(written_index)
+    return next(filter(Path.is_file, (path.with_name(f"{path.name}.{ending}") for ending in endings)), None)

@@ -25,5 +25,5 @@ def radix_sort(keys, values):
 
 
 def compact(x, threshold):
-    keep = x > threshold
-    return {"kept": np.where(keep, x, 0), "count": keep.sum(keepdims=True)}
+    kept = x[x > threshold]
+    return {"kept": kept, "count": [len(kept)]}

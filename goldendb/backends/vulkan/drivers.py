@@ -10,7 +10,9 @@ from goldendb.model.errors import DeviceUnavailable
 
 REMEDY = "your GPU's driver, or without a GPU use lavapipe from Mesa 26 or newer (scripts/install-lavapipe)"
 
-_LEAST_VERSION = (1, 3)
+# slangpy calls a function of VK_KHR_calibrated_timestamps, which came with this release of the headers.
+# Where the driver lacks it, the loader aborts the process.
+_LEAST_VERSION = (1, 3, 273)
 _SELECTORS = ("VK_DRIVER_FILES", "VK_ICD_FILENAMES")
 _PREFERENCE = {
     vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: 2,
@@ -25,31 +27,25 @@ class Adapter:
     vendor_id: int
     device_id: int
     driver: str
-    version: tuple[int, int]  # of Vulkan
+    version: tuple[int, ...]  # of Vulkan
     extensions: frozenset[str]
     preference: int = 0
 
-    @property
-    def shortcoming(self) -> str | None:
-        if self.version < _LEAST_VERSION:
-            return "has Vulkan {}.{}, not {}.{}".format(*self.version, *_LEAST_VERSION)
-        # slangpy calls the newer extension's function wherever it finds the older one, and the loader aborts.
-        older, newer = "VK_EXT_calibrated_timestamps", "VK_KHR_calibrated_timestamps"
-        return f"lacks {newer}" if older in self.extensions and newer not in self.extensions else None
-
 
 def choose(adapters: list[Adapter]) -> Adapter:
-    if usable := [adapter for adapter in adapters if not adapter.shortcoming]:
+    if usable := [adapter for adapter in adapters if adapter.version >= _LEAST_VERSION]:
         return max(usable, key=lambda adapter: adapter.preference)
     chosen = "".join(f" {name} is {os.environ[name]}." for name in _SELECTORS if name in os.environ)
     if not adapters:
         raise DeviceUnavailable(f"no Vulkan driver with a device was found.{chosen} Install {REMEDY}")
-    listed = "; ".join(f"{adapter.driver} for {adapter.name} {adapter.shortcoming}" for adapter in adapters)
-    raise DeviceUnavailable(f"the Vulkan driver is too old: {listed}.{chosen} Update {REMEDY}")
+    listed = "; ".join(f"{adapter.driver} has Vulkan {_dotted(adapter.version)}" for adapter in adapters)
+    raise DeviceUnavailable(
+        f"the Vulkan driver is too old: {listed}, and {_dotted(_LEAST_VERSION)} is needed.{chosen} Update {REMEDY}"
+    )
 
 
 def installed_adapters() -> list[Adapter]:
-    application = vk.VkApplicationInfo(apiVersion=vk.VK_MAKE_VERSION(*_LEAST_VERSION, 0))
+    application = vk.VkApplicationInfo(apiVersion=vk.VK_MAKE_VERSION(1, 3, 0))
     try:
         instance = vk.vkCreateInstance(vk.VkInstanceCreateInfo(pApplicationInfo=application), None)
     except vk.VkError:
@@ -73,7 +69,11 @@ def describe(physical_device: Any) -> Adapter:
         vendor_id=found.vendorID,
         device_id=found.deviceID,
         driver=f"{_text(driver.driverName)} {_text(driver.driverInfo)}",
-        version=(vk.VK_VERSION_MAJOR(found.apiVersion), vk.VK_VERSION_MINOR(found.apiVersion)),
+        version=(
+            vk.VK_VERSION_MAJOR(found.apiVersion),
+            vk.VK_VERSION_MINOR(found.apiVersion),
+            vk.VK_VERSION_PATCH(found.apiVersion),
+        ),
         extensions=frozenset(extension.extensionName for extension in extensions),
         preference=_PREFERENCE.get(found.deviceType, 0),
     )
@@ -81,3 +81,7 @@ def describe(physical_device: Any) -> Adapter:
 
 def _text(characters: Any) -> str:
     return bytes(vk.ffi.string(characters)).decode(errors="replace")
+
+
+def _dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))

@@ -8,13 +8,15 @@ from msgspec.structs import replace
 from goldendb.compilers.slang.translate import translate
 from goldendb.compilers.workspace import INCLUDE_DIR
 from goldendb.model.blob import Blob
+from goldendb.model.errors import Unsupported
 from goldendb.model.kernel import Kernel
 from goldendb.model.reflection import Reflection
 
 _SHAPE = r"([1-4](?:x[1-4])?)?\b"
 _NARROW_TYPE = re.compile(rf"\b(half|min1[06]float|min1[26]int|min16uint){_SHAPE}")
 _HALF_LITERAL = re.compile(r"(?<![\w.])((?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?)[hH]\b")
-_PLACEMENT = re.compile(r":\s*register\s*\([^)]*\)|\[\[\s*vk::(?:counter_)?binding\s*\([^)]*\)\s*\]\]")
+_REGISTER = re.compile(r":\s*register\s*\([^)]*\)")
+_VULKAN_BINDING = re.compile(r"\[\[\s*vk::(?:counter_)?binding\s*\([^)]*\)\s*\]\]")
 _COUNTER_CALL = re.compile(r"\b(In|De)crementCounter\b")
 _LOADED_MATRIX = re.compile(r"\b(Load|Store)\s*<")
 _WIDE = {"float": "float", "half": "float", "uint": "uint", "int": "int"}
@@ -23,6 +25,8 @@ _NARROW = {"float": "half", "half": "half", "uint": "uint16_t", "int": "int16_t"
 
 def prepare(kernel: Kernel, target: str) -> tuple[Kernel, Reflection]:
     """The kernel to compile for Slang's `target`, and the registers and layouts that it has on DirectX."""
+    if target != "spirv" and kernel.shader and kernel.shader.stages:
+        raise Unsupported("vertex and pixel shaders need the vulkan backend")
     given = kernel.options
     defines = [option for option in given if option.startswith("-D")]
     order = f"-matrix-layout-{'row' if '-Zpr' in given else 'column'}-major"
@@ -30,7 +34,7 @@ def prepare(kernel: Kernel, target: str) -> tuple[Kernel, Reflection]:
     directx = translate(replace(kernel, options=(*defines, order)), "hlsl", generate=False).reflection
 
     # Resources are found by their DirectX registers, so Slang may put them wherever they fit.
-    kernel = _edited(kernel, lambda text: _PLACEMENT.sub(_blank, text))
+    kernel = _edited(kernel, lambda text: _VULKAN_BINDING.sub(_blank, text))
     source = "".join(blob.text for blob in kernel.files.values())
     if target != "spirv" and not _LOADED_MATRIX.search(source):
         # Slang's C++ and CUDA fail on column-major matrices in structs, so the binder transposes them.
@@ -42,6 +46,11 @@ def prepare(kernel: Kernel, target: str) -> tuple[Kernel, Reflection]:
     return replace(kernel, options=(*defines, order, *flags)), directx
 
 
+def without_registers(kernel: Kernel) -> Kernel:
+    """For SPIR-V, where Slang would give t0, u0 and b0 the same binding."""
+    return _edited(kernel, lambda text: _REGISTER.sub(_blank, text))
+
+
 def _flags(given: Sequence[str], keep_layout: bool) -> list[str]:
     """Only push constants need a layout flag: all other bytes are rearranged."""
     flags = [flag for flag in given if keep_layout and flag.startswith("-fvk-use-")]
@@ -50,7 +59,9 @@ def _flags(given: Sequence[str], keep_layout: bool) -> list[str]:
 
 
 def _edited(kernel: Kernel, edit: Callable[[str], str]) -> Kernel:
-    return replace(kernel, files={name: Blob(edit(blob.text).encode()) for name, blob in kernel.files.items()})
+    return replace(
+        kernel, files={name: Blob(edit(blob.text).encode()) for name, blob in kernel.files.items()}
+    )
 
 
 def _blank(found: re.Match[str]) -> str:

@@ -45,12 +45,6 @@ class HostBuffer:
         )
 
 
-def texel_format(dtype: str, channels: int) -> str:
-    """For example RG32Float."""
-    kind = {"f": "Float", "i": "Sint", "u": "Uint"}[dtype[0]]
-    return f"{'RGBA'[:channels]}{8 * size_of(dtype)}{kind}"
-
-
 def read_buffer(node: Node, name: str) -> HostBuffer:
     format = node["Format"].choice(FORMAT_DTYPES)
     channels = node.get("Channels", "1").count(least=1)

@@ -3,7 +3,6 @@
 from typing import Literal
 
 from goldendb.formats.offload import scalars
-from goldendb.formats.offload.buffers import texel_format
 from goldendb.formats.offload.document import Node
 from goldendb.formats.offload.resources import Resources
 from goldendb.model.blob import Blob
@@ -12,6 +11,7 @@ from goldendb.model.dtypes import size_of
 from goldendb.model.errors import Unsupported
 from goldendb.model.offload_expectation import FORMAT_DTYPES
 from goldendb.model.pipeline import Draw, VertexAttribute
+from goldendb.model.texels import TexelFormat
 
 _FOREIGN_STAGES = {
     **dict.fromkeys(("Hull", "Domain"), "tessellation"),
@@ -119,7 +119,7 @@ def _draw(node: Node, parameters: Node, pixel_entry: str, resources: Resources) 
         dtype = FORMAT_DTYPES[item.only("Format Channels Offset Name")["Format"].choice(FORMAT_DTYPES)]
         channels = int(item["Channels"].choice(("1", "2", "3", "4")))
         attributes.append(
-            VertexAttribute(item["Name"].text(), texel_format(dtype, channels), item["Offset"].count())
+            VertexAttribute(item["Name"].text(), TexelFormat(dtype, channels).name, item["Offset"].count())
         )
         stride += size_of(dtype) * channels
     if not stride:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from goldendb.formats.offload.buffers import BUFFER_KEYS, HostBuffer, read_buffer, texel_format
+from goldendb.formats.offload.buffers import BUFFER_KEYS, HostBuffer, read_buffer
 from goldendb.formats.offload.document import Node
 from goldendb.formats.offload.samplers import read_sampler
 from goldendb.model.case import Buffer, Fill
@@ -14,6 +14,7 @@ from goldendb.model.dtypes import size_of
 from goldendb.model.errors import Unsupported
 from goldendb.model.pipeline import Register, RegisterClass
 from goldendb.model.shader import Named, Sampler, Texture
+from goldendb.model.texels import TexelFormat
 
 _CLASSES: dict[str, RegisterClass] = {
     **dict.fromkeys(("Buffer", "StructuredBuffer", "ByteAddressBuffer", "Texture2D"), "t"),
@@ -92,7 +93,7 @@ class Resources:
             self.buffers += [
                 Buffer(n, "uint32", (1,), "inout", Fill(bytes(4))) for n in self.counters[host.name]
             ]
-        format = texel_format(host.dtype, _channels(host)) if kind in ("Buffer", "RWBuffer") else ""
+        format = TexelFormat(host.dtype, _channels(host)).name if kind in ("Buffer", "RWBuffer") else ""
         return tuple(
             Named(name, host.stride, format, f"{name}.counter" if counted else None) for name in names
         )

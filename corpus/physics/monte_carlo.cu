@@ -6,7 +6,9 @@
 
 #include "../common/reduce.cuh"
 
-__device__ unsigned long long hits;
+constexpr uint64_t kRadius = 1 << 26;  // its square is exact in a double
+
+__device__ unsigned long long total_height;
 
 // SplitMix64 can jump to any index, so the samples do not depend on the launch's shape.
 __device__ inline uint64_t splitmix64(uint64_t seed, uint64_t index) {
@@ -16,26 +18,26 @@ __device__ inline uint64_t splitmix64(uint64_t seed, uint64_t index) {
   return z ^ (z >> 31);
 }
 
-// Counts the random points of a square of side 2^31 that fall in its quarter circle.
-__global__ void throw_darts(int samples, uint64_t seed) {
-  int inside = 0;
+// Sums the quarter circle's height at random places, whose mean is kRadius * pi / 4.
+// In fixed point, the order of the atomics cannot change the sum.
+__global__ void sample_circle(int samples, uint64_t seed) {
+  unsigned long long sum = 0;
   for (int i = global_thread(); i < samples; i += grid_threads()) {
-    const uint64_t bits = splitmix64(seed, i);
-    const uint64_t x = bits >> 33, y = bits & 0x7fffffff;
-    inside += x * x + y * y < (1ull << 62);
+    const uint64_t x = splitmix64(seed, i) % kRadius;
+    sum += static_cast<uint64_t>(sqrt(static_cast<double>(kRadius * kRadius - x * x)));
   }
-  inside = block_reduce(inside, Sum{});
-  if (threadIdx.x == 0) atomicAdd(&hits, static_cast<unsigned long long>(inside));
+  sum = block_reduce(sum, Sum{});
+  if (threadIdx.x == 0) atomicAdd(&total_height, sum);
 }
 
 int main() {
   constexpr int samples = 1 << 28;
-  throw_darts<<<1024, 256>>>(samples, 1);
-  unsigned long long count = 0;
-  cudaMemcpyFromSymbol(&count, hits, sizeof count);
+  sample_circle<<<1024, 256>>>(samples, 1);
+  unsigned long long total = 0;
+  cudaMemcpyFromSymbol(&total, total_height, sizeof total);
   if (const cudaError_t error = cudaGetLastError()) {
     std::fprintf(stderr, "%s\n", cudaGetErrorString(error));
     return 1;
   }
-  std::printf("pi is about %.4f\n", 4.0 * count / samples);
+  std::printf("pi is about %.4f\n", 4.0 * total / kRadius / samples);
 }

@@ -1,5 +1,8 @@
 """NumPy references. Each takes args and params by name, and returns the expected outputs."""
 
+from itertools import islice
+from math import isqrt
+
 import numpy as np
 
 
@@ -30,6 +33,6 @@ def _splitmix64(state):
 
 
 def monte_carlo(samples, seed):
-    bits = np.fromiter(_splitmix64(int(seed)), np.uint64, samples)
-    x, y = bits // 2**33, bits % 2**31
-    return {"hits": (x**2 + y**2 < 2**62).sum(keepdims=True)}
+    radius = 2**26
+    places = (bits % radius for bits in islice(_splitmix64(int(seed)), samples))
+    return {"total_height": [sum(isqrt(radius**2 - x**2) for x in places)]}

@@ -63,7 +63,7 @@ class _Job:
         kernel = self.space.kernel
         source = self._preprocess()
         while True:
-            rewrite = Rewrite(Tokens(source, self._is_users), self.missing, self.options.all_device_code)
+            rewrite = Rewrite(self._tokens(source), self.missing, self.options.all_device_code)
             self._check_entries(rewrite)
             if not self.tools.lockstep and rewrite.needs_lockstep(kernel.entries):
                 self.tools = replace(self.tools, lockstep=True)
@@ -99,6 +99,14 @@ class _Job:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
         return True
+
+    def _tokens(self, source: str) -> Tokens:
+        tokens = Tokens(source, self._is_users)
+        if tokens.unclosed:  # the compiler would blame the generated code that follows
+            file, line = tokens.place(innermost := tokens.unclosed[-1])
+            place = f"{self.space.in_users_terms(file)}:{line}"
+            raise CaseError(f"{place}: error: this `{tokens.word(innermost)}` is never closed")
+        return tokens
 
     def _is_users(self, file: str, is_system: bool) -> bool:
         is_ours = file.startswith((str(INCLUDE_DIR), "<"))

@@ -35,7 +35,8 @@ def compile_error(messages: str, space: Workspace) -> GoldenDBError:
     text = re.sub(r"(?m)^In file included from <options>.*\n|,\n +from <options>:\d+", "", text)
     kernel = space.kernel
     for kind, names in (("entry", kernel.entries), ("symbol", kernel.symbols)):
-        text = re.sub(rf"<{kind}>:[\d:]+", lambda _: f"{kind} {' or '.join(names)}:", text)  # noqa: B023
+        for number, name in enumerate(names):
+            text = f"{kind} {name}:".join(re.split(rf"<{kind} {number}>:[\d:]*", text))
     lines = text.splitlines()
     return CaseError("\n".join(lines[:_MOST_LINES] + ["..."] * (len(lines) > _MOST_LINES)))
 

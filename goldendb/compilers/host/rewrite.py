@@ -13,6 +13,7 @@ from goldendb.compilers.host.declarations import Declaration, declarations, with
 from goldendb.compilers.host.tokens import Tokens
 
 _ON_DEVICE = {"goldendb_global", "goldendb_device"}
+_CONSTANT = {"constexpr", "consteval"}
 _ASSEMBLY = {"asm", "__asm", "__asm__"}
 _NEEDS_LOCKSTEP = {"volatile", "__volatile__", "__activemask", "coalesced_threads"}
 
@@ -80,10 +81,9 @@ class Rewrite:
             if head & _ON_DEVICE:
                 if not function.body and "goldendb_global" not in head:
                     promised.add(key)
-            elif function.body and len(function.body) > 2 and key not in promised:
-                if not head & {"constexpr", "consteval"}:
-                    call = self._obstacle(function.name, function.parameters.start, is_mistake=True)
-                    self.tokens.replace(function.body, f"{{ {call}; }}")
+            elif function.body and len(function.body) > 2 and not (key in promised or head & _CONSTANT):
+                call = self._obstacle(function.name, function.parameters.start, is_mistake=True)
+                self.tokens.replace(function.body, f"{{ {call}; }}")
 
     def _first_missing(self, span: range) -> int | None:
         return next((index for index, word in self.tokens.kept(span) if word in self._missing), None)

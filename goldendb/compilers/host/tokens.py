@@ -41,7 +41,7 @@ class Tokens:
         ]
         self.words = [match[0] for match in self._matches]
         self._edits: dict[int, str] = {}
-        self._closers = _pair_brackets(self.words)
+        self._closers, self.unclosed = _pair_brackets(self.words)
 
     def word(self, index: int) -> str:
         return self.words[index] if 0 <= index < len(self.words) else ""
@@ -83,8 +83,8 @@ def _users_stretches(source: str, is_users: Callable[[str, bool], bool]) -> Iter
             yield _Stretch(marker.end(), end, marker[2], int(marker[1]))
 
 
-def _pair_brackets(words: list[str]) -> dict[int, int]:
-    """A bracket that is never closed stays unpaired, for the compiler to complain of."""
+def _pair_brackets(words: list[str]) -> tuple[dict[int, int], list[int]]:
+    """The closer of each opening bracket, and those that have none."""
     closers = {}
     opened: list[int] = []
     for index, word in enumerate(words):
@@ -92,4 +92,4 @@ def _pair_brackets(words: list[str]) -> dict[int, int]:
             opened.append(index)
         elif opened and word == _CLOSERS[words[opened[-1]]]:
             closers[opened.pop()] = index
-    return closers
+    return closers, opened

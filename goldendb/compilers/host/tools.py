@@ -1,5 +1,6 @@
 """The host compiler's command lines: preprocess, compile, link."""
 
+import re
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,7 @@ _OUR_HEADERS = ("-I", _HOST_DIR, "-I", INCLUDE_DIR)
 _LIBRARY = ("-fPIC", "-fvisibility=hidden", "-ffunction-sections", "-fdata-sections", "-pipe", "-w")
 _LIKE_A_GPU = ("-fno-strict-aliasing", "-fwrapv", "-ffp-contract=off", "-fsigned-char", "-fno-math-errno")
 _ON_A_FIBER = ("-fstack-clash-protection", "-fno-threadsafe-statics", "-U_FORTIFY_SOURCE")
+_INITIALISERS = re.compile(rb"^\t\.section\s+\.(?:init_array|ctors).*", re.MULTILINE)
 
 # The sanitizers only place calls, which runtime/lockstep.h answers. -O0 keeps the code in source order.
 _GCC_LOCKSTEP = (
@@ -68,16 +70,18 @@ class Tools:
         self._write("kernel.ii", text)
         # The whole-program option spares the time of optimising kernels that the case does not use.
         own = ["-Wno-c++11-narrowing"] if cxx.is_clang() else ["-fwhole-program", "-Wno-narrowing"]
-        return self._run("compile", *self._flags(), *own, "-c", "kernel.ii", "-o", "kernel.o")
+        return self._run("compile", *self._flags(), *own, "-S", "kernel.ii", "-o", "kernel.s")
 
     def link(self) -> CompletedProcess[str]:
+        # Device code has no static initialisers. In a plain section the host's are garbage like the rest.
+        assembly = self.space.scratch / "kernel.s"
+        assembly.write_bytes(_INITIALISERS.sub(b'.section .data.unused,"aw"', assembly.read_bytes()))
         flags = ["-std=c++17", "-O2", *_LIBRARY, "-U_FORTIFY_SOURCE", *_OUR_HEADERS]
         runtime = cxx.compiled_object("#include <goldendb/runtime/launch.cpp>\n", flags, digest())
         return self._run(
             "link",
-            *("-shared", "-s", "kernel.o", runtime, "-o", self.library),
+            *("-shared", "-s", "kernel.s", runtime, "-o", self.library),
             "-Wl,--gc-sections,--no-undefined,--as-needed,--build-id=none,-Bsymbolic,-z,now",
-            *("-T", _HOST_DIR / "goldendb" / "discard.ld"),
         )
 
     def _flags(self) -> list[cxx.Argument]:

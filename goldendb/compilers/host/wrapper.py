@@ -27,7 +27,7 @@ def unit(space: Workspace, options: Options) -> str:
     ]
     for kind, names in (("entry", space.kernel.entries), ("symbol", space.kernel.symbols)):
         for number, name in enumerate(names):
-            lines += [f'#line 1 "<{kind}>"', f"constexpr auto goldendb_{kind}_{number} = &{name};"]
+            lines += [f'#line 1 "<{kind} {number}>"', f"constexpr auto goldendb_{kind}_{number} = &{name};"]
     return "\n".join([*lines, ""])
 
 

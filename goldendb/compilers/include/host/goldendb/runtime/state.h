@@ -1,5 +1,4 @@
 // The state of a launch. One block runs at a time, on the caller's thread.
-// Nothing here may need a constructor to run: the link discards static initialisers.
 #pragma once
 
 #include <goldendb/launch.h>

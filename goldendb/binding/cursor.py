@@ -102,7 +102,9 @@ def _element_of(layout: TypeLayout) -> tuple[TypeLayout, int]:
         return TypeLayout("scalar", layout.scalar, width, scalar=layout.scalar), layout.stride or width
     major = matrix_stride(layout)
     down, across = (width, major) if layout.column_major else (major, width)
-    row = TypeLayout("vector", "row", width * layout.columns, scalar=layout.scalar, count=layout.columns, stride=across)
+    row = TypeLayout(
+        "vector", "row", width * layout.columns, scalar=layout.scalar, count=layout.columns, stride=across
+    )
     return row, down
 
 

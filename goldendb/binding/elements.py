@@ -71,7 +71,9 @@ def numbers_of(dtype: DType, shape: tuple[int, ...] = (), start: int = 0) -> lis
     starts = range(start, start + size_of(dtype, shape), size_of(dtype) or 1)
     if isinstance(dtype, str):
         return [(offset, dtype) for offset in starts]
-    return [n for offset in starts for f in dtype.fields for n in numbers_of(f.dtype, f.shape, offset + f.offset)]
+    return [
+        n for offset in starts for f in dtype.fields for n in numbers_of(f.dtype, f.shape, offset + f.offset)
+    ]
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class Respaced:
 
 
 def fit(buffer: Buffer, cursor: Cursor) -> Respaced | None:
-    """Checks a buffer whose dtype its author chose. Gives the conversion, if the shader spaces it otherwise."""
+    """Checks the dtype that an author chose. Gives the conversion, if the shader spaces it otherwise."""
     element, stride = cursor.type.element, cursor.type.stride
     if element is None or not stride or not _is_numbers(element):
         return None

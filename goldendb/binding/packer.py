@@ -150,7 +150,9 @@ class Packer(ABC):
             return
         number = self.reflection.dispatch_ids.get(cursor.type.name, {}).get(new.concrete_type or "")
         if number is None or new.concrete_type is None:
-            raise cursor.error(f"needs `new` and a type that conforms to it, and {new.concrete_type} does not")
+            raise cursor.error(
+                f"needs `new` and a type that conforms to it, and {new.concrete_type} does not"
+            )
         layout = self.reflection.types[new.concrete_type]
         room = max(cursor.type.size - _PAYLOAD, 0)
         # Packed apart, since Slang drops the payload's tail where no code reads it.

@@ -2,12 +2,11 @@
 
 from msgspec.structs import replace
 
-from goldendb.binding.bound import Bound, guard_for
+from goldendb.binding.bound import Bound, Layout, guard_for
 from goldendb.binding.cursor import Block, Cursor
-from goldendb.binding.elements import Respaced, fit
+from goldendb.binding.elements import fit
 from goldendb.binding.packer import Packer
 from goldendb.binding.textures import bind_texture, check_sampler, typed_buffer_layout
-from goldendb.binding.texels import TexelLayout
 from goldendb.model.build import Build
 from goldendb.model.case import Buffer, Case
 from goldendb.model.errors import Unsupported
@@ -23,7 +22,7 @@ class PointerPacker(Packer):
     def __init__(self, case: Case, build: Build, backend: str) -> None:
         super().__init__(case, Reflection.from_blob(build.reflection))
         self.build, self.backend = build, backend
-        self.layouts: dict[str, Respaced | TexelLayout] = {}  # a caller may add any with `device_size`
+        self.layouts: dict[str, Layout] = {}
         self._buffers = {buffer.name: buffer for buffer in case.buffers}
         self._blocks: list[Block] = []
         self._arrays: dict[tuple[Block, int], Block] = {}
@@ -103,7 +102,9 @@ class PointerPacker(Packer):
         allocations = [self._allocation(buffer) for buffer in self.case.buffers]
         if self.backend == "cpu":
             allocations += [Allocation(sampler.name, 0, sampler=sampler) for sampler in self.case.samplers]
-        allocations += [Allocation(block.name, len(block.data), contents=block.packed()) for block in self._blocks]
+        allocations += [
+            Allocation(block.name, len(block.data), contents=block.packed()) for block in self._blocks
+        ]
         if symbol := self.build.symbols.get(GLOBALS_SYMBOL):
             contents = self.globals.block.packed(0, symbol.size)
             allocations.append(Allocation("*", symbol.size, contents=contents, symbol=symbol.symbol))

@@ -7,20 +7,22 @@ from msgspec.structs import replace
 
 from goldendb.binding.bound import Bound
 from goldendb.binding.cursor import Cursor
+from goldendb.binding.descriptor_packer import DescriptorPacker
 from goldendb.binding.elements import typed_by_reflection
 from goldendb.binding.pointer_packer import PointerPacker
+from goldendb.binding.registers import bind_registers
 from goldendb.model.build import Build
 from goldendb.model.case import Buffer, Case
-from goldendb.model.errors import Unsupported
 from goldendb.model.expectations import Expectation
 from goldendb.model.shader import PathBindings
 from goldendb.model.slang_expectation import SlangExpectation
 
 
 def bind_shader(case: Case, build: Build, backend: str) -> Bound:
-    if backend == "vulkan" or not isinstance(case.bindings, PathBindings):
-        raise Unsupported("this kind of binding is not available")
-    packer = PointerPacker(case, build, backend)
+    packer = DescriptorPacker(case, build) if backend == "vulkan" else PointerPacker(case, build, backend)
+    if not isinstance(case.bindings, PathBindings):
+        assert case.bindings, "every reader of shaders gives bindings"
+        return bind_registers(packer, case.bindings)
     packer.apply(case.bindings)
     return with_reflected_types(packer.bound(), packer.uses, build)
 

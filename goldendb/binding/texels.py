@@ -42,7 +42,9 @@ class TexelLayout:
         shared = min(self.stored.channels, self.held.channels)
         now, before = (_texels(held, self.held)[:, :shared] for held in (data, self.to_device(initial)))
         changed = now.view(f"u{now.itemsize}") != before.view(f"u{now.itemsize}")
-        np.copyto(_texels(result, self.stored)[:, :shared], _convert(now, self.held, self.stored), where=changed)
+        np.copyto(
+            _texels(result, self.stored)[:, :shared], _convert(now, self.held, self.stored), where=changed
+        )
         return result
 
 
@@ -58,7 +60,9 @@ def _convert(values: Array, source: TexelFormat, target: TexelFormat) -> Array:
         values = np.maximum(values.astype(np.float32) / np.float32(np.iinfo(values.dtype).max), -1)
     wants_floats = target.normalized or is_float(dtype)
     if is_float(values.dtype) != wants_floats:
-        values = values.astype("u4").view("f4") if wants_floats else values.astype("f4").view(f"{dtype.kind}4")
+        values = (
+            values.astype("u4").view("f4") if wants_floats else values.astype("f4").view(f"{dtype.kind}4")
+        )
     if target.normalized:
         least = -1 if dtype.kind == "i" else 0
         values = np.rint(np.clip(np.nan_to_num(values.astype(np.float32)), least, 1) * np.iinfo(dtype).max)

@@ -38,7 +38,9 @@ def typed_buffer_layout(cursor: Cursor, format_name: str) -> TexelLayout | None:
     return None if stored == held else TexelLayout(stored, held)
 
 
-def bind_texture(case: Case, buffer: Buffer, cursor: Cursor, backend: str) -> tuple[Allocation, TexelLayout | None]:
+def bind_texture(
+    case: Case, buffer: Buffer, cursor: Cursor, backend: str
+) -> tuple[Allocation, TexelLayout | None]:
     assert buffer.texture and isinstance(buffer.dtype, str)
     if buffer.texture.samples > 1:
         raise Unsupported(f"{cursor.path}: multisampled textures need the vulkan backend")

@@ -25,7 +25,9 @@ def store_value(packer: "Packer", cursor: Cursor, value: Value) -> None:
         if shape:
             _check_length(cursor, dtype, shape)
             for index in range(shape[0]):
-                store(packer.child(cursor, index), dtype, shape[1:], start + index * size_of(dtype, shape[1:]))
+                store(
+                    packer.child(cursor, index), dtype, shape[1:], start + index * size_of(dtype, shape[1:])
+                )
         elif isinstance(dtype, Record):
             for field in dtype.fields:
                 member = cursor.named(field.name)

@@ -29,7 +29,9 @@ def check(expectation: SlangExpectation, case: Case, outputs: Mapping[str, Outpu
         problem = _check_console(expectation, log)
     else:
         sections = {
-            printed.buffer: print_buffer(outputs[printed.buffer].data.data, printed.scalar * expectation.typed)
+            printed.buffer: print_buffer(
+                outputs[printed.buffer].data.data, printed.scalar * expectation.typed
+            )
             for printed in expectation.printed
         }
         if expectation.prefix is None:
@@ -60,7 +62,11 @@ def _check_console(expectation: SlangExpectation, log: str) -> str | None:
     wanted = _STANDARD_OUTPUT.search(expectation.text.text)
     if not wanted:
         return "it has no `standard output = {...}` section"
-    return None if wanted[1].strip() == log.strip() else f"expected {wanted[1]!r}, but the kernel printed {log!r}"
+    return (
+        None
+        if wanted[1].strip() == log.strip()
+        else f"expected {wanted[1]!r}, but the kernel printed {log!r}"
+    )
 
 
 def _compare_lines(text: str, sections: Mapping[str, list[str]]) -> str | None:

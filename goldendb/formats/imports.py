@@ -34,4 +34,6 @@ def gather_shader(
             folders.append(relative_to / (word[2:] or next(words, ".")))
         else:
             kept.append(word)
-    return gather_kernel(main, root, "hlsl" if main.suffix == ".hlsl" else "slang", entries, kept, folders, references)
+    return gather_kernel(
+        main, root, "hlsl" if main.suffix == ".hlsl" else "slang", entries, kept, folders, references
+    )

@@ -70,6 +70,7 @@ class EntryLayout(Data, frozen=True):
     group: tuple[int, int, int] = (1, 1, 1)
     # On cuda: the offset in `parameters` and the size of each of the kernel's arguments.
     arguments: tuple[tuple[int, int], ...] = ()
+    scope: Variable | None = None  # the slots that those of its parameters count from
 
 
 class Reflection(Data, frozen=True):
@@ -77,6 +78,7 @@ class Reflection(Data, frozen=True):
     entries: tuple[EntryLayout, ...]
     types: dict[str, TypeLayout] = {}  # noqa: RUF012 (those of `ShaderOptions.concrete_types`)
     dispatch_ids: dict[str, dict[str, int]] = {}  # noqa: RUF012 (by interface, then by concrete type)
+    scope: Variable | None = None  # the slots of the implicit block that holds the plain globals
     # The same program for the `hlsl` target, when `ShaderOptions.directx`.
     directx: "Reflection | None" = None
 

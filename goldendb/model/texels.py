@@ -18,6 +18,11 @@ class TexelFormat(Data, frozen=True):
     def size(self) -> int:
         return size_of(self.scalar) * self.channels
 
+    @property
+    def name(self) -> str:
+        integers = {"i": "Snorm", "u": "Unorm"} if self.normalized else {"i": "Sint", "u": "Uint"}
+        return f"{'RGBA'[: self.channels]}{8 * size_of(self.scalar)}{integers.get(self.scalar[0], 'Float')}"
+
     @staticmethod
     def named(name: str) -> "TexelFormat | None":
         """From a name such as RGBA8Unorm or R32Float. Packed and reordered formats have none."""

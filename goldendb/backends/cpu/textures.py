@@ -61,4 +61,6 @@ def create(allocation: Allocation) -> Memory:
 def _sampler(sampler: Sampler) -> _Sampler:
     filters = (choice == "linear" for choice in (sampler.min_filter, sampler.mag_filter, sampler.mip_filter))
     max_lod = math.inf if sampler.max_lod is None else sampler.max_lod
-    return _Sampler(*filters, _ADDRESS_MODES.index(sampler.address), sampler.min_lod, max_lod, sampler.lod_bias)
+    return _Sampler(
+        *filters, _ADDRESS_MODES.index(sampler.address), sampler.min_lod, max_lod, sampler.lod_bias
+    )

@@ -44,7 +44,9 @@ class TextureMemory:
             else:
                 source.resType = driver.CUresourcetype.CU_RESOURCE_TYPE_MIPMAPPED_ARRAY
                 source.res.mipmap.hMipmappedArray = array
-                handle = checked(driver.cuTexObjectCreate(source, _describe_sampling(texture, texel, sampler), None))
+                handle = checked(
+                    driver.cuTexObjectCreate(source, _describe_sampling(texture, texel, sampler), None)
+                )
                 resources.callback(driver.cuTexObjectDestroy, handle)
             self.address = int(handle)
             self._resources = resources.pop_all()
@@ -110,7 +112,9 @@ def _describe_sampling(texture: Texture, texel: str, sampler: Sampler) -> Any:
     as_integers = "int" in texel and not texture.normalized
     modes = driver.CUfilter_mode.CU_TR_FILTER_MODE_POINT, driver.CUfilter_mode.CU_TR_FILTER_MODE_LINEAR
     sampling = driver.CUDA_TEXTURE_DESC()
-    sampling.addressMode = [driver.CUaddress_mode[f"CU_TR_ADDRESS_MODE_{_ADDRESS_MODES[sampler.address]}"]] * 3
+    sampling.addressMode = [
+        driver.CUaddress_mode[f"CU_TR_ADDRESS_MODE_{_ADDRESS_MODES[sampler.address]}"]
+    ] * 3
     sampling.filterMode = modes[sampler.mag_filter == "linear" and not as_integers]
     sampling.mipmapFilterMode = modes[sampler.mip_filter == "linear" and not as_integers]
     sampling.flags = driver.CU_TRSF_NORMALIZED_COORDINATES | driver.CU_TRSF_READ_AS_INTEGER * as_integers

@@ -2,17 +2,19 @@
 
 import hashlib
 import time
+from contextlib import suppress
 from importlib import import_module
 from typing import Protocol, cast
 
 from msgspec.structs import replace
 
-from goldendb.compilers.slang import library
+from goldendb.compilers.slang import directx, library
 from goldendb.compilers.slang.downstream import Binary
-from goldendb.compilers.slang.shims import with_shims
-from goldendb.compilers.slang.translate import Translation, translate
+from goldendb.compilers.slang.shims import with_group_operations, with_typed_buffers
+from goldendb.compilers.slang.translate import TargetLacks, Translation, translate
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, Entry
+from goldendb.model.errors import CaseError
 from goldendb.model.kernel import Kernel
 
 _TARGETS = {"cpu": "cpp", "cuda": "cuda", "vulkan": "spirv"}
@@ -41,6 +43,9 @@ def toolchain(target: str) -> str:
 
 def build(kernel: Kernel, target: str) -> Build:
     backend, _, architecture = target.partition("/")
+    on_directx = None
+    if kernel.shader and kernel.shader.directx:
+        kernel, on_directx = directx.prepare(kernel, _TARGETS[backend])
     translation = generate(kernel, _TARGETS[backend])
     seconds = dict(translation.seconds)
     if backend == "vulkan":
@@ -49,9 +54,7 @@ def build(kernel: Kernel, target: str) -> Build:
         start = time.perf_counter()
         binary = downstream(backend).assemble(kernel, translation, architecture)
         seconds[downstream(backend).STAGE] = time.perf_counter() - start
-    reflection = binary.reflection
-    if kernel.shader and kernel.shader.directx:
-        reflection = replace(reflection, directx=generate(kernel, "hlsl", code=False).reflection)
+    reflection = replace(binary.reflection, directx=on_directx)
     return Build(
         binary=Blob(binary.data),
         toolchain=toolchain(target),
@@ -77,7 +80,16 @@ def generate(kernel: Kernel, target: str, code: bool = True) -> Translation:
         flags.append("-matrix-layout-row-major")
     if target == "spirv":
         flags.append("-fvk-use-entrypoint-name")
-    return translate(with_shims(kernel, target) if target in ("cpp", "cuda") else kernel, target, flags, code)
+        kernel = directx.without_registers(kernel)
+    if target in ("cpp", "cuda"):
+        kernel = with_typed_buffers(kernel)
+    try:
+        return translate(kernel, target, flags, code)
+    except TargetLacks:
+        if target == "cpp":
+            with suppress(CaseError):  # an overload that we lack, which the first message explains better
+                return translate(with_group_operations(kernel), target, flags, code)
+        raise
 
 
 def _spirv(kernel: Kernel, translation: Translation) -> Binary:

@@ -22,6 +22,7 @@ _FLAGS = (
     "-std=c++17", "-O2", "-w", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-fwrapv",
     "-ffp-contract=off", f"-I{INCLUDE_DIR}",
 )  # fmt: skip
+_HEADER = "#include <slang/builtins.h>\n{prelude}\n#include <slang/launch.h>\n#include <slang/textures.h>\n"
 _EXPORT = 'extern "C" __attribute__((visibility("default")))'
 # Slang makes each `groupshared` variable a local of the thread, and points the context at it.
 _GROUP_SHARED = re.compile(r"^    (\w.*\W(\w+);\n\s*\(&kernelContext_\d+\)->\w+ = &\2;)", re.MULTILINE)
@@ -35,15 +36,19 @@ def _headers() -> str:
     return headers_digest("goldendb", "slang", "host/goldendb/runtime")
 
 
-def assemble(kernel: Kernel, translation: Translation, architecture: str, reuse_prelude: bool = True) -> Binary:
+def assemble(
+    kernel: Kernel, translation: Translation, architecture: str, reuse_prelude: bool = True
+) -> Binary:
     code = _GROUP_SHARED.sub(r"    static \1", translation.code.decode(errors="replace"))
     functions = [symbol_of(entry, re.findall(r"\bvoid (\w+)_Thread\(", code)) for entry in kernel.entries]
     survey = Survey(code, [_parameters_struct(code, function) for function in functions])
     barriers = str("goldendb::barrier()" in code).lower()
     for index, (function, entry) in enumerate(zip(functions, translation.reflection.entries, strict=True)):
         run = f"goldendb::run_grid<{function}_Thread, {', '.join(map(str, entry.group))}, {barriers}>"
-        code += f"\n{_EXPORT} int goldendb_entry_{index}(goldendb_launch* launch) {{ return {run}(launch); }}\n"
-    header = configured_prelude("cpp", kernel) + "\n#include <slang/launch.h>\n#include <slang/textures.h>\n"
+        code += (
+            f"\n{_EXPORT} int goldendb_entry_{index}(goldendb_launch* launch) {{ return {run}(launch); }}\n"
+        )
+    header = _HEADER.format(prelude=configured_prelude("cpp", kernel))
     library = _compile(header, code + survey.table(_EXPORT, "__builtin_offsetof"), reuse_prelude)
     survey.read(library)
     entries = {name: Entry(f"goldendb_entry_{index}") for index, name in enumerate(kernel.entries)}

@@ -36,7 +36,9 @@ def toolchain() -> str:
     return f"{nvrtc.version()}, {toolkit.headers_version()}, goldendb headers {headers_digest('slang')}"
 
 
-def assemble(kernel: Kernel, translation: Translation, architecture: str, reuse_prelude: bool = True) -> Binary:
+def assemble(
+    kernel: Kernel, translation: Translation, architecture: str, reuse_prelude: bool = True
+) -> Binary:
     code = translation.code.decode(errors="replace")
     signatures = dict(_KERNEL.findall(code))
     symbols = [symbol_of(entry, signatures) for entry in kernel.entries]
@@ -48,7 +50,9 @@ def assemble(kernel: Kernel, translation: Translation, architecture: str, reuse_
     survey = Survey(code, structs)
     switches = [switch for switch, use in _SWITCHES.items() if use.search(code)]
     if switches and not toolkit.include_dirs():
-        raise Unsupported("16-bit and 8-bit floats need the CUDA toolkit's headers. Install it, or set CUDA_HOME")
+        raise Unsupported(
+            "16-bit and 8-bit floats need the CUDA toolkit's headers. Install it, or set CUDA_HOME"
+        )
     header = configured_prelude("cuda", kernel, switches) + "\n#include <slang/cuda.h>\n"
     code += _OFFSET_OF + survey.table('extern "C" __device__', "GOLDENDB_OFFSET")
     compiled = _compile(header, code, architecture, _options(kernel), reuse_prelude)
@@ -63,7 +67,10 @@ def assemble(kernel: Kernel, translation: Translation, architecture: str, reuse_
     return Binary(
         compiled.cubin,
         cubin.machine_code(compiled.cubin, symbols),
-        {name: cubin.entry_of(symbol, compiled.log) for name, symbol in zip(kernel.entries, symbols, strict=True)},
+        {
+            name: cubin.entry_of(symbol, compiled.log)
+            for name, symbol in zip(kernel.entries, symbols, strict=True)
+        },
         replace(reflection, entries=entries),
         {GLOBALS_SYMBOL: Symbol(GLOBALS_SYMBOL, size)} if size else {},
     )
@@ -87,7 +94,9 @@ def _options(kernel: Kernel) -> list[str]:
     return options + [value for flag, value in pairs if flag == "-Xnvrtc"]
 
 
-def _compile(header: str, code: str, architecture: str, options: list[str], reuse_prelude: bool) -> nvrtc.Compiled:
+def _compile(
+    header: str, code: str, architecture: str, options: list[str], reuse_prelude: bool
+) -> nvrtc.Compiled:
     if reuse_prelude and tuple(map(int, re.findall(r"\d+", nvrtc.version()))) >= _FIRST_WITH_PCH:
         key = hashlib.sha256("\n".join([header, architecture, *options]).encode()).hexdigest()
         folder = Path(_precompiled().name, key)

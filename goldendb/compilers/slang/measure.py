@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from goldendb.compilers.slang.shims import undisguised
 from goldendb.model.reflection import Reflection, TypeLayout, Variable
 
 GLOBALS = "GlobalParams_0"
@@ -16,7 +17,6 @@ GLOBALS = "GlobalParams_0"
 _STRUCT = re.compile(r"^struct (\w+)\n\{\n(.*?)^\};", re.MULTILINE | re.DOTALL)
 _MEMBER = re.compile(r"^\s*(.*\W)(\w+);$", re.MULTILINE)
 _MARK = b"goldendb layout:"
-_TYPED_BUFFER_FIELD = "goldendb_texels"
 
 
 @dataclass
@@ -76,11 +76,11 @@ class Survey:
         name = spelling.strip()
         members = self._structs.get(name, [])
         if layout.kind == "struct" and name in self._structs:
-            return _as_typed_buffer(replace(layout, fields=self._fields(layout, members), size=self._sizes[name]))
+            return undisguised(replace(layout, fields=self._fields(layout, members), size=self._sizes[name]))
         if layout.kind == "interface" and members:
             return replace(layout, size=self._sizes[name])
         if layout.element is None or layout.kind not in ("array", "structured", "pointer", "block"):
-            return _as_typed_buffer(layout)
+            return undisguised(layout)
         if members:  # a wrapper, as around an append buffer
             return self._corrected(layout, members[0].type)
         inner = re.fullmatch(r"\w+<(.*?)(?:,\s*\d+\s*)?>|(.*)\*", name)
@@ -111,10 +111,3 @@ class Survey:
 
 def _plain(name: str) -> str:
     return name.replace("_", "")
-
-
-def _as_typed_buffer(layout: TypeLayout) -> TypeLayout:
-    """Undoes the disguise of `goldendb_typed_buffers.slang`."""
-    if [field.name for field in layout.fields] != [_TYPED_BUFFER_FIELD]:
-        return layout
-    return replace(layout.fields[0].type, kind="typed", name=layout.name)

@@ -79,7 +79,11 @@ class Reflector:
             for position in range(call("spReflectionEntryPoint_getParameterCount", c_uint, entry))
         ]
         name = text("spReflectionEntryPoint_getName", entry)
-        return EntryLayout(name, _struct_of(parameters), (group[0], group[1], group[2]))
+        scope = self.scope(call("spReflectionEntryPoint_getVarLayout", c_void_p, entry))
+        return EntryLayout(name, _struct_of(parameters), (group[0], group[1], group[2]), scope=scope)
+
+    def scope(self, variable: int) -> Variable:
+        return Variable("", TypeLayout("other"), slots=self.variable(variable).slots)
 
     def variable(self, variable: int) -> Variable:
         layout = _variable("GetTypeLayout", c_void_p, variable)

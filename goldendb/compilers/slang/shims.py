@@ -8,27 +8,60 @@ from msgspec.structs import replace
 from goldendb.compilers.workspace import INCLUDE_DIR
 from goldendb.model.blob import Blob
 from goldendb.model.kernel import Kernel
+from goldendb.model.reflection import TypeLayout
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _INCLUDED = re.compile(r'#[ \t]*include[ \t]*["<]([^">\n]+)')
 _TYPED_BUFFER = re.compile(r"\b(?:RW)?Buffer\s*(?:<|\s\w+\s*[;:\[])")
 _OWN_BUFFER = re.compile(r"\b(?:struct|class|interface|typealias)\s+(?:RW)?Buffer\b")
-_GROUP_FUNCTION = re.compile(r"\b(?:(?:Group|Device|All)MemoryBarrier|Interlocked)\w*\s*\(")
+_GROUP_FUNCTIONS = (
+    *(
+        f"{scope}MemoryBarrier{sync}"
+        for scope in ("Group", "Device", "All")
+        for sync in ("", "WithGroupSync")
+    ),
+    *(f"Interlocked{name}" for name in ("Add", "And", "Or", "Xor", "Min", "Max", "Exchange")),
+    *("InterlockedCompareExchange", "InterlockedCompareStore"),
+)
 
 
-def with_shims(kernel: Kernel, target: str) -> Kernel:
-    """An imported declaration hides Slang's own. The import goes last, so that no line number moves."""
-    code = _COMMENT.sub("", "\n".join(blob.text for blob in kernel.files.values()))
-    needed = {
-        "goldendb_typed_buffers": _TYPED_BUFFER.search(code) and not _OWN_BUFFER.search(code),
-        "goldendb_groups": target == "cpp" and _GROUP_FUNCTION.search(code),
-    }
-    imports = "".join(f"\n\nimport {module};\n" for module, wanted in needed.items() if wanted).encode()
-    if not imports:
-        return kernel
-    included = {posixpath.basename(name) for name in _INCLUDED.findall(code)}
+def with_typed_buffers(kernel: Kernel) -> Kernel:
+    code = _code_of(kernel)
+    wanted = _TYPED_BUFFER.search(code) and not _OWN_BUFFER.search(code)
+    return _importing(kernel, "goldendb_typed_buffers") if wanted else kernel
+
+
+def with_group_operations(kernel: Kernel) -> Kernel:
+    """An imported function would only overload Slang's own, so macros give ours other names."""
+    renames = (f"-D{name}=goldendb_{name}" for name in _GROUP_FUNCTIONS)
+    return replace(_importing(kernel, "goldendb_groups"), options=(*kernel.options, *renames))
+
+
+def undisguised(layout: TypeLayout) -> TypeLayout:
+    """What one of our structs stands for."""
+    match [field.name for field in layout.fields]:
+        case ["goldendb_texels"]:
+            return replace(layout.fields[0].type, kind="typed", name=layout.name)
+        case ["goldendb_elements", "goldendb_counter"]:
+            return replace(
+                layout.fields[0].type, name=layout.name, size=layout.size, counter=layout.fields[1]
+            )
+        case ["goldendb_value"]:
+            return layout.fields[0].type
+    return layout
+
+
+def _code_of(kernel: Kernel) -> str:
+    return _COMMENT.sub("", "\n".join(blob.text for blob in kernel.files.values()))
+
+
+def _importing(kernel: Kernel, module: str) -> Kernel:
+    """An imported type hides Slang's own. The import goes last, so that no line number moves."""
+    included = {posixpath.basename(name) for name in _INCLUDED.findall(_code_of(kernel))}
     files = {
-        path: blob if posixpath.basename(path) in included and path != kernel.main else Blob(blob.data + imports)
+        path: Blob(blob.data + f"\n\nimport {module};\n".encode())
         for path, blob in kernel.files.items()
+        if path == kernel.main or posixpath.basename(path) not in included
     }
-    return replace(kernel, files=files, include_dirs=(*kernel.include_dirs, str(INCLUDE_DIR / "slang")))
+    folders = (*kernel.include_dirs, str(INCLUDE_DIR / "slang"))
+    return replace(kernel, files=kernel.files | files, include_dirs=folders)

@@ -24,6 +24,9 @@ _STAGES = {"vertex": 1, "pixel": 5, "fragment": 5, "compute": 6}  # SlangStage
 _TYPE_ARGUMENT = 1  # SpecializationArg::Kind::Type
 _ERROR = re.compile(r"^(?:fatal |internal )?error\[(\w+)\]", re.MULTILINE)
 _AFTERMATH = re.compile(r"\nerror\[E39999\]: import failed due to compilation error.*", re.DOTALL)
+_STAGED_PROFILE = re.compile(r"^[cvp]s(?=_\d+_\d)")  # as in cs_6_0; stages come with the entries here
+_USE = re.compile(r"note: see using of '(.+)'")
+_NOT_EMITTED = "unexpected IR opcode during code emit"
 _UNAVAILABLE = "E36107"  # the entry point uses what the target lacks
 
 
@@ -72,7 +75,14 @@ def _detach_preludes() -> dict[str, str]:
 def _failure(diagnostics: str) -> CaseError | TargetLacks:
     first = _ERROR.search(diagnostics)
     reason = _AFTERMATH.sub("", diagnostics[first.start() if first else 0 :])  # warnings would bury it
-    return TargetLacks(reason) if set(_ERROR.findall(reason)) == {_UNAVAILABLE} else CaseError(reason)
+    if _NOT_EMITTED in reason:
+        return TargetLacks(
+            "Slang cannot generate code for this target from an operation that the kernel uses"
+        )
+    if set(_ERROR.findall(reason)) == {_UNAVAILABLE}:
+        used = ", ".join(_USE.findall(reason)[-1:]) or "something"
+        return TargetLacks(f"the kernel uses {used}, which Slang lacks for this target\n{reason}")
+    return CaseError(reason)
 
 
 class _Job:
@@ -98,6 +108,7 @@ class _Job:
         # Only a request reports what is wrong with a flag. Its session then has all the options.
         request = call("spCreateCompileRequest", c_void_p, global_session())
         self.owned.callback(call, "spDestroyCompileRequest", None, request)
+        arguments = [_STAGED_PROFILE.sub("sm", argument) for argument in arguments]
         words = (c_char_p * len(arguments))(*(argument.encode() for argument in arguments))
         if call("spProcessCommandLineArguments", c_int, request, words, len(arguments)) < 0:
             raise CaseError(f"Slang refuses the options: {text('spGetDiagnosticOutput', request).strip()}")
@@ -131,11 +142,20 @@ class _Job:
             self._checked(self.session, "loadModuleFromSourceString", "main", str(self.space.main), source)
         )
 
+    def _load_other(self, file: str) -> int:
+        path, source = str(self.space.sources / file), self.space.kernel.files[file].text
+        return int(self._checked(self.session, "loadModuleFromSourceString", "other", path, source))
+
     def link(self, module: int) -> int:
         entries = self.space.kernel.entries
         parts = [self._specialize(module, module, self.options.global_types)]
         for name, stage in zip(entries, self.options.stages or ["compute"] * len(entries), strict=True):
-            entry = self._create(module, "findAndCheckEntryPoint", name, _STAGES[stage])
+            file, _, function = name.rpartition(":")  # an entry in another file is spelled FILE:NAME
+            home = self._load_other(file) if file in self.space.kernel.files else module
+            parts += [home] * (home != module)
+            entry = self._create(
+                home, "findAndCheckEntryPoint", name if home == module else function, _STAGES[stage]
+            )
             parts.append(self._specialize(entry, module, self.options.entry_types))
         for concrete, interface, number in self._conformances(module, parts):
             chosen = (-1 if number is None else number,)
@@ -159,7 +179,9 @@ class _Job:
         stated = {(full_name(concrete), full_name(interface)) for concrete, interface, _ in found}
         taken = [number for _, _, number in found if number is not None]
         free = count(max(taken, default=0) + 1)
-        for concrete, interface in product(self._concrete_types(layout).values(), reflector.interfaces.values()):
+        for concrete, interface in product(
+            self._concrete_types(layout).values(), reflector.interfaces.values()
+        ):
             needed = (full_name(concrete), full_name(interface)) not in stated
             if needed and call("spReflection_isSubType", c_bool, layout, concrete, interface):
                 found.append((concrete, interface, next(free) if taken else None))
@@ -204,7 +226,8 @@ class _Job:
             if call("spReflection_isSubType", c_bool, layout, concrete, interface):
                 types[name] = reflector.type(self._checked(self.session, "getTypeLayout", concrete, 0, 0))
                 ids[key][name] = self._dispatch_id(concrete, interface)
-        return Reflection(parameters, entries, types, dict(ids))
+        scope = reflector.scope(call("spReflection_getGlobalParamsVarLayout", c_void_p, layout))
+        return Reflection(parameters, entries, types, dict(ids), scope=scope)
 
     def _dispatch_id(self, concrete: int, interface: int) -> int:
         number = c_uint32()  # Slang's answer ignores an id that was chosen

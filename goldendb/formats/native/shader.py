@@ -83,7 +83,9 @@ def _check_launches(case: Case) -> None:
 def _assignments(case: Case, names: list[str]) -> tuple[Assignment, ...]:
     """What another argument refers to need not be a parameter itself."""
     pointers = [*(p for b in case.buffers for p in b.pointers), *(p for v in case.values for p in v.pointers)]
-    referred = {pointer.target for pointer in pointers} | {b.texture.sampler for b in case.buffers if b.texture}
+    referred = {pointer.target for pointer in pointers} | {
+        b.texture.sampler for b in case.buffers if b.texture
+    }
     buffers = {buffer.name for buffer in case.buffers}
     counters = {name: name + _COUNTER for name in buffers if name + _COUNTER in buffers}
     return tuple(
@@ -101,7 +103,9 @@ def _path(name: str) -> tuple[str | int, ...]:
 
 def _sampler(name: str, argument: ArgumentTable) -> Sampler:
     if argument.given() != ["sampler"]:
-        raise CaseError('a sampler is an argument of its own. A texture names one: texture = { sampler = "..." }')
+        raise CaseError(
+            'a sampler is an argument of its own. A texture names one: texture = { sampler = "..." }'
+        )
     table = read_table(argument.sampler, SamplerTable)
     return Sampler(name, table.filter, table.filter, table.mip_filter or table.filter, table.address)
 
@@ -109,7 +113,9 @@ def _sampler(name: str, argument: ArgumentTable) -> Sampler:
 def _texture(table: TextureTable, buffer: Buffer, params: Params) -> Texture:
     size = params.extents(table.size, 1)
     if len(size) not in _KINDS or (table.cube and size != (size[0], size[0])):
-        raise CaseError("size is [width], [width, height] or [width, height, depth], and a cube's is a square")
+        raise CaseError(
+            "size is [width], [width, height] or [width, height, depth], and a cube's is a square"
+        )
     if buffer.dtype not in (allowed := _NORMALIZED if table.normalized else _TEXELS):
         raise CaseError(f"its dtype must be one of {', '.join(allowed)}, and not {describe(buffer.dtype)}")
     width, height, depth = (*size, 1, 1)[:3]

@@ -122,7 +122,9 @@ def _expectations(
     if line.command == PROFILE:
         return []
     if unknown := line.options.keys() - {"filecheck", "filecheck-buffer"}:
-        raise CaseError(f"{path.name}:{line.number}: {min(unknown)} is neither filecheck nor filecheck-buffer")
+        raise CaseError(
+            f"{path.name}:{line.number}: {min(unknown)} is neither filecheck nor filecheck-buffer"
+        )
     found = []
     printed = tuple(map(Printed, inputs.printed))
     for option, suffix in (("filecheck-buffer", "expected.txt"), ("filecheck", "expected")):
@@ -132,11 +134,15 @@ def _expectations(
             wanted = SlangExpectation(printed, Blob(read_text(beside).encode()), beside.name, None, typed)
         else:
             continue
-        found.append(replace(wanted, printed=(), typed=False, console=True) if option == "filecheck" else wanted)
+        found.append(
+            replace(wanted, printed=(), typed=False, console=True) if option == "filecheck" else wanted
+        )
     return found
 
 
 def _expected_file(path: Path, suffix: str, index: int, written_index: int) -> Path | None:
     """A line derived from another uses that one's numbered file as a last resort."""
-    endings = [f"{index}.{suffix}"] * bool(index) + [suffix] + [f"{written_index}.{suffix}"] * bool(written_index)
+    endings = (
+        [f"{index}.{suffix}"] * bool(index) + [suffix] + [f"{written_index}.{suffix}"] * bool(written_index)
+    )
     return next(filter(Path.is_file, (path.with_name(f"{path.name}.{ending}") for ending in endings)), None)

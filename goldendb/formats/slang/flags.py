@@ -16,7 +16,8 @@ _IGNORED = {
     "-no-default-entry-point", "-show-adapter-info", "-cache-rhi-device", "-only-startup",
 }  # fmt: skip
 _IGNORED_WITH_VALUE = {"-entry", "-nvapi-slot", "-source-language", "-adapter", "-o"}
-_OTHER_PIPELINES = {"-mesh", "-task", "-rt", "-gcompute", "-graphics"}
+_OTHER_PIPELINES = {"-mesh", "-task", "-rt", "-gcompute", "-graphics", "-compile-only"}
+_RETIRED = {"-serial-ir"}  # Slang once took these, and its runner passes over the complaint
 _DOWNSTREAM = re.compile(r"-X(\w+)(\.\.\.)?")
 
 
@@ -52,8 +53,9 @@ def read_flags(line: Line, backend: str) -> Flags:
             flags.compiler += _forwarded(downstream[1], given)
         elif word in ("-render-feature", "-render-features"):
             flags.features += _value(word, words).split(",")
-        elif word in ("-profile", "-capability"):
-            targeting += [part for name in _value(word, words).split(",") for part in (word, name)]
+        elif word in ("-profile", "-capability", "-capabilities"):
+            flag = word.replace("ities", "ity")
+            targeting += [part for name in _value(word, words).split(",") for part in (flag, name)]
         elif word == "-compute-dispatch":
             flags.grid = _grid(_value(word, words))
         elif word == "-allow-glsl" or word.startswith("-D"):
@@ -61,9 +63,11 @@ def read_flags(line: Line, backend: str) -> Flags:
         elif word == "-emit-spirv-via-glsl":
             targeting += [word] if backend == "vulkan" else []
         elif word not in _IGNORED | API_FLAGS | _OTHER_PIPELINES:
-            raise CaseError(f"{word} is not a flag of a compute test. Put -xslang before one for the compiler")
+            raise CaseError(
+                f"{word} is not a flag of a compute test. Put -xslang before one for the compiler"
+            )
     flags.compute &= _OTHER_PIPELINES.isdisjoint(line.words)
-    flags.compiler += targeting
+    flags.compiler = [word for word in flags.compiler if word not in _RETIRED] + targeting
     return flags
 
 

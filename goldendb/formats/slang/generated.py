@@ -30,7 +30,8 @@ class Generator:
         words = words ^ words >> 11
         words ^= words << 7 & 0x9D2C5680
         words ^= words << 15 & 0x0EFC6000
-        return words ^ words >> 18
+        tempered: Array = words ^ words >> 18
+        return tempered
 
     def floats(self, count: int, low: float = -1.0, high: float = 1.0) -> Array:
         unit = (self._draw(count) & 0x7FFFFFFF).astype(np.float32) / np.float32(2**31)

@@ -88,7 +88,9 @@ class _Reader:
         elif tokens.accept("type_conformance"):
             concrete = tokens.type_name()
             tokens.expect(":")
-            self.conformances.append((concrete, tokens.type_name(), tokens.count() if tokens.accept("=") else None))
+            self.conformances.append(
+                (concrete, tokens.type_name(), tokens.count() if tokens.accept("=") else None)
+            )
         elif tokens.accept("set"):
             path = self._place(tokens.path())
             tokens.expect("=")

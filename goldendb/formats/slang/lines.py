@@ -55,7 +55,7 @@ def read_lines(text: str, name: str) -> list[Line]:
         command, listed, arguments = rest.groups("")
         pairs = (option.partition("=") for option in listed.split(",") if option.strip())
         options = {key.strip(): value.strip() for key, _, value in pairs}
-        words = (*(w.replace('"', "") for w in _WORD.findall(arguments)), *_IMPLIED_WORDS.get(command, ()))
+        words = (*_IMPLIED_WORDS.get(command, ()), *(w.replace('"', "") for w in _WORD.findall(arguments)))
         lines.append(Line(number, len(lines), not keyword[1], command, options, words))
     return lines
 

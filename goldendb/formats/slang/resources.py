@@ -152,9 +152,13 @@ class Resources:
         side, (shape, dimensions) = options.get("size", 4), _SHAPES[kind[3]]
         samples = _SAMPLE_COUNTS.get(options.get("sampleCount", "one"))
         if texel is None:
-            raise CaseError(f"{format_name} is not a texture format, such as RGBA8Unorm, R32Float or RG16Uint")
+            raise CaseError(
+                f"{format_name} is not a texture format, such as RGBA8Unorm, R32Float or RG16Uint"
+            )
         if samples is None or not side:
-            raise CaseError(f"a texture needs a size above 0, and a sampleCount of {', '.join(_SAMPLE_COUNTS)}")
+            raise CaseError(
+                f"a texture needs a size above 0, and a sampleCount of {', '.join(_SAMPLE_COUNTS)}"
+            )
         levels, layers = side.bit_length() if samples == 1 else 1, options.get("arrayLength", 0)
         texture = Texture(
             kind=shape,
@@ -170,7 +174,9 @@ class Resources:
         )
         _within_limit(texture.texels * texel.size)
         data = texels(texture, texel.scalar, options.get("content", "one"))
-        self.buffers[name] = Buffer(name, texel.scalar, data.shape, "in", Bytes(Blob(data.tobytes())), texture=texture)
+        self.buffers[name] = Buffer(
+            name, texel.scalar, data.shape, "in", Bytes(Blob(data.tobytes())), texture=texture
+        )
         return Named(name)
 
 

@@ -15,7 +15,7 @@ _FLOAT = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)([fFhH]?)")
 
 class Tokens:
     def __init__(self, text: str) -> None:
-        self._rest = deque(token for token in _TOKEN.findall(text) if token)
+        self._rest: deque[str] = deque(token for token in _TOKEN.findall(text) if token)
 
     def peek(self, ahead: int = 0) -> str:
         return self._rest[ahead] if ahead < len(self._rest) else ""
@@ -28,7 +28,9 @@ class Tokens:
             raise self.unexpected(repr(wanted))
 
     def unexpected(self, wanted: str) -> CaseError:
-        return CaseError(f"expected {wanted}, but found {repr(self.peek()) if self._rest else 'the line end'}")
+        return CaseError(
+            f"expected {wanted}, but found {repr(self.peek()) if self._rest else 'the line end'}"
+        )
 
     def at_word(self) -> bool:
         return self.peek().isidentifier()

@@ -1,0 +1,3 @@
+module gray_code;
+
+public uint toGray(uint n) { return n ^ (n >> 1); }

@@ -63,7 +63,7 @@ def precompiled_header(text: str, flags: Sequence[Argument], depends_on: str = "
         (folder / "prelude.h").write_text(text, encoding="utf-8")
         # Clang would refuse the result once a reinstall had touched the same headers.
         timeless = ["-Xclang", "-fno-pch-timestamp"] if is_clang() else []
-        _must_run([*flags, *timeless, "-x", "c++-header", "prelude.h", "-o", "prelude.h.gch"], folder)
+        _must_run([*flags, *timeless, "-c", "-x", "c++-header", "prelude.h", "-o", "prelude.h.gch"], folder)
 
     return ["-include", str(_cached([text, depends_on, *flags], make) / "prelude.h")]
 

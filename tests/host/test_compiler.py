@@ -1,5 +1,7 @@
 """Real files, skips, mistakes and options: what the host compiler makes of its input."""
 
+import re
+
 import numpy as np
 import pytest
 from host.harness import KERNELS, build, ints, launch
@@ -88,7 +90,12 @@ def test_other_limits_are_named(source, message):
 def test_a_mistake_is_an_error_in_the_users_terms(source, message):
     with pytest.raises(CaseError, match=message) as caught:
         build(source, "k", files={"lib/bad.cuh": "\n__device__ int f() { return 1 }"}, base="ops")
-    assert "goldendb" not in str(caught.value)
+    assert not re.search("goldendb[-_]|<(entry|wrapper|options)", str(caught.value))
+
+
+def test_a_const_symbol_is_refused():
+    with pytest.raises(CaseError, match=r"symbol taps: error: .*const variable cannot be set"):
+        build("__constant__ const int taps[2] = {1, 2};\n__global__ void k() {}", "k", symbols=("taps",))
 
 
 def test_options_reach_the_source():

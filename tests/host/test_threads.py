@@ -1,9 +1,13 @@
 """CUDA's execution model. These run on every backend, so a GPU checks what the host imitates."""
 
+import shlex
+
 import numpy as np
 import pytest
-from host.harness import ints, runner
+from host.harness import KERNELS, build, ints, launch, runner
 from numpy.testing import assert_array_equal
+
+from goldendb.compilers import cxx
 
 
 @pytest.fixture
@@ -125,3 +129,10 @@ def test_the_active_mask(run_in_lockstep):
 def test_volatile_flags_and_locks(run_in_lockstep):
     assert_array_equal(run_in_lockstep("flag", 1, 96, ints(4)), [1, 7, 7, 7])
     assert_array_equal(run_in_lockstep("locked", 2, 40, ints(1), ints(1)), [80])
+
+
+def test_the_fibers_of_other_processors(monkeypatch):
+    monkeypatch.setenv("CXX", shlex.join([*cxx.command(), "-DGOLDENDB_PORTABLE_FIBERS"]))
+    built = build((KERNELS / "threads.cu").read_text(), "grid_rotate")
+    values = np.arange(160, dtype=np.int32)
+    assert_array_equal(launch(built, "grid_rotate", 5, 32, values, cooperative=True)[0], np.roll(values, -96))

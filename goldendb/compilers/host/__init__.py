@@ -54,9 +54,9 @@ class _Job:
         self.tools = Tools(space, self.options.standard, lockstep=False)
         self.headers: set[str] = set()  # of the toolkit, with a stand-in
         self.missing: dict[str, str] = {}  # undeclared names, and the features that they belong to
-        for blob in space.kernel.files.values():
-            for header in _INCLUDE.findall(blob.text):
-                self._stand_in_for(header)
+        included = [name for blob in space.kernel.files.values() for name in _INCLUDE.findall(blob.text)]
+        for header in (*toolkit.USUAL_HEADERS, *included):
+            self._stand_in_for(header)
 
     def compile(self) -> Rewrite:
         """Each failure may reveal names that only the toolkit has, and the next try does without them."""

@@ -14,6 +14,7 @@ _UNDECLARED = re.compile(
     r"error: .*?'(\w+)' (?:in namespace '.*' )?"
     r"(?:was not declared|has not been declared|does not name a|is not a (?:member|namespace)|that depend on)"
     r"|error: .*?(?:has no member named|undeclared identifier|unknown type name|no \w+ named) '(\w+)'"
+    r"|error: expected namespace name\n.*?namespace (\w+)"
 )
 
 
@@ -23,7 +24,7 @@ def absent_header(messages: str) -> str | None:
 
 
 def undeclared_names(messages: str) -> set[str]:
-    return {first or second for first, second in _UNDECLARED.findall(messages)}
+    return {"".join(groups) for groups in _UNDECLARED.findall(messages)}
 
 
 def compile_error(messages: str, space: Workspace) -> GoldenDBError:
@@ -33,6 +34,7 @@ def compile_error(messages: str, space: Workspace) -> GoldenDBError:
     # What the generated code says of a mistake that is already reported is only noise.
     text = re.split(r"\n<wrapper>:", text)[0]
     text = re.sub(r"(?m)^In file included from <options>.*\n|,\n +from <options>:\d+", "", text)
+    text = re.sub(r"\n.*\| constexpr auto goldendb_.*\n.*", "", text)
     kernel = space.kernel
     for kind, names in (("entry", kernel.entries), ("symbol", kernel.symbols)):
         for number, name in enumerate(names):

@@ -11,6 +11,8 @@ _IN_PRELUDE = re.compile(
     r"|(math|common)_functions|host_defines|channel_descriptor|(texture|surface)_indirect_functions"
     r"|sm_\d+_(intrinsics|atomic_functions)|cuda_occupancy|cuda_gl_interop)\.h"
 )
+# A header from outside the project, which is not scanned, must not find the real ones.
+USUAL_HEADERS = ("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "vector_types.h", "vector_functions.h")
 _STANDARD = re.compile(
     r"cuda/std/(algorithm|array|bit|cassert|cfloat|climits|cmath|complex|concepts|cstddef|cstdint|cstdlib"
     r"|cstring|functional|initializer_list|iterator|limits|numbers|numeric|optional|ratio|tuple"
@@ -41,6 +43,7 @@ _MISSING = (
     ("textures and surfaces", "", r"(tex|surf)([123]D|Cubemap)\w*|texture|surface|cudaBoundaryMode\w+"),
     ("thread block clusters", "", r"this_cluster|cluster_group|__cluster\w+|cluster(Idx|Dim)"),
     ("address space conversion", "", r"__cvta_\w+|__isConstant|__isGridConstant"),
+    ("named barriers", "", r"__barrier_sync(_count)?"),
     ("scoped atomics", "", r"__nv_atomic_\w+|__NV_(ATOMIC|THREAD_SCOPE)_\w+"),
     ("dynamic programming instructions", "", r"__vi(add|b)?(min|max)3?_[su](16x2|32)(_relu)?"),
     (

@@ -76,7 +76,7 @@ class Tools:
         # Device code has no static initialisers. In a plain section the host's are garbage like the rest.
         assembly = self.space.scratch / "kernel.s"
         assembly.write_bytes(_INITIALISERS.sub(b'.section .data.unused,"aw"', assembly.read_bytes()))
-        flags = ["-std=c++17", "-O2", *_LIBRARY, "-U_FORTIFY_SOURCE", *_OUR_HEADERS]
+        flags = ("-std=c++17", "-O2", *_LIBRARY, "-U_FORTIFY_SOURCE", *_OUR_HEADERS)
         runtime = cxx.compiled_object("#include <goldendb/runtime/launch.cpp>\n", flags, digest())
         return self._run(
             "link",

@@ -28,6 +28,10 @@ def unit(space: Workspace, options: Options) -> str:
     for kind, names in (("entry", space.kernel.entries), ("symbol", space.kernel.symbols)):
         for number, name in enumerate(names):
             lines += [f'#line 1 "<{kind} {number}>"', f"constexpr auto goldendb_{kind}_{number} = &{name};"]
+            if kind == "symbol":  # the host would put it in memory that cannot be written
+                lines[-1] += (
+                    f' static_assert(!::goldendb::is_const(&{name}), "a const variable cannot be set");'
+                )
     return "\n".join([*lines, ""])
 
 

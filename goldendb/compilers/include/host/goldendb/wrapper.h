@@ -13,6 +13,8 @@ struct DynamicShared {
   template <class T> operator T&() const { return *reinterpret_cast<T*>(dynamic_shared); }
 };
 
+template <class T> constexpr bool is_const(T*) { return std::is_const_v<T>; }
+
 template <class T> T& argument(void* bytes) { return *static_cast<T*>(bytes); }
 
 template <class... P, size_t... I> inline void call(void (*kernel)(P...), void** parameters, std::index_sequence<I...>) {

@@ -104,6 +104,7 @@ GOLDENDB_MATH float __tanf(float x) noexcept { return tanf(x); }
 GOLDENDB_MATH float __tanhf(float x) noexcept { return tanhf(x); }
 GOLDENDB_MATH float __powf(float x, float y) noexcept { return x < 0 ? NAN : powf(x, y); }  // exp2(y * log2(x))
 GOLDENDB_MATH void __sincosf(float x, float* sine, float* cosine) noexcept { sincosf(x, sine, cosine); }
+inline double fdivide(double x, double y) { return x / y; }
 inline float fdividef(float x, float y) { return x / y; }
 inline float __fdividef(float x, float y) { return fabsf(y) > 0x1p126f ? x * copysignf(0, y) : x / y; }
 inline float __frsqrt_rn(float x) { return rsqrtf(x); }

@@ -32,6 +32,7 @@ void step(void* frame, void* return_address) {
 extern "C" {
 void __sanitizer_cov_trace_pc() { GOLDENDB_STEP(); }
 GOLDENDB_HOOKS(1) GOLDENDB_HOOKS(2) GOLDENDB_HOOKS(4) GOLDENDB_HOOKS(8) GOLDENDB_HOOKS(16)
+void __tsan_init() {}
 void __tsan_read_range(void*, std::size_t) {}
 void __tsan_write_range(void*, std::size_t) {}
 void __tsan_vptr_update(void*, void*) {}

@@ -65,9 +65,14 @@ def _element_format(cursor: Cursor) -> TexelFormat:
 
 
 def _format_on_cuda(stored: TexelFormat, cursor: Cursor) -> TexelFormat:
-    """A surface converts nothing, unless the variable declares a format. No array has three channels."""
+    """A surface converts nothing, unless the variable declares halves. No array has three channels."""
     if cursor.type.writable:
-        stored = format_of_attribute(cursor.format) or _element_format(cursor)
+        element = _element_format(cursor)
+        stored = format_of_attribute(cursor.format) or element
+        if stored != element and (stored != TexelFormat("float16", element.channels) or cursor.type.layered):
+            raise Unsupported(
+                f"{cursor.path}: Slang's CUDA cannot convert {cursor.format} for {cursor.type.name}"
+            )
     if stored.size > 4 * stored.channels:
         raise Unsupported(f"{cursor.path}: CUDA has no textures of {stored.scalar}")
     return replace(stored, channels=4) if stored.channels == 3 else stored

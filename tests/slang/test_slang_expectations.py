@@ -11,7 +11,9 @@ from goldendb.model.slang_expectation import Printed, SlangExpectation
 
 def unmet(text, *buffers, prefix=None, typed=True):
     """Each buffer is an array, and prints under its dtype."""
-    outputs = {f"b{n}": Output(f"b{n}", "uint8", (a.nbytes,), Blob(a.tobytes())) for n, a in enumerate(buffers)}
+    outputs = {
+        f"b{n}": Output(f"b{n}", "uint8", (a.nbytes,), Blob(a.tobytes())) for n, a in enumerate(buffers)
+    }
     printed = tuple(Printed(name, array.dtype.name) for name, array in zip(outputs, buffers, strict=True))
     return check(SlangExpectation(printed, Blob(text.encode()), "want", prefix, typed), None, outputs, "")
 
@@ -50,7 +52,9 @@ def test_floats_match_within_a_relative_tolerance(expected, value, matches):
 
 def test_extra_output_is_ignored_but_too_little_fails():
     assert unmet("A\r\n\r\n", np.int32([10, 11]), typed=False) == []
-    assert unmet("A\nB\n", np.int32([10]), typed=False) == ["want: it has 2 lines, but the `out` buffers print only 1"]
+    assert unmet("A\nB\n", np.int32([10]), typed=False) == [
+        "want: it has 2 lines, but the `out` buffers print only 1"
+    ]
 
 
 def test_a_mismatch_names_the_line_and_the_buffer():
@@ -66,7 +70,9 @@ def test_filecheck_sees_the_same_text():
     assert unmet("// A: 2.0\n// A: 1.5", np.float32([1.5, 2]), prefix="A") != []
 
 
-@pytest.mark.parametrize(("text", "prefix"), [("// A: hello", "A"), ("standard output = {\nhello\n}\n", None)])
+@pytest.mark.parametrize(
+    ("text", "prefix"), [("// A: hello", "A"), ("standard output = {\nhello\n}\n", None)]
+)
 def test_console_output(text, prefix):
     expectation = SlangExpectation((), Blob(text.encode()), "want", prefix, console=True)
     assert check(expectation, None, {}, "hello\n") == []

@@ -47,11 +47,15 @@ def test_narrow_strides_pack_and_counts_pad():
 
 
 def test_a_name_in_data_is_an_address():
-    assert inputs("set a = ubuffer(data=[1])", "set b = ubuffer(data=[5 a 6])").buffers[1].pointers == (Pointer(4, "a"),)
+    assert inputs("set a = ubuffer(data=[1])", "set b = ubuffer(data=[5 a 6])").buffers[1].pointers == (
+        Pointer(4, "a"),
+    )
 
 
 def test_named_entries_count_as_positions_and_a_comma_hides_the_name():
-    found = inputs("set a.b[2] = 1;", "type_conformance A:I", "ubuffer(data=[1]),name=c", "uniform():out, name d")
+    found = inputs(
+        "set a.b[2] = 1;", "type_conformance A:I", "ubuffer(data=[1]),name=c", "uniform():out, name d"
+    )
     assert [assignment.path for assignment in found.assignments] == [("a", "b", 2), (1,), ("d",)]
 
 
@@ -69,7 +73,9 @@ def test_begin_and_end_collect_the_lines_between():
 
 
 def test_types_for_the_compiler():
-    options = inputs("global_type A", "type B<2>", "type_conformance C.D:I = 4;", "type_conformance E:I").options
+    options = inputs(
+        "global_type A", "type B<2>", "type_conformance C.D:I = 4;", "type_conformance E:I"
+    ).options
     assert (options.global_types, options.entry_types) == (("A",), ("B<2>",))
     assert options.conformances == (("C.D", "I", 4), ("E", "I", None))
 
@@ -83,9 +89,16 @@ def test_random_words_are_mt19937_with_slangs_two_deviations():
     seeded = twister.get_state()[1].copy()
     twister.bytes(4)
     words = np.concatenate([seeded, twister.get_state()[1]])[:700]
-    for step in (lambda y: y >> 11, lambda y: y << 7 & 0x9D2C5680, lambda y: y << 15 & 0xEFC6000, lambda y: y >> 18):
+    for step in (
+        lambda y: y >> 11,
+        lambda y: y << 7 & 0x9D2C5680,
+        lambda y: y << 15 & 0xEFC6000,
+        lambda y: y >> 18,
+    ):
         words ^= step(words)
-    found = inputs("ubuffer(random(uint, 690))", "ubuffer(random(int, 5, -3, 4))", "ubuffer(random(float, 5, 2, 4))")
+    found = inputs(
+        "ubuffer(random(uint, 690))", "ubuffer(random(int, 5, -3, 4))", "ubuffer(random(float, 5, 2, 4))"
+    )
     raw, ranged, floats = (buffer.contents.data.data for buffer in found.buffers)
     assert raw == words[:690].tobytes()
     assert np.frombuffer(ranged, "i4").tolist() == [int(word) % 7 - 3 for word in words[690:695]]

@@ -78,7 +78,10 @@ def test_cuda_cases_come_from_cpu_lines_unless_a_line_names_cuda(read, other, de
 
 
 def test_ignoring_conditions_takes_the_first_enabled_comparison(read):
-    lines = [f"//{word}:COMPARE_COMPUTE:-dx12 -xslang -D{n}" for n, word in enumerate(["DISABLE_TEST", "TEST", "TEST"])]
+    lines = [
+        f"//{word}:COMPARE_COMPUTE:-dx12 -xslang -D{n}"
+        for n, word in enumerate(["DISABLE_TEST", "TEST", "TEST"])
+    ]
     assert "--ignore-conditions" in read(*lines)[0].reason
     assert runs(read(*lines, ignore=True)) == ["-D1"]
 
@@ -129,7 +132,11 @@ def test_a_file_without_an_expectation_has_only_its_golden(read):
 
 def test_imports_and_includes_enter_the_hash(read):
     lines = [f"{CPU} -xslang -I$dirname/far", "import lib.gray_code;", "import remote;"]
-    files = {"lib/gray-code.slang": '__include "part";', "lib/part.slang": '#include "n.h"', "far/remote.slang": ""}
+    files = {
+        "lib/gray-code.slang": '__include "part";',
+        "lib/part.slang": '#include "n.h"',
+        "far/remote.slang": "",
+    }
     first, second = (read(*lines, files={**files, "lib/n.h": text})[0].kernel for text in "12")
     assert sorted(first.files) == sorted(["k.slang", "lib/n.h", *files])
     assert first.hash != second.hash
@@ -139,5 +146,7 @@ def test_a_bom_and_crlf_change_nothing(read):
     lines = [CPU, "//TEST_INPUT: ubuffer(data=[1]):out,name=o"]
     files = {"k.slang.expected.txt": "1\n"}
     clean = read(*lines, files=files)
-    assert read(*lines, files=files, encode=lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")) == clean
+    assert (
+        read(*lines, files=files, encode=lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")) == clean
+    )
     assert "UTF-8" in read(*lines, encode=lambda text: text.encode("utf-16"))[0].reason

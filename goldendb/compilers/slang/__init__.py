@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from goldendb.compilers.slang import directx, library
 from goldendb.compilers.slang.downstream import Binary
-from goldendb.compilers.slang.shims import with_group_operations, with_typed_buffers
+from goldendb.compilers.slang.shims import with_group_operations, with_typed_buffers, without_formats
 from goldendb.compilers.slang.translate import TargetLacks, Translation, translate
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, Entry
@@ -82,7 +82,7 @@ def generate(kernel: Kernel, target: str, code: bool = True) -> Translation:
         flags.append("-fvk-use-entrypoint-name")
         kernel = directx.without_registers(kernel)
     if target in ("cpp", "cuda"):
-        kernel = with_typed_buffers(kernel)
+        kernel = with_typed_buffers(without_formats(kernel) if target == "cuda" else kernel)
     try:
         return translate(kernel, target, flags, code)
     except TargetLacks:

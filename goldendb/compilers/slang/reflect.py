@@ -25,6 +25,7 @@ _SLOTS: dict[int, Slot] = {
 _FORMATS = """rgba32f rgba16f rg32f rg16f r11f_g11f_b10f r32f r16f rgba16 rgb10_a2 rgba8 rg16 rg8 r16 r8
 rgba16_snorm rgba8_snorm rg16_snorm rg8_snorm r16_snorm r8_snorm rgba32i rgba16i rgba8i rg32i rg16i rg8i r32i
 r16i r8i rgba32ui rgba16ui rgb10_a2ui rgba8ui rg32ui rg16ui rg8ui r32ui r16ui r8ui r64ui r64i bgra8"""
+_TYPED_BUFFER_MARK = ", DefaultPushConstantDataLayout>"  # see goldendb_typed_buffers.slang
 _FORMAT_NAMES = dict(enumerate(_FORMATS.split(), 1))
 _UNIFORM, _READ_ONLY, _COLUMN_MAJOR = 8, 1, 2
 
@@ -161,6 +162,9 @@ class Reflector:
         shape = _type("GetResourceShape", c_uint, type_)
         kind = _BUFFERS.get(shape & 15, "texture" if shape & 15 in _SHAPES else "other")
         found = {"kind": kind, "writable": _type("GetResourceAccess", c_int, type_) != _READ_ONLY}
+        if kind == "structured" and (name := full_name(type_)).endswith(_TYPED_BUFFER_MARK):
+            name = name.removesuffix(_TYPED_BUFFER_MARK).replace("Structured", "", 1) + ">"
+            return found | self._element(layout) | {"kind": "typed", "name": name}
         if kind == "structured":
             counter = _layout("GetExplicitCounter", c_void_p, layout)
             return found | self._element(layout) | {"counter": self.variable(counter) if counter else None}

@@ -1,4 +1,4 @@
-"""Slang modules of ours that supply what Slang lacks for CUDA and C++. They are in `include/slang`."""
+"""Changes to a kernel that supply what Slang lacks for CUDA and C++. The modules are in `include/slang`."""
 
 import posixpath
 import re
@@ -14,6 +14,9 @@ _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _INCLUDED = re.compile(r'#[ \t]*include[ \t]*["<]([^">\n]+)')
 _TYPED_BUFFER = re.compile(r"\b(?:RW)?Buffer\s*(?:<|\s\w+\s*[;:\[])")
 _OWN_BUFFER = re.compile(r"\b(?:struct|class|interface|typealias)\s+(?:RW)?Buffer\b")
+_FORMAT = re.compile(
+    rb'\[(\[)?\s*(?:format|vk::image_format)\s*\(\s*"(?!r(?:g|gba)?16f")\w+"\s*\)\s*\](?(1)\])'
+)
 _GROUP_FUNCTIONS = (
     *(
         f"{scope}MemoryBarrier{sync}"
@@ -37,11 +40,18 @@ def with_group_operations(kernel: Kernel) -> Kernel:
     return replace(_importing(kernel, "goldendb_groups"), options=(*kernel.options, *renames))
 
 
+def without_formats(kernel: Kernel) -> Kernel:
+    """Slang's CUDA reads a surface of any declared format as halves. Without one, the host converts."""
+    files = {
+        path: Blob(_FORMAT.sub(lambda found: re.sub(rb".", b" ", found[0]), blob.data))
+        for path, blob in kernel.files.items()
+    }
+    return replace(kernel, files=files)
+
+
 def undisguised(layout: TypeLayout) -> TypeLayout:
     """What one of our structs stands for."""
     match [field.name for field in layout.fields]:
-        case ["goldendb_texels"]:
-            return replace(layout.fields[0].type, kind="typed", name=layout.name)
         case ["goldendb_elements", "goldendb_counter"]:
             return replace(
                 layout.fields[0].type, name=layout.name, size=layout.size, counter=layout.fields[1]

@@ -1,6 +1,7 @@
 """Resources as Vulkan holds them: descriptors in sets, and push constants."""
 
 from dataclasses import dataclass
+from itertools import count
 
 from msgspec.structs import replace
 
@@ -21,6 +22,7 @@ from goldendb.model.reflection import BUFFER_KINDS, Reflection, Variable
 from goldendb.model.shader import Named
 from goldendb.model.texels import TexelFormat
 
+_HEAP = "__slang_resource_heap"
 _ROW = 16  # a uniform buffer is read in whole rows
 
 
@@ -47,14 +49,15 @@ class DescriptorPacker(Packer):
         self._textures: dict[str, Allocation] = {}
         self._blocks: list[Block] = []
         self._descriptors: dict[tuple[int, int, int], Descriptor] = {}
+        self._handles = count()
         scopes = [self.reflection.scope, *(entry.scope for entry in self.reflection.entries)]
         self._scopes = dict(zip((self.globals, *self.entries.values()), scopes, strict=True))
 
     def store(self, cursor: Cursor, resource: Named) -> None:
         buffer, layout = self._buffers.get(resource.name), cursor.type
-        if layout.name.startswith("DescriptorHandle"):
-            raise Unsupported(f"{cursor.path}: descriptor handles are not supported on vulkan")
-        if buffer is None:
+        if (layout.kind, layout.scalar, layout.count) == ("vector", "uint32", 2):
+            self._store_handle(cursor, resource.name, buffer)
+        elif buffer is None:
             check_sampler(cursor)
             self._describe(self._place(cursor), "sampler", resource.name)
         elif buffer.texture:
@@ -86,7 +89,7 @@ class DescriptorPacker(Packer):
         return [found.name for found in self.module.resources if (found.set, found.binding) not in bound]
 
     def finish(self) -> list[str]:
-        if self.globals.block.data and self.reflection.scope:
+        if _has_bytes(self.globals) and self.reflection.scope:
             self._add_block(_Place().after(self.reflection.scope), "uniform_buffer", self.globals.block)
         return super().finish()
 
@@ -141,6 +144,19 @@ class DescriptorPacker(Packer):
         if counter and resource.counter:
             self._describe(place.after(counter), "storage_buffer", resource.counter)
 
+    def _store_handle(self, cursor: Cursor, name: str, buffer: Buffer | None) -> None:
+        """A `DescriptorHandle` is reflected as a uint2, which holds an index into one of Slang's heaps."""
+        ending = "sampler" if buffer is None else "image" if buffer.texture else "storage_buffer"
+        heaps = [
+            found for found in self.module.resources if found.name == _HEAP and found.kind.endswith(ending)
+        ]
+        if heaps:
+            place = _Place(heaps[0].set, heaps[0].binding, next(self._handles))
+            self._describe(place, heaps[0].kind, name)
+            cursor.write(place.index.to_bytes(8, "little"))
+        elif not self.case.lenient:
+            raise cursor.error(f"is given {name}, but is not used as a handle to such a resource")
+
     def _store_texture(self, cursor: Cursor, buffer: Buffer) -> None:
         assert buffer.texture
         texture = fitted_texture(buffer.texture, cursor)
@@ -165,12 +181,12 @@ class DescriptorPacker(Packer):
 
     def _dispatch(self, launch: Launch) -> Dispatch:
         entry = self.reflection.entries[self.case.kernel.entries.index(launch.entry)]
-        own = self.entries[launch.entry].block
-        if own.data and self.pushed:
+        own = self.entries[launch.entry]
+        if _has_bytes(own) and self.pushed:
             raise Unsupported(
                 f"{launch.entry} has uniform parameters as well as push constants; Vulkan has one range"
             )
-        pushed = own if own.data else self.pushed
+        pushed = own.block if _has_bytes(own) else self.pushed
         return Dispatch(
             self.build.entries[launch.entry].symbol,
             launch.grid,
@@ -178,6 +194,10 @@ class DescriptorPacker(Packer):
             draw=launch.draw and located(launch.draw, entry),
             push_constants=pushed.packed() if pushed else None,
         )
+
+
+def _has_bytes(root: Cursor) -> bool:
+    return any(variable.type.size for variable in root.type.fields)
 
 
 def _texel_format(cursor: Cursor) -> str:

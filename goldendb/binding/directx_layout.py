@@ -14,7 +14,7 @@ _DIRECTX_BOOL = 4
 
 @dataclass(frozen=True)
 class Rearrangement:
-    """A `Layout` for `count` elements. Byte `ours[i]` of a file's element is byte `theirs[i]` on the device."""
+    """A `Layout` for `count` elements. Byte `ours[i]` of an element is byte `theirs[i]` on the device."""
 
     count: int
     stride: int

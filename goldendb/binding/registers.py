@@ -110,6 +110,8 @@ def _assign(packer: Packer, cursor: Cursor, directx: TypeLayout, member: Named) 
         else:
             packer.note(cursor.named("counter"), None)
         cursor = cursor.named("elements")
+    if cursor.type.counter and not member.counter:  # DirectX allows it, while nothing is appended
+        cursor = replace_fields(cursor, type=replace(cursor.type, counter=None))
     if directx.kind == "structured" and directx.element and cursor.type.element and directx.stride:
         count = -(-packer.case.buffer(member.name).size // directx.stride)
         layout = rearrangement(

@@ -2,6 +2,7 @@
 
 import struct
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from goldendb.model.errors import CaseError, Unsupported
@@ -13,6 +14,7 @@ _IMAGE, _SAMPLER, _SAMPLED_IMAGE, _ARRAY, _RUNTIME_ARRAY, _STRUCT, _POINTER = 25
 _ARRAY_LENGTH, _UNTYPED_ARRAY_LENGTH = 68, 4425
 _BUFFER_BLOCK, _BINDING, _DESCRIPTOR_SET = 3, 33, 34  # decorations
 _UNIFORM, _BUFFER_DIMENSION, _READ_WRITE = 2, 5, 2
+_CLIP_CAPABILITY, _CLIP_BUILT_IN = 32, (11, 3)
 _STAGES = {0: "vertex", 4: "pixel", 5: "compute"}
 
 
@@ -42,15 +44,9 @@ class Module:
 
 
 def read_module(binary: bytes) -> Module:
-    words = struct.unpack_from(f"<{len(binary) // 4}I", binary)
-    if words[:1] != (_MAGIC,):
-        raise CaseError("the build is not SPIR-V")
     operands: dict[int, list[tuple[int, ...]]] = defaultdict(list)
-    position = _HEADER_WORDS
-    while position < len(words):
-        end = position + max(words[position] >> 16, 1)
-        operands[words[position] & 0xFFFF].append(words[position + 1 : end])
-        position = end
+    for _, opcode, words in _instructions(binary):
+        operands[opcode].append(words)
     return Module(
         entries=tuple((_STAGES.get(entry[0], ""), _string(entry[2:])) for entry in operands[_ENTRY_POINT]),
         resources=_Declarations(operands).resources(),
@@ -58,6 +54,30 @@ def read_module(binary: bytes) -> Module:
         extensions=frozenset(map(_string, operands[_EXTENSION])),
         measures_buffers=bool(operands[_ARRAY_LENGTH] or operands[_UNTYPED_ARRAY_LENGTH]),
     )
+
+
+def clip_distances_as_cull(binary: bytes) -> bytes:
+    """In both enumerations, cull distance follows clip distance."""
+    changed = bytearray(binary)
+    for position, opcode, words in _instructions(binary):
+        if (opcode, words) == (_CAPABILITY, (_CLIP_CAPABILITY,)) or (opcode, words[1:]) == (
+            _DECORATE,
+            _CLIP_BUILT_IN,
+        ):
+            struct.pack_into("<I", changed, 4 * (position + len(words)), words[-1] + 1)
+    return bytes(changed)
+
+
+def _instructions(binary: bytes) -> Iterator[tuple[int, int, tuple[int, ...]]]:
+    """The position, opcode and operands of each."""
+    words = struct.unpack_from(f"<{len(binary) // 4}I", binary)
+    if words[:1] != (_MAGIC,):
+        raise CaseError("the build is not SPIR-V")
+    position = _HEADER_WORDS
+    while position < len(words):
+        end = position + max(words[position] >> 16, 1)
+        yield position, words[position] & 0xFFFF, words[position + 1 : end]
+        position = end
 
 
 def _string(words: tuple[int, ...]) -> str:

@@ -38,7 +38,7 @@ class DescriptorSets:
         declared = _by_slot(resources)
         contents: dict[tuple[int, int], list[Descriptor | None]] = {}
         for slot, resource in declared.items():
-            given = {d.index: d for d in descriptors if (d.set, d.binding) == slot}
+            given = {d.index: d for d in descriptors if (d.set, d.binding, d.kind) == (*slot, resource.kind)}
             contents[slot] = [
                 given.get(index) for index in range(resource.count or max(given, default=0) + 1)
             ]

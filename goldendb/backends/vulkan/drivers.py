@@ -40,7 +40,8 @@ def choose(adapters: list[Adapter]) -> Adapter:
         raise DeviceUnavailable(f"no Vulkan driver with a device was found.{chosen} Install {REMEDY}")
     listed = "; ".join(f"{adapter.driver} has Vulkan {_dotted(adapter.version)}" for adapter in adapters)
     raise DeviceUnavailable(
-        f"the Vulkan driver is too old: {listed}, and {_dotted(_LEAST_VERSION)} is needed.{chosen} Update {REMEDY}"
+        f"the Vulkan driver is too old: {listed}, and {_dotted(_LEAST_VERSION)} is needed."
+        f"{chosen} Update {REMEDY}"
     )
 
 

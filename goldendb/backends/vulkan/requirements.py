@@ -12,6 +12,7 @@ SPV_EXT_demote_to_helper_invocation SPV_KHR_non_semantic_info SPV_KHR_terminate_
 SPV_KHR_integer_dot_product SPV_KHR_device_group SPV_GOOGLE_user_type SPV_GOOGLE_hlsl_functionality1
 SPV_GOOGLE_decorate_string"""
 _RENAMED = {
+    "SPV_NV_compute_shader_derivatives": "VK_KHR_compute_shader_derivatives",  # the same capabilities
     "SPV_KHR_shader_ballot": "VK_EXT_shader_subgroup_ballot",
     "SPV_KHR_subgroup_vote": "VK_EXT_shader_subgroup_vote",
     "SPV_KHR_ray_tracing": "VK_KHR_ray_tracing_pipeline",

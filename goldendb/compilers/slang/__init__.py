@@ -3,6 +3,7 @@
 import hashlib
 import time
 from contextlib import suppress
+from dataclasses import replace as replace_fields
 from importlib import import_module
 from typing import Protocol, cast
 
@@ -12,6 +13,7 @@ from goldendb.compilers.slang import directx, library
 from goldendb.compilers.slang.downstream import Binary
 from goldendb.compilers.slang.shims import with_group_operations, with_typed_buffers, without_formats
 from goldendb.compilers.slang.translate import TargetLacks, Translation, translate
+from goldendb.compilers.workspace import headers_digest
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, Entry
 from goldendb.model.errors import CaseError
@@ -37,19 +39,20 @@ def downstream(backend: str) -> Downstream:
 
 
 def toolchain(target: str) -> str:
-    backend, slang = target.partition("/")[0], f"Slang {library.version()}"
+    backend, slang = target.partition("/")[0], f"Slang {library.version()} ({headers_digest('directx')})"
     return slang if backend == "vulkan" else f"{slang}, {downstream(backend).toolchain()}"
 
 
 def build(kernel: Kernel, target: str) -> Build:
     backend, _, architecture = target.partition("/")
-    on_directx = None
+    original, on_directx = kernel, None
     if kernel.shader and kernel.shader.directx:
         kernel, on_directx = directx.prepare(kernel, _TARGETS[backend])
     translation = generate(kernel, _TARGETS[backend])
     seconds = dict(translation.seconds)
     if backend == "vulkan":
-        binary = _spirv(kernel, translation)
+        code = directx.mended(original, translation.code) if on_directx else translation.code
+        binary = _spirv(kernel, replace_fields(translation, code=code))
     else:
         start = time.perf_counter()
         binary = downstream(backend).assemble(kernel, translation, architecture)

@@ -22,7 +22,8 @@ _FLAGS = (
     "-std=c++17", "-O2", "-w", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-fwrapv",
     "-ffp-contract=off", f"-I{INCLUDE_DIR}",
 )  # fmt: skip
-_HEADER = "#include <slang/builtins.h>\n{prelude}\n#include <slang/launch.h>\n#include <slang/textures.h>\n"
+_HEADER = "#include <slang/builtins.h>\n{prelude}\n#include <slang/intrinsics.h>\n"
+_HEADER += "#include <slang/launch.h>\n#include <slang/textures.h>\n"
 _EXPORT = 'extern "C" __attribute__((visibility("default")))'
 # Slang makes each `groupshared` variable a local of the thread, and points the context at it.
 _GROUP_SHARED = re.compile(r"^    (\w.*\W(\w+);\n\s*\(&kernelContext_\d+\)->\w+ = &\2;)", re.MULTILINE)

@@ -1,54 +1,78 @@
-"""HLSL that was written for DXC, in a form that means the same to Slang."""
+"""HLSL that was written for DXC, in a form that means the same to Slang. No edit moves a line."""
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from msgspec.structs import replace
 
 from goldendb.compilers.slang.translate import translate
+from goldendb.compilers.spirv import clip_distances_as_cull
 from goldendb.compilers.workspace import INCLUDE_DIR
 from goldendb.model.blob import Blob
 from goldendb.model.errors import Unsupported
 from goldendb.model.kernel import Kernel
 from goldendb.model.reflection import Reflection
 
-_SHAPE = r"([1-4](?:x[1-4])?)?\b"
-_NARROW_TYPE = re.compile(rf"\b(half|min1[06]float|min1[26]int|min16uint){_SHAPE}")
+_NARROW_TYPE = re.compile(r"\b(half|min1[06]float|min1[26]int|min16uint)([1-4](?:x[1-4])?)?\b")
+_WIDE = {"float": "float", "half": "float", "uint": "uint", "int": "int"}
+_NARROW = {"float": "half", "half": "half", "uint": "uint16_t", "int": "int16_t"}
 _HALF_LITERAL = re.compile(r"(?<![\w.])((?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?)[hH]\b")
 _REGISTER = re.compile(r":\s*register\s*\([^)]*\)")
 _VULKAN_BINDING = re.compile(r"\[\[\s*vk::(?:counter_)?binding\s*\([^)]*\)\s*\]\]")
+_COLUMN_MAJOR = re.compile(r"\bcolumn_major\b")
 _COUNTER_CALL = re.compile(r"\b(In|De)crementCounter\b")
-_LOADED_MATRIX = re.compile(r"\b(Load|Store)\s*<")
-_WIDE = {"float": "float", "half": "float", "uint": "uint", "int": "int"}
-_NARROW = {"float": "half", "half": "half", "uint": "uint16_t", "int": "int16_t"}
+_TYPED_ACCESS = re.compile(r"\b(Load|Store)\s*<")
+_CULL, _CLIP = re.compile(r"\bSV_CullDistance", re.I), re.compile(r"\bSV_ClipDistance", re.I)
+# See include/slang/intrinsics.h.
+_MATH_FLAGS = {"cpp": ["-DSLANG_DIRECTX_MATH"], "cuda": ["-DSLANG_DIRECTX_MATH", "-Xnvrtc", "--ftz=true"]}
 
 
 def prepare(kernel: Kernel, target: str) -> tuple[Kernel, Reflection]:
     """The kernel to compile for Slang's `target`, and the registers and layouts that it has on DirectX."""
     if target != "spirv" and kernel.shader and kernel.shader.stages:
         raise Unsupported("vertex and pixel shaders need the vulkan backend")
-    given = kernel.options
+    given, source = kernel.options, _source(kernel)
     defines = [option for option in given if option.startswith("-D")]
     order = f"-matrix-layout-{'row' if '-Zpr' in given else 'column'}-major"
-    kernel = _edited(kernel, lambda text: _with_slangs_types(text, "-enable-16bit-types" in given))
+    kernel = _edited(kernel, lambda text: _in_slangs_dialect(text, "-enable-16bit-types" in given))
+    kernel = _extended(kernel, "intrinsics", _intrinsics_for(source))
     directx = translate(replace(kernel, options=(*defines, order)), "hlsl", generate=False).reflection
 
     # Resources are found by their DirectX registers, so Slang may put them wherever they fit.
-    kernel = _edited(kernel, lambda text: _VULKAN_BINDING.sub(_blank, text))
-    source = "".join(blob.text for blob in kernel.files.values())
-    if target != "spirv" and not _LOADED_MATRIX.search(source):
-        # Slang's C++ and CUDA fail on column-major matrices in structs, so the binder transposes them.
-        kernel = _edited(kernel, lambda text: re.sub(r"\bcolumn_major\b", _blank, text))
-        order = "-matrix-layout-row-major"
+    kernel = _without(kernel, _VULKAN_BINDING)
     if _COUNTER_CALL.search(source):
-        kernel = _edited(kernel, _with_counters)
+        kernel = _edited(
+            kernel, lambda text: re.sub(r"\bRWStructuredBuffer\b", "GoldendbCountedBuffer", text)
+        )
+        kernel = _extended(kernel, "counted", _supplement("counted"))
+    if _only_culls(source):
+        kernel = _edited(kernel, lambda text: _CULL.sub("SV_ClipDistance", text))
+    # Slang's C++ and CUDA fail on column-major matrices in structs, so the binder transposes them.
+    # It cannot where the shader reads raw bytes as a type.
+    if target != "spirv" and not _TYPED_ACCESS.search(source):
+        kernel, order = _without(kernel, _COLUMN_MAJOR), "-matrix-layout-row-major"
     flags = _flags(given, keep_layout=target == "spirv" and "push_constant" in source)
-    return replace(kernel, options=(*defines, order, *flags)), directx
+    return replace(kernel, options=(*defines, order, *flags, *_MATH_FLAGS.get(target, ()))), directx
+
+
+def mended(original: Kernel, code: bytes) -> bytes:
+    """Slang's cull distances are invalid SPIR-V, so they are compiled as clip distances and changed back."""
+    is_drawn = original.shader and original.shader.stages
+    return clip_distances_as_cull(code) if is_drawn and _only_culls(_source(original)) else code
 
 
 def without_registers(kernel: Kernel) -> Kernel:
     """For SPIR-V, where Slang would give t0, u0 and b0 the same binding."""
-    return _edited(kernel, lambda text: _REGISTER.sub(_blank, text))
+    return _without(kernel, _REGISTER)
+
+
+def _source(kernel: Kernel) -> str:
+    return re.sub(r"(?s)//[^\n]*|/\*.*?\*/", "", "\n".join(blob.text for blob in kernel.files.values()))
+
+
+def _only_culls(source: str) -> bool:
+    return bool(_CULL.search(source) and not _CLIP.search(source))
 
 
 def _flags(given: Sequence[str], keep_layout: bool) -> list[str]:
@@ -58,17 +82,7 @@ def _flags(given: Sequence[str], keep_layout: bool) -> list[str]:
     return flags + ["-fp-mode", "precise"] * ("-Gis" in given)
 
 
-def _edited(kernel: Kernel, edit: Callable[[str], str]) -> Kernel:
-    return replace(
-        kernel, files={name: Blob(edit(blob.text).encode()) for name, blob in kernel.files.items()}
-    )
-
-
-def _blank(found: re.Match[str]) -> str:
-    return re.sub(r".", " ", found[0])  # so that messages keep their lines and columns
-
-
-def _with_slangs_types(text: str, narrow: bool) -> str:
+def _in_slangs_dialect(text: str, narrow: bool) -> str:
     """Slang's `half` always has 16 bits, and it has no `min16` types or `unsigned int`."""
 
     def respelled(found: re.Match[str]) -> str:
@@ -78,7 +92,31 @@ def _with_slangs_types(text: str, narrow: bool) -> str:
     return text if narrow else _HALF_LITERAL.sub(r"\1f", text)
 
 
-def _with_counters(text: str) -> str:
-    definition = (INCLUDE_DIR / "directx" / "counted.slang").read_text()
-    guarded = f"\n#ifndef GOLDENDB_COUNTED\n#define GOLDENDB_COUNTED\n{definition}#endif\n"
-    return re.sub(r"\bRWStructuredBuffer\b", "GoldendbCountedBuffer", text) + guarded
+def _intrinsics_for(source: str) -> str:
+    called = set(re.findall(r"(\w+)\s*\(", source))
+    paragraphs = _supplement("intrinsics").split("\n\n")
+    return "\n".join(text for text in paragraphs if re.findall(r"\w+", text)[0] in called)
+
+
+@cache
+def _supplement(name: str) -> str:
+    return (INCLUDE_DIR / "directx" / f"{name}.slang").read_text(encoding="utf-8")
+
+
+def _extended(kernel: Kernel, name: str, code: str) -> Kernel:
+    """Slang lets a use precede its declaration, so ours go last in each file that holds an entry."""
+    roots = {kernel.main, *(entry.rpartition(":")[0] for entry in kernel.entries)}.intersection(kernel.files)
+    addition = f'\n\n#line 1 "goldendb/{name}.slang"\n{code}\n'.encode() if code else b""
+    return replace(
+        kernel, files=kernel.files | {root: Blob(kernel.files[root].data + addition) for root in roots}
+    )
+
+
+def _without(kernel: Kernel, pattern: re.Pattern[str]) -> Kernel:
+    return _edited(kernel, lambda text: pattern.sub(lambda found: re.sub(".", " ", found[0]), text))
+
+
+def _edited(kernel: Kernel, edit: Callable[[str], str]) -> Kernel:
+    return replace(
+        kernel, files={name: Blob(edit(blob.text).encode()) for name, blob in kernel.files.items()}
+    )

@@ -104,10 +104,11 @@ class Resources:
         slot = node["DirectXBinding"].only("Register Space")
         number, space = slot["Register"].count(), slot["Space"].count()
         vulkan = node.get("VulkanBinding").only("Binding CounterBinding")
+        members: tuple[Named, ...]
         if _CLASSES[kind] == "s":
             name = node["Name"].choice(self.sampler_nodes)
             self.samplers[name] = read_sampler(self.sampler_nodes[name], kind == "SamplerComparison")
-            kind, members = "Sampler", tuple([Named(name)])
+            kind, members = "Sampler", (Named(name),)
         else:
             if inline:
                 name = node.get("Name", f"{_CLASSES[kind]}{number},space{space}").text()

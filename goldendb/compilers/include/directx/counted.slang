@@ -8,7 +8,6 @@ struct GoldendbCountedBuffer<T>
     {
         [ForceInline] get { return elements[index]; }
         [ForceInline] [nonmutating] set { elements[index] = newValue; }
-        [ForceInline] [nonmutating] ref { return elements[index]; }
     }
     T Load(int index) { return elements[index]; }
     void GetDimensions(out uint count, out uint stride) { elements.GetDimensions(count, stride); }

@@ -1,6 +1,8 @@
 // Mends Slang's CUDA prelude, which it follows.
 #pragma once
 
+#include <slang/intrinsics.h>
+
 // The prelude's own has an empty body. The centre of a texel gives that texel under any filter.
 template <typename T>
 __device__ T goldendb_tex1Dfetch(CUtexObject texture, int x, int level) {

@@ -6,7 +6,7 @@ from goldendb.binding.bound import Bound, Layout, guard_for
 from goldendb.binding.cursor import Block, Cursor
 from goldendb.binding.elements import fit
 from goldendb.binding.packer import Packer
-from goldendb.binding.textures import bind_texture, check_sampler, typed_buffer_layout
+from goldendb.binding.textures import bind_texture, check_sampler, only_sampler, typed_buffer_layout
 from goldendb.model.build import Build
 from goldendb.model.case import Buffer, Case
 from goldendb.model.errors import Unsupported
@@ -123,9 +123,13 @@ class PointerPacker(Packer):
 
     def _allocation(self, buffer: Buffer) -> Allocation:
         size = self._device_size(buffer)
-        if buffer.name in self._textures:
-            return replace(self._textures[buffer.name], size=size)
-        return Allocation(buffer.name, size, guard_for(size))
+        if buffer.name not in self._textures:
+            return Allocation(buffer.name, size, guard_for(size))
+        allocation = replace(self._textures[buffer.name], size=size)
+        if self.backend == "cpu" or allocation.sampler or self.uses[buffer.name].type.writable:
+            return allocation
+        parameters = (sampler for sampler in self.case.samplers if sampler.name in self.uses)
+        return replace(allocation, sampler=only_sampler(buffer, parameters))
 
     def _arguments(self, block: Block, extents: tuple[tuple[int, int], ...]) -> tuple[Packed, ...]:
         if self.backend == "cpu":

@@ -1,5 +1,7 @@
 """Fits textures, samplers and typed buffers to what Slang's CUDA and C++ can do with them."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from goldendb.binding.cursor import Cursor, scalar_size
@@ -49,8 +51,6 @@ def bind_texture(
     sampler = next((sampler for sampler in case.samplers if sampler.name == texture.sampler), None)
     if backend == "cuda":
         held = _format_on_cuda(stored, cursor)
-        if sampler is None and not texture.writable:
-            sampler = _only_sampler(case, buffer)
     texture = replace(texture, channels=held.channels, normalized=held.normalized)
     allocation = Allocation(buffer.name, buffer.size, texture=texture, texel=held.scalar, sampler=sampler)
     return allocation, None if held == stored else TexelLayout(stored, held)
@@ -78,12 +78,11 @@ def _format_on_cuda(stored: TexelFormat, cursor: Cursor) -> TexelFormat:
     return replace(stored, channels=4) if stored.channels == 3 else stored
 
 
-def _only_sampler(case: Case, buffer: Buffer) -> Sampler | None:
+def only_sampler(buffer: Buffer, parameters: Iterable[Sampler]) -> Sampler | None:
     """Slang's CUDA ignores a sampler parameter, so a texture can take one only if there is no doubt which."""
-    attached = {other.texture.sampler for other in case.buffers if other.texture}
-    states = {replace(sampler, name="") for sampler in case.samplers if sampler.name not in attached}
+    states = {replace(sampler, name="") for sampler in parameters}
     if len(states) > 1 and (any(state.address == "border" for state in states) or not _is_plain(buffer)):
-        raise Unsupported(f"{buffer.name}: on cuda a texture has one sampler, and the case has several")
+        raise Unsupported(f"on cuda {buffer.name} can have one sampler, and the shader is given several")
     return states.pop() if len(states) == 1 else None
 
 

@@ -96,7 +96,7 @@ def _describe_array(texture: Texture, texel: str) -> Any:
     array.Width, array.Height = width, 0 if texture.kind == "1d" else height
     stacked = texture.layers or texture.kind == "cube"
     array.Depth = texture.images if stacked else depth if texture.kind == "3d" else 0
-    array.Format = driver.CUarray_format[f"CU_AD_FORMAT_{_FORMATS[texel]}"]
+    array.Format = getattr(driver.CUarray_format, f"CU_AD_FORMAT_{_FORMATS[texel]}")
     array.NumChannels = texture.channels
     array.Flags = (
         driver.CUDA_ARRAY3D_LAYERED * bool(texture.layers)
@@ -112,9 +112,8 @@ def _describe_sampling(texture: Texture, texel: str, sampler: Sampler) -> Any:
     as_integers = "int" in texel and not texture.normalized
     modes = driver.CUfilter_mode.CU_TR_FILTER_MODE_POINT, driver.CUfilter_mode.CU_TR_FILTER_MODE_LINEAR
     sampling = driver.CUDA_TEXTURE_DESC()
-    sampling.addressMode = [
-        driver.CUaddress_mode[f"CU_TR_ADDRESS_MODE_{_ADDRESS_MODES[sampler.address]}"]
-    ] * 3
+    address = getattr(driver.CUaddress_mode, f"CU_TR_ADDRESS_MODE_{_ADDRESS_MODES[sampler.address]}")
+    sampling.addressMode = [address] * 3
     sampling.filterMode = modes[sampler.mag_filter == "linear" and not as_integers]
     sampling.mipmapFilterMode = modes[sampler.mip_filter == "linear" and not as_integers]
     sampling.flags = driver.CU_TRSF_NORMALIZED_COORDINATES | driver.CU_TRSF_READ_AS_INTEGER * as_integers

@@ -24,9 +24,7 @@ STAGE = "nvrtc"
 _KERNEL = re.compile(r"__global__ void (\w+)\((.*)\)$", re.MULTILINE)
 # The prelude leaves out these types unless asked. Its later parts build on its half type.
 _SWITCHES = {
-    "SLANG_CUDA_ENABLE_HALF": re.compile(
-        r"__half|__nv_bfloat16|__nv_fp8|\bF16_|[wW]mma|f16|half|read_convert"
-    ),
+    "SLANG_CUDA_ENABLE_HALF": re.compile(r"half|f16|__nv_bfloat16|__nv_fp8|wmma|read_convert", re.IGNORECASE),
     "SLANG_CUDA_ENABLE_BF16": re.compile(r"__nv_bfloat16|__nv_fp8"),
     "SLANG_CUDA_ENABLE_FP8": re.compile(r"__nv_bfloat16|__nv_fp8"),
 }

@@ -83,11 +83,6 @@ class DescriptorPacker(Packer):
             kind: DescriptorKind = "uniform_buffer" if cursor.type.kind == "block" else "storage_buffer"
             self._add_block(self._place(cursor), kind, block)
 
-    def unbound(self) -> list[str]:
-        """The resources that the code uses, and to which nothing is bound."""
-        bound = {slot[:2] for slot in self._descriptors}
-        return [found.name for found in self.module.resources if (found.set, found.binding) not in bound]
-
     def finish(self) -> list[str]:
         if _has_bytes(self.globals) and self.reflection.scope:
             self._add_block(_Place().after(self.reflection.scope), "uniform_buffer", self.globals.block)

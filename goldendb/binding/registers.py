@@ -1,5 +1,6 @@
 """Binds by DirectX register: finds each register's parameter, and rearranges its bytes for the target."""
 
+import re
 from dataclasses import replace as replace_fields
 
 import numpy as np
@@ -26,9 +27,8 @@ def bind_registers(packer: Packer, bindings: RegisterBindings) -> Bound:
         return Bound(packer.case, Plan((), ()))
     _give_constants(packer, bindings)
     strays = _assign_all(packer, bindings)
-    unassigned = packer.finish()
-    # Only SPIR-V tells which resources are used, and a pipeline may leave out the others.
-    if missing := packer.unbound() if isinstance(packer, DescriptorPacker) else strays and unassigned:
+    packer.finish()
+    if missing := _unbound(packer):
         hint = f" The shader has nothing at {', '.join(strays[:4])}." if strays else ""
         raise CaseError(f"no resource is bound to {', '.join(missing[:4])}.{hint} Check each DirectXBinding")
     bound = packer.bound()
@@ -36,7 +36,7 @@ def bind_registers(packer: Packer, bindings: RegisterBindings) -> Bound:
     return replace_fields(bound, plan=replace(bound.plan, dispatches=dispatches))
 
 
-def find_register(parameters: TypeLayout, letter: RegisterClass, number: int, space: int) -> list[Found]:
+def _find(parameters: TypeLayout, letter: RegisterClass, number: int, space: int) -> list[Found]:
     """Each stage of a draw may declare a parameter of its own there. A path starts with a position."""
     found = []
     for position, variable in enumerate(parameters.fields):
@@ -50,20 +50,27 @@ def find_register(parameters: TypeLayout, letter: RegisterClass, number: int, sp
 def _descend(path: tuple[str | int, ...], layout: TypeLayout, letter: RegisterClass, offset: int) -> Found:
     """DXC numbers resources in the order of their declaration. Slang's offsets go field by field instead."""
     if layout.kind == "array" and layout.element:
-        index, rest = divmod(offset, _registers(layout.element, letter))
+        index, rest = divmod(offset, layout.element.slots[letter])
         return _descend((*path, index), layout.element, letter, rest)
     if layout.kind == "block" and layout.element and (letter != "b" or offset):
         return _descend(path, layout.element, letter, offset - (letter == "b"))
     for variable in layout.fields:
-        count = _registers(variable.type, letter)
+        count = variable.type.slots.get(letter, 0)
         if count < 0 or offset < count:
             return _descend((*path, variable.name), variable.type, letter, offset)
         offset -= count
     return path, layout
 
 
-def _registers(layout: TypeLayout, letter: RegisterClass) -> int:
-    return layout.slots.get(letter, 0)
+def _unbound(packer: Packer) -> list[str]:
+    """The resources that the code uses and that got nothing. A pipeline may leave out the others."""
+    if isinstance(packer, DescriptorPacker):
+        used = {resource.name.partition(".")[0] for resource in packer.module.resources}
+    else:
+        used = set(re.findall(r"->(\w+)_\d+", packer.build.generated.text if packer.build.generated else ""))
+    used -= {re.split(r"[.\[]", binding.path)[0] for binding in packer.bindings}
+    assert packer.reflection.directx
+    return [one.name for one in packer.reflection.directx.globals.fields if one.slots and one.name in used]
 
 
 def _give_constants(packer: Packer, bindings: RegisterBindings) -> None:
@@ -87,7 +94,7 @@ def _assign_all(packer: Packer, bindings: RegisterBindings) -> list[str]:
     # Constants go first, since on cpu and cuda their bytes surround resources.
     for register in sorted(bindings.registers, key=lambda register: register.letter != "b"):
         for number, member in enumerate(register.members, register.number):
-            places = find_register(parameters, register.letter, number, register.space)
+            places = _find(parameters, register.letter, number, register.space)
             if not places and register.letter == "b" and (number, register.space) == loose:
                 _fill_constants(packer, packer.globals, parameters, member)
             elif not places:
@@ -107,8 +114,6 @@ def _assign(packer: Packer, cursor: Cursor, directx: TypeLayout, member: Named) 
     if directx.kind == "structured" and cursor.type.kind == "struct":  # see include/directx/counted.slang
         if member.counter:
             packer.assign(cursor.named("counter"), Named(member.counter))
-        else:
-            packer.note(cursor.named("counter"), None)
         cursor = cursor.named("elements")
     if cursor.type.counter and not member.counter:  # DirectX allows it, while nothing is appended
         cursor = replace_fields(cursor, type=replace(cursor.type, counter=None))

@@ -52,7 +52,8 @@ def passes(rule: ResultRule, actual: Array, expected: Array) -> Array:
                 passed = np.where((np.abs(a) <= zero) | (np.abs(e) <= zero), gap <= zero, passed)
         if rule.any_denormal and actual.itemsize > 2:
             passed |= (np.abs(e) < np.finfo(precision).tiny) & (a == 0) & (np.signbit(a) == np.signbit(e))
-        return np.where(np.isnan(a) | np.isnan(e), np.isnan(a) & np.isnan(e), passed | (a == e))
+        is_nan = np.isnan(a), np.isnan(e)
+        return np.asarray(np.where(is_nan[0] | is_nan[1], is_nan[0] & is_nan[1], passed | (a == e)))
 
 
 def _distance(actual: Array, expected: Array) -> Array:

@@ -22,12 +22,10 @@ DescriptorKind = Literal[
 class Register(Data, frozen=True):
     """The resources at consecutive registers: one, or an array's members."""
 
-    kind: str  # the HLSL type, such as RWStructuredBuffer, or Sampler
     letter: RegisterClass
     number: int
     space: int
     members: tuple[Named, ...]
-    vulkan: tuple[int, int] | None = None  # set, binding
 
 
 class RegisterBindings(Data, frozen=True, tag=True):

@@ -134,7 +134,7 @@ DescriptorSets:
     (case,) = read(SOURCE + oldest)
     (register,) = case.bindings.registers
     assert case.launches[0].grid == (2, 3, 4)
-    assert (register.kind, register.number, register.space) == ("RWStructuredBuffer", 5, 1)
+    assert (register.letter, register.number, register.space, register.members[0].stride) == ("u", 5, 1, 4)
     assert case.buffers[0].size == 8
     assert read(edited("Entry: main", "Entry: main, DispatchSize: [5, 1, 1]"))[0].launches[0].grid == (
         5,

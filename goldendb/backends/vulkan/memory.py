@@ -47,7 +47,7 @@ class BufferMemory:
     def write(self, data: Array) -> None:
         if data.size:
             with translated_errors(f"writing {self.allocation.name}"):
-                self._buffer.copy_from_numpy(np.require(data, requirements="CW"))
+                self._buffer.copy_from_numpy(np.require(data, requirements=["C", "W"]))
 
     def read(self) -> Array:
         with translated_errors(f"reading {self.allocation.name}"):
@@ -124,7 +124,7 @@ class TextureMemory:
 
     def write(self, data: Array) -> None:
         with translated_errors(f"writing {self.allocation.name}"):
-            self._staging.copy_from_numpy(np.require(data, requirements="CW"))
+            self._staging.copy_from_numpy(np.require(data, requirements=["C", "W"]))
             if self.texture.samples > 1:
                 self._context.execute(lambda commands: self._clear(commands, data))
             else:

@@ -6,6 +6,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
+from goldendb.compilers.slang.implicit_registers import SPACE_ONLY, renumbered
 from goldendb.compilers.slang.translate import translate
 from goldendb.compilers.spirv import clip_distances_as_cull
 from goldendb.compilers.workspace import INCLUDE_DIR
@@ -19,7 +20,7 @@ _WIDE = {"float": "float", "half": "float", "uint": "uint", "int": "int"}
 _NARROW = {"float": "half", "half": "half", "uint": "uint16_t", "int": "int16_t"}
 _HALF_LITERAL = re.compile(r"(?<![\w.])((?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?)[hH]\b")
 _REGISTER = re.compile(r":\s*register\s*\([^)]*\)")
-_VULKAN_BINDING = re.compile(r"\[\[\s*vk::(?:counter_)?binding\s*\([^)]*\)\s*\]\]")
+_PLACEMENT = re.compile(r":\s*packoffset\s*\([^)]*\)|\[\[\s*vk::(?:counter_)?binding\s*\([^)]*\)\s*\]\]")
 _COLUMN_MAJOR = re.compile(r"\bcolumn_major\b")
 _COUNTER_CALL = re.compile(r"\b(In|De)crementCounter\b")
 _TYPED_ACCESS = re.compile(r"\b(Load|Store)\s*<")
@@ -36,11 +37,11 @@ def prepare(kernel: Kernel, target: str) -> tuple[Kernel, Reflection]:
     defines = [option for option in given if option.startswith("-D")]
     order = f"-matrix-layout-{'row' if '-Zpr' in given else 'column'}-major"
     kernel = _edited(kernel, lambda text: _in_slangs_dialect(text, "-enable-16bit-types" in given))
-    kernel = _extended(kernel, "intrinsics", _intrinsics_for(source))
+    kernel = _extended(_without(kernel, SPACE_ONLY), "intrinsics", _intrinsics_for(source))
     directx = translate(replace(kernel, options=(*defines, order)), "hlsl", generate=False).reflection
 
-    # Resources are found by their DirectX registers, so Slang may put them wherever they fit.
-    kernel = _without(kernel, _VULKAN_BINDING)
+    # The binder goes by that reflection, so for the target Slang may put things wherever they fit.
+    kernel = _without(kernel, _PLACEMENT)
     if _COUNTER_CALL.search(source):
         kernel = _edited(
             kernel, lambda text: re.sub(r"\bRWStructuredBuffer\b", "GoldendbCountedBuffer", text)
@@ -53,7 +54,9 @@ def prepare(kernel: Kernel, target: str) -> tuple[Kernel, Reflection]:
     if target != "spirv" and not _TYPED_ACCESS.search(source):
         kernel, order = _without(kernel, _COLUMN_MAJOR), "-matrix-layout-row-major"
     flags = _flags(given, keep_layout=target == "spirv" and "push_constant" in source)
-    return replace(kernel, options=(*defines, order, *flags, *_MATH_FLAGS.get(target, ()))), directx
+    return replace(kernel, options=(*defines, order, *flags, *_MATH_FLAGS.get(target, ()))), renumbered(
+        directx, source
+    )
 
 
 def mended(original: Kernel, code: bytes) -> bytes:

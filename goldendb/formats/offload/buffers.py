@@ -37,8 +37,9 @@ class HostBuffer:
         return Blob((contents.element * repeats)[: self.size], size_of(self.dtype))
 
     def as_printed(self, outputs: tuple[str, ...], counters: tuple[str, ...]) -> PipelineBuffer:
-        members = tuple((name, None) for name in outputs) or tuple(
-            (None, self.initial(index)) for index in range(len(self.members))
+        members = tuple(
+            (outputs[index], None) if outputs else (None, self.initial(index))
+            for index in range(len(self.members))
         )
         return PipelineBuffer(
             self.name, self.format, members, counters, self.channels, self.stride, self.extent, self.mips

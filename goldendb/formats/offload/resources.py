@@ -53,9 +53,9 @@ class Resources:
         return self.declared[node.text()]
 
     def add_sets(self, sets: Node) -> None:
-        for number, entry in enumerate(sets):
-            for position, node in enumerate(entry.only("Resources")["Resources"]):
-                self._add_resource(node, number, position)
+        for entry in sets:
+            for node in entry.only("Resources")["Resources"]:
+                self._add_resource(node)
 
     def add_root_parameters(self, parameters: Node, source: str) -> None:
         """Their registers stand in the shader's root signature, in the same order."""
@@ -77,7 +77,7 @@ class Resources:
             space = re.search(r"\bspace\s*=\s*(\d+)", arguments, re.I)
             hlsl_type = "ConstantBuffer" if kind == "Constant" else resource["Kind"].choice(_CLASSES)
             slot = int(register[1]), int(space[1]) if space else 0
-            self.registers.append(Register(hlsl_type, _CLASSES[hlsl_type], *slot, self.use(host, hlsl_type)))
+            self.registers.append(Register(_CLASSES[hlsl_type], *slot, self.use(host, hlsl_type)))
 
     def use(self, host: HostBuffer, kind: str, counted: bool = False) -> tuple[Named, ...]:
         """Each use of a buffer gets its own copy on the device."""
@@ -98,7 +98,7 @@ class Resources:
             Named(name, host.stride, format, f"{name}.counter" if counted else None) for name in names
         )
 
-    def _add_resource(self, node: Node, set_number: int, position: int) -> None:
+    def _add_resource(self, node: Node) -> None:
         inline = "Format" in node
         kind = _kind(node.only(f"{_RESOURCE_KEYS} {BUFFER_KEYS}" if inline else _RESOURCE_KEYS))
         slot = node["DirectXBinding"].only("Register Space")
@@ -108,7 +108,7 @@ class Resources:
         if _CLASSES[kind] == "s":
             name = node["Name"].choice(self.sampler_nodes)
             self.samplers[name] = read_sampler(self.sampler_nodes[name], kind == "SamplerComparison")
-            kind, members = "Sampler", (Named(name),)
+            members = (Named(name),)
         else:
             if inline:
                 name = node.get("Name", f"{_CLASSES[kind]}{number},space{space}").text()
@@ -118,8 +118,7 @@ class Resources:
             if counted and self.for_vulkan and "CounterBinding" not in vulkan:
                 raise node.error(f"No CounterBinding provided for resource '{host.name}' with a counter")
             members = self.use(host, kind, counted)
-        binding = set_number, vulkan.get("Binding", str(position)).count()
-        self.registers.append(Register(kind, _CLASSES[kind], number, space, members, binding))
+        self.registers.append(Register(_CLASSES[kind], number, space, members))
 
 
 def _kind(node: Node) -> str:

@@ -14,6 +14,8 @@ _MIN_GUARD, _MAX_GUARD = 4 << 10, 64 << 10
 class Layout(Protocol):
     """Converts a buffer whose bytes the device lays out otherwise than the case does. Arrays are uint8."""
 
+    def device_size(self, size: int) -> int: ...
+
     def to_device(self, data: Array) -> Array: ...
 
     def from_device(self, data: Array, initial: Array) -> Array:

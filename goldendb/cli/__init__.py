@@ -1,0 +1,41 @@
+"""The command line."""
+
+import io
+import sys
+from typing import Any
+
+import click
+
+import goldendb
+from goldendb.cli import approve, doctor, init, inspect, run
+from goldendb.model.errors import GoldenDBError
+from goldendb.report.text import safe
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        try:
+            return super().invoke(ctx)
+        except GoldenDBError as error:
+            click.echo(f"goldendb: {safe(error)}", err=True)
+            ctx.exit(2)
+        except KeyboardInterrupt:
+            click.echo("goldendb: interrupted", err=True)
+            ctx.exit(130)
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(goldendb.__version__, message="goldendb %(version)s")
+def main() -> None:
+    """A golden-file regression database for GPU kernels.
+
+    Start with `goldendb init kernel.cu`, then `goldendb run .` and `goldendb approve --new`.
+    """
+
+
+for _module in (approve, doctor, init, inspect, run):
+    for _command in vars(_module).values():
+        if isinstance(_command, click.Command):
+            main.add_command(_command)

@@ -110,6 +110,9 @@ class Case(Data, frozen=True):
     xfail: str | None = None
     # In upstream's formats a memory check that trips is a warning, since some tests overrun on purpose.
     lenient: bool = False
+    bytes_moved: int | None = None  # as the author counts them, to show GB/s and FLOP/s
+    flops: int | None = None
+    slowdown_percent: float | None = None  # in place of the project's threshold
 
     @property
     def name(self) -> str:

@@ -25,5 +25,9 @@ class StoreError(GoldenDBError):
     """The database cannot be used."""
 
 
+class Damaged(StoreError):
+    """Stored bytes are missing, or no longer have their digest."""
+
+
 class UsageError(GoldenDBError):
     """A request names something that does not exist, or asks for what is not allowed."""

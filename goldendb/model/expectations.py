@@ -2,8 +2,9 @@
 
 from goldendb.model.base import Data
 from goldendb.model.blob import Blob
+from goldendb.model.offload_expectation import OffloadExpectation
+from goldendb.model.slang_expectation import SlangExpectation
 from goldendb.model.tolerance import Tolerance
-from goldendb.model.upstream_expectations import OffloadExpectation, SlangExpectation
 
 
 class ExpectedValues(Data, frozen=True, tag=True):

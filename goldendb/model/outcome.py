@@ -9,7 +9,7 @@ from goldendb.model.dtypes import Array, DType, view
 Verdict = Literal[
     "skip", "error", "crash", "timeout", "fail", "flaky", "stale", "diff", "new", "pass", "xfail", "xpass"
 ]
-Check = Literal["setup", "execution", "memory", "repeat", "golden", "expectation"]
+Check = Literal["setup", "execution", "memory", "repeat", "golden", "expectation", "cross-check", "database"]
 
 
 class Finding(Data, frozen=True):
@@ -26,7 +26,7 @@ class Output(Data, frozen=True):
     dtype: DType
     shape: tuple[int, ...]
     data: Blob
-    # One byte a number, in the order of `leaves`: 1 where a `partial` buffer was left as poison.
+    # One byte a number, in the order of `leaves`: 1 where the kernel wrote nothing. `data` has zeros there.
     unwritten: Blob | None = None
 
     @property
@@ -38,3 +38,31 @@ class Timing(Data, frozen=True):
     metric: str  # `run`, `compile`, or `compile.` and a stage
     method: str  # samples are comparable only within one method
     seconds: tuple[float, ...]
+
+
+class Element(Data, frozen=True):
+    """One number that differs, as text, so that nothing is lost to rounding."""
+
+    index: tuple[int, ...]  # in the buffer's shape
+    field: str  # within a struct or complex number, such as `.pos[1]`
+    expected: str
+    actual: str
+    expected_hex: str
+    actual_hex: str
+
+    @property
+    def place(self) -> str:
+        return (str(list(self.index)) if self.index else "") + self.field
+
+
+class Difference(Data, frozen=True):
+    """How a buffer differs, beyond its tolerance. An error is infinite where one side is NaN or infinite."""
+
+    buffer: str
+    count: int  # of elements
+    total: int
+    first: Element
+    worst: Element  # by absolute error
+    max_abs: float
+    max_rel: float
+    max_ulp: float

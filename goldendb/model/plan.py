@@ -1,12 +1,11 @@
 """A case bound to a build: all that a backend needs, and what is stored as the run's bindings."""
 
 from collections.abc import Callable
-from typing import Literal
 
 from goldendb.model.base import Data
 from goldendb.model.blob import Blob
 from goldendb.model.case import Dim3, Pointer
-from goldendb.model.pipeline import Draw
+from goldendb.model.pipeline import Descriptor, Draw
 from goldendb.model.shader import Sampler, Texture
 
 
@@ -48,6 +47,8 @@ class Dispatch(Data, frozen=True):
     cluster: Dim3 | None = None
     cooperative: bool = False
     draw: Draw | None = None
+    push_constants: Packed | None = None
+    specialization: tuple[tuple[int, bytes], ...] = ()  # constant id, value
 
 
 class Binding(Data, frozen=True):
@@ -57,15 +58,6 @@ class Binding(Data, frozen=True):
     block: str  # what `offset` counts from
     offset: int
     resource: str | None  # None for plain bytes
-
-
-class Descriptor(Data, frozen=True):
-    """A resource in a Vulkan descriptor set."""
-
-    path: tuple[str | int, ...]
-    kind: Literal["storage", "uniform", "texel", "texture", "sampler"]
-    allocation: str
-    format: str = ""
 
 
 class Plan(Data, frozen=True):

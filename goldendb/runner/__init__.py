@@ -1,0 +1,1 @@
+"""Schedules cases on worker processes, and records what they give."""

@@ -1,0 +1,3 @@
+from goldendb.cli import main
+
+main(prog_name="goldendb")

@@ -1,0 +1,7 @@
+"""Runs shared libraries that the host compiler built."""
+
+from goldendb.backends.cpu.device import CpuDevice
+
+
+def open_device() -> CpuDevice:
+    return CpuDevice()

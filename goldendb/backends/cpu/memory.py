@@ -1,0 +1,49 @@
+"""Host memory that stands in for a device's."""
+
+import ctypes
+import mmap
+
+import numpy as np
+
+from goldendb.model.dtypes import Array
+from goldendb.model.errors import Unsupported
+
+# Address space that faults, on each side of a buffer, so that a wild access cannot reach the interpreter.
+_FENCE = 256 << 20
+_PROT_NONE = 0
+
+libc = ctypes.CDLL(None)
+
+
+class HostMemory:
+    """Memory that somebody else owns, such as a library's variable."""
+
+    def __init__(self, start: int, size: int, guard: int = 0) -> None:
+        self.address = start + guard
+        self._bytes = np.frombuffer((ctypes.c_uint8 * (size + 2 * guard)).from_address(start), np.uint8)
+
+    def write(self, data: Array) -> None:
+        self._bytes[:] = data
+
+    def read(self) -> Array:
+        return self._bytes.copy()
+
+    def close(self) -> None:
+        pass
+
+
+class FencedMemory(HostMemory):
+    def __init__(self, size: int, guard: int) -> None:
+        span = size + 2 * guard
+        pages = -(-max(span, 1) // mmap.PAGESIZE) * mmap.PAGESIZE
+        try:
+            self._mapping = mmap.mmap(-1, pages + 2 * _FENCE, flags=mmap.MAP_PRIVATE)
+        except OSError as error:
+            raise Unsupported(f"cannot allocate {size} bytes: {error.strerror}") from None
+        base = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
+        for fence in (base, base + _FENCE + pages):
+            libc.mprotect(ctypes.c_void_p(fence), ctypes.c_size_t(_FENCE), _PROT_NONE)
+        super().__init__(base + _FENCE, size, guard)
+
+    def close(self) -> None:
+        self._mapping.close()

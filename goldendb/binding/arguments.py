@@ -1,0 +1,144 @@
+"""Binds a CUDA kernel's arguments by position, after checking them against its signature."""
+
+from collections.abc import Iterator
+
+from goldendb.binding.bound import Bound, guard_for
+from goldendb.model.blob import Blob
+from goldendb.model.build import Build, Entry, Parameter
+from goldendb.model.case import Buffer, Case, Launch, Pointer, Value
+from goldendb.model.dtypes import DType, Record, describe, size_of, view
+from goldendb.model.errors import CaseError
+from goldendb.model.plan import Allocation, Binding, Dispatch, Packed, Plan
+
+_ADDRESS = Blob(bytes(8))
+
+
+def bind_arguments(case: Case, build: Build) -> Bound:
+    named: dict[str, Buffer | Value] = {item.name: item for item in case.buffers}
+    named.update({item.name: item for item in case.values})
+    dispatches, bindings = [], []
+    for launch in case.launches:
+        entry = build.entries[launch.entry]
+        arguments = [named[name] for name in launch.arguments]
+        _check_launch(launch, entry, arguments)
+        parameters = tuple(map(_packed, arguments))
+        dispatches.append(
+            Dispatch(
+                entry.symbol,
+                launch.grid,
+                launch.block or (1, 1, 1),
+                parameters,
+                launch.shared_bytes,
+                launch.cluster,
+                launch.cooperative,
+            )
+        )
+        for position, (name, packed) in enumerate(zip(launch.arguments, parameters, strict=True)):
+            block = f"{launch.entry}, argument {position + 1}"
+            bindings += [Binding(name, block, p.at, p.target) for p in packed.pointers] or [
+                Binding(name, block, 0, None)
+            ]
+    bindings += [Binding(b.name, "variable", 0, b.name) for b in case.buffers if b.symbol]
+    return Bound(case, Plan(tuple(_allocations(case, build)), tuple(dispatches), tuple(bindings)))
+
+
+def _allocations(case: Case, build: Build) -> Iterator[Allocation]:
+    for buffer in case.buffers:
+        if not buffer.symbol:
+            yield Allocation(buffer.name, buffer.size, guard_for(buffer.size))
+            continue
+        symbol = build.symbols[buffer.name]
+        # The start of an array may be filled, as with cudaMemcpyToSymbol.
+        if buffer.size > symbol.size or (buffer.size < symbol.size and not buffer.shape):
+            given = f"{describe(buffer.dtype, buffer.shape)} has {buffer.size}"
+            raise CaseError(f"symbols.{buffer.name}: the variable has {symbol.size} bytes, but {given}")
+        yield Allocation(buffer.name, buffer.size, symbol=symbol.symbol)
+
+
+def _packed(argument: Buffer | Value) -> Packed:
+    if isinstance(argument, Buffer):
+        return Packed(_ADDRESS, (Pointer(0, argument.name),))
+    return Packed(Blob(argument.data), argument.pointers)
+
+
+def _check_launch(launch: Launch, entry: Entry, arguments: list[Buffer | Value]) -> None:
+    if len(arguments) != len(entry.parameters):
+        raise CaseError(
+            f"{launch.entry} takes {len(entry.parameters)} arguments "
+            f"({', '.join(map(_spelled, entry.parameters))}), but is given {len(arguments)} "
+            f"({', '.join(launch.arguments)}). Mend [args], or list them in `arguments`"
+        )
+    for position, (parameter, argument) in enumerate(zip(entry.parameters, arguments, strict=True), 1):
+        if problem := _misfit(parameter, argument):
+            expected = f"argument {position} of {launch.entry} is {_spelled(parameter)}"
+            raise CaseError(f"args.{argument.name}: {expected}, but {problem}")
+
+
+def _misfit(parameter: Parameter, argument: Buffer | Value) -> str | None:
+    given = describe(argument.dtype, argument.shape)
+    if isinstance(argument, Buffer):
+        if parameter.kind != "pointer":
+            return "this is a buffer. Give it a `value`, or check the order"
+        if not _may_point_to(parameter, argument):
+            return f"this buffer is {given}. Change its dtype, or pass an `address` if the cast is meant"
+    elif parameter.kind == "pointer":
+        if not argument.is_pointer:
+            return "this is a value. Give it a shape and contents, or check the order"
+        alignment = 1 if parameter.pointee_kind in ("struct", "other") else parameter.pointee_size
+        if any(pointer.offset % alignment for pointer in argument.pointers):
+            return f"the offset, which counts bytes, is not a multiple of {alignment}"
+    elif len(argument.data) != parameter.size:
+        return f"this value is {given}, of {len(argument.data)} bytes"
+    elif parameter.kind not in ("struct", "other") and not _reads_as_written(parameter, argument):
+        return f"this value is {given}"
+    return None
+
+
+def _reads_as_written(parameter: Parameter, value: Value) -> bool:
+    """An integer's signedness matters only where it changes the number."""
+    wanted = _scalar_name(parameter.kind, parameter.size)
+    if value.shape or not isinstance(value.dtype, str) or _number_class(wanted) != _number_class(value.dtype):
+        return False
+    return wanted == value.dtype or int(view(value.data, wanted, ())) == int(
+        view(value.data, value.dtype, ())
+    )
+
+
+def _may_point_to(parameter: Parameter, buffer: Buffer) -> bool:
+    """Bytes, workspaces and vectors over their scalars are everyday casts."""
+    kind, size = parameter.pointee_kind, parameter.pointee_size
+    if kind == "other" or size == 1 or buffer.dtype == "uint8" or buffer.access == "scratch":
+        return True
+    if kind == "struct":
+        return not isinstance(buffer.dtype, Record) or buffer.dtype.size == size
+    wanted = _scalar_name(kind, size)
+    return all(
+        _number_class(name) == _number_class(wanted) and size_of(name) == size
+        for name in _scalars(buffer.dtype)
+    )
+
+
+def _scalars(dtype: DType) -> list[str]:
+    if isinstance(dtype, Record):
+        return [name for field in dtype.fields for name in _scalars(field.dtype)]
+    return [{"complex64": "float32", "complex128": "float64"}.get(dtype, dtype)]
+
+
+def _number_class(dtype: str) -> str:
+    return "integer" if "int" in dtype or dtype == "bool" else dtype
+
+
+def _scalar_name(kind: str, size: int) -> str:
+    stem = {"signed": "int", "unsigned": "uint", "pointer": "uint", "float": "float"}.get(kind)
+    return f"{stem}{8 * size}" if stem else kind
+
+
+def _spelled(parameter: Parameter) -> str:
+    def name(kind: str, size: int) -> str:
+        return {"struct": f"a struct of {size} bytes", "other": "void"}.get(kind) or _scalar_name(kind, size)
+
+    if parameter.kind != "pointer":
+        return name(parameter.kind, parameter.size)
+    if parameter.pointee_kind == "pointer":
+        return "a pointer to pointers"
+    return f"a pointer to {name(parameter.pointee_kind, parameter.pointee_size)}"

@@ -1,0 +1,176 @@
+"""The commands that read runs."""
+
+import io
+from pathlib import Path
+
+import click
+
+from goldendb.cli.common import BACKEND, OUTPUT_FILE, db_option, opened, say, write_file
+from goldendb.model.errors import UsageError
+from goldendb.report.text import counted, duration, moment, safe, table
+
+
+@click.command()
+@click.argument("batch_id", required=False, metavar="[BATCH]")
+@db_option
+def status(batch_id: str | None, db: str | None) -> None:
+    """Show what the latest batch left to decide."""
+    from goldendb.api.approving import undecided
+    from goldendb.model.run import short
+    from goldendb.report import details, summary
+    from goldendb.store.runs import load_batch, load_batch_runs
+
+    with opened(db) as (store, _):
+        batch = load_batch(store, batch_id)
+        if batch is None:
+            click.echo("Nothing has run yet. Start with: goldendb run PATH")
+            return
+        runs = load_batch_runs(store, batch.id)
+        notable = [run for run in runs if run.is_pending or run.verdict not in ("pass", "skip", "xfail")]
+        waiting = undecided(store, notable)
+    git = details.git_state(batch)
+    click.echo(
+        safe(
+            f"Batch {short(batch.id)}, {moment(batch.started_at)} on {batch.host}"
+            + (f", at {git}" if git else "")
+        )
+    )
+    several = len({run.device.backend for run in runs}) > 1
+    say(line for run in waiting for line in summary.run_lines(run, several))
+    decided = len(notable) - len(waiting)
+    click.echo(summary.totals(runs) + (f" ({decided:,} since approved)" if decided else ""))
+    say(summary.next_steps(waiting) if waiting else ["Nothing is waiting."])
+
+
+@click.command()
+@click.argument("run_id", metavar="ID")
+@click.option("--buffer", "name", metavar="NAME", help="Show one buffer's values.")
+@click.option("--initial", is_flag=True, help="The buffer as it was before the launch.")
+@click.option("--save", type=OUTPUT_FILE, metavar="FILE.npy", help="Write the buffer here.")
+@click.option("--source", is_flag=True, help="Show the stored source files.")
+@click.option("--generated", is_flag=True, help="Show the PTX, or the code that Slang wrote.")
+@db_option
+def show(
+    run_id: str,
+    name: str | None,
+    initial: bool,
+    save: Path | None,
+    source: bool,
+    generated: bool,
+    db: str | None,
+) -> None:
+    """Show all that is stored of a run."""
+    import numpy as np
+
+    from goldendb.api.database import Database
+    from goldendb.model.dtypes import SCALARS
+    from goldendb.report.details import run_details
+    from goldendb.store.runs import load_batch, load_run
+
+    if (save or initial) and not name:
+        raise click.UsageError("Say which buffer, with --buffer NAME.")
+    with opened(db) as (store, project):
+        run = load_run(store, run_id)
+        if name:
+            array = Database(store, project).buffer(run.id, name, initial=initial)
+            if save:
+                file = io.BytesIO()
+                # The format cannot name bfloat16, whose every value a float32 holds.
+                np.save(file, array.astype(np.float32) if array.dtype == SCALARS["bfloat16"] else array)
+                write_file(save, file.getvalue())
+            click.echo(
+                safe(f"Wrote {name} to {save}" if save else np.array2string(array, floatmode="unique"))
+            )
+        elif source:
+            for path, blob in run.case.kernel.files.items() if run.case else ():
+                click.echo(safe(f"// ---- {path}\n{blob.text}"))
+        elif generated:
+            if not (run.build and run.build.generated):
+                raise UsageError("this run has no generated code")
+            click.echo(safe(run.build.generated.text))
+        else:
+            batch = load_batch(store, run.batch)
+            assert batch
+            say(run_details(run, batch))
+
+
+@click.command()
+@click.argument("run_id", metavar="ID")
+@click.argument("second_id", required=False, metavar="[ID]")
+@click.option(
+    "-n",
+    "rows",
+    type=click.IntRange(0),
+    default=8,
+    show_default=True,
+    help="Elements to list for each buffer.",
+)
+@click.option("--exact", is_flag=True, help="Ignore tolerances.")
+@db_option
+def diff(run_id: str, second_id: str | None, rows: int, exact: bool, db: str | None) -> None:
+    """Show which values moved: from a run's golden to it, or from the first run to the second."""
+    from goldendb.model.run import short
+    from goldendb.report.differences import diff_lines
+    from goldendb.store.runs import load_run
+
+    with opened(db) as (store, _):
+        run = load_run(store, second_id or run_id)
+        before = run_id if second_id else run.golden
+        other = load_run(store, before) if before else None
+        for side in (run, other):
+            if side and side.outputs is None:
+                raise UsageError(
+                    f"{short(side.id)} has no outputs. Its verdict is {side.verdict}: {side.reason}"
+                )
+        lines = list(diff_lines(run, other, rows, exact))
+    say(
+        lines
+        or [f"{short(run.id)} had no golden to differ from. To make it one: goldendb approve {short(run.id)}"]
+    )
+
+
+@click.command()
+@click.argument("case", required=False)
+@click.option(
+    "--kernel", "kernel_hash", metavar="HASH", help="Only runs of this kernel hash, or of the start of one."
+)
+@click.option("--backend", type=BACKEND)
+@click.option(
+    "-n", "limit", type=click.IntRange(1), default=30, show_default=True, help="How many of the latest runs."
+)
+@db_option
+def history(
+    case: str | None, kernel_hash: str | None, backend: str | None, limit: int, db: str | None
+) -> None:
+    """List a case's runs, oldest first. CASE is a name, a file, or a part of a name."""
+    from goldendb.api.database import require_cases
+    from goldendb.model.run import short
+    from goldendb.store import approvals, tables
+
+    with opened(db) as (store, project):
+        names = require_cases(store, project, case) if case else None
+        wanted = tables.Filter(names=names, kernel_hash=kernel_hash, backend=backend, limit=limit)
+        found = tables.listing(store, tables.RUNS, wanted)
+        runs = [dict(zip(found, values, strict=True)) for values in zip(*found.values(), strict=True)]
+        goldens = {
+            next((entry.run for entry in approvals.standing(store, *key) if entry.kind == "output"), None)
+            for key in {(run["case"], run["target"]) for run in runs}
+        }
+    if not runs:
+        raise UsageError("no run matches")
+    rows = [
+        (
+            short(run["id"]) + " *" * (run["id"] in goldens),
+            moment(run["time"]),
+            run["verdict"],
+            duration(run["seconds"]),
+            run["speed"],
+            short(run["kernel_hash"] or ""),
+            short(run["git_commit"] or "") + "+" * bool(run["git_dirty"]),
+            run["target"],
+            run["case"],
+        )
+        for run in runs
+    ]
+    say(table(("run", "when", "verdict", "time", "speed", "kernel", "commit", "target", "case"), rows))
+    click.echo(f"{counted(len(rows), 'run')}. * marks a golden, + a commit with changes.")

@@ -1,0 +1,134 @@
+"""Compares two buffers, and says where and by how much they differ."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from goldendb.compare.numbers import absolute_error, mismatches, ordered, ulp_distance
+from goldendb.model.dtypes import Array, bits_of, is_float, leaves
+from goldendb.model.outcome import Difference, Element, Output
+from goldendb.model.tolerance import Tolerance
+
+
+@dataclass(frozen=True)
+class Column:
+    """One field of a buffer on both sides, flat."""
+
+    path: str
+    shape: tuple[int, ...]  # the buffer's
+    inner: tuple[int, ...]  # the field's own
+    expected: Array
+    actual: Array
+    expected_unwritten: Array | None = None
+    actual_unwritten: Array | None = None
+
+    def element(self, position: int) -> Element:
+        index = tuple(map(int, np.unravel_index(position, self.shape + self.inner)))
+        outer, inner = index[: len(self.shape)], index[len(self.shape) :]
+        expected, expected_hex = _spelled(self.expected, self.expected_unwritten, position)
+        actual, actual_hex = _spelled(self.actual, self.actual_unwritten, position)
+        field = self.path + (str(list(inner)) if inner else "")
+        return Element(outer, field, expected, actual, expected_hex, actual_hex)
+
+    def differing(self, tolerance: Tolerance) -> Iterator[Array]:
+        found = mismatches(self.expected, self.actual, tolerance)
+        if self.expected_unwritten is None or self.actual_unwritten is None:
+            return found
+        merged = self.expected_unwritten != self.actual_unwritten
+        for positions in found:
+            merged[positions] = True
+        return iter([np.flatnonzero(merged)] if merged.any() else [])
+
+
+def columns(
+    expected: Output, actual: Output, unordered: bool = False, by_writes: bool = True
+) -> list[Column]:
+    """With `by_writes`, a number that only one side wrote differs, whatever its value."""
+    arrays = [_sorted(side.array) if unordered else side.array for side in (expected, actual)]
+    masks = None
+    if by_writes and (expected.unwritten or actual.unwritten):
+        count = sum(leaf.size for _, leaf in leaves(arrays[0]))
+        masks = [
+            np.frombuffer(side.unwritten.data, bool) if side.unwritten else np.zeros(count, bool)
+            for side in (expected, actual)
+        ]
+    result, start = [], 0
+    for (path, first), (_, second) in zip(leaves(arrays[0]), leaves(arrays[1]), strict=True):
+        unwritten = [mask[start : start + first.size] for mask in masks or ()]
+        if unordered:
+            unwritten = [np.sort(mask) for mask in unwritten]
+        inner = first.shape[len(actual.shape) :]
+        result.append(Column(path, actual.shape, inner, first.reshape(-1), second.reshape(-1), *unwritten))
+        start += first.size
+    return result
+
+
+def compare(
+    expected: Output, actual: Output, tolerance: Tolerance, unordered: bool = False, by_writes: bool = True
+) -> Difference | None:
+    """Both have one dtype and shape. Of an `unordered` buffer, indices count its sorted elements."""
+    if expected.data == actual.data and (not by_writes or expected.unwritten == actual.unwritten):
+        return None
+    total = math.prod(actual.shape)
+    differs = np.zeros(total, bool)  # its pages cost nothing until they are written
+    firsts, worsts, errors = [], [], []
+    for column in columns(expected, actual, unordered, by_writes):
+        for chunk, positions in enumerate(column.differing(tolerance)):
+            differs[positions // math.prod(column.inner)] = True
+            absolute, relative, ulp = errors_of(column.expected[positions], column.actual[positions])
+            if chunk == 0:
+                firsts.append(column.element(positions[0]))
+            worsts.append((absolute.max(), column, positions[absolute.argmax()]))
+            errors.append((absolute.max(), relative.max(), ulp.max()))
+    if not firsts:
+        return None
+    _, column, position = max(worsts, key=lambda worst: worst[0])
+    first = min(firsts, key=lambda element: element.index)
+    maxima = map(float, np.max(errors, axis=0))
+    return Difference(
+        actual.name, int(np.count_nonzero(differs)), total, first, column.element(position), *maxima
+    )
+
+
+def errors_of(expected: Array, actual: Array) -> tuple[Array, Array, Array]:
+    """The absolute, relative and ULP errors of numbers that differ."""
+    absolute = absolute_error(expected, actual)
+    with np.errstate(all="ignore"):
+        relative = np.where(absolute == 0, 0, absolute / np.abs(expected.astype(np.float64)))
+        comparable = np.isfinite(expected) & np.isfinite(actual)
+    ulp = ulp_distance(expected, actual).astype(np.float64)
+    return absolute, np.where(comparable, relative, np.inf), np.where(comparable, ulp, np.inf)
+
+
+def summarize(difference: Difference, against: str = "expected") -> str:
+    first = difference.first
+    return (
+        f"{difference.buffer}: {difference.count:,} of {difference.total:,} elements differ, first "
+        f"{difference.buffer}{first.place} = {first.actual} ({against} {first.expected}); "
+        f"worst error {difference.max_abs:.3g}"
+    )
+
+
+def _sorted(array: Array) -> Array:
+    flat = array.reshape(-1)
+    if not len(flat):
+        return array
+    keys = []
+    # Exact fields lead, so that an error within tolerance does not change the order.
+    for _, leaf in sorted(leaves(flat), key=lambda item: is_float(item[1].dtype)):
+        ranks = ordered(leaf)
+        if is_float(leaf.dtype):
+            ranks = np.where(np.isnan(leaf), np.iinfo(ranks.dtype).max, ranks)
+        keys += list(ranks.reshape(len(flat), -1).T)
+    keys += [key for _, leaf in leaves(flat) for key in bits_of(leaf).reshape(len(flat), -1).T]  # for -0
+    return flat[np.lexsort(keys[::-1])].reshape(array.shape)
+
+
+def _spelled(values: Array, unwritten: Array | None, position: int) -> tuple[str, str]:
+    if unwritten is not None and unwritten[position]:
+        return "unwritten", ""
+    value = values[position]
+    text = str(np.float32(value)) if values.dtype.name == "bfloat16" else str(value)
+    return text, f"0x{int(bits_of(values)[position]):0{2 * values.itemsize}x}"

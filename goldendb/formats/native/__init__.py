@@ -1,0 +1,214 @@
+"""Reads `NAME.case.toml`."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from goldendb.formats.context import ReadContext, read_text
+from goldendb.formats.native.arguments import ArgumentReader, BufferArgument
+from goldendb.formats.native.launches import check_argument_order, check_entries, read_launches
+from goldendb.formats.native.params import Params, variants_of
+from goldendb.formats.native.tables import ArgumentTable, CaseTable, Number, at, read_table, unknown
+from goldendb.formats.sources import gather_kernel
+from goldendb.model.case import Buffer, Case, Unrunnable, Value
+from goldendb.model.device import BACKENDS
+from goldendb.model.errors import CaseError
+from goldendb.model.expectations import Expectation, Reference
+from goldendb.model.kernel import Language
+
+FORMAT = 1
+
+_SHADER_LANGUAGES: dict[str, Language] = {".slang": "slang", ".hlsl": "hlsl"}
+_INCLUDE_OPTION = re.compile(r"(?:-I|--include-path)[ =]?(.*)")
+_ARCH_OPTION = re.compile(r"(?:-arch|--gpu-architecture)[ =](.*)")
+_MAX_TIMEOUT = 86400
+
+
+def read_cases(path: Path, context: ReadContext) -> Iterator[Case | Unrunnable]:
+    name = context.relative(path)
+    table = _parse(read_text(path))
+    backend = context.device.backend
+    for params in list(variants_of(table.params, table.variants)):
+        try:
+            case = _read_case(table, params, path, context)
+        except CaseError as error:
+            yield Unrunnable(name, params.variant, "error", str(error))
+            continue
+        if table.backends is not None and backend not in table.backends and not context.ignore_conditions:
+            yield Unrunnable(
+                name, params.variant, "skip", f"the case is only for {', '.join(table.backends)}"
+            )
+        else:
+            yield case
+
+
+def _parse(text: str) -> CaseTable:
+    try:
+        raw = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise CaseError(f"not valid TOML: {error}") from None
+    if isinstance(raw.get("format"), int) and raw["format"] != FORMAT:
+        raise CaseError(f"format: this goldendb reads format {FORMAT}, not {raw['format']}. Upgrade goldendb")
+    table = read_table(raw, CaseTable)
+    with at("backends"):
+        if table.backends == []:
+            raise CaseError("list at least one, or remove the key")
+        for backend in table.backends or ():
+            if backend not in BACKENDS:
+                raise unknown("backend", backend, BACKENDS)
+    return table
+
+
+def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContext) -> Case:
+    with at("source"):
+        source = _existing(path.parent, params.text(table.source))
+    language = _SHADER_LANGUAGES.get(source.suffix, "cuda")
+    reader = ArgumentReader(params, path.parent)
+    arguments = {name: _table(raw, f"args.{name}") for name, raw in table.args.items()}
+    buffers, values = _read_arguments(table, arguments, reader, is_shader=language != "cuda")
+    launches = read_launches(table, params, arguments, is_shader=language != "cuda")
+    options, include_dirs = _read_options(table, params, path.parent)
+    entries = [launch.entry for launch in launches]
+
+    if language == "cuda":
+        with at("source"):
+            kernel = gather_kernel(source, context.root, language, entries, options, include_dirs)
+        kernel = msgspec.structs.replace(kernel, symbols=tuple(table.symbols))
+        check_entries(kernel)
+        check_argument_order(kernel, launches)
+    else:
+        from goldendb.formats.native import shader
+
+        kernel = shader.gather(source, context.root, language, entries, options, include_dirs)
+
+    case = Case(
+        context.relative(path),
+        params.variant,
+        kernel,
+        tuple(launches),
+        tuple(argument.buffer for argument in buffers),
+        tuple(values),
+        expectations=_expectations(table, buffers, params, path.parent),
+        timeout=_positive(table.timeout, "timeout", params, _MAX_TIMEOUT),
+        xfail=table.xfail,
+        bytes_moved=int(_positive(table.bytes, "bytes", params) or 0) or None,
+        flops=int(_positive(table.flops, "flops", params) or 0) or None,
+        slowdown_percent=_positive(table.slowdown_percent, "slowdown_percent", params),
+    )
+    _check_addresses(case)
+    if not any(buffer.is_output for buffer in case.buffers):
+        raise CaseError('args: nothing would be compared. Give a buffer access = "out" or "inout"')
+    return case if language == "cuda" else shader.complete(case, arguments, params)
+
+
+def _table(raw: object, key: str) -> ArgumentTable:
+    with at(key):
+        if not isinstance(raw, dict):
+            raise CaseError('write it as a table, such as { dtype = "int32", value = 1 }')
+        return read_table(raw, ArgumentTable)
+
+
+def _read_arguments(
+    table: CaseTable, arguments: dict[str, ArgumentTable], reader: ArgumentReader, is_shader: bool
+) -> tuple[list[BufferArgument], list[Value]]:
+    buffers, values = [], []
+    for name, argument in arguments.items():
+        with at(f"args.{name}"):
+            if not is_shader and argument.given("texture", "sampler"):
+                raise CaseError("textures and samplers are for Slang and HLSL kernels")
+            if argument.given("value", "address", "null"):
+                values.append(reader.value(name, argument))
+            elif argument.given() != ["sampler"]:
+                buffers.append(reader.buffer(name, argument))
+    for name, raw in table.symbols.items():
+        symbol = _table(raw, f"symbols.{name}")
+        with at(f"symbols.{name}"):
+            if is_shader or name in arguments:
+                raise CaseError(
+                    "a shader's globals go in [args]" if is_shader else "[args] has this name too"
+                )
+            if not re.fullmatch(r"[\w:<>, ]+", name):
+                raise CaseError("this is not the name of a variable")
+            if symbol.given("address", "null"):
+                pointer = {key: getattr(symbol, key) for key in symbol.given("address", "offset", "null")}
+                symbol = ArgumentTable(dtype="pointer", value=pointer)
+            buffers.append(reader.buffer(name, symbol, symbol=True))
+    return buffers, values
+
+
+def _read_options(table: CaseTable, params: Params, folder: Path) -> tuple[list[str], list[Path]]:
+    """Include folders are taken out, since their paths must not enter the kernel's hash."""
+    options, include_dirs = [], []
+    with at("options"):
+        words = iter([params.text(option) for option in table.options])
+        for word in words:
+            if not word.isprintable():
+                raise CaseError(f"{word!r} holds a control character")
+            if word in ("-I", "--include-path", "-arch", "--gpu-architecture"):
+                word = f"{word}={next(words, '')}"
+            if include := _INCLUDE_OPTION.fullmatch(word):
+                include_dirs.append(folder / include[1])
+            elif arch := _ARCH_OPTION.fullmatch(word):
+                options.append(f"-arch={arch[1].replace('compute_', 'sm_')}")
+            else:
+                options.append(word)
+    if table.arch is not None:
+        with at("arch"):
+            if not re.fullmatch(r"sm_\d+[af]?", name := params.text(table.arch)):
+                raise CaseError(f"expected a name such as sm_90 or sm_90a, got {name!r}")
+            options.append(f"-arch={name}")
+    return options, include_dirs
+
+
+def _expectations(
+    table: CaseTable, buffers: list[BufferArgument], params: Params, folder: Path
+) -> tuple[Expectation, ...]:
+    expectations: list[Expectation] = [argument.expected for argument in buffers if argument.expected]
+    if table.reference is not None:
+        with at("reference"):
+            label = params.text(table.reference)
+            file, _, function = label.rpartition(":")
+            if not file or not function.isidentifier():
+                raise CaseError(f'expected "FILE.py:FUNCTION", got {label!r}')
+            tolerances = {argument.buffer.name: argument.expect_tolerance for argument in buffers}
+            file = str(_existing(folder, file).absolute())
+            expectations.append(Reference(file, function, label, params.values, tolerances))
+    return tuple(expectations)
+
+
+def _check_addresses(case: Case) -> None:
+    sizes = {buffer.name: buffer.size for buffer in case.buffers}
+    holders: list[Buffer | Value] = [*case.buffers, *case.values]
+    for holder in holders:
+        for pointer in holder.pointers:
+            with at(f"args.{holder.name}"):
+                if pointer.target not in sizes:
+                    raise unknown("buffer", pointer.target, sizes)
+                if pointer.offset > (size := sizes[pointer.target]):
+                    raise CaseError(
+                        f"the offset {pointer.offset} is past the {size} bytes of {pointer.target}"
+                    )
+
+
+def _positive(raw: Number | None, key: str, params: Params, most: float = 2.0**62) -> float | None:
+    if raw is None:
+        return None
+    with at(key):
+        if not 0 < (value := params.number(raw)) <= most:
+            raise CaseError(f"must be above 0 and at most {most:g}")
+        return float(value)
+
+
+def _existing(folder: Path, name: str) -> Path:
+    path = folder / name
+    try:
+        if path.is_file():
+            return path
+        neighbours = sorted(p.name for p in path.parent.glob("*") if p.suffix == path.suffix)
+    except (OSError, ValueError):
+        neighbours = []
+    hint = str(unknown("file", path.name, neighbours[:20])).rpartition(". ")[2] if neighbours else ""
+    raise CaseError(f"there is no file {name!r}, seen from the case file's folder. {hint}".strip())

@@ -1,0 +1,98 @@
+"""Reads a case's launches."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import cast
+
+import msgspec
+
+from goldendb.formats.native.declarations import declarations, parameter_names
+from goldendb.formats.native.params import Params
+from goldendb.formats.native.tables import CaseTable, Extents, LaunchTable, at, read_table, unknown
+from goldendb.model.case import Dim3, Launch
+from goldendb.model.errors import CaseError
+from goldendb.model.kernel import Kernel
+
+_MAX_GRID = (2**31 - 1, 65535, 65535)
+_MAX_BLOCK = (1024, 1024, 64)
+_MAX_THREADS = 1024
+_MAX_SHARED_BYTES = 1 << 20
+
+
+def read_launches(case: CaseTable, params: Params, names: Collection[str], is_shader: bool) -> list[Launch]:
+    """The launch keys at the top level are the defaults of each `[[launches]]`."""
+    if not case.launches:
+        return [_launch(case, params, names, is_shader)]
+    launches = []
+    for index, raw in enumerate(case.launches):
+        with at(f"launches[{index}]"):
+            table = read_table(raw, LaunchTable)
+            defaults = {key: getattr(case, key) for key in table.__struct_fields__ if key not in raw}
+            launches.append(_launch(msgspec.structs.replace(table, **defaults), params, names, is_shader))
+    return launches
+
+
+def _launch(table: LaunchTable, params: Params, names: Collection[str], is_shader: bool) -> Launch:
+    if table.entry is None or table.grid is None or (table.block is None and not is_shader):
+        missing = next(key for key in ("entry", "grid", "block") if getattr(table, key) is None)
+        raise CaseError(f"add the key `{missing}`")
+    with at("entry"):
+        entry = params.text(table.entry).strip()
+        if not entry or not entry.isprintable() or set(entry) & set(";{}#"):
+            raise CaseError(f"{entry!r} is not the name of a kernel")
+    with at("grid"):
+        grid = _dimensions(table.grid, params, _MAX_GRID)
+    with at("block"):
+        block = None if table.block is None else _dimensions(table.block, params, _MAX_BLOCK)
+        if block and math.prod(block) > _MAX_THREADS:
+            raise CaseError(f"it has {math.prod(block)} threads; CUDA's limit is {_MAX_THREADS}")
+    with at("cluster"):
+        cluster = None if table.cluster is None else _dimensions(table.cluster, params, _MAX_GRID)
+        if cluster and any(blocks % size for blocks, size in zip(grid, cluster, strict=True)):
+            raise CaseError(f"it must divide the grid, which is {list(grid)}")
+    with at("shared_bytes"):
+        shared_bytes = params.integer(table.shared_bytes or 0, 0)
+        if shared_bytes > _MAX_SHARED_BYTES:
+            raise CaseError(f"no GPU has {shared_bytes:,} bytes of shared memory a block")
+    with at("arguments"):
+        if is_shader and table.arguments is not None:
+            raise CaseError("Slang and HLSL bind by parameter path. Remove this key")
+        arguments = () if is_shader else tuple(names if table.arguments is None else table.arguments)
+        for name in arguments:
+            if name not in names:
+                raise unknown("argument", name, names)
+    return Launch(entry, grid, block, arguments, shared_bytes, cluster, bool(table.cooperative))
+
+
+def _dimensions(raw: Extents, params: Params, limits: Dim3) -> Dim3:
+    extents = params.extents(raw, least=1)
+    if not 1 <= len(extents) <= 3:
+        raise CaseError(f"expected one to three numbers, got {len(extents)}")
+    for axis, extent, limit in zip("xyz", extents, limits, strict=False):
+        if extent > limit:
+            raise CaseError(f"{axis} is {extent:,}; CUDA's limit is {limit:,}")
+    return cast(Dim3, (*extents, 1, 1)[:3])
+
+
+def check_argument_order(kernel: Kernel, launches: Sequence[Launch]) -> None:
+    """Two swapped pointers pass every check of sizes, so only their names can give them away."""
+    sources = [blob.text for blob in kernel.files.values() if b"__global__" in blob.data]
+    for launch in launches:
+        declared = parameter_names(sources, launch.entry)
+        given = list(launch.arguments)
+        if declared and declared != given and sorted(map(str, declared)) == sorted(given):
+            raise CaseError(
+                f"arguments: {launch.entry} takes ({', '.join(map(str, declared))}), but is given "
+                f"({', '.join(given)}). Put them in the kernel's order, or rename them if the swap is meant"
+            )
+
+
+def check_entries(kernel: Kernel) -> None:
+    """Catches a misspelt entry before a compiler says it less well."""
+    for entry in kernel.entries:
+        name = entry.partition("<")[0].rpartition("::")[2].strip()
+        texts = [blob.text for blob in kernel.files.values()] + list(kernel.options)
+        # Token pasting can make a name that no file spells, and so can a header from outside.
+        if not kernel.outside_headers and not any(name in text or "##" in text for text in texts):
+            with at("entry"):
+                raise unknown("kernel", entry, [found.name for text in texts for found in declarations(text)])

@@ -1,0 +1,124 @@
+"""What the database remembers: batches, runs and approvals."""
+
+import secrets
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec.structs import replace
+
+from goldendb.model.base import Data
+from goldendb.model.blob import fingerprint
+from goldendb.model.build import Build
+from goldendb.model.case import Case
+from goldendb.model.device import DeviceInfo
+from goldendb.model.outcome import Difference, Finding, Output, Timing, Verdict
+from goldendb.model.plan import Plan
+
+SHORT_ID = 10  # hex digits on screen: among a million runs, one in a million is ambiguous
+
+ApprovalKind = Literal["output", "speed", "known-failure"]
+
+
+def new_id() -> str:
+    return secrets.token_hex(16)
+
+
+def short(identifier: str) -> str:
+    return identifier[:SHORT_ID]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Batch(Data, frozen=True):
+    """The runs of one invocation."""
+
+    id: str
+    command: str  # run, compile or replay
+    started_at: datetime
+    host: str
+    version: str  # of goldendb
+    git_commit: str | None = None
+    git_branch: str | None = None
+    git_dirty: bool | None = None
+
+
+class Speed(Data, frozen=True):
+    """A run's time over its baseline's."""
+
+    verdict: Literal["same", "slower", "faster", "unsure"]
+    baseline: str  # a run's id
+    ratio: float | None = None  # with its confidence interval, where the two were timed side by side
+    low: float | None = None
+    high: float | None = None
+    note: str = ""
+
+
+class Run(Data, frozen=True):
+    """One case on one device. What is optional is absent where the run did not get that far."""
+
+    id: str
+    batch: str
+    name: str  # the case's
+    path: str
+    device: DeviceInfo
+    finished_at: datetime
+    verdict: Verdict
+    reason: str = ""
+    findings: tuple[Finding, ...] = ()
+    expectation: Literal["met", "unmet", "none"] = "none"
+    kernel_hash: str | None = None
+    case: Case | None = None  # with its inputs as bytes
+    build_key: str | None = None
+    build: Build | None = None
+    plan: Plan | None = None
+    inputs_digest: str | None = None
+    outputs: tuple[Output, ...] | None = None
+    repeat_outputs: tuple[Output, ...] | None = None  # of a flaky run: those of the launch that disagreed
+    log: str = ""  # what the kernel printed
+    timings: tuple[Timing, ...] = ()
+    golden: str | None = None  # the id of the run that it was held against
+    differences: tuple[Difference, ...] = ()
+    speed: Speed | None = None
+
+    @property
+    def failed_checks(self) -> list[Finding]:
+        """What is wrong with it, whatever its golden holds."""
+        return [finding for finding in self.findings if finding.verdict in ("fail", "flaky")]
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether its verdict asks for an approval."""
+        is_slower = self.verdict == "pass" and self.speed is not None and self.speed.verdict == "slower"
+        return is_slower or self.verdict in ("new", "diff", "stale")
+
+    def without_payloads(self) -> "Run":
+        return replace(self, case=None, build=None, plan=None, outputs=None, repeat_outputs=None, log="")
+
+    @property
+    def code_digest(self) -> str | None:
+        """Equal for runs that execute the same instructions in the same launches."""
+        if not (self.build and self.plan):
+            return None
+        # A symbol's name may change with the file's, and says nothing of speed.
+        return fingerprint([self.build.machine_code, [replace(d, symbol="") for d in self.plan.dispatches]])
+
+    def timing(self, metric: str = "run") -> Timing | None:
+        return next((timing for timing in self.timings if timing.metric == metric), None)
+
+
+class Approval(Data, frozen=True):
+    """An entry of the append-only log."""
+
+    id: str
+    group: str  # the entries of one command, which `undo` takes back together
+    at: datetime
+    who: str
+    why: str
+    kind: ApprovalKind
+    name: str  # the case's
+    target: str
+    run: str
+    supersedes: str | None = None  # the entry of this kind that stood before
+    undoes: str | None = None

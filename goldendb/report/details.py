@@ -1,0 +1,125 @@
+"""One run in full."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from goldendb.model.case import Buffer, Bytes, Case
+from goldendb.model.dtypes import Array, describe, view
+from goldendb.model.run import Batch, Run, short
+from goldendb.report.summary import device_line, median_seconds, speed_phrase
+from goldendb.report.text import coloured, duration, indented, moment, safe, table
+
+_PREVIEW = 6
+_MAX_PREVIEW_BYTES = 64 << 20
+_MAX_BINDINGS = 40
+
+
+def run_details(run: Run, batch: Batch) -> Iterator[str]:
+    yield f"{coloured(run.verdict)} {run.id}  {safe(run.name)}"
+    if run.verdict in ("xfail", "xpass"):
+        yield from indented(run.reason, 2)
+    for finding in run.findings:
+        yield from indented(f"{finding.verdict}: {finding.message}", 2)
+    yield ""
+    yield from (f"{label:12} {safe(value)}" for label, value in _facts(run, batch) if value)
+    if run.case:
+        yield ""
+        yield from table(("name", "access", "type", "values"), _data_rows(run, run.case))
+    if run.plan and run.plan.bindings and run.case and run.case.bindings:
+        yield ""
+        rows = [(b.path, b.block, b.offset, b.resource) for b in run.plan.bindings]
+        yield from table(("parameter", "in", "offset", "resource"), rows[:_MAX_BINDINGS])
+        if len(rows) > _MAX_BINDINGS:
+            yield f"... and {len(rows) - _MAX_BINDINGS} more"
+    for title, text in (
+        ("The compiler said:", run.build and run.build.diagnostics),
+        ("It printed:", run.log),
+    ):
+        if text:
+            yield from ("", title, *indented(text, 2))
+
+
+def git_state(batch: Batch) -> str:
+    if not batch.git_commit:
+        return ""
+    branch = f" on {batch.git_branch}" if batch.git_branch else ""
+    return short(batch.git_commit) + branch + (", with changes" if batch.git_dirty else "")
+
+
+def _facts(run: Run, batch: Batch) -> Iterator[tuple[str, str | None]]:
+    yield "when", f"{moment(run.finished_at)} on {batch.host}, in batch {short(batch.id)}"
+    yield "git", git_state(batch)
+    yield "device", device_line(run.device)
+    yield "kernel hash", run.kernel_hash
+    if run.case:
+        kernel = run.case.kernel
+        yield "source", ", ".join(dict.fromkeys([kernel.main, *kernel.files]))
+        yield "options", " ".join(kernel.options)
+        for launch in run.case.launches:
+            block = f", block {list(launch.block)}" if launch.block else ""
+            shared = f", {launch.shared_bytes} bytes shared" if launch.shared_bytes else ""
+            yield (
+                "launch",
+                f"{launch.entry}({', '.join(launch.arguments)}), grid {list(launch.grid)}{block}{shared}",
+            )
+    if run.build:
+        stages = ", ".join(f"{stage} {duration(seconds)}" for stage, seconds in run.build.seconds.items())
+        yield "build", f"{run.build.toolchain} ({stages})"
+        for name, entry in run.build.entries.items():
+            if entry.registers is not None:
+                spills = f"{entry.spill_bytes} bytes spilled, {entry.shared_bytes} bytes shared"
+                yield "resources", f"{name}: {entry.registers} registers, {spills}"
+    yield "time", _time(run)
+    yield "speed", run.speed and speed_phrase(run.speed)
+    yield "expectation", run.expectation
+    yield "golden", run.golden and short(run.golden)
+
+
+def _time(run: Run) -> str:
+    timing, median = run.timing(), median_seconds(run)
+    if not timing or not median:
+        return ""
+    spread = f"{duration(min(timing.seconds))} to {duration(max(timing.seconds))}"
+    work = ((run.case.bytes_moved, "GB/s"), (run.case.flops, "GFLOP/s")) if run.case else ()
+    rates = "".join(f", {amount / median / 1e9:.4g} {unit}" for amount, unit in work if amount)
+    return f"{duration(median)}{rates} (median of {len(timing.seconds)}, {spread}; {timing.method})"
+
+
+def _data_rows(run: Run, case: Case) -> Iterator[tuple[str, str, str, str]]:
+    for value in case.values:
+        pointer = value.pointers[0] if value.pointers else None
+        shown = _preview(view(value.data, value.dtype, value.shape))
+        if value.is_pointer:
+            shown = f"{pointer.target} + {pointer.offset} bytes" if pointer else "null"
+        yield (
+            value.name,
+            "value",
+            "pointer" if value.is_pointer else describe(value.dtype, value.shape),
+            shown,
+        )
+    for buffer in case.buffers:
+        array = buffer_array(run, buffer) if buffer.size <= _MAX_PREVIEW_BYTES else None
+        yield (
+            buffer.name,
+            buffer.access,
+            describe(buffer.dtype, buffer.shape),
+            "" if array is None else _preview(array),
+        )
+
+
+def buffer_array(run: Run, buffer: Buffer, initial: bool = False) -> Array | None:
+    """What an output held after the launches, and any other buffer before them."""
+    if buffer.is_output and not initial:
+        return next((output.array for output in run.outputs or () if output.name == buffer.name), None)
+    if isinstance(buffer.contents, Bytes):
+        return view(buffer.contents.data.data, buffer.dtype, buffer.shape)
+    return None
+
+
+def _preview(array: Array) -> str:
+    count = 1 if array.dtype.names else _PREVIEW
+    with np.printoptions(threshold=_PREVIEW, legacy="1.25"):
+        values = [str(value) for value in itertools.islice(array.flat, count)]
+    return ", ".join(values) + (", ..." if array.size > count else "")

@@ -1,0 +1,109 @@
+"""A batch in brief: a line a run, the totals, and the command to type next."""
+
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import click
+import msgspec
+
+from goldendb.model.device import DeviceInfo
+from goldendb.model.outcome import Verdict
+from goldendb.model.run import Batch, Run, Speed, short
+from goldendb.report.text import coloured, counted, duration, indented, safe
+
+_REASON_LINES = 12
+_VERDICTS = sorted(get_args(Verdict), key=lambda verdict: (verdict != "pass", verdict != "new"))
+
+
+def device_line(device: DeviceInfo) -> str:
+    return safe(f"{device.target}: {device.name}" + (f", {device.driver}" if device.driver else ""))
+
+
+def median_seconds(run: Run, metric: str = "run") -> float | None:
+    timing = run.timing(metric)
+    return statistics.median(timing.seconds) if timing else None
+
+
+def speed_phrase(speed: Speed) -> str:
+    if speed.ratio is None or speed.low is None or speed.high is None:
+        return f"{speed.verdict}: {speed.note}"
+    change = f"{speed.ratio - 1:+.1%} (from {speed.low - 1:+.1%} to {speed.high - 1:+.1%})"
+    return f"{speed.verdict}: {change} against {short(speed.baseline)}" + (
+        f"; {speed.note}" if speed.note else ""
+    )
+
+
+def run_lines(run: Run, with_backend: bool = False) -> list[str]:
+    label = "slower" if run.verdict == "pass" and run.speed and run.speed.verdict == "slower" else run.verdict
+    name = safe(run.name) + (f" ({run.device.backend})" if with_backend else "")
+    lines = [
+        f"{coloured(label, 7)} {short(run.id)}  {name}  {click.style(duration(median_seconds(run)), dim=True)}".rstrip()
+    ]
+    if run.verdict in ("xfail", "xpass"):
+        lines += indented(run.reason, 8, _REASON_LINES)
+    for finding in run.findings if run.verdict != "xfail" else ():
+        if finding.verdict != "new":
+            prefix = "" if finding.verdict == run.verdict else f"{finding.verdict}: "
+            lines += indented(prefix + finding.message, 8, _REASON_LINES)
+    if run.speed and (run.speed.verdict != "same" or run.speed.note):
+        lines += indented(speed_phrase(run.speed), 8)
+    return lines
+
+
+def totals(runs: Sequence[Run]) -> str:
+    verdicts = Counter(run.verdict for run in runs)
+    speeds = Counter(run.speed.verdict for run in runs if run.speed)
+    parts = [f"{verdicts[verdict]:,} {coloured(verdict)}" for verdict in _VERDICTS if verdicts[verdict]]
+    notable = [
+        f"{speeds[speed]:,} {coloured(speed)}" for speed in ("slower", "faster", "unsure") if speeds[speed]
+    ]
+    return f"{counted(len(runs), 'run')}: {', '.join(parts)}" + (f"; {', '.join(notable)}" if notable else "")
+
+
+def next_steps(runs: Sequence[Run]) -> list[str]:
+    """For runs that nobody has approved yet."""
+    broken = [r for r in runs if r.verdict in ("error", "crash", "timeout", "fail", "flaky")]
+    changed = [r for r in runs if r.verdict in ("diff", "stale")]
+    sound = [r for r in runs if r.is_pending and not r.failed_checks]
+    moved = [r for r in sound if r.verdict != "new"]
+    steps = []
+    if broken:
+        steps.append((f"goldendb show {short(broken[0].id)}", "see what went wrong"))
+    if changed:
+        steps.append((f"goldendb diff {short(changed[0].id)}", "see what changed"))
+    if moved:
+        steps.append(
+            (f"goldendb approve {short(moved[0].id)}", "accept the change" + " (or --all)" * (len(moved) > 1))
+        )
+    if count := len(sound) - len(moved):
+        steps.append(("goldendb approve --new", f"make {counted(count, 'new run')} golden"))
+    return [
+        f"{'Next:' if i == 0 else '':5} {command:28} {click.style('# ' + why, dim=True)}"
+        for i, (command, why) in enumerate(steps)
+    ]
+
+
+def as_json(batch: Batch, runs: Sequence[Run]) -> dict[str, Any]:
+    return {"batch": batch.id, "runs": [_run_json(run) for run in runs]}
+
+
+def _run_json(run: Run) -> dict[str, Any]:
+    return {
+        "id": run.id,
+        "case": run.name,
+        "path": run.path,
+        "backend": run.device.backend,
+        "target": run.device.target,
+        "kernel_hash": run.kernel_hash,
+        "verdict": run.verdict,
+        "findings": list(dict.fromkeys(f.verdict for f in run.findings if f.verdict != "warning")),
+        "messages": [msgspec.structs.asdict(finding) for finding in run.findings],
+        "expectation": run.expectation,
+        "golden": run.golden,
+        "seconds": median_seconds(run),
+        "speed": run.speed and run.speed.verdict,
+        "speed_ratio": run.speed and run.speed.ratio,
+        "reason": run.reason,
+    }

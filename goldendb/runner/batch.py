@@ -1,0 +1,134 @@
+"""Runs the cases of many files."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from goldendb.formats import read_cases
+from goldendb.formats.context import ReadContext
+from goldendb.model.case import Case, Unrunnable
+from goldendb.model.device import DeviceInfo
+from goldendb.model.errors import DeviceUnavailable
+from goldendb.model.run import Batch, Run
+from goldendb.runner.baselines import ApprovedRuns
+from goldendb.runner.builds import Builder
+from goldendb.runner.cross_check import cross_checked
+from goldendb.runner.job import CaseRunner
+from goldendb.runner.machine import Machine, chosen_backends
+from goldendb.runner.project import Project
+from goldendb.runner.recorder import Recorder
+from goldendb.runner.selection import Predicate, Selected
+from goldendb.runner.steps import Steps, drive
+from goldendb.store import Store
+
+Placed = list[tuple[Case | Unrunnable, DeviceInfo]]  # one case, as each backend reads it
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    backends: Sequence[str] = ()
+    wanted: Predicate = lambda _: True
+    timeout: float | None = None
+    launches: int = 2
+    ignore_conditions: bool = False
+    cross_check: bool = False
+
+
+class Observer:
+    """Is told how a batch is going."""
+
+    def started(self, batch: Batch, devices: Sequence[DeviceInfo], missing: dict[str, str]) -> None:
+        """`missing` says why a backend has no device."""
+
+    def found(self, runs: int, files_read: int, files: int) -> None:
+        """Files are read while cases run, so the total is known only at the end."""
+
+    def finished(self, run: Run) -> None:
+        pass
+
+
+def open_devices(
+    machine: Machine, options: RunOptions, project: Project
+) -> tuple[list[DeviceInfo], dict[str, str]]:
+    """A stand-in for each missing device, whose cases are then skipped, and the reasons."""
+    devices, missing = [], {}
+    for backend in chosen_backends(options.backends, project):
+        device = machine.device(backend)
+        if isinstance(device, str):
+            if not (options.backends or project.settings.backends):
+                # Falling back would turn a broken GPU machine's CI green.
+                raise DeviceUnavailable(
+                    f"this machine's GPU cannot be used: {device}. Or run with --backend cpu"
+                )
+            missing[backend] = device
+            device = DeviceInfo(backend, "none", "no device", "")
+        devices.append(device)
+    return devices, missing
+
+
+@dataclass
+class CaseFinder:
+    project: Project
+    options: RunOptions
+    devices: Sequence[DeviceInfo]
+    missing: dict[str, str] = field(default_factory=dict)
+
+    def cases_of(self, file: Selected) -> list[Placed]:
+        by_name: dict[str, Placed] = {}
+        for device in self.devices:
+            context = ReadContext(self.project.root, device, self.options.ignore_conditions)
+            for case in read_cases(file.path, context):
+                is_unreadable = isinstance(case, Unrunnable) and not case.variant
+                is_named = file.variants is None or case.variant in file.variants or is_unreadable
+                if is_named and self.options.wanted(case.name):
+                    if (reason := self.missing.get(device.backend)) and getattr(
+                        case, "verdict", ""
+                    ) != "error":
+                        case = Unrunnable(case.path, case.variant, "skip", reason)
+                    by_name.setdefault(case.name, []).append((case, device))
+        return list(by_name.values())
+
+
+def run_files(
+    project: Project,
+    store: Store,
+    machine: Machine,
+    files: Sequence[Selected],
+    options: RunOptions,
+    observer: Observer,
+) -> Batch:
+    batch = project.new_batch("run")
+    finder = CaseFinder(project, options, *open_devices(machine, options, project))
+    observer.started(batch, finder.devices, finder.missing)
+    timeout = options.timeout or project.settings.timeout
+    runner = CaseRunner(
+        machine, Builder(machine, store), ApprovedRuns(store), batch.id, timeout, options.launches
+    )
+
+    def job(placed: Placed) -> Steps[list[Run]]:
+        runs = []
+        for case, device in placed:
+            runs.append((yield from runner.run(case, device)))
+        return cross_checked(runs) if options.cross_check else runs
+
+    def jobs() -> Iterator[Steps[list[Run]]]:
+        count = 0
+        for files_read, file in enumerate(files, 1):
+            cases = finder.cases_of(file)
+            count += sum(map(len, cases))
+            observer.found(count, files_read, len(files))
+            yield from map(job, cases)
+
+    record(store, batch, jobs(), machine, observer.finished)
+    return batch
+
+
+def record(
+    store: Store,
+    batch: Batch,
+    jobs: Iterator[Steps[list[Run]]],
+    machine: Machine,
+    announce: Callable[[Run], None],
+) -> None:
+    with Recorder(store, batch, announce) as recorder:
+        for runs in drive(jobs, width=3 * machine.jobs + 4):
+            recorder.add(runs or [])

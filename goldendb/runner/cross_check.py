@@ -1,0 +1,42 @@
+"""Holds one case's runs on several backends against each other."""
+
+from itertools import combinations
+
+from msgspec.structs import replace
+
+from goldendb.compare.outputs import compare, summarize
+from goldendb.model.expectations import ExpectedValues
+from goldendb.model.outcome import Finding
+from goldendb.model.run import Run
+from goldendb.runner.job import concluded
+
+
+def cross_checked(runs: list[Run]) -> list[Run]:
+    """Both runs of a pair that disagrees fail, since either may be the wrong one."""
+    findings: dict[str, list[Finding]] = {run.id: [] for run in runs}
+    for first, second in combinations([run for run in runs if run.outputs is not None], 2):
+        found = _disagreements(first, second)
+        findings[second.id] += found
+        findings[first.id] += found
+    return [concluded(run, *findings[run.id]) if findings[run.id] else run for run in runs]
+
+
+def _disagreements(first: Run, second: Run) -> list[Finding]:
+    assert first.case and first.outputs is not None and second.outputs is not None
+    # Another backend is another implementation, and gets the slack that a reference gets.
+    slack = {e.buffer: e.tolerance for e in first.case.expectations if isinstance(e, ExpectedValues)}
+    pair = f"{second.device.backend} disagrees with {first.device.backend}"
+    others = {output.name: output for output in second.outputs}
+    findings = []
+    for output in first.outputs:
+        buffer, other = first.case.buffer(output.name), others.get(output.name)
+        if other is None or other.data.size != output.data.size:
+            findings.append(
+                Finding("fail", "cross-check", f"{pair} on the size of {output.name}", output.name)
+            )
+            continue
+        other = replace(other, dtype=output.dtype, shape=output.shape)
+        if difference := compare(output, other, slack.get(output.name, buffer.tolerance), buffer.unordered):
+            message = f"{pair}: {summarize(difference, first.device.backend)}"
+            findings.append(Finding("fail", "cross-check", message, output.name))
+    return findings

@@ -1,0 +1,115 @@
+"""Takes one case from its source to its verdict."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from goldendb.compare import golden as against_golden
+from goldendb.compare.verdicts import decide, in_order
+from goldendb.model.blob import fingerprint
+from goldendb.model.build import Build
+from goldendb.model.case import Case, Unrunnable
+from goldendb.model.device import DeviceInfo
+from goldendb.model.errors import CaseError, Damaged, DeviceUnavailable, Unsupported
+from goldendb.model.expectations import Reference
+from goldendb.model.outcome import Finding
+from goldendb.model.run import Run, new_id, now
+from goldendb.runner import supervision, tasks
+from goldendb.runner.baselines import Baselines
+from goldendb.runner.builds import Builder
+from goldendb.runner.machine import Machine
+from goldendb.runner.steps import Steps, result_of
+from goldendb.runner.workers import WorkerLost
+
+
+@dataclass(frozen=True)
+class CaseRunner:
+    machine: Machine
+    builder: Builder
+    baselines: Baselines
+    batch: str
+    timeout: float
+    launches: int = 2
+
+    def run(self, case: Case | Unrunnable, device: DeviceInfo, build: Build | None = None) -> Steps[Run]:
+        """With `build`, nothing is compiled."""
+        run = Run(new_id(), self.batch, case.name, case.path, device, now(), "error")
+        if isinstance(case, Unrunnable):
+            return concluded(run, Finding(case.verdict, "setup", case.reason))
+        run, inputs = yield from self.execute(run, case, build)
+        if run.outputs is None:
+            return concluded(run)
+        try:
+            return concluded(self._against_golden(run, inputs))
+        except Damaged as damage:
+            return concluded(run, Finding("error", "database", f"its golden cannot be read: {damage}"))
+
+    def execute(self, run: Run, case: Case, build: Build | None = None) -> Steps[tuple[Run, dict[str, str]]]:
+        """The run with all but its verdict, and the digests of its inputs."""
+        timeout, backend = case.timeout or self.timeout, run.device.backend
+        storable = replace(
+            case, expectations=tuple(e for e in case.expectations if not isinstance(e, Reference))
+        )
+        run = replace(run, kernel_hash=case.kernel.hash, case=storable)
+        try:
+            if build is None:
+                key, build, timings = yield from self.builder.build(case.kernel, run.device.target, timeout)
+                run = replace(run, build_key=key, timings=timings)
+            run = replace(run, build=build)
+            if storable.expectations != case.expectations:  # the user's code stays out of a GPU's worker
+                case = yield from result_of(self.machine.host.submit(tasks.resolve, case))
+            trial = yield from self._trial(case, build, backend, timeout)
+        except (Unsupported, DeviceUnavailable) as reason:
+            return replace(run, findings=(Finding("skip", "setup", str(reason)),)), {}
+        except (CaseError, WorkerLost) as error:
+            log = error.log if isinstance(error, WorkerLost) else ""
+            return replace(run, findings=(Finding("error", "setup", str(error)),), log=log), {}
+        is_checked = trial.outputs is not None and case.expectations
+        is_unmet = any(finding.check == "expectation" for finding in trial.findings)
+        return replace(
+            run,
+            case=trial.case,
+            plan=trial.plan,
+            inputs_digest=fingerprint(trial.inputs),
+            outputs=trial.outputs,
+            repeat_outputs=trial.repeat_outputs,
+            findings=trial.findings,
+            expectation="none" if not is_checked else "unmet" if is_unmet else "met",
+            log=trial.log,
+            timings=(*run.timings, *([trial.timing] if trial.timing else [])),
+        ), trial.inputs
+
+    def _trial(self, case: Case, build: Build, backend: str, timeout: float) -> Steps[tasks.Trial]:
+        pool = self.machine.pool(backend)
+        try:
+            return (
+                yield from result_of(pool.submit(tasks.execute, case, build, backend, timeout, self.launches))
+            )
+        except WorkerLost as lost:
+            if lost.stage != supervision.KERNEL:
+                raise
+            bound = yield from result_of(self.machine.host.submit(tasks.bind_only, case, build, backend))
+            remedy = ". If it needs longer, raise `timeout`" if lost.timed_out else ""
+            finding = Finding("timeout" if lost.timed_out else "crash", "execution", f"{lost}{remedy}")
+            return tasks.Trial(bound.case, bound.plan, bound.inputs, (finding,), log=lost.log)
+
+    def _against_golden(self, run: Run, inputs: dict[str, str]) -> Run:
+        assert run.case and run.outputs is not None
+        golden = self.baselines.golden(run.name, run.device.target)
+        if golden is None:
+            return replace(run, findings=(*run.findings, Finding("new", "golden", "it has no golden yet")))
+        same_inputs = golden.inputs_digest == run.inputs_digest
+        stale = against_golden.staleness(
+            inputs if same_inputs else golden.inputs(), golden.outputs, inputs, run.outputs
+        )
+        differences = against_golden.differences(run.case, golden.outputs, run.outputs) if same_inputs else []
+        findings = (*run.findings, *stale, *against_golden.diff_findings(differences))
+        return replace(run, golden=golden.run, differences=tuple(differences), findings=findings)
+
+
+def concluded(run: Run, *more: Finding) -> Run:
+    findings = in_order([*run.findings, *more])
+    verdict, reason = decide(
+        findings, run.case and run.case.xfail, may_not_build=bool(run.case and run.case.lenient)
+    )
+    return replace(run, findings=findings, verdict=verdict, reason=reason, finished_at=now())

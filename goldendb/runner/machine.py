@@ -1,0 +1,66 @@
+"""This machine's workers and devices."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Self
+
+from goldendb.model.device import DeviceInfo
+from goldendb.model.errors import GoldenDBError
+from goldendb.runner import tasks
+from goldendb.runner.project import Project
+from goldendb.runner.workers import Pool
+
+
+def has_nvidia_gpu() -> bool:
+    """Judged by the driver's files, since the parent process must not load a driver."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
+    return any(Path("/dev").glob("nvidia[0-9]*")) or Path("/usr/lib/wsl/lib/libcuda.so.1").exists()
+
+
+def chosen_backends(named: Sequence[str], project: Project) -> list[str]:
+    return list(dict.fromkeys(named or project.settings.backends or ["cuda" if has_nvidia_gpu() else "cpu"]))
+
+
+class Machine:
+    """Compilers and the cpu backend share a pool. A GPU has one worker, so that nothing disturbs its timings."""
+
+    def __init__(self, jobs: int | None = None) -> None:
+        self.jobs = jobs or (
+            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        )
+        self.host = Pool(self.jobs)
+        self._pools = {"cpu": self.host}
+        self._devices: dict[str, Future[DeviceInfo]] = {}
+        self._toolchains: dict[tuple[str, str], Future[str]] = {}
+
+    def pool(self, backend: str) -> Pool:
+        if backend not in self._pools:
+            self._pools[backend] = Pool(1)
+        return self._pools[backend]
+
+    def start(self, backend: str) -> Future[DeviceInfo]:
+        if backend not in self._devices:
+            self._devices[backend] = self.pool(backend).submit(tasks.describe_device, backend)
+        return self._devices[backend]
+
+    def device(self, backend: str) -> DeviceInfo | str:
+        """The backend's device, or why there is none."""
+        try:
+            return self.start(backend).result()
+        except GoldenDBError as error:
+            return str(error)
+
+    def toolchain(self, language: str, target: str) -> Future[str]:
+        if (language, target) not in self._toolchains:
+            self._toolchains[language, target] = self.host.submit(tasks.name_toolchain, language, target)
+        return self._toolchains[language, target]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for pool in self._pools.values():
+            pool.close()

@@ -1,0 +1,102 @@
+"""Which files and cases a command means."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from goldendb.formats import SUFFIXES
+from goldendb.model.errors import UsageError
+
+Predicate = Callable[[str], bool]
+
+_MAX_TOKENS = 100
+
+
+@dataclass(frozen=True)
+class Selected:
+    path: Path
+    variants: frozenset[str] | None = None  # all of them when None
+
+
+def find_files(paths: Sequence[str | Path]) -> list[Selected]:
+    """A path is a folder, a file, or a file with a `[variant]`."""
+    wanted: dict[Path, frozenset[str] | None] = {}
+    for given in map(str, paths):
+        path = Path(os.path.abspath(given))  # noqa: PTH100 (a link keeps its own name)
+        named = re.fullmatch(rf"(.*(?:{'|'.join(map(re.escape, SUFFIXES))}))\[(.*)\]", given)
+        if path.is_dir():
+            wanted.update(dict.fromkeys(_walk(path)))
+        elif path.is_file() and path.name.endswith(SUFFIXES):
+            wanted[path] = None
+        elif path.is_file():
+            hint = (
+                f"Draft one with: goldendb init {given}"
+                if path.suffix == ".cu"
+                else f"Those end in {', '.join(SUFFIXES)}"
+            )
+            raise UsageError(f"{given} is not a case file. {hint}")
+        elif named and (file := Path(os.path.abspath(named[1]))).is_file():  # noqa: PTH100
+            if (variants := wanted.get(file, frozenset())) is not None:
+                wanted[file] = variants | {named[2]}
+        else:
+            raise UsageError(f"there is no file or folder {given}")
+    return [Selected(path, variants) for path, variants in wanted.items()]
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise UsageError(f"cannot read the folder {error.filename}: {error.strerror}")
+
+    for folder, subfolders, files in os.walk(top, onerror=refuse):
+        is_environment = "pyvenv.cfg" in files
+        subfolders[:] = sorted(
+            s for s in subfolders if not (is_environment or s.startswith(".") or s == "node_modules")
+        )
+        yield from (
+            Path(folder, name) for name in sorted(files) if name.endswith(SUFFIXES) and name[0] != "."
+        )
+
+
+def keyword_filter(expression: str | None) -> Predicate:
+    """As pytest's -k: substrings of the case's name, in any letter case, joined by and, or, not and brackets."""
+    if not expression or not expression.strip():
+        return lambda _: True
+    tokens = re.findall(r"[()]|[^\s()]+", expression)[::-1]
+    mistake = UsageError(f"cannot read -k {expression!r}. Join words with and, or, not and brackets")
+
+    def accept(token: str) -> bool:
+        return tokens[-1:] == [token] and bool(tokens.pop())
+
+    def joined(
+        word: str, operand: Callable[[], Predicate], combine: Callable[[Iterator[bool]], bool]
+    ) -> Predicate:
+        parts = [operand()]
+        while accept(word):
+            parts.append(operand())
+        return lambda name: combine(part(name) for part in parts)
+
+    def either() -> Predicate:
+        return joined("or", lambda: joined("and", term, all), any)
+
+    def term() -> Predicate:
+        if accept("not"):
+            negated = term()
+            return lambda name: not negated(name)
+        if accept("("):
+            inner = either()
+            if not accept(")"):
+                raise mistake
+            return inner
+        if not tokens or tokens[-1] in ("and", "or", ")"):
+            raise mistake
+        word = tokens.pop().lower()
+        return lambda name: word in name.lower()
+
+    if len(tokens) > _MAX_TOKENS:
+        raise UsageError(f"-k has {len(tokens)} words; the limit is {_MAX_TOKENS}")
+    predicate = either()
+    if tokens:
+        raise mistake
+    return predicate

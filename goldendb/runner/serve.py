@@ -1,0 +1,44 @@
+"""The main loop of a worker process."""
+
+import ctypes
+import os
+import resource
+import signal
+import sys
+import traceback
+from multiprocessing.connection import Connection
+
+from goldendb.model.errors import CaseError, GoldenDBError, Unsupported
+from goldendb.runner import supervision
+
+_PR_SET_PDEATHSIG = 1
+
+
+def serve(connection: Connection) -> None:
+    supervision.state.send = connection.send
+    while True:
+        try:
+            function, arguments = connection.recv()
+        except EOFError:
+            return
+        supervision.take_output()
+        try:
+            answer = "value", function(*arguments)
+        except GoldenDBError as error:
+            answer = "error", error
+        except MemoryError:
+            answer = "error", Unsupported("this machine has too little memory for the case")
+        except Exception:
+            supervision.retire()
+            answer = "error", CaseError(f"a bug in goldendb; please report it\n{traceback.format_exc()}")
+        connection.send((*answer, supervision.state.reusable))
+        del answer, arguments
+
+
+if __name__ == "__main__":
+    if sys.platform == "linux":  # a hung kernel must not outlive a parent that is killed
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() == int(sys.argv[2]):
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        os.set_inheritable(int(sys.argv[1]), False)
+        serve(Connection(int(sys.argv[1])))

@@ -1,0 +1,106 @@
+"""Model objects as JSON, whose larger blobs are named by digest. Nothing stored is a pickle."""
+
+import base64
+import hashlib
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, TypeVar
+
+import msgspec
+import sqlalchemy as sa
+
+from goldendb.model.blob import Blob
+from goldendb.model.errors import Damaged, StoreError
+from goldendb.store.blobs import rewrite_blob, write_blobs
+from goldendb.store.schema import blobs, document_blobs, documents
+
+T = TypeVar("T")
+
+_INLINE_BYTES = 128  # a smaller blob takes less room in its document than in rows of its own
+_KEYS_PER_QUERY = 500
+
+_BODY = sa.select(documents.c.body).where(documents.c.digest == sa.bindparam("digest"))
+
+
+class DocumentWriter:
+    """Gathers documents, and then writes those that the database lacks."""
+
+    def __init__(self) -> None:
+        self._bodies: dict[str, str] = {}
+        self._blobs: dict[str, dict[str, Blob]] = {}
+
+    def add(self, value: object) -> str:
+        named: dict[str, Blob] = {}
+
+        def encode_blob(blob: Blob) -> dict[str, Any]:
+            if blob.size <= _INLINE_BYTES:
+                return {"bytes": blob.data}
+            named[blob.digest] = blob
+            return {"blob": blob.digest, "size": blob.size}
+
+        body = msgspec.json.encode(value, enc_hook=encode_blob, order="deterministic")
+        digest = hashlib.sha256(body).hexdigest()
+        self._bodies[digest], self._blobs[digest] = body.decode(), named
+        return digest
+
+    def write(self, connection: sa.Connection, damaged: set[str]) -> None:
+        """What is known to be `damaged` is mended where the same bytes have come again."""
+        new = self._bodies.keys() - set(present(connection, documents.c.digest, self._bodies))
+        wanted = {digest: blob for document in new for digest, blob in self._blobs[document].items()}
+        known = set(present(connection, blobs.c.digest, wanted))
+        write_blobs(connection, [blob for digest, blob in wanted.items() if digest not in known])
+        insert(connection, documents, [{"digest": digest, "body": self._bodies[digest]} for digest in new])
+        insert(
+            connection,
+            document_blobs,
+            [{"document": d, "blob": blob} for d in new for blob in self._blobs[d]],
+        )
+        if damaged:
+            self._mend(connection, damaged)
+
+    def _mend(self, connection: sa.Connection, damaged: set[str]) -> None:
+        for digest in damaged & self._bodies.keys():
+            connection.execute(
+                documents.update().where(documents.c.digest == digest).values(body=self._bodies[digest])
+            )
+            damaged.remove(digest)
+        for named in self._blobs.values():
+            for digest in damaged & named.keys():
+                if type(named[digest]) is Blob:  # not one that would be read from the damaged copy
+                    rewrite_blob(connection, named[digest])
+                    damaged.remove(digest)
+
+
+def read_document(
+    connection: sa.Connection, digest: str, shape: type[T], blob_of: Callable[[str, int], Blob]
+) -> T:
+    body = connection.scalar(_BODY, {"digest": digest})
+    if not isinstance(body, str) or hashlib.sha256(body.encode()).hexdigest() != digest:
+        raise Damaged(f"the stored record {digest[:12]} is damaged or missing")
+
+    def decode_blob(_: type, stored: dict[str, Any]) -> Blob:
+        return (
+            Blob(base64.b64decode(stored["bytes"]))
+            if "bytes" in stored
+            else blob_of(stored["blob"], stored["size"])
+        )
+
+    try:
+        return msgspec.json.decode(body, type=shape, dec_hook=decode_blob)
+    except msgspec.DecodeError as error:
+        raise StoreError(f"the record {digest[:12]} needs a newer goldendb: {error}") from None
+
+
+def slices(keys: Collection[T]) -> Iterator[list[T]]:
+    """Short enough for one `IN`."""
+    listed = list(keys)
+    return (listed[start : start + _KEYS_PER_QUERY] for start in range(0, len(listed), _KEYS_PER_QUERY))
+
+
+def present(connection: sa.Connection, column: sa.Column[Any], keys: Collection[str]) -> Iterator[str]:
+    for some in slices(keys):
+        yield from connection.scalars(sa.select(column).where(column.in_(some)))
+
+
+def insert(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> None:
+    if rows:
+        connection.execute(table.insert(), rows)

@@ -1,0 +1,104 @@
+"""Opens a database, after making sure that it is ours and not from a later version."""
+
+import sqlite3
+import time
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from goldendb.model.errors import StoreError
+from goldendb.store.schema import REVISION, VERSION_TABLE
+
+_BUSY_SECONDS = 600
+_PAGE_BYTES = 16384  # larger pages speed big blobs, but every commit rewrites a dozen whole pages
+
+
+def connect(location: str | Path, create: bool) -> sa.Engine:
+    url = _url(str(location))
+    if url.get_backend_name() != "sqlite":
+        raise StoreError(
+            f"{url.get_backend_name()} databases are not supported. Give the path of a SQLite file"
+        )
+    _prepare_file(Path(url.database or ""), create)
+    engine = sa.create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, hide_parameters=True)
+    sa.event.listen(engine, "connect", _configure_sqlite)
+    return engine
+
+
+def _url(location: str) -> sa.URL:
+    if "://" not in location:
+        return sa.URL.create("sqlite", database=str(Path(location).expanduser().absolute()))
+    try:
+        return sa.make_url(location)
+    except (sa.exc.ArgumentError, ValueError):
+        raise StoreError("cannot read the database's URL") from None
+
+
+def _prepare_file(path: Path, create: bool) -> None:
+    try:
+        if path.is_dir():
+            raise StoreError(f"{path} is a folder. Name a file, such as {path / 'golden.db'}")
+        if not path.exists() and not create:
+            raise StoreError(f"there is no database at {path}. Make one with: goldendb run PATH")
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if path.parent.name == ".goldendb":
+                (path.parent / ".gitignore").write_text("*\n")
+    except OSError as error:
+        raise StoreError(f"cannot use {path}: {error.strerror}") from None
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: Any) -> None:
+    connection.isolation_level = None  # `begin_writing` starts transactions
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute(f"PRAGMA page_size = {_PAGE_BYTES}")  # has effect only on an empty file
+    connection.execute(f"PRAGMA journal_size_limit = {16 << 20}")
+
+
+def begin_writing(connection: sa.Connection) -> None:
+    """Takes the write lock at once: a transaction that reads first fails when another writer got ahead."""
+    connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def bring_up_to_date(engine: sa.Engine, name: str) -> None:
+    with engine.connect() as connection:
+        if _revision(connection, name) == REVISION:
+            return
+        from goldendb.store.migrate import upgrade
+
+        _use_write_ahead_log(connection)
+        begin_writing(connection)
+        _revision(connection, name)  # another process may have got there first
+        upgrade(connection)
+        connection.commit()
+
+
+def _revision(connection: sa.Connection, name: str) -> str | None:
+    """None for an empty database. Refuses any that must not be touched."""
+    tables = sa.inspect(connection).get_table_names()
+    if not tables:
+        return None
+    if VERSION_TABLE not in tables:
+        raise StoreError(f"{name} is not a goldendb database, and is left as it is. Choose another with --db")
+    revision = str(
+        connection.scalar(sa.select(sa.column("version_num")).select_from(sa.table(VERSION_TABLE)))
+    )
+    if not (revision.isdecimal() and len(revision) == len(REVISION) and revision <= REVISION):
+        raise StoreError(
+            f"{name} has format {revision}, from a newer goldendb; this one reads up to {REVISION}. Upgrade goldendb"
+        )
+    return revision
+
+
+def _use_write_ahead_log(connection: sa.Connection) -> None:
+    """SQLite does not wait for this lock, as it does for others."""
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            return
+        except sa.exc.OperationalError as error:
+            if "locked" not in str(error.orig) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)

@@ -1,0 +1,156 @@
+"""Reads runs, batches and builds."""
+
+import re
+from typing import Any
+
+import msgspec
+import numpy as np
+import sqlalchemy as sa
+
+from goldendb.model.build import Build
+from goldendb.model.case import Case
+from goldendb.model.device import DeviceInfo
+from goldendb.model.errors import UsageError
+from goldendb.model.outcome import Difference, Element, Finding, Output, Timing
+from goldendb.model.plan import Plan
+from goldendb.model.run import Batch, Run, Speed, short
+from goldendb.store import Store
+from goldendb.store.schema import batches, builds, cases, devices, diffs, runs, timings
+
+RUNS_JOINED = runs.join(batches).join(cases).join(devices).outerjoin(builds)
+
+_BUILD = sa.select(builds.c.document).where(builds.c.key == sa.bindparam("key"))
+_RUN = sa.select(
+    runs,
+    batches.c.uid.label("batch"),
+    cases.c.name,
+    cases.c.path,
+    devices.c.target,
+    devices.c.name.label("device"),
+    devices.c.driver,
+    builds.c.key.label("build_key"),
+    builds.c.document.label("build_document"),
+).select_from(RUNS_JOINED)
+
+
+def starts_with(column: sa.Column[Any], prefix: str) -> sa.ColumnElement[bool]:
+    """For hex, as a range, which an index serves."""
+    return sa.and_(column >= prefix.lower(), column < prefix.lower() + "g")
+
+
+def resolve_id(store: Store, prefix: str, of: str = "run") -> str:
+    """The whole id of a `run` or a `batch`."""
+    column = {"run": runs.c.uid, "batch": batches.c.uid}[of]
+    found: list[str] = []
+    if re.fullmatch(r"[0-9a-fA-F]+", prefix):
+        with store.reading() as connection:
+            found = list(
+                connection.scalars(
+                    sa.select(column).where(starts_with(column, prefix)).order_by(column).limit(5)
+                )
+            )
+    if not found:
+        raise UsageError(
+            f"no {of} has the id {prefix!r}. See: goldendb {'history' if of == 'run' else 'status'}"
+        )
+    if len(found) > 1:
+        raise UsageError(f"the id {prefix} is ambiguous. It begins {', '.join(map(short, found))}")
+    return found[0]
+
+
+def find_build(store: Store, key: str) -> Build | None:
+    """With its binary read and verified."""
+    with store.reading() as connection:
+        document = connection.scalar(_BUILD, {"key": key})
+    return None if document is None else store.load(document, Build, eager=True)
+
+
+def load_run(store: Store, prefix: str) -> Run:
+    return _load(store, runs.c.uid == resolve_id(store, prefix), payloads=True)[0]
+
+
+def load_batch_runs(store: Store, batch: str, payloads: bool = False) -> list[Run]:
+    """By name. Without `payloads` they lack their cases, builds, plans, outputs and logs."""
+    return _load(store, batches.c.uid == batch, payloads)
+
+
+def _load(store: Store, condition: sa.ColumnElement[bool], payloads: bool) -> list[Run]:
+    chosen = sa.select(runs.c.id).select_from(runs.join(batches)).where(condition)
+    timed: dict[int, list[Timing]] = {}
+    differing: dict[int, list[Difference]] = {}
+    with store.reading() as connection:
+        rows = connection.execute(_RUN.where(condition).order_by(cases.c.name, devices.c.target)).all()
+        for row in connection.execute(timings.select().where(timings.c.run_id.in_(chosen))):
+            seconds = tuple(np.frombuffer(row.samples, "<f4").tolist())
+            timed.setdefault(row.run_id, []).append(Timing(row.metric, row.method, seconds))
+        for row in connection.execute(diffs.select().where(diffs.c.run_id.in_(chosen))):
+            differing.setdefault(row.run_id, []).append(_difference(row._asdict()))
+    found = [_run(row, timed.get(row.id, []), differing.get(row.id, [])) for row in rows]
+    return [_with_payloads(store, *pair) for pair in zip(found, rows, strict=True)] if payloads else found
+
+
+def _difference(row: dict[str, Any]) -> Difference:
+    del row["run_id"]
+    elements = {key: msgspec.json.decode(row[key], type=Element) for key in ("first", "worst")}
+    return Difference(**row | elements)
+
+
+def _run(row: Any, timed: list[Timing], differing: list[Difference]) -> Run:
+    backend, _, architecture = row.target.partition("/")
+    speed = row.speed and Speed(
+        row.speed, row.speed_baseline_uid, row.speed_ratio, row.speed_low, row.speed_high, row.speed_note
+    )
+    return Run(
+        id=row.uid,
+        batch=row.batch,
+        name=row.name,
+        path=row.path,
+        device=DeviceInfo(backend, architecture, row.device, row.driver),
+        finished_at=row.finished_at,
+        verdict=row.verdict,
+        reason=row.reason,
+        findings=msgspec.json.decode(row.findings, type=tuple[Finding, ...]),
+        expectation=row.expectation,
+        kernel_hash=row.kernel_hash,
+        build_key=row.build_key,
+        inputs_digest=row.inputs_digest,
+        timings=tuple(timed),
+        golden=row.golden_uid,
+        differences=tuple(differing),
+        speed=speed,
+    )
+
+
+def _with_payloads(store: Store, run: Run, row: Any) -> Run:
+    documents = {
+        "case": (row.case_document, Case),
+        "build": (row.build_document, Build),
+        "plan": (row.plan_document, Plan),
+        "outputs": (row.outputs_document, tuple[Output, ...]),
+        "repeat_outputs": (row.repeat_document, tuple[Output, ...]),
+        "log": (row.log_document, str),
+    }
+    return msgspec.structs.replace(
+        run, **{k: store.load(digest, shape) for k, (digest, shape) in documents.items() if digest}
+    )
+
+
+def load_batch(store: Store, prefix: str | None = None) -> Batch | None:
+    """Without an id, the latest batch that `run` made."""
+    query = batches.select().order_by(batches.c.started_at.desc()).limit(1)
+    query = query.where(
+        batches.c.uid == resolve_id(store, prefix, "batch") if prefix else batches.c.command == "run"
+    )
+    with store.reading() as connection:
+        row = connection.execute(query).first()
+    if row is None:
+        return None
+    fields = row._asdict()
+    fields["id"] = fields.pop("uid")
+    return Batch(**fields)
+
+
+def case_names(store: Store, containing: str = "") -> list[str]:
+    with store.reading() as connection:
+        query = sa.select(cases.c.name).where(cases.c.name.contains(containing, autoescape=True))
+        return sorted(connection.scalars(query))

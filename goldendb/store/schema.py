@@ -1,0 +1,213 @@
+"""The tables. A change here needs a migration, and `REVISION` must name the newest.
+
+Integer ids are local to one database; rows are known elsewhere by `uid`, `digest`, `key` or `name`.
+"""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+REVISION = "0001"
+VERSION_TABLE = "goldendb_version"
+
+
+class Moment(sa.TypeDecorator[datetime]):
+    """Stored as UTC without a zone, which SQLite lacks."""
+
+    impl = sa.DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Any) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Any) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def _id() -> sa.Column[int]:
+    return sa.Column("id", _ID, primary_key=True)
+
+
+def _required(name: str, kind: Any = sa.Text, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False, **options)
+
+
+def _link(name: str, table: str, nullable: bool = False, **options: Any) -> sa.Column[int]:
+    return sa.Column(name, _ID, sa.ForeignKey(f"{table}.id"), nullable=nullable, **options)
+
+
+# Bytes, stored once, under their SHA-256.
+blobs = sa.Table(
+    "blobs",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    _required("size", sa.BigInteger),
+    _required("word", sa.Integer),  # each chunk's bytes are grouped by their place in words of this size
+    sqlite_with_rowid=False,
+)
+
+# One MiB of a blob, as a zstd frame.
+blob_chunks = sa.Table(
+    "blob_chunks",
+    metadata,
+    sa.Column("blob", sa.Text, sa.ForeignKey("blobs.digest"), primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    _required("data", sa.LargeBinary),
+)
+
+# A case, build, plan or set of outputs from `goldendb.model`, as JSON, stored once under its SHA-256.
+# Other tables name documents without a foreign key, so that a run can outlive its payload.
+documents = sa.Table(
+    "documents",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    _required("body"),
+)
+
+# A blob that a document names.
+document_blobs = sa.Table(
+    "document_blobs",
+    metadata,
+    sa.Column("document", sa.Text, sa.ForeignKey("documents.digest"), primary_key=True),
+    sa.Column("blob", sa.Text, sa.ForeignKey("blobs.digest"), primary_key=True, index=True),
+    sqlite_with_rowid=False,
+)
+
+# One invocation.
+batches = sa.Table(
+    "batches",
+    metadata,
+    _id(),
+    _required("uid", unique=True),
+    _required("command"),
+    _required("started_at", Moment, index=True),
+    _required("host"),
+    _required("version"),
+    sa.Column("git_commit", sa.Text),
+    sa.Column("git_branch", sa.Text),
+    sa.Column("git_dirty", sa.Boolean),
+)
+
+# A file and variant. History and goldens hang on this row, whatever becomes of the kernel.
+cases = sa.Table("cases", metadata, _id(), _required("name", unique=True), _required("path"))
+
+# A device model under one driver.
+devices = sa.Table(
+    "devices",
+    metadata,
+    _id(),
+    _required("key", unique=True),
+    _required("backend"),
+    _required("target"),
+    _required("name"),
+    _required("driver"),
+)
+
+# A kernel compiled for a target by one toolchain. This is the compile cache.
+builds = sa.Table(
+    "builds",
+    metadata,
+    _id(),
+    _required("key", unique=True),
+    _required("kernel_hash", index=True),
+    _required("target"),
+    _required("toolchain"),
+    _required("machine_code"),
+    sa.Column("registers", sa.Integer),  # these three are the most of any entry
+    sa.Column("spill_bytes", sa.Integer),
+    sa.Column("shared_bytes", sa.Integer),
+    _required("document"),
+)
+
+# One case on one device.
+runs = sa.Table(
+    "runs",
+    metadata,
+    _id(),
+    _required("uid", unique=True),
+    _link("batch_id", "batches", index=True),
+    _link("case_id", "cases"),
+    _link("device_id", "devices"),
+    _link("build_id", "builds", nullable=True),
+    sa.Column("kernel_hash", sa.Text, index=True),
+    _required("finished_at", Moment),
+    _required("verdict"),
+    _required("expectation"),
+    _required("reason"),
+    _required("findings"),  # JSON
+    sa.Column("inputs_digest", sa.Text),
+    sa.Column("code_digest", sa.Text),  # of the machine code and the launches
+    sa.Column("case_document", sa.Text),
+    sa.Column("plan_document", sa.Text),
+    sa.Column("outputs_document", sa.Text),
+    sa.Column("repeat_document", sa.Text),
+    sa.Column("log_document", sa.Text),
+    sa.Column("golden_uid", sa.Text),
+    sa.Column("speed", sa.Text),
+    sa.Column("speed_baseline_uid", sa.Text),
+    sa.Column("speed_ratio", sa.Double),
+    sa.Column("speed_low", sa.Double),
+    sa.Column("speed_high", sa.Double),
+    sa.Column("speed_note", sa.Text),
+    sa.Column("bytes_moved", sa.BigInteger),
+    sa.Column("flops", sa.BigInteger),
+    sa.Index("ix_runs_history", "case_id", "finished_at"),
+)
+
+# The samples of one figure of a run.
+timings = sa.Table(
+    "timings",
+    metadata,
+    _link("run_id", "runs", primary_key=True),
+    sa.Column("metric", sa.Text, primary_key=True),
+    _required("method"),
+    _required("median", sa.Double),
+    _required("samples", sa.LargeBinary),  # seconds, as little-endian float32
+    sqlite_with_rowid=False,
+)
+
+# A buffer of a run that differs from the golden's.
+diffs = sa.Table(
+    "diffs",
+    metadata,
+    _link("run_id", "runs", primary_key=True),
+    sa.Column("buffer", sa.Text, primary_key=True),
+    _required("count", sa.BigInteger),
+    _required("total", sa.BigInteger),
+    _required("max_abs", sa.Double),
+    _required("max_rel", sa.Double),
+    _required("max_ulp", sa.Double),
+    _required("first", sa.Text),  # JSON
+    _required("worst", sa.Text),  # JSON
+)
+
+# An entry of the append-only log. The newest of a kind that no other entry undoes is the one that stands.
+approvals = sa.Table(
+    "approvals",
+    metadata,
+    _id(),
+    _required("uid", unique=True),
+    _required("group_uid"),
+    _required("at", Moment, index=True),
+    _required("who"),
+    _required("why"),
+    _required("kind"),
+    _link("case_id", "cases", index=True),
+    _required("target"),
+    _link("run_id", "runs", index=True),
+    sa.Column("supersedes_uid", sa.Text),
+    sa.Column("undoes_uid", sa.Text, index=True),
+)

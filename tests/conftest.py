@@ -1,0 +1,54 @@
+from functools import cache
+
+import pytest
+from support import Project
+
+from goldendb.runner.machine import Machine
+
+
+@cache
+def why_missing(backend):
+    with Machine(1) as machine:
+        device = machine.device(backend)
+    return device if isinstance(device, str) else None
+
+
+def require(backend):
+    if reason := why_missing(backend):
+        pytest.skip(f"no {backend} device: {reason}")
+    return backend
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _plain_environment():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("CI", "GOLDENDB_DB"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def backend(request):
+    """Each backend that runs CUDA C++."""
+    return require(request.param)
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda", "vulkan"])
+def shader_backend(request):
+    """Each backend that runs Slang and HLSL."""
+    return require(request.param)
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    return require("cuda")
+
+
+@pytest.fixture(scope="session")
+def vulkan():
+    return require("vulkan")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)

@@ -103,7 +103,8 @@ def test_implicit_registers_fill_the_gaps_in_order(run):
         RWBuffer<int> Far : register(space3);
         RWBuffer<int> Rest[];
         [numthreads(1, 1, 1)] void main() {
-          Wide[0][0] = 1; Wide[1][0] = 2; Fixed[0] = 3; Narrow[0] = 4; Far[0] = 5; Rest[1][0] = Rest[0][0] + 6;
+          Wide[0][0] = 1; Wide[1][0] = 2; Fixed[0] = 3; Narrow[0] = 4;
+          Far[0] = 5; Rest[1][0] = Rest[0][0] + 6;
         }"""
     slots = [0, 1, 2, 3, 4, 5, (0, 3)]
     outputs = run(source, *(resource(f"B{n}", "RWBuffer", slot, [0]) for n, slot in enumerate(slots)))

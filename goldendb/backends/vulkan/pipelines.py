@@ -53,7 +53,15 @@ class Shaders:
         return info
 
     def pipeline(self, create: Any, info: Any) -> Any:
-        pipeline = create(self.context.device, None, 1, [info], None)[0]
+        try:
+            pipeline = create(self.context.device, None, 1, [info], None)[0]
+        except vk.VkError as error:
+            if "OutOf" in type(error).__name__:
+                raise
+            raise CaseError(
+                f"the Vulkan driver refuses the SPIR-V that Slang generated ({type(error).__name__}). "
+                "To see why, install the validation layer and set VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation"
+            ) from None
         self.owned.callback(vk.vkDestroyPipeline, self.context.device, pipeline, None)
         return pipeline
 

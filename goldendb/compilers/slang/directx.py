@@ -80,7 +80,10 @@ def _only_culls(source: str) -> bool:
 
 def _flags(given: Sequence[str], keep_layout: bool) -> list[str]:
     """Only push constants need a layout flag: all other bytes are rearranged."""
-    flags = [flag for flag in given if keep_layout and flag.startswith("-fvk-use-")]
+    # DXC lays them out as it does a structured buffer, which on DirectX is the scalar layout.
+    flags = [
+        flag.replace("-dx-", "-scalar-") for flag in given if keep_layout and flag.startswith("-fvk-use-")
+    ]
     flags += [flag.replace("-Od", "-O0") for flag in given if flag.startswith("-O")]
     return flags + ["-fp-mode", "precise"] * ("-Gis" in given)
 

@@ -63,3 +63,30 @@ void asuint<let N : int>(vector<double, N> x, out vector<uint, N> low, out vecto
 // AddUint64: each pair of words is a number, the low word first.
 uint2 AddUint64(uint2 a, uint2 b) { return uint2(a.x + b.x, a.y + b.y + uint(a.x + b.x < a.x)); }
 uint4 AddUint64(uint4 a, uint4 b) { return uint4(AddUint64(a.xy, b.xy), AddUint64(a.zw, b.zw)); }
+
+// SampleBias: with a least level of detail, Slang has only the form that needs sparse residency.
+__generic<T : ITexelElement> extension Texture2D<T>
+{
+    [ForceInline] T SampleBias(SamplerState s, float2 at, float bias, constexpr int2 offset, float least)
+    {
+        return spirv_asm {
+            OpCapability MinLod;
+            %both : __sampledImageType(this) = OpSampledImage $this $s;
+            %texel : __sampledType(T) = OpImageSampleImplicitLod %both $at Bias|ConstOffset|MinLod $bias $offset $least;
+            __truncate $$T result __sampledType(T) %texel
+        };
+    }
+}
+
+// SampleCmp: likewise.
+__generic<T : ITexelElement> extension Texture2D<T>
+{
+    [ForceInline] float SampleCmp(SamplerComparisonState s, float2 at, float value, constexpr int2 offset, float least)
+    {
+        return spirv_asm {
+            OpCapability MinLod;
+            %both : __sampledImageType(this) = OpSampledImage $this $s;
+            result : $$float = OpImageSampleDrefImplicitLod %both $at $value ConstOffset|MinLod $offset $least
+        };
+    }
+}

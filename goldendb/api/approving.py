@@ -46,6 +46,24 @@ def approve(store: Store, project: Project, runs: Sequence[Run], why: str, force
     return approvals.append(store, news, approver(project), why)
 
 
+def reject(store: Store, project: Project, runs: Sequence[Run], why: str) -> list[Approval]:
+    """Records each run's exact outputs as a known failure."""
+    for run in runs:
+        if not has_outputs(run):
+            raise UsageError(
+                f"{short(run.id)} ({run.name}) has no outputs to recognize: its verdict is {run.verdict}. "
+                'Declare it in its case file, with xfail = "why"'
+            )
+        if run.verdict in ("pass", "xpass") or _stands(store, run, "output"):
+            raise UsageError(
+                f"{short(run.id)} ({run.name}) matches its golden. If that is wrong, `undo` its approval"
+            )
+    news: list[tuple[Run, ApprovalKind]] = [
+        (r, "known-failure") for r in runs if not _stands(store, r, "known-failure")
+    ]
+    return approvals.append(store, news, approver(project), why)
+
+
 def _check(run: Run, force: bool) -> None:
     if not has_outputs(run):
         raise UsageError(
@@ -66,4 +84,5 @@ def _kind(run: Run) -> ApprovalKind:
 
 def _stands(store: Store, run: Run, kind: ApprovalKind) -> bool:
     entries = approvals.standing(store, run.name, run.device.target)
-    return next((entry.run for entry in entries if entry.kind == kind), None) == run.id
+    rivals = ("output", "speed" if kind == "speed" else "known-failure")
+    return next(((e.run, e.kind) for e in entries if e.kind in rivals), None) == (run.id, kind)

@@ -117,4 +117,6 @@ def exit_status(runs: "list[Run]", strict: bool) -> int:
         raise UsageError("nothing ran: every case was skipped")
     if strict and any(run.verdict == "new" for run in runs):
         click.echo("Cases without a golden fail under --strict, which is the default where CI is set.")
-    return int(any(fails_batch(run.verdict, run.speed and run.speed.verdict, strict) for run in runs))
+    return int(
+        any(fails_batch(run.verdict, run.speed.verdict if run.speed else None, strict) for run in runs)
+    )

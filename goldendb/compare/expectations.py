@@ -34,4 +34,5 @@ def _unmet(expectation: Expectation, case: Case, outputs: Mapping[str, Output], 
     difference = compare(expected, actual, expectation.tolerance, unordered, by_writes=False)
     if not difference:
         return []
-    return [f"{summarize(difference)}, against {expectation.origin} ({expectation.tolerance})"]
+    origin = "its `expect`" if expectation.origin == "expect" else expectation.origin
+    return [f"{summarize(difference)}, against {origin} ({expectation.tolerance}{'; sorted' * unordered})"]

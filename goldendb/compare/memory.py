@@ -17,7 +17,9 @@ def overruns(buffer: Buffer, before: Array, after: Array, pattern: int) -> list[
         if (touched := band != pattern).any():
             index = (start + int(touched.argmax())) // size
             count = buffer.size // size
-            messages.append(f"{buffer.name}: written {side}, first at index {index} of {count} elements")
+            messages.append(
+                f"{buffer.name}: written {side}, first at index {index}; it has {count:,} elements"
+            )
     return messages
 
 

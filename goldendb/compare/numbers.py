@@ -19,7 +19,7 @@ _CHUNK = 1 << 15  # numbers; the temporaries of one chunk stay in the cache
 def ulp_distance(a: Array, b: Array) -> Array:
     """Unsigned, and exact for every width. It has no meaning for NaN."""
     first, second = ordered(a), ordered(b)
-    return np.maximum(first, second) - np.minimum(first, second)  # type: ignore[no-any-return]
+    return np.maximum(first, second) - np.minimum(first, second)
 
 
 def ordered(values: Array) -> Array:
@@ -28,8 +28,8 @@ def ordered(values: Array) -> Array:
     sign = bits.dtype.type(1 << (8 * bits.itemsize - 1))
     if is_float(values.dtype):
         magnitude = bits & ~sign
-        return np.where(bits >= sign, sign - magnitude, sign + magnitude)
-    return bits ^ sign if values.dtype.kind == "i" else bits
+        return np.asarray(np.where(bits >= sign, sign - magnitude, sign + magnitude))
+    return np.asarray(bits ^ sign) if values.dtype.kind == "i" else bits
 
 
 def absolute_error(expected: Array, actual: Array) -> Array:
@@ -63,7 +63,7 @@ def mismatches(expected: Array, actual: Array, tolerance: Tolerance) -> Iterator
 
 def _passes(expected: Array, actual: Array, tolerance: Tolerance) -> Array:
     passes: Array = bits_of(expected) == bits_of(actual)
-    finite = np.True_
+    finite = np.ones_like(passes)
     with np.errstate(all="ignore"):
         if is_float(expected.dtype):
             passes |= np.isnan(expected) & np.isnan(actual)

@@ -9,7 +9,7 @@ import numpy as np
 from goldendb.compare.numbers import absolute_error, mismatches, ordered, ulp_distance
 from goldendb.model.dtypes import Array, bits_of, is_float, leaves
 from goldendb.model.outcome import Difference, Element, Output
-from goldendb.model.tolerance import Tolerance
+from goldendb.model.tolerance import EXACT, Tolerance
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Column:
     inner: tuple[int, ...]  # the field's own
     expected: Array
     actual: Array
+    always_exact: bool  # an integer beside floats, for whose rounding the tolerance is meant
     expected_unwritten: Array | None = None
     actual_unwritten: Array | None = None
 
@@ -33,7 +34,7 @@ class Column:
         return Element(outer, field, expected, actual, expected_hex, actual_hex)
 
     def differing(self, tolerance: Tolerance) -> Iterator[Array]:
-        found = mismatches(self.expected, self.actual, tolerance)
+        found = mismatches(self.expected, self.actual, EXACT if self.always_exact else tolerance)
         if self.expected_unwritten is None or self.actual_unwritten is None:
             return found
         merged = self.expected_unwritten != self.actual_unwritten
@@ -54,13 +55,17 @@ def columns(
             np.frombuffer(side.unwritten.data, bool) if side.unwritten else np.zeros(count, bool)
             for side in (expected, actual)
         ]
+    has_floats = any(is_float(leaf.dtype) for _, leaf in leaves(arrays[0]))
     result, start = [], 0
     for (path, first), (_, second) in zip(leaves(arrays[0]), leaves(arrays[1]), strict=True):
         unwritten = [mask[start : start + first.size] for mask in masks or ()]
         if unordered:
             unwritten = [np.sort(mask) for mask in unwritten]
         inner = first.shape[len(actual.shape) :]
-        result.append(Column(path, actual.shape, inner, first.reshape(-1), second.reshape(-1), *unwritten))
+        exact = has_floats and not is_float(first.dtype)
+        result.append(
+            Column(path, actual.shape, inner, first.reshape(-1), second.reshape(-1), exact, *unwritten)
+        )
         start += first.size
     return result
 

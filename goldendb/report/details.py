@@ -72,7 +72,7 @@ def _facts(run: Run, batch: Batch) -> Iterator[tuple[str, str | None]]:
                 spills = f"{entry.spill_bytes} bytes spilled, {entry.shared_bytes} bytes shared"
                 yield "resources", f"{name}: {entry.registers} registers, {spills}"
     yield "time", _time(run)
-    yield "speed", run.speed and speed_phrase(run.speed)
+    yield "speed", speed_phrase(run.speed) if run.speed else None
     yield "expectation", run.expectation
     yield "golden", run.golden and short(run.golden)
 

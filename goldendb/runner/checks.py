@@ -113,5 +113,8 @@ def _disagreement_finding(case: Case, difference: Difference, by_poison: bool) -
         return Finding(
             "warning" if case.lenient else "fail", "memory", f"{summary}: {cause}", difference.buffer
         )
-    cause = "two launches disagree. Look for a race, or allow for the order of atomics with `tolerance` or `unordered`"
+    cause = (
+        "two launches disagree. Look for a race, unset shared memory or a variable missing from [symbols], "
+        "or allow for the order of atomics with `tolerance` or `unordered`"
+    )
     return Finding("flaky", "repeat", f"{summary}: {cause}", difference.buffer)

@@ -65,6 +65,7 @@ def _counting() -> Iterator[Array]:
 
 def _random(generator: np.random.PCG64, spec: Random, count: int) -> Iterator[Array]:
     first, second = spec.parameters
+    values: Array
     while True:
         wanted = min(count, _CHUNK)
         if spec.distribution == "normal":

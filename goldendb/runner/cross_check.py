@@ -8,7 +8,7 @@ from goldendb.compare.outputs import compare, summarize
 from goldendb.model.expectations import ExpectedValues
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Run
-from goldendb.runner.job import concluded
+from goldendb.runner.judging import concluded
 
 
 def cross_checked(runs: list[Run]) -> list[Run]:

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from goldendb.compare import golden as against_golden
-from goldendb.compare.verdicts import decide, in_order
 from goldendb.model.blob import fingerprint
 from goldendb.model.build import Build
 from goldendb.model.case import Case, Unrunnable
@@ -17,6 +15,7 @@ from goldendb.model.run import Run, new_id, now
 from goldendb.runner import supervision, tasks
 from goldendb.runner.baselines import Baselines
 from goldendb.runner.builds import Builder
+from goldendb.runner.judging import concluded, held_against, with_known_failure
 from goldendb.runner.machine import Machine
 from goldendb.runner.steps import Steps, result_of
 from goldendb.runner.workers import WorkerLost
@@ -40,7 +39,7 @@ class CaseRunner:
         if run.outputs is None:
             return concluded(run)
         try:
-            return concluded(self._against_golden(run, inputs))
+            return (yield from self._judge(run, inputs))
         except Damaged as damage:
             return concluded(run, Finding("error", "database", f"its golden cannot be read: {damage}"))
 
@@ -93,23 +92,10 @@ class CaseRunner:
             finding = Finding("timeout" if lost.timed_out else "crash", "execution", f"{lost}{remedy}")
             return tasks.Trial(bound.case, bound.plan, bound.inputs, (finding,), log=lost.log)
 
-    def _against_golden(self, run: Run, inputs: dict[str, str]) -> Run:
-        assert run.case and run.outputs is not None
-        golden = self.baselines.golden(run.name, run.device.target)
-        if golden is None:
-            return replace(run, findings=(*run.findings, Finding("new", "golden", "it has no golden yet")))
-        same_inputs = golden.inputs_digest == run.inputs_digest
-        stale = against_golden.staleness(
-            inputs if same_inputs else golden.inputs(), golden.outputs, inputs, run.outputs
-        )
-        differences = against_golden.differences(run.case, golden.outputs, run.outputs) if same_inputs else []
-        findings = (*run.findings, *stale, *against_golden.diff_findings(differences))
-        return replace(run, golden=golden.run, differences=tuple(differences), findings=findings)
-
-
-def concluded(run: Run, *more: Finding) -> Run:
-    findings = in_order([*run.findings, *more])
-    verdict, reason = decide(
-        findings, run.case and run.case.xfail, may_not_build=bool(run.case and run.case.lenient)
-    )
-    return replace(run, findings=findings, verdict=verdict, reason=reason, finished_at=now())
+    def _judge(self, run: Run, inputs: dict[str, str]) -> Steps[Run]:
+        standing = self.baselines.lookup(run.name, run.device.target)
+        run = concluded(held_against(run, inputs, standing.golden))
+        if standing.known_failure:
+            run = with_known_failure(run, standing.known_failure)
+        yield from ()
+        return run

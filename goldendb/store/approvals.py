@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from goldendb.model.run import Approval, ApprovalKind, Run, new_id, now
 from goldendb.store import Store
 from goldendb.store.documents import insert, slices
-from goldendb.store.schema import approvals, cases, runs
+from goldendb.store.schema import approvals, builds, cases, devices, runs, timings
 
 _undoing = approvals.alias("undoing")
 STANDS = sa.and_(
@@ -37,15 +37,22 @@ _STANDING = (
     sa.select(
         *approvals.c["uid", "kind", "why"],
         runs.c.uid.label("run"),
-        *runs.c["inputs_digest", "code_digest", "case_document", "outputs_document"],
+        *runs.c["inputs_digest", "code_digest", "findings", "case_document", "outputs_document"],
+        builds.c.document.label("build_document"),
+        devices.c.name.label("device"),
+        *timings.c["median", "method"],
     )
-    .select_from(_JOINED)
+    .select_from(
+        _JOINED.join(devices)
+        .outerjoin(builds)
+        .outerjoin(timings, sa.and_(timings.c.run_id == runs.c.id, timings.c.metric == "run"))
+    )
     .where(STANDS, cases.c.name == sa.bindparam("name"), approvals.c.target == sa.bindparam("target"))
     .order_by(*_NEWEST_FIRST)
 )
 
 
-def standing(store: Store, name: str, target: str) -> Sequence[sa.Row[Any]]:
+def standing(store: Store, name: str, target: str) -> Sequence[Any]:
     """The entries of a case on a target that are not undone, newest first, with their runs' digests."""
     with store.reading() as connection:
         return connection.execute(_STANDING, {"name": name, "target": target}).all()

@@ -91,8 +91,8 @@ def _load(store: Store, condition: sa.ColumnElement[bool], payloads: bool) -> li
 
 def _difference(row: dict[str, Any]) -> Difference:
     del row["run_id"]
-    elements = {key: msgspec.json.decode(row[key], type=Element) for key in ("first", "worst")}
-    return Difference(**row | elements)
+    row |= {key: msgspec.json.decode(row[key], type=Element) for key in ("first", "worst")}
+    return Difference(**row)
 
 
 def _run(row: Any, timed: list[Timing], differing: list[Difference]) -> Run:

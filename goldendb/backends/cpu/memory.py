@@ -20,7 +20,7 @@ class HostMemory:
 
     def __init__(self, start: int, size: int, guard: int = 0) -> None:
         self.address = start + guard
-        self._bytes = np.frombuffer((ctypes.c_uint8 * (size + 2 * guard)).from_address(start), np.uint8)
+        self._bytes: Array = np.ctypeslib.as_array((ctypes.c_uint8 * (size + 2 * guard)).from_address(start))
 
     def write(self, data: Array) -> None:
         self._bytes[:] = data

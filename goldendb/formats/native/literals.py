@@ -32,11 +32,15 @@ def _is_element(raw: list[Any], dtype: DType) -> bool:
     if isinstance(dtype, str):
         return dtype.startswith("complex") and len(raw) == 2 and not any(isinstance(x, list) for x in raw)
     first = dtype.fields[0]
-    return len(raw) == len(dtype.fields) and _depth(raw[0]) == len(first.shape) + _depth_of(first.dtype)
+    if len(raw) != len(dtype.fields):
+        return False
+    if isinstance(raw[0], dict):
+        return first.name not in raw[0]  # the first field's own table, and not a whole struct's
+    return _depth(raw[0]) == len(first.shape) + _depth_of(first.dtype)
 
 
 def _depth(raw: object) -> int:
-    return 1 + _depth(raw[0]) if isinstance(raw, list) and raw else -99 * isinstance(raw, dict)
+    return 1 + _depth(raw[0]) if isinstance(raw, list) and raw else 0
 
 
 def _depth_of(dtype: DType) -> int:

@@ -1,0 +1,60 @@
+"""Gives a run its verdict, from its own findings and its baselines."""
+
+from msgspec.structs import replace
+
+from goldendb.compare import golden as against_golden
+from goldendb.compare.outputs import compare
+from goldendb.compare.verdicts import decide, in_order
+from goldendb.model.outcome import Finding
+from goldendb.model.run import Run, now, short
+from goldendb.model.tolerance import EXACT
+from goldendb.runner.baselines import Golden, KnownFailure
+
+
+def concluded(run: Run, *more: Finding) -> Run:
+    findings = in_order([*run.findings, *more])
+    verdict, reason = decide(findings, run.case.xfail, run.case.lenient) if run.case else decide(findings)
+    return replace(run, findings=findings, verdict=verdict, reason=reason, finished_at=now())
+
+
+def held_against(run: Run, inputs: dict[str, str], golden: Golden | None) -> Run:
+    assert run.case and run.outputs is not None
+    if golden is None:
+        return replace(run, findings=(*run.findings, Finding("new", "golden", "it has no golden yet")))
+    same_inputs = golden.inputs_digest == run.inputs_digest
+    golden_inputs = inputs if same_inputs else golden.inputs()
+    stale = against_golden.staleness(golden_inputs, golden.outputs, inputs, run.outputs)
+    differences = against_golden.differences(run.case, golden.outputs, run.outputs) if same_inputs else []
+    findings = (*run.findings, *stale, *against_golden.diff_findings(differences))
+    return replace(run, golden=golden.run, differences=tuple(differences), findings=findings)
+
+
+def with_known_failure(run: Run, known: KnownFailure) -> Run:
+    """That exact wrong output is excused, with the checks that it failed then, and nothing else."""
+    if known.inputs_digest != run.inputs_digest:
+        return run
+    label = f"known failure {short(known.run)}" + (f" ({known.why})" if known.why else "")
+    if _has_outputs_of(run, known):
+        excused = {(finding.check, finding.buffer) for finding in known.findings}
+        others = [f for f in run.findings if f.check != "golden" and (f.check, f.buffer) not in excused]
+        verdict, reason = decide(others)
+        return (
+            replace(run, verdict="xfail", reason=label)
+            if verdict == "pass"
+            else replace(run, verdict=verdict, reason=reason)
+        )
+    if run.verdict == "pass" or (run.verdict == "new" and run.expectation == "met"):
+        return replace(
+            run, verdict="xpass", reason=f"the {label} has gone. To confirm: goldendb approve {short(run.id)}"
+        )
+    if run.verdict == "new":
+        return concluded(run, Finding("diff", "golden", f"it differs from the {label}, and has no golden"))
+    return concluded(run, Finding("warning", "golden", f"this is not the {label}"))
+
+
+def _has_outputs_of(run: Run, known: KnownFailure) -> bool:
+    assert run.case and run.outputs is not None
+    if against_golden.staleness({}, known.outputs, {}, run.outputs):
+        return False
+    wrong = {output.name: output for output in known.outputs}
+    return not any(compare(wrong[o.name], o, EXACT, run.case.buffer(o.name).unordered) for o in run.outputs)

@@ -1,13 +1,14 @@
 """The command line."""
 
 import io
+import pkgutil
 import sys
+from importlib import import_module
 from typing import Any
 
 import click
 
 import goldendb
-from goldendb.cli import approve, doctor, init, inspect, run
 from goldendb.model.errors import GoldenDBError
 from goldendb.report.text import safe
 
@@ -35,7 +36,8 @@ def main() -> None:
     """
 
 
-for _module in (approve, doctor, init, inspect, run):
-    for _command in vars(_module).values():
+# Modules whose names begin with an underscore hold no command, and may import heavy libraries.
+for _module in (found for found in pkgutil.iter_modules(__path__) if not found.name.startswith("_")):
+    for _command in vars(import_module(f"{__name__}.{_module.name}")).values():
         if isinstance(_command, click.Command):
             main.add_command(_command)

@@ -76,7 +76,7 @@ def run(
         for backend in chosen_backends(backends, project):
             machine.start(backend)  # the driver starts while the database's libraries load
         from goldendb.api.database import open_store
-        from goldendb.cli.progress import BatchDisplay
+        from goldendb.cli._progress import BatchDisplay
         from goldendb.report import summary
         from goldendb.runner.batch import RunOptions, run_files
 

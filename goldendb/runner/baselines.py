@@ -10,6 +10,7 @@ from goldendb.compare.golden import input_digests
 from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.outcome import Finding, Output
+from goldendb.runner.project import Project
 from goldendb.store import Store, approvals
 
 
@@ -93,3 +94,7 @@ class ApprovedRuns:
         return SpeedBaseline(
             row.run, row.inputs_digest, row.code_digest, row.median, row.method, row.device, load
         )
+
+
+def baselines_for(store: Store, project: Project) -> Baselines:
+    return ApprovedRuns(store)

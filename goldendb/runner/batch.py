@@ -9,7 +9,7 @@ from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import DeviceUnavailable
 from goldendb.model.run import Batch, Run
-from goldendb.runner.baselines import ApprovedRuns
+from goldendb.runner.baselines import baselines_for
 from goldendb.runner.builds import Builder
 from goldendb.runner.cross_check import cross_checked
 from goldendb.runner.job import CaseRunner
@@ -101,7 +101,7 @@ def run_files(
     observer.started(batch, finder.devices, finder.missing)
     timeout = options.timeout or project.settings.timeout
     runner = CaseRunner(
-        machine, Builder(machine, store), ApprovedRuns(store), batch.id, timeout, options.launches
+        machine, Builder(machine, store), baselines_for(store, project), batch.id, timeout, options.launches
     )
 
     def job(placed: Placed) -> Steps[list[Run]]:

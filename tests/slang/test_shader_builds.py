@@ -45,6 +45,17 @@ def test_a_missing_barrier_is_flaky_on_the_cpu(shaders):
     assert [finding.verdict for finding in trial.findings] == ["flaky"]
 
 
+def test_a_load_stays_on_its_side_of_a_barrier(shaders, backend):
+    steps = [
+        "shared_[i] = i;",
+        "int next = shared_[(i + 1) % 4];",
+        "shared_[i] = next;",
+        "o[i] = shared_[i];",
+    ]
+    source = computing(" GroupMemoryBarrierWithGroupSync(); ".join(steps), threads=4)
+    assert shaders.outputs(shaders.write(source), backend) == {"o": [1, 2, 3, 0]}
+
+
 def test_wave_operations_skip_on_the_cpu(shaders):
     with pytest.raises(Unsupported, match="uses WaveActiveSum"):
         shaders.bind(shaders.write(computing("o[0] = WaveActiveSum(1);")))

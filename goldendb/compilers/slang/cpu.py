@@ -14,6 +14,7 @@ from goldendb.compilers.slang.measure import Survey
 from goldendb.compilers.slang.translate import Translation
 from goldendb.compilers.workspace import INCLUDE_DIR, headers_digest
 from goldendb.model.build import Entry
+from goldendb.model.errors import Unsupported
 from goldendb.model.kernel import Kernel
 
 STAGE = "c++"
@@ -25,8 +26,8 @@ _FLAGS = (
 _HEADER = "#include <slang/builtins.h>\n{prelude}\n#include <slang/intrinsics.h>\n"
 _HEADER += "#include <slang/launch.h>\n#include <slang/textures.h>\n"
 _EXPORT = 'extern "C" __attribute__((visibility("default")))'
-# Slang makes each `groupshared` variable a local of the thread, and points the context at it.
-_GROUP_SHARED = re.compile(r"^    (\w.*\W(\w+);\n\s*\(&kernelContext_\d+\)->\w+ = &\2;)", re.MULTILINE)
+# Group memory that Slang made a local of each thread, as it does for GLSL's `shared`.
+_UNSHARED = re.compile(r"\W(\w+);\n\s*\(&kernelContext_\d+\)->\w+ = &\1;")
 
 
 def toolchain() -> str:
@@ -40,10 +41,12 @@ def _headers() -> str:
 def assemble(
     kernel: Kernel, translation: Translation, architecture: str, reuse_prelude: bool = True
 ) -> Binary:
-    code = _GROUP_SHARED.sub(r"    static \1", translation.code.decode(errors="replace"))
+    code = translation.code.decode(errors="replace")
     functions = [symbol_of(entry, re.findall(r"\bvoid (\w+)_Thread\(", code)) for entry in kernel.entries]
     survey = Survey(code, [_parameters_struct(code, function) for function in functions])
     barriers = str("goldendb::barrier()" in code).lower()
+    if barriers == "true" and _UNSHARED.search(code):
+        raise Unsupported("on the cpu backend, only `groupshared` variables can be shared by a group")
     for index, (function, entry) in enumerate(zip(functions, translation.reflection.entries, strict=True)):
         run = f"goldendb::run_grid<{function}_Thread, {', '.join(map(str, entry.group))}, {barriers}>"
         code += (

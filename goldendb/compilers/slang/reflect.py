@@ -3,6 +3,8 @@
 from ctypes import byref, c_int, c_size_t, c_ssize_t, c_uint, c_void_p
 from typing import Any
 
+from msgspec.structs import replace
+
 from goldendb.compilers.slang.library import call, take, text
 from goldendb.model.reflection import EntryLayout, Kind, Slot, TypeLayout, Variable
 
@@ -140,7 +142,9 @@ class Reflector:
         elif kind == "struct":
             count = _layout("GetFieldCount", c_uint, layout)
             fields = (_layout("GetFieldByIndex", c_void_p, layout, index) for index in range(count))
-            found["fields"] = tuple(map(self.variable, fields))
+            # A tuple's members have no names in reflection.
+            named = enumerate(map(self.variable, fields))
+            found["fields"] = tuple(replace(field, name=field.name or f"_{n}") for n, field in named)
         elif kind == "block":
             contents = self.variable(_layout("GetElementVarLayout", c_void_p, layout))
             found["element"] = contents.type

@@ -17,6 +17,7 @@ _OWN_BUFFER = re.compile(r"\b(?:struct|class|interface|typealias)\s+(?:RW)?Buffe
 _FORMAT = re.compile(
     rb'\[(\[)?\s*(?:format|vk::image_format)\s*\(\s*"(?!r(?:g|gba)?16f")\w+"\s*\)\s*\](?(1)\])'
 )
+_GROUP_SHARED = re.compile(rb"\b(?:static[ \t]+)?groupshared(?:[ \t]+static)?\b")
 _GROUP_FUNCTIONS = (
     *(
         f"{scope}MemoryBarrier{sync}"
@@ -37,6 +38,9 @@ def with_typed_buffers(kernel: Kernel) -> Kernel:
 def with_group_operations(kernel: Kernel) -> Kernel:
     """An imported function would only overload Slang's own, so macros give ours other names."""
     renames = (f"-D{name}=goldendb_{name}" for name in _GROUP_FUNCTIONS)
+    # Slang takes a `groupshared` variable for a thread's own, and moves its loads past barriers.
+    files = {path: Blob(_GROUP_SHARED.sub(b"__global", blob.data)) for path, blob in kernel.files.items()}
+    kernel = replace(kernel, files=files)
     return replace(_importing(kernel, "goldendb_groups"), options=(*kernel.options, *renames))
 
 

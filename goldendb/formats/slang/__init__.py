@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from goldendb.formats.context import ReadContext, read_text
+from goldendb.formats.context import MAX_TEXT_BYTES, ReadContext, read_text
 from goldendb.formats.imports import gather_shader
 from goldendb.formats.slang.flags import Flags, read_flags
 from goldendb.formats.slang.inputs import Inputs, read_inputs
@@ -31,7 +31,7 @@ class _Variant:
 
 
 def read_cases(path: Path, context: ReadContext) -> list[Case | Unrunnable]:
-    if path.stat().st_size and not _mentions_tests(path):
+    if _is_plain_module(path):
         return []
     name, text = context.relative(path), read_text(path)
     try:
@@ -47,9 +47,12 @@ def read_cases(path: Path, context: ReadContext) -> list[Case | Unrunnable]:
     ]
 
 
-def _mentions_tests(path: Path) -> bool:
+def _is_plain_module(path: Path) -> bool:
     """A module is passed over whatever its encoding. A test in UTF-16 is not, so that it gets its error."""
-    return b"TEST" in path.read_bytes().replace(b"\0", b"")
+    try:
+        return path.stat().st_size <= MAX_TEXT_BYTES and b"TEST" not in path.read_bytes().replace(b"\0", b"")
+    except OSError:
+        return False  # `read_text` says why
 
 
 def _variants(text: str, name: str, context: ReadContext) -> dict[str, _Variant]:

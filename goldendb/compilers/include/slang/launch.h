@@ -20,6 +20,17 @@ struct Group {
   unsigned thread;
   char* scheduler;
   char* fibers[kMaxThreads];
+  Stacks stacks;  // kept between launches, so that making them is not timed
+  bool reserved;
+  const char* refusal;  // why the results must not be used
+
+  bool provide(unsigned count) {
+    reserved = reserved || stacks.reserve(kMaxThreads);
+    return reserved && count <= kMaxThreads && stacks.open(count - 1);
+  }
+  ~Group() {
+    if (reserved) stacks.release();
+  }
 };
 static Group group;
 
@@ -47,7 +58,8 @@ void run_fiber() {
 }
 
 // Each round takes every thread that is still alive to its next barrier.
-inline void interleave(const Stacks& stacks, unsigned count, void (*entry)()) {
+inline void interleave(unsigned count, void (*entry)()) {
+  const Stacks& stacks = group.stacks;
   for (unsigned i = 0; i < count; ++i) group.fibers[i] = new_fiber(stacks.bottom(i), stacks.top(i), entry);
   for (bool alive = true; alive;) {
     alive = false;
@@ -63,8 +75,7 @@ inline void interleave(const Stacks& stacks, unsigned count, void (*entry)()) {
 template <ComputeThreadFunc Body, unsigned X, unsigned Y, unsigned Z, bool HasBarriers>
 int run_grid(goldendb_launch* launch) {
   constexpr unsigned count = X * Y * Z;
-  Stacks stacks;
-  if (HasBarriers && (count > kMaxThreads || !stacks.reserve(count) || !stacks.open(count - 1))) {
+  if (HasBarriers && !group.provide(count)) {
     snprintf(launch->message, sizeof launch->message, "cannot make stacks for a group of %u threads", count);
     return GOLDENDB_UNSUPPORTED;
   }
@@ -77,14 +88,15 @@ int run_grid(goldendb_launch* launch) {
     uint3 id(index % width, index / width % height, index / width / height);
     if constexpr (HasBarriers) {
       group.id = id;
-      interleave(stacks, count, run_fiber<Body, X, Y>);
+      interleave(count, run_fiber<Body, X, Y>);
     } else {
       for (unsigned turn = 0; turn < count; ++turn)
         run_thread<Body, X, Y>(id, thread_at(turn, count, reorder), parameters);
     }
   }
-  if (HasBarriers) stacks.release();
-  return GOLDENDB_OK;
+  if (!group.refusal) return GOLDENDB_OK;
+  snprintf(launch->message, sizeof launch->message, "%s", group.refusal);
+  return GOLDENDB_UNSUPPORTED;
 }
 
 }  // namespace goldendb

@@ -1,6 +1,7 @@
 // Stands in for the textures of Slang's C++ prelude, which lack subscripts, offsets and format conversion.
 #pragma once
 
+#include "launch.h"
 #include "texels.h"
 
 namespace goldendb {
@@ -51,6 +52,14 @@ struct Texel : std::conditional_t<std::is_same_v<T, typename Components<T>::Scal
     if (memcmp(&**this, &before, sizeof before)) *this = T(**this);
   }
   T& operator*() { return *reinterpret_cast<T*>(this); }
+  // A pointer outlives this object, so it must be to the texel itself.
+  template <class U, class = std::enable_if_t<std::is_same_v<U, T>>>
+  operator U*() const {
+    static T nowhere;
+    bool same = !image.normalized && image.channels == Components<T>::count && image.channels * image.bytes == sizeof(T);
+    if (!same) group.refusal = "on the cpu backend, changing part of a texel needs a format of the texture's own type";
+    return texel && same ? reinterpret_cast<T*>(texel) : &(nowhere = before);
+  }
   void operator=(Texel&& other) { *this = *other; }
   void operator=(T value) {
     **this = before = value;

@@ -43,8 +43,8 @@ value = { on = true, shift = [1, 2], rows = [[1, 2, 3], [4, 5, 6]], steps = [7, 
 """
 
 
-def test_a_case_file_need_not_know_the_layout(shaders, backend):
-    assert shaders.outputs(shaders.write(SOURCE, CASE), backend) == {
+def test_a_case_file_need_not_know_the_layout(shaders, shader_backend):
+    assert shaders.outputs(shaders.write(SOURCE, CASE), shader_backend) == {
         "seen": [1, 2, 4, -8, 1e10, 200.5, 9, 71],
         "items": [[1, 2, 4, 6, 8], [2, 3, 6, 9, 12]],
         "queue.counter": [1],

@@ -41,7 +41,8 @@ def test_a_wrong_result_is_unmet(shaders):
 
 def test_a_missing_barrier_is_flaky_on_the_cpu(shaders):
     body = "shared_[i] = 0; GroupMemoryBarrierWithGroupSync(); shared_[i] = 1; o[i] = shared_[63 - i];"
-    (trial,) = shaders.run(shaders.write(computing(body, threads=64)))
+    case = 'entry = "computeMain"\ngrid = [1]\nargs.o = { dtype = "int32", shape = [64], access = "out" }'
+    (trial,) = shaders.run(shaders.write(computing(body, threads=64), case))
     assert [finding.verdict for finding in trial.findings] == ["flaky"]
 
 

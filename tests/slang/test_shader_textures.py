@@ -92,8 +92,8 @@ halves = { dtype = "float16", data = [1, 2], access = "inout", texture = { size 
 """.replace("TWO", "{ size = [2, 1], normalized = true }")
 
 
-def test_writing(shaders, backend):
-    assert shaders.outputs(shaders.write(WRITING, WRITING_CASE), backend) == {
+def test_writing(shaders, shader_backend):
+    assert shaders.outputs(shaders.write(WRITING, WRITING_CASE), shader_backend) == {
         "row": [-6, -128],
         "volume": [[0, 0.5], [1, 0.5]],
         "stack": [7, 8],

@@ -42,6 +42,8 @@ def assemble(
     kernel: Kernel, translation: Translation, architecture: str, reuse_prelude: bool = True
 ) -> Binary:
     code = translation.code.decode(errors="replace")
+    if re.search(r"Texture2DMS(Array)?<", code):
+        raise Unsupported("multisampled textures need the vulkan backend")
     functions = [symbol_of(entry, re.findall(r"\bvoid (\w+)_Thread\(", code)) for entry in kernel.entries]
     survey = Survey(code, [_parameters_struct(code, function) for function in functions])
     barriers = str("goldendb::barrier()" in code).lower()

@@ -35,8 +35,21 @@ def speed_phrase(speed: Speed) -> str:
     )
 
 
+def label_of(run: Run) -> str:
+    """Its verdict, or `slower` for a pass that is."""
+    return "slower" if run.verdict == "pass" and run.speed and run.speed.verdict == "slower" else run.verdict
+
+
+def reason_of(run: Run) -> str:
+    return run.reason or (speed_phrase(run.speed) if run.speed and run.speed.verdict != "same" else "")
+
+
+def needs_attention(run: Run) -> bool:
+    return label_of(run) not in ("pass", "skip", "xfail")
+
+
 def run_lines(run: Run, with_backend: bool = False) -> list[str]:
-    label = "slower" if run.verdict == "pass" and run.speed and run.speed.verdict == "slower" else run.verdict
+    label = label_of(run)
     name = safe(run.name) + (f" ({run.device.backend})" if with_backend else "")
     lines = [
         f"{coloured(label, 7)} {short(run.id)}  {name}  {click.style(duration(median_seconds(run)), dim=True)}".rstrip()

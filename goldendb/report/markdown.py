@@ -1,0 +1,55 @@
+"""Markdown, for a pull request's comment or a CI job's summary."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import click
+
+from goldendb.model.run import Batch, Run, short
+from goldendb.report.summary import device_line, label_of, needs_attention, next_steps, reason_of, totals
+from goldendb.report.text import counted, safe, shortened
+
+_MOST_ROWS = 100  # with the two limits below, this keeps within the 65,536 characters of a GitHub comment
+_NAME_LENGTH, _REASON_LENGTH = 200, 300
+_INERT = re.compile(r"(?!.*www\.)(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[ ,.;%/=+-]|(?<=\d):(?=\d))*", re.I)
+
+
+def literal(value: object) -> str:
+    """One line of users' text. What could be markup, a link or a mention goes into a code span."""
+    text = " ".join(safe(value).split())
+    if _INERT.fullmatch(text):
+        return text
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    padding = " " * ("`" in text)
+    return f"{fence}{padding}{text}{padding}{fence}"
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+    def line(row: Sequence[object]) -> str:
+        return "| " + " | ".join(literal(cell).replace("|", "\\|") for cell in row) + " |"
+
+    return [line(header), "|" + "---|" * len(header), *map(line, rows)]
+
+
+def batch_markdown(batch: Batch, runs: Sequence[Run]) -> str:
+    devices = sorted({device_line(run.device) for run in runs})
+    commit = f" at {literal(short(batch.git_commit))}" if batch.git_commit else ""
+    lines = [
+        f"### goldendb: {click.unstyle(totals(runs))}",
+        "",
+        f"Batch {literal(short(batch.id))}{commit}, on {'; '.join(map(literal, devices)) or 'no device'}",
+    ]
+    notable = sorted(filter(needs_attention, runs), key=lambda run: run.verdict == "new")
+    if notable:
+        rows = map(_row, notable[:_MOST_ROWS])
+        lines += ["", *markdown_table(("verdict", "case", "target", "run", "why"), rows)]
+    if len(notable) > _MOST_ROWS:
+        lines += ["", f"And {counted(len(notable) - _MOST_ROWS, 'more run')}."]
+    if steps := next_steps(runs):
+        lines += ["", "```sh", *(click.unstyle(step).removeprefix("Next:").strip() for step in steps), "```"]
+    return "\n".join(lines) + "\n"
+
+
+def _row(run: Run) -> tuple[str, ...]:
+    name, why = shortened(run.name, _NAME_LENGTH), shortened(reason_of(run), _REASON_LENGTH)
+    return label_of(run), name, run.device.target, short(run.id), why

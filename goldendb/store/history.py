@@ -1,0 +1,131 @@
+"""Questions about the past of cases."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from goldendb.model.run import Batch, Run
+from goldendb.store import Store
+from goldendb.store.approvals import STANDS
+from goldendb.store.runs import RUNS_JOINED
+from goldendb.store.schema import approvals, batches, cases, devices, runs, timings
+from goldendb.store.tables import Filter
+
+_RUNS = runs.join(batches).join(cases).join(devices)
+_DECIDED = sa.exists().where(approvals.c.run_id == runs.c.id, STANDS)
+_AGE = sa.func.row_number().over(
+    partition_by=(runs.c.case_id, devices.c.target), order_by=runs.c.finished_at.desc()
+)
+
+
+def latest_runs(store: Store) -> Sequence[Any]:
+    """The last run of each case on each target, among those of `goldendb run` that were not skipped."""
+    aged = (
+        sa.select(runs.c.id, _AGE.label("age"))
+        .select_from(runs.join(batches).join(devices))
+        .where(batches.c.command == "run", runs.c.verdict != "skip")
+        .subquery()
+    )
+    query = (
+        sa.select(
+            *cases.c["name", "path"],
+            *runs.c["verdict", "speed", "finished_at", "kernel_hash"],
+            _DECIDED.label("decided"),
+        )
+        .select_from(runs.join(cases).join(aged, aged.c.id == runs.c.id))
+        .where(aged.c.age == 1)
+    )
+    with store.reading() as connection:
+        return connection.execute(query).all()
+
+
+def last_good(store: Store, run: Run) -> str | None:
+    """The id of the latest earlier run that was right: its golden, or one that matched it."""
+    if run.golden:
+        passed = sa.and_(runs.c.verdict == "pass", runs.c.golden_uid == run.golden)
+        is_good = sa.or_(passed, runs.c.uid == run.golden)
+    else:
+        is_good = sa.or_(runs.c.verdict == "pass", _DECIDED.where(approvals.c.kind == "output"))
+    query = (
+        sa.select(runs.c.uid)
+        .select_from(_RUNS)
+        .where(cases.c.name == run.name, devices.c.target == run.device.target, is_good)
+        .where(runs.c.finished_at < run.finished_at, runs.c.case_document.is_not(None))
+        .where(sa.or_(batches.c.command == "run", _DECIDED))
+        .order_by(runs.c.finished_at.desc())
+        .limit(1)
+    )
+    with store.reading() as connection:
+        return connection.scalar(query)
+
+
+def decisions(store: Store, batch: str) -> dict[str, str]:
+    """For each of the batch's runs that a standing approval names, the newest one's kind."""
+    query = (
+        sa.select(runs.c.uid, approvals.c.kind)
+        .select_from(runs.join(batches).join(approvals, approvals.c.run_id == runs.c.id))
+        .where(batches.c.uid == batch, STANDS)
+        .order_by(approvals.c.at)
+    )
+    with store.reading() as connection:
+        return {uid: kind for uid, kind in connection.execute(query)}
+
+
+def recent_times(store: Store, batch: Batch, most: int) -> Sequence[Any]:
+    """The median times of the batch's cases, up to that batch, oldest first."""
+    members = runs.alias("members")
+    batch_id = sa.select(batches.c.id).where(batches.c.uid == batch.id).correlate(None).scalar_subquery()
+    aged = (
+        sa.select(
+            cases.c.name,
+            devices.c.target,
+            devices.c.name.label("device"),
+            *runs.c["uid", "finished_at"],
+            batches.c.git_commit,
+            *timings.c["median", "method"],
+            _AGE.label("age"),
+        )
+        .select_from(_RUNS.join(timings))
+        .where(timings.c.metric == "run", batches.c.started_at <= batch.started_at)
+        .where(runs.c.case_id.in_(sa.select(members.c.case_id).where(members.c.batch_id == batch_id)))
+        .subquery()
+    )
+    with store.reading() as connection:
+        return connection.execute(sa.select(aged).where(aged.c.age <= most).order_by(aged.c.age.desc())).all()
+
+
+def flakiness(store: Store, wanted: Filter) -> dict[str, list[Any]]:
+    """Columns by name, with a row for each case and target whose results have ever varied."""
+    # A declared or known failure hides the verdict `flaky`, but not the launch that disagreed.
+    is_flaky = sa.or_(runs.c.verdict == "flaky", runs.c.findings.like('%"check":"repeat"%'))
+    alike = (
+        sa.select(
+            cases.c.name,
+            devices.c.target,
+            sa.func.count().label("runs"),
+            sa.func.count(sa.case((is_flaky, 1))).label("flaky"),
+            sa.func.count(sa.distinct(runs.c.outputs_document)).label("outputs"),
+            sa.func.max(sa.case((is_flaky, runs.c.finished_at))).label("last_flaky"),
+        )
+        .select_from(RUNS_JOINED)
+        .where(runs.c.code_digest.is_not(None), *wanted.conditions())
+        .group_by(cases.c.name, devices.c.target, devices.c.id)
+        .group_by(*runs.c["build_id", "code_digest", "inputs_digest"])
+        .subquery()
+    )
+    total, flaky = (sa.cast(sa.func.sum(alike.c[name]), sa.Integer) for name in ("runs", "flaky"))
+    outputs = sa.func.max(alike.c.outputs)
+    query = (
+        sa.select(alike.c.name.label("case"), alike.c.target, total.label("runs"), flaky.label("flaky"))
+        .add_columns((sa.cast(flaky, sa.Double) / total).label("rate"), outputs.label("distinct_outputs"))
+        .add_columns(sa.func.max(alike.c.last_flaky).label("last_flaky"))
+        .group_by(alike.c.name, alike.c.target)
+        .having(sa.or_(flaky > 0, outputs > 1))
+        .order_by(sa.desc("rate"), alike.c.name, alike.c.target)
+        .limit(wanted.limit)
+    )
+    with store.reading() as connection:
+        result = connection.execute(query)
+        rows = result.all()
+        return {name: [row[index] for row in rows] for index, name in enumerate(result.keys())}

@@ -1,0 +1,207 @@
+"""Writes a case as an ordinary `NAME.case.toml`, with its sources and arrays."""
+
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from goldendb.formats.native.spelling import spell_dtype, spell_values, toml_key, toml_value
+from goldendb.formats.native.tables import Table, at
+from goldendb.model.blob import Blob
+from goldendb.model.case import Arange, Buffer, Bytes, Case, Dim3, Fill, Launch, Random, Value
+from goldendb.model.dtypes import DType, describe, view
+from goldendb.model.errors import CaseError, UsageError
+from goldendb.model.expectations import ExpectedValues
+from goldendb.model.shader import PathBindings, Sampler, Texture, spell_path
+from goldendb.model.tolerance import Tolerance
+
+SUFFIX = ".case.toml"
+
+
+def write_case(case: Case, folder: Path, name: str, comment: str = "") -> Path:
+    """Gives the case file. Sources keep their paths, arrays go in `NAME.data`, and files there are replaced.
+
+    Raises `CaseError`, before anything is written, for a case that the format cannot hold.
+    """
+    _check_native(case)
+    document = _Document(case, f"{name}.data")
+    heading = "".join(f"# {line}\n" for line in comment.splitlines())
+    text = heading + "\n".join(document.lines()) + "\n"
+    if Path(name).name != name:
+        raise CaseError(f"{name!r} is not the name of a file")
+    # The case file comes last, so that an interrupted write leaves no case with parts missing.
+    sources = {path: blob.data for path, blob in case.kernel.files.items()}
+    files = {**sources, **document.arrays, name + SUFFIX: text.encode()}
+    try:
+        for path in files:
+            if not (folder / path).resolve().is_relative_to(folder.resolve()):
+                raise CaseError(f"the path {path!r} leads outside {folder}")
+        for path, data in files.items():
+            _write(folder / path, data)
+    except OSError as error:
+        raise UsageError(f"cannot write {error.filename or folder}: {error.strerror}") from None
+    return folder / (name + SUFFIX)
+
+
+def file_name(text: str) -> str:
+    """A name that is safe on every file system, such as `scale_float_4` for `scale<float, 4>`."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_-")[:80] or "unnamed"
+
+
+def _write(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not (path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data):
+        path.write_bytes(data)
+
+
+def _check_native(case: Case) -> None:
+    if not case.launches:
+        raise CaseError(f"{case.name} launches no kernel, so there is no case to write")
+    is_native = case.bindings is None or (isinstance(case.bindings, PathBindings) and case.bindings.complete)
+    if not is_native or not all(isinstance(e, ExpectedValues) for e in case.expectations):
+        raise CaseError(f"{case.name} has bindings or expectations that a {SUFFIX} file cannot hold")
+
+
+class _Document:
+    def __init__(self, case: Case, data_folder: str) -> None:
+        self._case, self._data_folder = case, data_folder
+        self.arrays: dict[str, bytes] = {}
+
+    def lines(self) -> Iterator[str]:
+        case, kernel = self._case, self._case.kernel
+        launches = [_launch(launch) for launch in case.launches]
+        yield from _pairs(
+            {"source": kernel.main}
+            | (launches[0] if len(launches) == 1 else {})
+            | _given(
+                options=[*kernel.options, *(f"-I{folder}" for folder in kernel.include_dirs)],
+                timeout=case.timeout,
+                xfail=case.xfail,
+                bytes=case.bytes_moved,
+                flops=case.flops,
+                slowdown_percent=case.slowdown_percent,
+            )
+        )
+        for launch in launches if len(launches) > 1 else ():
+            yield from ("", "[[launches]]", *_pairs(launch))
+        yield from ("", "[args]", *_pairs(self._arguments()))
+        if symbols := {buffer.name: self._buffer(buffer) for buffer in case.buffers if buffer.symbol}:
+            yield from ("", "[symbols]", *_pairs(symbols))
+
+    def _arguments(self) -> Table:
+        case = self._case
+        tables = {value.name: _value(value) for value in case.values}
+        tables |= {buffer.name: self._buffer(buffer) for buffer in case.buffers if not buffer.symbol}
+        tables |= {sampler.name: {"sampler": _sampler(sampler)} for sampler in case.samplers}
+        order = [name for launch in case.launches for name in launch.arguments]
+        if isinstance(case.bindings, PathBindings):
+            order = [spell_path(assignment.path) for assignment in case.bindings.assignments]
+        return {name: tables[name] for name in [*order, *tables]}
+
+    def _buffer(self, buffer: Buffer) -> Table:
+        with at(buffer.name):
+            table = self._contents(buffer)
+            # A .npy file states any layout itself.
+            if spell_dtype(buffer.dtype) or "file" not in table:
+                table = {"dtype": _dtype(buffer.dtype), "shape": buffer.shape} | table
+        table |= _given(
+            access=buffer.access != "in" and buffer.access,
+            partial=buffer.partial,
+            unordered=buffer.unordered,
+            tolerance=_tolerance(buffer.tolerance),
+            texture=buffer.texture and _texture(buffer.texture),
+        )
+        expectations = (e for e in self._case.expectations if isinstance(e, ExpectedValues))
+        if expected := next((e for e in expectations if e.buffer == buffer.name), None):
+            table["expect"] = self._array(buffer, expected.data, ".expect")
+            if expected.tolerance != buffer.tolerance:
+                table["expect_tolerance"] = _tolerance(expected.tolerance) or {"ulp": 0}
+        return table
+
+    def _contents(self, buffer: Buffer) -> Table:
+        match buffer.contents:
+            case Bytes(data) if buffer.pointers:
+                key = "data" if buffer.shape else "value"
+                return {key: spell_values(data.data, buffer.dtype, buffer.shape, buffer.pointers)}
+            case Bytes(data):
+                return {"file": self._array(buffer, data)}
+            case Fill(element):
+                return {"fill": spell_values(element, buffer.dtype, ())}
+            case Arange():
+                return {"arange": True}
+            case Random(seed, distribution, parameters):
+                keys = ("mean", "std") if distribution == "normal" else ("low", "high")
+                bounds = dict(zip(keys, parameters, strict=True))
+                return {"random": {"seed": seed, "distribution": distribution, **bounds}}
+        return {}
+
+    def _array(self, buffer: Buffer, data: Blob, role: str = "") -> str:
+        path = f"{self._data_folder}/{file_name(buffer.name)}{role}.npy"
+        # `a` and `A` are one file on some systems, and `a.b` and `a_b` on all.
+        if path.lower() in map(str.lower, self.arrays):
+            path = path.removesuffix("npy") + f"{len(self.arrays)}.npy"
+        file = io.BytesIO()
+        np.save(file, view(data.data, buffer.dtype, buffer.shape), allow_pickle=False)
+        self.arrays[path] = file.getvalue()
+        return path
+
+
+def _pairs(table: Table) -> Iterator[str]:
+    return (f"{toml_key(key)} = {toml_value(value)}" for key, value in table.items())
+
+
+def _given(**keys: Any) -> Table:
+    return {key: value for key, value in keys.items() if value}
+
+
+def _launch(launch: Launch) -> Table:
+    table = _given(
+        entry=launch.entry,
+        grid=_extents(launch.grid),
+        block=launch.block and _extents(launch.block),
+        shared_bytes=launch.shared_bytes,
+        cluster=launch.cluster and _extents(launch.cluster),
+        cooperative=launch.cooperative,
+    )
+    return table | ({"arguments": launch.arguments} if launch.block else {})
+
+
+def _extents(extents: Dim3) -> tuple[int, ...]:
+    return extents if extents[2] > 1 else extents[:2] if extents[1] > 1 else extents[:1]
+
+
+def _dtype(dtype: DType) -> str | list[Any]:
+    if spelled := spell_dtype(dtype):
+        return spelled
+    raise CaseError(f"{describe(dtype)} is not laid out as in C. Make its NumPy dtype with align=True")
+
+
+def _value(value: Value) -> Table:
+    with at(value.name):
+        spelled = spell_values(value.data, value.dtype, value.shape, value.pointers)
+        if value.is_pointer:
+            return spelled if value.pointers else {"null": True}
+        return {"dtype": _dtype(value.dtype), **_given(shape=value.shape), "value": spelled}
+
+
+def _tolerance(tolerance: Tolerance) -> Table:
+    return _given(**msgspec.structs.asdict(tolerance))
+
+
+def _texture(texture: Texture) -> Table:
+    return _given(
+        size=texture.extent[: {"1d": 1, "3d": 3}.get(texture.kind, 2)],
+        cube=texture.kind == "cube",
+        layers=texture.layers,
+        mips=texture.mips > 1 and texture.mips,
+        normalized=texture.normalized,
+        sampler=texture.sampler,
+    )
+
+
+def _sampler(sampler: Sampler) -> Table:
+    return {"filter": sampler.min_filter, "mip_filter": sampler.mip_filter, "address": sampler.address}

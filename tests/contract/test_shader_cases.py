@@ -36,7 +36,7 @@ SHADERS = {
           if (mode == 4) y[i] += 1;
           else if (mode != 1 || i != 2) y[i] = 1;
           if (mode == 0 && i == 0) y[5] = 7;
-          if (mode == 2 && i == 0) x[-1] = 7;
+          if (mode == 2 && i == 0) *(int*)(uint64_t(x) - 4) = 7;
           if (mode == 3 && i == 0) x[1] = 7;
         }""",
     "typo.slang": "RWStructuredBuffer<int> y;\n[numthreads(1, 1, 1)] void main() { y[0] = undeclared; }",

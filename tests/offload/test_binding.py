@@ -8,7 +8,10 @@ import pytest
 from goldendb.compilers import compiler_for
 from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext
+from goldendb.model.blob import Blob
 from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.kernel import Kernel
+from goldendb.model.shader import ShaderOptions
 from goldendb.runner import tasks
 
 
@@ -191,3 +194,20 @@ def test_push_constants_skip_where_they_do_not_exist(run, shader_backend):
     else:
         with pytest.raises(Unsupported, match="need the vulkan backend"):
             run(source, out, pipeline=pipeline)
+
+
+@pytest.mark.parametrize(
+    ("statement", "reason"),
+    [
+        ("uint w, h; Mips.GetDimensions(1, w, h, Out[0]);", "mip levels"),
+        ("InterlockedAdd(Image[uint2(0)], 1);", "atomics"),
+    ],
+)
+def test_what_cuda_would_get_wrong_is_a_skip(statement, reason):
+    source = f"""Texture2D<float> Mips; RWTexture2D<uint> Image; RWStructuredBuffer<uint> Out;
+        [numthreads(1, 1, 1)] void main() {{ {statement} }}"""
+    kernel = Kernel(
+        "hlsl", "s.hlsl", {"s.hlsl": Blob(source.encode())}, ("main",), shader=ShaderOptions(directx=True)
+    )
+    with pytest.raises(Unsupported, match=reason):
+        compiler_for("hlsl", "cuda/sm_90").build(kernel, "cuda/sm_90")

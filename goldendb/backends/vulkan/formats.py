@@ -7,9 +7,9 @@ import slangpy
 import vulkan as vk
 
 from goldendb.backends.vulkan.context import Context
-from goldendb.model.dtypes import size_of
 from goldendb.model.errors import Unsupported
 from goldendb.model.shader import Texture
+from goldendb.model.texels import TexelFormat
 
 _NAME = re.compile(r"(R|RG|RGB|RGBA|D)(8|16|32|64)(Float|Sint|Uint|Unorm|Snorm)")
 _USES = {
@@ -24,9 +24,8 @@ _USES = {
 
 
 def format_of(texture: Texture, texel: str) -> str:
-    kinds = {"i": "Snorm", "u": "Unorm"} if texture.normalized else {"i": "Sint", "u": "Uint"}
-    channels = "D" if texture.depth else "RGBA"[: texture.channels]
-    return f"{channels}{8 * size_of(texel)}{kinds.get(texel[0], 'Float')}"
+    name = TexelFormat(texel, texture.channels, texture.normalized).name
+    return name.replace("R", "D", 1) if texture.depth else name
 
 
 def texel_size(name: str) -> int:

@@ -163,9 +163,8 @@ class TextureMemory:
     def _regions(self) -> list[Any]:
         """None for a multisampled texture, which Vulkan cannot copy to or from a buffer."""
         regions, offset = [], 0
-        for layer in range(self._texture.layer_count if self.texture.samples == 1 else 0):
-            for mip in range(self.texture.mips):
-                width, height, depth = (max(side >> mip, 1) for side in self.texture.extent)
+        for layer in range(self.texture.images if self.texture.samples == 1 else 0):
+            for mip, (width, height, depth) in enumerate(self.texture.level_extents):
                 part, extent = (
                     vk.VkImageSubresourceLayers(self._aspect, mip, layer, 1),
                     vk.VkExtent3D(width, height, depth),
@@ -181,7 +180,7 @@ class TextureMemory:
         if (texels != texels[0]).any():
             raise Unsupported(f"the multisampled texture {self.allocation.name} must have one colour")
         color = texels[0] / np.iinfo(texels.dtype).max if self.texture.normalized else texels[0]
-        whole = vk.VkImageSubresourceRange(self._aspect, 0, 1, 0, self._texture.layer_count)
+        whole = vk.VkImageSubresourceRange(self._aspect, 0, 1, 0, self.texture.images)
         if self.texture.depth:
             depth = vk.VkClearDepthStencilValue(depth=float(color[0]))
             vk.vkCmdClearDepthStencilImage(commands, self._image, GENERAL, depth, 1, [whole])
@@ -198,12 +197,10 @@ def new_texture(context: Context, texture: Texture, format: str, usage: Any) -> 
     )
     if max(texture.extent) > limit:
         raise Unsupported(f"a texture is {max(texture.extent)} texels across; this device's limit is {limit}")
-    if texture.samples > 1 and (
-        texture.writable or not texture.samples & context.limits.sampledImageColorSampleCounts
-    ):
-        raise Unsupported(
-            f"no {'writable ' * texture.writable}texture of {texture.samples} samples can be made here"
-        )
+    limits = context.limits
+    counts = limits.storageImageSampleCounts if texture.writable else limits.sampledImageColorSampleCounts
+    if not texture.samples & counts:
+        raise Unsupported(f"this Vulkan device has no such texture with {texture.samples} samples")
     kind = f"texture_{texture.kind}{'_ms' * (texture.samples > 1)}{'_array' * bool(texture.layers)}"
     return context.slang.create_texture(
         type=slangpy.TextureType[kind],

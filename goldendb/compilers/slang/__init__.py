@@ -49,10 +49,11 @@ def build(kernel: Kernel, target: str) -> Build:
     if kernel.shader and kernel.shader.directx:
         kernel, on_directx = directx.prepare(kernel, _TARGETS[backend])
     translation = generate(kernel, _TARGETS[backend])
+    if on_directx:
+        translation = replace_fields(translation, code=directx.mended(original, translation.code))
     seconds = dict(translation.seconds)
     if backend == "vulkan":
-        code = directx.mended(original, translation.code) if on_directx else translation.code
-        binary = _spirv(kernel, replace_fields(translation, code=code))
+        binary = _spirv(kernel, translation)
     else:
         start = time.perf_counter()
         binary = downstream(backend).assemble(kernel, translation, architecture)

@@ -25,6 +25,10 @@ _COLUMN_MAJOR = re.compile(r"\bcolumn_major\b")
 _COUNTER_CALL = re.compile(r"\b(In|De)crementCounter\b")
 _TYPED_ACCESS = re.compile(r"\b(Load|Store)\s*<")
 _CULL, _CLIP = re.compile(r"\bSV_CullDistance", re.I), re.compile(r"\bSV_ClipDistance", re.I)
+_WRONG_ON_CUDA = {
+    rb"txq.num_mipmap_levels not available": "give the dimensions or number of a texture's mip levels",
+    rb"\batomic\w+\([\w>.-]+\[": "do atomics on a texture",
+}
 # See include/slang/intrinsics.h.
 _MATH_FLAGS = {"cpp": ["-DSLANG_DIRECTX_MATH"], "cuda": ["-DSLANG_DIRECTX_MATH", "-Xnvrtc", "--ftz=true"]}
 
@@ -60,7 +64,11 @@ def prepare(kernel: Kernel, target: str) -> tuple[Kernel, Reflection]:
 
 
 def mended(original: Kernel, code: bytes) -> bytes:
-    """Slang's cull distances are invalid SPIR-V, so they are compiled as clip distances and changed back."""
+    """Corrects the code that Slang generated, or refuses it where that cannot be done."""
+    for pattern, lack in _WRONG_ON_CUDA.items():
+        if re.search(pattern, code):
+            raise Unsupported(f"Slang's CUDA cannot {lack}")
+    # Slang's cull distances are invalid SPIR-V, so they are compiled as clip distances and changed back.
     is_drawn = original.shader and original.shader.stages
     return clip_distances_as_cull(code) if is_drawn and _only_culls(_source(original)) else code
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from importlib import import_module
-from typing import Protocol, cast
+from typing import Protocol, cast, runtime_checkable
 
 from goldendb.model.build import Build
 from goldendb.model.device import DeviceInfo
@@ -51,6 +51,14 @@ class Device(Protocol):
 
     def load(self, build: Build, plan: Plan) -> Program:
         """Here and in `Program`, errors are `CaseError`, `Unsupported` or `KernelFault`."""
+
+
+@runtime_checkable
+class Throttles(Protocol):
+    """A device that can tell when its clocks are held down."""
+
+    def throttling(self) -> str | None:
+        """The reason, if they are now."""
 
 
 def open_device(backend: str) -> Device:

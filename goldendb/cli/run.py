@@ -5,8 +5,9 @@ import os
 import sys
 import time
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,7 +15,31 @@ from goldendb.cli.common import BACKEND, OUTPUT_FILE, db_option, say, write_file
 from goldendb.model.errors import UsageError
 
 if TYPE_CHECKING:
-    from goldendb.model.run import Run
+    from goldendb.model.run import Batch, Run
+    from goldendb.runner.batch import RunOptions
+    from goldendb.runner.project import Project
+    from goldendb.runner.selection import Predicate
+    from goldendb.store import Store
+
+
+@dataclass(frozen=True)
+class _Request:
+    paths: tuple[str, ...]
+    backends: tuple[str, ...]
+    keywords: str | None
+    last_failed: bool
+    jobs: int | None
+    timeout: float | None
+    repeat: int
+    strict: bool | None
+    ignore_conditions: bool
+    cross_check: bool
+    against: str | None
+    json_file: Path | None
+    junit_file: Path | None
+    markdown_file: Path | None
+    quiet: bool
+    db: str | None
 
 
 @click.command()
@@ -29,6 +54,7 @@ if TYPE_CHECKING:
 @click.option(
     "-k", "keywords", metavar="EXPR", help="Only cases whose names match, as in 'gemm and not n=8'."
 )
+@click.option("--last-failed", is_flag=True, help="Only cases that failed when they last ran.")
 @click.option(
     "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Worker processes. [default: one a core]"
 )
@@ -39,80 +65,110 @@ if TYPE_CHECKING:
     help="For a launch, unless its case sets one. [default: 60]",
 )
 @click.option(
+    "--repeat",
+    type=click.IntRange(1, 1_000_000),
+    default=2,
+    metavar="N",
+    help="Launches to compare, in search of flaky cases. [default and least: 2]",
+)
+@click.option(
     "--strict/--no-strict", default=None, help="Fail on cases without a golden. [default: where CI is set]"
 )
 @click.option("--ignore-conditions", is_flag=True, help="Run cases on backends that their files exclude.")
 @click.option("--cross-check", is_flag=True, help="Fail where the backends disagree.")
-@click.option("--json", "json_file", type=OUTPUT_FILE, help="Write the verdicts here.")
+@click.option(
+    "--against",
+    metavar="REV",
+    help="Compare with the cases as they were at a git revision, not with goldens.",
+)
+@click.option("--json", "json_file", type=OUTPUT_FILE, help="Write the verdicts as JSON.")
+@click.option("--junit", "junit_file", type=OUTPUT_FILE, help="Write them as JUnit XML.")
+@click.option("--markdown", "markdown_file", type=OUTPUT_FILE, help="Write a summary for a pull request.")
 @click.option("-q", "--quiet", is_flag=True, help="List only the runs that need attention.")
 @db_option
-def run(
-    paths: tuple[str, ...],
-    backends: tuple[str, ...],
-    keywords: str | None,
-    jobs: int | None,
-    timeout: float | None,
-    strict: bool | None,
-    ignore_conditions: bool,
-    cross_check: bool,
-    json_file: Path | None,
-    quiet: bool,
-    db: str | None,
-) -> None:
+def run(**given: Any) -> None:
     """Run cases, store the runs, and hold them against their goldens."""
-    start = time.monotonic()
+    request, start = _Request(**given), time.monotonic()
     from goldendb.runner.machine import Machine, chosen_backends
     from goldendb.runner.project import find_project
     from goldendb.runner.selection import find_files, keyword_filter
 
     project = find_project()
-    files, wanted = find_files(paths), keyword_filter(keywords)
-    if cross_check and len(chosen_backends(backends, project)) < 2:
+    files, wanted = find_files(request.paths), keyword_filter(request.keywords)
+    backends, strict = chosen_backends(request.backends, project), _is_strict(request, project)
+    if request.cross_check and len(backends) < 2:
         raise UsageError("--cross-check needs two backends, as in --backend cuda --backend cpu")
-    if strict is None:
-        strict = _is_ci() if project.settings.strict is None else project.settings.strict
 
-    with Machine(jobs or project.settings.jobs) as machine:
-        for backend in chosen_backends(backends, project):
+    with Machine(request.jobs or project.settings.jobs) as machine:
+        for backend in backends:
             machine.start(backend)  # the driver starts while the database's libraries load
         from goldendb.api.database import open_store
         from goldendb.cli._progress import BatchDisplay
-        from goldendb.report import summary
-        from goldendb.runner.batch import RunOptions, run_files
+        from goldendb.runner.batch import run_files
 
-        options = RunOptions(
-            backends, wanted, timeout, ignore_conditions=ignore_conditions, cross_check=cross_check
-        )
-        display = BatchDisplay(quiet)
+        display = BatchDisplay(request.quiet)
         try:
-            with closing(open_store(project, db, create=True)) as store, display:
-                run_files(project, store, machine, files, options, display)
+            with closing(open_store(project, request.db, create=True)) as store, display:
+                run_files(project, store, machine, files, _options(request, wanted, store, strict), display)
         finally:
             runs = sorted(display.runs, key=lambda run: (run.name, run.device.backend))
-            if runs:
-                say(
-                    [
-                        "",
-                        f"{summary.totals(runs)} in {time.monotonic() - start:.1f} s",
-                        *summary.next_steps(runs),
-                    ]
-                )
-            if json_file and display.batch:
-                write_file(json_file, json.dumps(summary.as_json(display.batch, runs), indent=1).encode())
-    if not runs:
-        raise UsageError(
-            f"no case {'matches -k ' + repr(keywords) if keywords else 'was found'} in {', '.join(paths)}"
-        )
-    sys.exit(exit_status(runs, strict))
+            if display.batch:
+                _report(request, display.batch, runs, strict, time.monotonic() - start)
+    sys.exit(_exit_status(request, runs, strict))
 
 
-def _is_ci() -> bool:
+def _is_strict(request: _Request, project: "Project") -> bool:
+    if request.strict is not None or request.against:  # nobody can approve a case into an old revision
+        return bool(request.strict)
+    if project.settings.strict is not None:
+        return project.settings.strict
     return os.environ.get("CI", "").lower() not in ("", "0", "false")
 
 
-def exit_status(runs: "list[Run]", strict: bool) -> int:
+def _options(request: _Request, wanted: "Predicate", store: "Store", strict: bool) -> "RunOptions":
+    from goldendb.api.last_failed import last_failed
+    from goldendb.runner.batch import RunOptions
+
+    failed = last_failed(store, strict) if request.last_failed else None
+    return RunOptions(
+        request.backends,
+        # A file that could not be read failed under its path alone.
+        lambda name: wanted(name) and (failed is None or name in failed or name.rpartition("[")[0] in failed),
+        request.timeout,
+        max(request.repeat, 2),
+        request.ignore_conditions,
+        request.cross_check,
+        request.against,
+    )
+
+
+def _report(request: _Request, batch: "Batch", runs: "list[Run]", strict: bool, seconds: float) -> None:
+    from goldendb.report import summary
+
+    if runs:
+        steps = [step for step in summary.next_steps(runs) if not (request.against and "approve" in step)]
+        say(["", f"{summary.totals(runs)} in {seconds:.1f} s", *steps])
+    if request.json_file:
+        write_file(request.json_file, json.dumps(summary.as_json(batch, runs), indent=1).encode())
+    if request.junit_file:
+        from goldendb.report.junit import junit
+
+        write_file(request.junit_file, junit(batch, runs, strict))
+    if request.markdown_file:
+        from goldendb.report.markdown import batch_markdown
+
+        write_file(request.markdown_file, batch_markdown(batch, runs).encode())
+
+
+def _exit_status(request: _Request, runs: "list[Run]", strict: bool) -> int:
     from goldendb.compare.verdicts import fails_batch
 
+    if not runs and request.last_failed:
+        click.echo("None of these cases failed when it last ran.")
+        return 0
+    if not runs:
+        which = f"matches -k {request.keywords!r}" if request.keywords else "was found"
+        raise UsageError(f"no case {which} in {', '.join(request.paths)}")
     if all(run.verdict == "skip" for run in runs):
         raise UsageError("nothing ran: every case was skipped")
     if strict and any(run.verdict == "new" for run in runs):

@@ -74,13 +74,14 @@ def compare(
     expected: Output, actual: Output, tolerance: Tolerance, unordered: bool = False, by_writes: bool = True
 ) -> Difference | None:
     """Both have one dtype and shape. Of an `unordered` buffer, indices count its sorted elements."""
-    if expected.data == actual.data and (not by_writes or expected.unwritten == actual.unwritten):
+    if expected.data.data == actual.data.data and (not by_writes or expected.unwritten == actual.unwritten):
         return None
     total = math.prod(actual.shape)
-    differs = np.zeros(total, bool)  # its pages cost nothing until they are written
+    differs = np.zeros(0, bool)
     firsts, worsts, errors = [], [], []
     for column in columns(expected, actual, unordered, by_writes):
         for chunk, positions in enumerate(column.differing(tolerance)):
+            differs = differs if len(differs) else np.zeros(total, bool)
             differs[positions // math.prod(column.inner)] = True
             absolute, relative, ulp = errors_of(column.expected[positions], column.actual[positions])
             if chunk == 0:

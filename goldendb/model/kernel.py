@@ -7,7 +7,7 @@ from goldendb.model.base import Data
 from goldendb.model.blob import Blob, fingerprint
 from goldendb.model.shader import ShaderOptions
 
-Language = Literal["cuda", "slang", "hlsl"]
+Language = Literal["cuda", "slang", "hlsl", "python"]  # Python is only stored, for the pytest fixture
 
 
 class Kernel(Data, frozen=True):

@@ -1,7 +1,8 @@
 """Runs the cases of many files."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 
 from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext
@@ -9,6 +10,7 @@ from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import DeviceUnavailable
 from goldendb.model.run import Batch, Run
+from goldendb.runner.against import revision
 from goldendb.runner.baselines import baselines_for
 from goldendb.runner.builds import Builder
 from goldendb.runner.cross_check import cross_checked
@@ -31,6 +33,7 @@ class RunOptions:
     launches: int = 2
     ignore_conditions: bool = False
     cross_check: bool = False
+    against: str | None = None  # a git revision, whose cases stand in for the goldens
 
 
 class Observer:
@@ -72,54 +75,70 @@ class CaseFinder:
     devices: Sequence[DeviceInfo]
     missing: dict[str, str] = field(default_factory=dict)
 
-    def cases_of(self, file: Selected) -> list[Placed]:
+    def cases_of(self, source: Selected | Case) -> list[Placed]:
         by_name: dict[str, Placed] = {}
         for device in self.devices:
-            context = ReadContext(self.project.root, device, self.options.ignore_conditions)
-            for case in read_cases(file.path, context):
-                is_unreadable = isinstance(case, Unrunnable) and not case.variant
-                is_named = file.variants is None or case.variant in file.variants or is_unreadable
-                if is_named and self.options.wanted(case.name):
-                    if (reason := self.missing.get(device.backend)) and getattr(
-                        case, "verdict", ""
-                    ) != "error":
-                        case = Unrunnable(case.path, case.variant, "skip", reason)
-                    by_name.setdefault(case.name, []).append((case, device))
+            for case in [source] if isinstance(source, Case) else self._read(source, device):
+                is_error = isinstance(case, Unrunnable) and case.verdict == "error"
+                if device.backend in self.missing and not is_error:
+                    case = Unrunnable(case.path, case.variant, "skip", self.missing[device.backend])
+                by_name.setdefault(case.name, []).append((case, device))
         return list(by_name.values())
+
+    def _read(self, file: Selected, device: DeviceInfo) -> Iterator[Case | Unrunnable]:
+        context = ReadContext(self.project.root, device, self.options.ignore_conditions)
+        for case in read_cases(file.path, context):
+            is_unreadable = isinstance(case, Unrunnable) and not case.variant
+            is_named = file.variants is None or case.variant in file.variants or is_unreadable
+            if is_named and self.options.wanted(case.name):
+                yield case
 
 
 def run_files(
     project: Project,
     store: Store,
     machine: Machine,
-    files: Sequence[Selected],
+    files: Sequence[Selected | Case],
     options: RunOptions,
     observer: Observer,
+    batch: Batch | None = None,
 ) -> Batch:
-    batch = project.new_batch("run")
-    finder = CaseFinder(project, options, *open_devices(machine, options, project))
-    observer.started(batch, finder.devices, finder.missing)
-    timeout = options.timeout or project.settings.timeout
+    """The runs are added to `batch`, or to a new one."""
+    batch = batch or project.new_batch("run")
     runner = CaseRunner(
-        machine, Builder(machine, store), baselines_for(store, project), batch.id, timeout, options.launches
+        machine,
+        Builder(machine, store),
+        baselines_for(store, project),
+        batch.id,
+        options.timeout or project.settings.timeout,
+        options.launches,
+        project.settings.slowdown_percent,
     )
+    with ExitStack() as stack:
+        if options.against:
+            old = stack.enter_context(revision(project, options.against, store, options.ignore_conditions))
+            runner = replace(runner, stand_in=old.standing)
+        finder = CaseFinder(project, options, *open_devices(machine, options, project))
+        observer.started(batch, finder.devices, finder.missing)
+        record(store, batch, _jobs(runner, finder, files, observer), machine, observer.finished)
+    return batch
 
+
+def _jobs(
+    runner: CaseRunner, finder: CaseFinder, files: Sequence[Selected | Case], observer: Observer
+) -> Iterator[Steps[list[Run]]]:
     def job(placed: Placed) -> Steps[list[Run]]:
         runs = []
         for case, device in placed:
             runs.append((yield from runner.run(case, device)))
-        return cross_checked(runs) if options.cross_check else runs
+        return cross_checked(runs) if finder.options.cross_check else runs
 
-    def jobs() -> Iterator[Steps[list[Run]]]:
-        count = 0
-        for files_read, file in enumerate(files, 1):
-            cases = finder.cases_of(file)
-            count += sum(map(len, cases))
-            observer.found(count, files_read, len(files))
-            yield from map(job, cases)
-
-    record(store, batch, jobs(), machine, observer.finished)
-    return batch
+    count = 0
+    for files_read, file in enumerate(files, 1):
+        cases = finder.cases_of(file)
+        count += sum(map(len, cases))
+        observer.found(count, files_read, len(files))
+        yield from map(job, cases)
 
 
 def record(

@@ -87,9 +87,7 @@ def _output(buffer: Buffer, data: Array, masks: list[Array] | None) -> Output:
 
 
 def _disagreements(case: Case, first: Sequence[Output], second: Sequence[Output]) -> list[Difference]:
-    pairs = [
-        (a, b, case.buffer(a.name)) for a, b in zip(first, second, strict=True) if a.data.data != b.data.data
-    ]
+    pairs = [(a, b, case.buffer(a.name)) for a, b in zip(first, second, strict=True)]
     found = (compare(a, b, buffer.tolerance, buffer.unordered) for a, b, buffer in pairs)
     return [difference for difference in found if difference]
 

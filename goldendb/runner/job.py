@@ -1,5 +1,6 @@
 """Takes one case from its source to its verdict."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -13,10 +14,11 @@ from goldendb.model.expectations import Reference
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Run, new_id, now
 from goldendb.runner import supervision, tasks
-from goldendb.runner.baselines import Baselines
+from goldendb.runner.baselines import Baselines, Standing
 from goldendb.runner.builds import Builder
 from goldendb.runner.judging import concluded, held_against, with_known_failure
 from goldendb.runner.machine import Machine
+from goldendb.runner.speed import with_speed
 from goldendb.runner.steps import Steps, result_of
 from goldendb.runner.workers import WorkerLost
 
@@ -29,6 +31,10 @@ class CaseRunner:
     batch: str
     timeout: float
     launches: int = 2
+    slowdown_percent: float = 3.0
+    stand_in: Callable[["CaseRunner", Run], Steps[Standing]] | None = (
+        None  # gives baselines in place of approvals
+    )
 
     def run(self, case: Case | Unrunnable, device: DeviceInfo, build: Build | None = None) -> Steps[Run]:
         """With `build`, nothing is compiled."""
@@ -39,7 +45,7 @@ class CaseRunner:
         if run.outputs is None:
             return concluded(run)
         try:
-            return (yield from self._judge(run, inputs))
+            return (yield from self._judge(run, inputs, case.timeout or self.timeout))
         except Damaged as damage:
             return concluded(run, Finding("error", "database", f"its golden cannot be read: {damage}"))
 
@@ -92,10 +98,16 @@ class CaseRunner:
             finding = Finding("timeout" if lost.timed_out else "crash", "execution", f"{lost}{remedy}")
             return tasks.Trial(bound.case, bound.plan, bound.inputs, (finding,), log=lost.log)
 
-    def _judge(self, run: Run, inputs: dict[str, str]) -> Steps[Run]:
-        standing = self.baselines.lookup(run.name, run.device.target)
+    def _judge(self, run: Run, inputs: dict[str, str], timeout: float) -> Steps[Run]:
+        if self.stand_in:
+            standing = yield from self.stand_in(self, run)
+        else:
+            standing = self.baselines.lookup(run.name, run.device.target)
         run = concluded(held_against(run, inputs, standing.golden))
         if standing.known_failure:
             run = with_known_failure(run, standing.known_failure)
-        yield from ()
+        if standing.speed and run.verdict in ("pass", "diff", "xpass"):
+            run = yield from with_speed(
+                run, standing.speed, self.machine, self.builder, self.slowdown_percent, timeout
+            )
         return run

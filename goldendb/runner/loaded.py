@@ -52,13 +52,16 @@ class LoadedCase:
                 self._inspect(allocation, buffer, images[allocation.name], seen)
         return seen
 
-    def prepare_timing(self) -> None:
+    def prepare_timing(self, warm_up: bool = False) -> None:
         self._fill(POISONS[0])
         # Upstream's tests may write to what they call an input.
         changing = [
             b.name for b in self.case.buffers if b.contents and (b.access != "in" or self.case.lenient)
         ]
         self.program.checkpoint([a.name for a in self._allocations if a.name in changing and _is_writable(a)])
+        if warm_up:
+            supervision.stage(supervision.KERNEL, self._timeout)
+            self.program.launch()
 
     def time(self, count: int) -> list[float]:
         supervision.stage(supervision.KERNEL, self._timeout * count)

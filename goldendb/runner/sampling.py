@@ -8,7 +8,7 @@ from goldendb.runner.loaded import LoadedCase
 
 _BUDGET_SECONDS = 0.02
 _FEWEST, _USUAL, _MOST = 3, 8, 64
-_WANTED_ERROR = 0.01  # of the median, relative
+_WANTED_ERROR, _RESOLUTION_SECONDS = 0.01, 2e-7  # of the median: the larger of the two will do
 
 
 def measure(loaded: LoadedCase, launch_seconds: float) -> Timing:
@@ -31,4 +31,5 @@ def _is_settled(samples: list[float]) -> bool:
         return False
     median = statistics.median(samples)
     deviation = 1.4826 * statistics.median(abs(sample - median) for sample in samples)
-    return 1.2533 * deviation <= _WANTED_ERROR * median * len(samples) ** 0.5  # type: ignore[no-any-return]
+    error: float = 1.2533 * deviation / len(samples) ** 0.5
+    return error <= max(_WANTED_ERROR * median, _RESOLUTION_SECONDS)

@@ -23,7 +23,9 @@ from goldendb.model.plan import Plan
 from goldendb.runner import supervision
 from goldendb.runner.checks import launch_and_check
 from goldendb.runner.contents import materialize
+from goldendb.runner.exclusive import exclusive
 from goldendb.runner.loaded import LoadedCase
+from goldendb.runner.rematch import Rematch, rematch
 from goldendb.runner.sampling import measure
 
 COMPILE_SECONDS = 300.0
@@ -87,7 +89,10 @@ def execute(case: Case, build: Build, backend: str, timeout: float, launches: in
     bound = bind(resolve(case), build, backend)
     case, inputs = bound.case, input_digests(bound.case)
     try:
-        with closing(LoadedCase(device(backend), build, bound, timeout)) as loaded:
+        with (
+            exclusive(device(backend).info),
+            closing(LoadedCase(device(backend), build, bound, timeout)) as loaded,
+        ):
             start = time.perf_counter()
             checked = launch_and_check(loaded, launches)
             is_sound = not any(finding.verdict == "fail" for finding in checked.findings)
@@ -99,6 +104,51 @@ def execute(case: Case, build: Build, backend: str, timeout: float, launches: in
     supervision.stage("checking the expectation", _PREPARE_SECONDS)
     unmet = check_expectations(case, {output.name: output for output in checked.outputs}, checked.log)
     findings = (*checked.findings, *unmet)
+    if timing and (throttling := _throttling(backend)):
+        timing = replace(
+            timing, method=f"{timing.method}, throttled"
+        )  # which keeps it out of the usual series
+        findings += (
+            Finding("warning", "execution", f"the device was throttled while it was timed ({throttling})"),
+        )
     return Trial(
         case, bound.plan, inputs, findings, checked.outputs, checked.repeat_outputs, checked.log, timing
     )
+
+
+def time_both(
+    new: tuple[Case, Build],
+    old: tuple[Case, Build],
+    backend: str,
+    seconds: float,
+    threshold: float,
+    timeout: float,
+) -> tuple[Rematch, str | None]:
+    """The rematch, and why the device was throttled, if it was."""
+    first, second = (
+        (build, bind(resolve(replace(case, expectations=())), build, backend)) for case, build in (new, old)
+    )
+    try:
+        with exclusive(device(backend).info):
+            return rematch(device(backend), first, second, seconds, threshold, timeout), _throttling(backend)
+    except KernelFault:
+        supervision.retire()
+        raise
+
+
+def time_compiler(
+    kernel: Kernel, target: str, repeat: int, timeout: float
+) -> tuple[str, list[dict[str, float]]]:
+    """Slang's version, and the stages' seconds in each compile, after one that pays for its start-up."""
+    from goldendb.compilers import slang
+
+    samples = []
+    for _ in range(repeat + 1):
+        supervision.stage("the compiler", timeout)
+        samples.append(slang.time_compile(kernel, target))
+    return slang.toolchain("vulkan/any"), samples[1:]
+
+
+def _throttling(backend: str) -> str | None:
+    found = device(backend)
+    return found.throttling() if isinstance(found, backends.Throttles) else None

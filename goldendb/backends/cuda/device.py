@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 import pycuda.driver as cuda
-import pynvml
 
 from goldendb.backends import Memory
 from goldendb.backends.cuda.errors import translated_errors
+from goldendb.backends.cuda.health import Health
 from goldendb.backends.cuda.modules import load_module
 from goldendb.backends.cuda.stopwatch import Stopwatch
 from goldendb.model.build import Build
@@ -48,21 +48,22 @@ class CudaDevice:
         capability = device.compute_capability()
         features = " ".join(names for since, names in _FEATURES_SINCE.items() if capability >= since)
         architecture = "sm_{}{}".format(*capability)
-        self.info = DeviceInfo("cuda", architecture, device.name(), _driver_name(), tuple(features.split()))
+        self._health = Health(device.pci_bus_id())
+        driver = _driver_name(self._health.driver_version)
+        self.info = DeviceInfo("cuda", architecture, device.name(), driver, tuple(features.split()))
 
     def load(self, build: Build, plan: Plan) -> "CudaProgram":
         with translated_errors("load the case"):
             return CudaProgram(build, plan, self._stream, self._stopwatch)
 
+    def throttling(self) -> str | None:
+        return self._health.throttling()
 
-def _driver_name() -> str:
+
+def _driver_name(release: str | None) -> str:
     version = cuda.get_driver_version()
     name = f"CUDA {version // 1000}.{version % 1000 // 10}"
-    try:
-        pynvml.nvmlInit()
-        return f"{pynvml.nvmlSystemGetDriverVersion()} ({name})"
-    except pynvml.NVMLError:  # embedded systems and some containers have no NVML
-        return name
+    return f"{release} ({name})" if release else name
 
 
 class DeviceMemory:

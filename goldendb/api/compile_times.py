@@ -1,0 +1,72 @@
+"""Finds the shaders whose compile times are wanted."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from goldendb.formats import read_cases
+from goldendb.formats.context import ReadContext, read_text
+from goldendb.formats.native import shader
+from goldendb.formats.native.declarations import without_comments
+from goldendb.model.case import Case, Unrunnable
+from goldendb.model.device import DeviceInfo
+from goldendb.model.errors import CaseError, UsageError
+from goldendb.model.shader import ShaderOptions
+from goldendb.runner import tasks
+from goldendb.runner.machine import Machine
+from goldendb.runner.project import Project
+from goldendb.runner.selection import find_files
+
+_BACKENDS = {"spirv": "vulkan", "cuda": "cuda", "cpp": "cpu"}
+_ENTRY = re.compile(r"((?:\[[^\]\n]*\]\s*)+)[\w<>]+\s+(\w+)\s*\(")
+_STAGE = re.compile(r'shader\s*\(\s*"(\w+)"')
+
+
+def compile_device(machine: Machine, target: str) -> DeviceInfo:
+    """What a compile's series is keyed by: Slang's target, and the processor that compiled."""
+    processor = machine.host.submit(tasks.describe_device, "cpu").result()
+    return DeviceInfo("compile", target, processor.name, processor.driver)
+
+
+def shader_cases(
+    project: Project, paths: Sequence[Path], target: str, entries: Sequence[str]
+) -> list[Case | Unrunnable]:
+    """One case for each distinct kernel of a file. In a folder, files that are no tests are taken for modules."""
+    context = ReadContext(project.root, DeviceInfo(_BACKENDS[target], "any", "", ""), ignore_conditions=True)
+    named = {path.absolute() for path in paths}
+    found: list[Case | Unrunnable] = []
+    for file in find_files(paths):
+        cases = read_cases(file.path, context)
+        if not cases and file.path in named and file.path.suffix in (".slang", ".hlsl"):
+            cases = [_plain_shader(file.path, context, entries)]
+        distinct = {
+            case.kernel.hash if isinstance(case, Case) else case.name: case for case in reversed(cases)
+        }
+        found += [
+            case for case in distinct.values() if not isinstance(case, Case) or case.kernel.language != "cuda"
+        ]
+    return found
+
+
+def _plain_shader(path: Path, context: ReadContext, entries: Sequence[str]) -> Case:
+    text = read_text(path)
+    live = set(re.findall(r"\w+", without_comments(text)))
+    stages = {
+        name: stage[1] if (stage := _STAGE.search(attributes)) else "compute"
+        for attributes, name in _ENTRY.findall(text)
+        if name in live and re.search(r"shader|numthreads", attributes)
+    }
+    if not (chosen := list(entries or stages)):
+        raise UsageError(f"{path.name} marks no entry with [shader] or [numthreads]. Name one with --entry")
+    try:
+        kernel = shader.gather(
+            path, context.root, "hlsl" if path.suffix == ".hlsl" else "slang", chosen, (), ()
+        )
+    except CaseError as error:
+        raise UsageError(str(error)) from None
+    options = replace(
+        kernel.shader or ShaderOptions(), stages=tuple(stages.get(name, "compute") for name in chosen)
+    )
+    return Case(context.relative(path), "", replace(kernel, shader=options), (), ())

@@ -1,0 +1,83 @@
+"""The steps and drifts in each series of timings."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from goldendb.compare.changepoints import Change, changes
+from goldendb.report.frames import frame
+from goldendb.store import Store, tables
+from goldendb.store.series import SERIES
+
+_SERIES = ("case", "target", "device", "metric", "method")
+_COLUMNS = (
+    *_SERIES,
+    "kind",
+    "change",
+    "before",
+    "after",
+    "run",
+    "last_run",
+    "time",
+    "git_commit",
+    "cause",
+    "sparkline",
+)
+_CAUSES = {"kernel": "kernel_hash", "compiler": "toolchain", "driver": "driver"}
+_BARS = "▁▂▃▄▅▆▇█"
+_SPARKLINE_WIDTH = 24
+
+
+def trends(store: Store, wanted: tables.Filter) -> pd.DataFrame:
+    """A series is one figure of a case, on one device model, by one method."""
+    found = tables.listing(store, SERIES, wanted)
+    series: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+    for values in zip(*found.values(), strict=True):
+        row = dict(zip(found, values, strict=True))
+        series.setdefault(tuple(row[key] for key in _SERIES), []).append(row)
+    rows = [row for key in sorted(series) for row in _rows(series[key])]
+    columns = {name: [row[name] for row in rows] for name in _COLUMNS}
+    return frame(columns, dict.fromkeys(("change", "before", "after"), "float64"))
+
+
+def _rows(runs: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    seconds = [run["seconds"] for run in runs]
+    for change in changes(seconds):
+        yield runs[change.first] | {
+            "kind": change.kind,
+            "change": change.after / change.before - 1 if change.before else np.inf,
+            "before": change.before,
+            "after": change.after,
+            "last_run": runs[change.last]["run"],
+            "cause": _cause(runs, change),
+            "sparkline": sparkline(seconds),
+        }
+
+
+def _cause(runs: list[dict[str, Any]], change: Change) -> str:
+    """What differs across the change. Timings place a step only to within a run or so."""
+    for reach in (0, 1):
+        before, after = runs[max(change.first - 1 - reach, 0)], runs[min(change.last + reach, len(runs) - 1)]
+        causes = [
+            name if name == "kernel" else f"{name} ({_differing(before[key], after[key])})"
+            for name, key in _CAUSES.items()
+            if before[key] != after[key]
+        ]
+        if causes:
+            return ", ".join(causes)
+    return "same kernel, compiler and driver"
+
+
+def _differing(before: str | None, after: str | None) -> str:
+    old, new = (before or "").split(", "), (after or "").split(", ")
+    return f"{', '.join(p for p in old if p not in new) or 'none'} to {', '.join(p for p in new if p not in old) or 'none'}"
+
+
+def sparkline(values: Sequence[float]) -> str:
+    medians = np.array(
+        [np.median(part) for part in np.array_split(values, min(len(values), _SPARKLINE_WIDTH))]
+    )
+    heights = (medians - medians.min()) / (np.ptp(medians) or 1)
+    return "".join(_BARS[round(height * (len(_BARS) - 1))] for height in heights)

@@ -1,0 +1,85 @@
+"""Times two builds against each other, in one process, on today's device."""
+
+import math
+import time
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+
+from goldendb.backends import Device
+from goldendb.binding.bound import Bound
+from goldendb.compare.speed import LOOKS, Estimate, estimate, typical
+from goldendb.model.build import Build
+from goldendb.runner.loaded import LoadedCase
+
+Contender = tuple[Build, Bound]
+
+_BUDGET_SECONDS = 3.0
+_TURN_SECONDS, _MOST_PER_TURN = 0.002, 8
+_LONG_SECONDS = 0.05  # beside such a launch, where its buffers lie no longer matters
+
+
+@dataclass(frozen=True)
+class Rematch:
+    estimate: Estimate
+    method: str
+    new: tuple[float, ...]  # one figure for each observation
+    old: tuple[float, ...]
+
+
+def rematch(
+    device: Device, new: Contender, old: Contender, seconds: float, threshold: float, timeout: float
+) -> Rematch:
+    """Observes until the verdict is sure or the budget is spent. `seconds` is roughly what a launch takes."""
+    start = time.monotonic()
+    pairs: list[tuple[float, float]] = []
+    with closing(_observations(device, (new, old), seconds, timeout)) as observations:
+        for count in LOOKS:
+            while len(pairs) < count:
+                method, new_seconds, old_seconds = next(observations)
+                pairs.append((new_seconds, old_seconds))
+            found = estimate([math.log(a / b) for a, b in pairs])
+            if found.verdict(threshold) != "unsure" or time.monotonic() - start > _BUDGET_SECONDS:
+                break
+    return Rematch(found, method, tuple(a for a, _ in pairs), tuple(b for _, b in pairs))
+
+
+def _observations(
+    device: Device, contenders: Sequence[Contender], seconds: float, timeout: float
+) -> Generator[tuple[str, float, float], None, None]:
+    """Each side's time, with every advantage given to both sides once.
+
+    Which program is loaded first decides where its code and buffers lie, and that alone moves a 4 µs kernel
+    by 3%. So an observation loads the two in both orders.
+    """
+    per_turn = max(1, min(_MOST_PER_TURN, int(_TURN_SECONDS / max(seconds, 1e-9))))
+    if seconds > _LONG_SECONDS:
+        with _loaded(device, contenders, timeout) as programs:
+            while True:
+                new, old = _alternate(programs, per_turn)
+                yield programs[0].program.timing_method, typical(new), typical(old)
+    while True:
+        with _loaded(device, contenders, timeout) as programs:
+            new, old = _alternate(programs, per_turn)
+        with _loaded(device, contenders[::-1], timeout) as programs:
+            old_again, new_again = _alternate(programs, per_turn)
+        yield programs[0].program.timing_method, typical(new + new_again), typical(old + old_again)
+
+
+@contextmanager
+def _loaded(device: Device, contenders: Sequence[Contender], timeout: float) -> Iterator[list[LoadedCase]]:
+    with ExitStack() as stack:
+        programs = [
+            stack.enter_context(closing(LoadedCase(device, *contender, timeout))) for contender in contenders
+        ]
+        for program in programs:
+            program.prepare_timing(warm_up=True)
+        yield programs
+
+
+def _alternate(programs: Sequence[LoadedCase], per_turn: int) -> tuple[list[float], list[float]]:
+    """In the order ABBA, which cancels a steady drift of the clock."""
+    samples: tuple[list[float], list[float]] = [], []
+    for turn in (0, 1, 1, 0):
+        samples[turn].extend(programs[turn].time(per_turn))
+    return samples

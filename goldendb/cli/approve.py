@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from goldendb.cli.common import db_option, opened, say
-from goldendb.model.errors import UsageError
-from goldendb.report.text import counted, moment, safe, table
+from goldendb.report.text import coloured, counted, moment, safe, table
 
 if TYPE_CHECKING:
     from goldendb.model.run import Approval, Run
@@ -20,62 +19,140 @@ message_option = click.option(
 )
 
 
+batch_option = click.option("--batch", "batch_id", metavar="ID", help="In place of the latest batch.")
+group_option = click.option(
+    "--group", "groups", type=int, multiple=True, metavar="N", help="A group of `triage`. May be repeated."
+)
+
+
 @click.command()
 @click.argument("ids", nargs=-1, metavar="[ID]...")
 @click.option("--new", is_flag=True, help="The latest batch's runs that have no golden.")
 @click.option(
     "--all", "everything", is_flag=True, help="Those, and all that differ, are stale or got slower."
 )
+@group_option
+@batch_option
+@click.option(
+    "--scope",
+    type=click.Choice(["target", "backend", "any"]),
+    default="target",
+    help="What the golden serves: the run's target, every target of its backend, or any. [default: target]",
+)
+@click.option("--dry-run", is_flag=True, help="List what would be approved, and change nothing.")
 @click.option("--force", is_flag=True, help="Approve a named run although it is flaky or failed a check.")
 @message_option
 @db_option
-def approve(ids: tuple[str, ...], new: bool, everything: bool, force: bool, why: str, db: str | None) -> None:
+def approve(
+    ids: tuple[str, ...],
+    new: bool,
+    everything: bool,
+    groups: tuple[int, ...],
+    batch_id: str | None,
+    scope: str,
+    dry_run: bool,
+    force: bool,
+    why: str,
+    db: str | None,
+) -> None:
     """Make runs the goldens of their cases."""
-    from goldendb.api import approving
+    from goldendb.api import approving, deciding
     from goldendb.store.runs import load_run
 
-    if bool(ids) == (new or everything):
-        raise click.UsageError("Name runs by their ids, or else give --new or --all.")
+    if sum(map(bool, (ids, new or everything, groups))) != 1:
+        raise click.UsageError("Name runs by their ids, or else give one of --new, --all and --group.")
     if force and not ids:
         raise click.UsageError("--force needs the ids of the runs.")
+    if batch_id and ids:
+        raise click.UsageError("--batch goes with --new, --all or --group.")
     with opened(db) as (store, project):
-        chosen = [load_run(store, prefix) for prefix in ids] or _pending(store, only_new=not everything)
-        entries = approving.approve(store, project, chosen, why, force)
-    say(entry_lines("approved", entries))
+        if ids:
+            chosen = [load_run(store, prefix) for prefix in ids]
+        elif groups:
+            chosen = _sound(deciding.group_runs(store, project, batch_id, groups))
+        else:
+            chosen = _sound(deciding.pending_runs(store, project, batch_id, only_new=not everything))
+        decisions = approving.planned(store, project, chosen, force, scope)
+        goldens = {run.id: run for run, kind, _ in decisions if kind == "output"}
+        warnings = [line for run in goldens.values() for line in caution_lines(store, run)]
+        count = counted(len({run.id for run, _, _ in decisions}), "run")
+        if dry_run:
+            say(_line("would approve", run.id, run.name, kind, target) for run, kind, target in decisions)
+            say([*warnings, f"Would approve {count}. Nothing has changed."])
+            return
+        entries = approving.approve(store, project, chosen, why, force, scope)
+    say([*entry_lines("approved", entries), *warnings])
     if entries:
-        click.echo(f"Approved {counted(len(entries), 'run')}. To take that back: goldendb undo")
+        click.echo(f"Approved {count}. To take that back: goldendb undo")
     else:
         click.echo(
             "Nothing to approve: " + ("that is the golden already." if ids else "no such run is waiting.")
         )
 
 
-def _pending(store: "Store", only_new: bool) -> "list[Run]":
-    from goldendb.api.approving import undecided
+def _sound(runs: "Sequence[Run]") -> "list[Run]":
     from goldendb.model.run import short
-    from goldendb.store.runs import load_batch, load_batch_runs
 
-    batch = load_batch(store)
-    if batch is None:
-        raise UsageError("nothing has run yet. Start with: goldendb run PATH")
-    chosen = []
-    for run in undecided(store, load_batch_runs(store, batch.id)):
-        is_new = any(finding.verdict == "new" for finding in run.findings) and run.verdict != "xfail"
-        if not (is_new or (run.is_pending and not only_new)):
-            continue
-        if run.failed_checks:
-            click.echo(
-                f"left out {short(run.id)}  {safe(run.name)}: it failed a check, so it needs its id and --force"
-            )
-        else:
-            chosen.append(run)
-    return chosen
+    for run in (run for run in runs if run.failed_checks):
+        click.echo(
+            f"left out {short(run.id)}  {safe(run.name)}: it failed a check, so it needs its id and --force"
+        )
+    return [run for run in runs if not run.failed_checks]
+
+
+def caution_lines(store: "Store", run: "Run") -> list[str]:
+    from goldendb.api.deciding import cautions
+
+    return [f"{coloured('warning')}: {safe(f'{run.name}: {caution}')}" for caution in cautions(store, run)]
+
+
+@click.command()
+@click.argument("ids", nargs=-1, metavar="[ID]...")
+@group_option
+@batch_option
+@click.option(
+    "-m", "--message", "why", required=True, metavar="WHY", help="What is wrong, or the bug's number."
+)
+@db_option
+def reject(
+    ids: tuple[str, ...], groups: tuple[int, ...], batch_id: str | None, why: str, db: str | None
+) -> None:
+    """Record wrong outputs as known failures.
+
+    From then on that exact output gives xfail. Another wrong output still fails, and a fix gives xpass.
+    """
+    from goldendb.api import approving, deciding
+    from goldendb.store.runs import load_run
+
+    if bool(ids) == bool(groups) or (ids and batch_id):
+        raise click.UsageError("Name runs by their ids, or else give --group.")
+    with opened(db) as (store, project):
+        chosen = [load_run(store, prefix) for prefix in ids] or deciding.group_runs(
+            store, project, batch_id, groups
+        )
+        entries = approving.reject(store, project, chosen, why)
+    say(entry_lines("rejected", entries))
+    if flaky := sum(run.verdict == "flaky" for run in chosen):
+        click.echo(
+            f"{coloured('warning')}: {counted(flaky, 'flaky run')} may not give that output again. "
+            'xfail = "why" in a case file covers any output.'
+        )
+    if entries:
+        click.echo(f"Recorded {counted(len(entries), 'known failure')}. To take that back: goldendb undo")
+    else:
+        click.echo(
+            "Nothing to reject: " + ("that failure is known already." if ids else "no such run is waiting.")
+        )
 
 
 def entry_lines(verb: str, entries: "Sequence[Approval]") -> list[str]:
+    return [_line(verb, e.run, e.name, e.kind, e.target) for e in entries]
+
+
+def _line(verb: str, run_id: str, name: str, kind: str, target: str) -> str:
     from goldendb.model.run import short
 
-    return [safe(f"{verb} {short(e.run)}  {e.name}  ({_KINDS[e.kind]} on {e.target})") for e in entries]
+    return safe(f"{verb} {short(run_id)}  {name}  ({_KINDS[kind]} on {target})")
 
 
 @click.command()
@@ -83,13 +160,10 @@ def entry_lines(verb: str, entries: "Sequence[Approval]") -> list[str]:
 @db_option
 def undo(why: str, db: str | None) -> None:
     """Take back the latest approval. Repeat to go further back."""
-    from goldendb.api.approving import approver
-    from goldendb.store.approvals import undo_latest
+    from goldendb.api import approving
 
     with opened(db) as (store, project):
-        entries = undo_latest(store, approver(project), why)
-    if not entries:
-        raise UsageError("there is no approval to undo")
+        entries = approving.undo(store, project, why)
     say(entry_lines("took back", entries))
 
 

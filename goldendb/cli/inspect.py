@@ -1,6 +1,5 @@
 """The commands that read runs."""
 
-import io
 from pathlib import Path
 
 import click
@@ -20,14 +19,14 @@ def status(batch_id: str | None, db: str | None) -> None:
     from goldendb.report import details, summary
     from goldendb.store.runs import load_batch, load_batch_runs
 
-    with opened(db) as (store, _):
+    with opened(db) as (store, project):
         batch = load_batch(store, batch_id)
         if batch is None:
             click.echo("Nothing has run yet. Start with: goldendb run PATH")
             return
         runs = load_batch_runs(store, batch.id)
-        notable = [run for run in runs if run.is_pending or run.verdict not in ("pass", "skip", "xfail")]
-        waiting = undecided(store, notable)
+        notable = list(filter(summary.needs_attention, runs))
+        waiting = undecided(store, notable, project)
     git = details.git_state(batch)
     click.echo(
         safe(
@@ -38,7 +37,7 @@ def status(batch_id: str | None, db: str | None) -> None:
     several = len({run.device.backend for run in runs}) > 1
     say(line for run in waiting for line in summary.run_lines(run, several))
     decided = len(notable) - len(waiting)
-    click.echo(summary.totals(runs) + (f" ({decided:,} since approved)" if decided else ""))
+    click.echo(summary.totals(runs) + (f" ({decided:,} since approved or rejected)" if decided else ""))
     say(summary.next_steps(waiting) if waiting else ["Nothing is waiting."])
 
 
@@ -63,8 +62,7 @@ def show(
     import numpy as np
 
     from goldendb.api.database import Database
-    from goldendb.model.dtypes import SCALARS
-    from goldendb.report.details import run_details
+    from goldendb.report.details import npy_bytes, run_details
     from goldendb.store.runs import load_batch, load_run
 
     if (save or initial) and not name:
@@ -74,15 +72,14 @@ def show(
         if name:
             array = Database(store, project).buffer(run.id, name, initial=initial)
             if save:
-                file = io.BytesIO()
-                # The format cannot name bfloat16, whose every value a float32 holds.
-                np.save(file, array.astype(np.float32) if array.dtype == SCALARS["bfloat16"] else array)
-                write_file(save, file.getvalue())
+                write_file(save, npy_bytes(array))
             click.echo(
                 safe(f"Wrote {name} to {save}" if save else np.array2string(array, floatmode="unique"))
             )
         elif source:
-            for path, blob in run.case.kernel.files.items() if run.case else ():
+            if not run.case:
+                raise UsageError(f"this run has no stored source. See: goldendb show {run_id}")
+            for path, blob in run.case.kernel.files.items():
                 click.echo(safe(f"// ---- {path}\n{blob.text}"))
         elif generated:
             if not (run.build and run.build.generated):
@@ -119,9 +116,9 @@ def diff(run_id: str, second_id: str | None, rows: int, exact: bool, db: str | N
         other = load_run(store, before) if before else None
         for side in (run, other):
             if side and side.outputs is None:
-                raise UsageError(
-                    f"{short(side.id)} has no outputs. Its verdict is {side.verdict}: {side.reason}"
-                )
+                gone = next((f.message for f in side.findings if f.check == "database"), None)
+                cause = gone or f"its verdict is {side.verdict}: {side.reason}"
+                raise UsageError(f"{short(side.id)} has no outputs: {cause}")
         lines = list(diff_lines(run, other, rows, exact))
     say(
         lines
@@ -143,19 +140,17 @@ def history(
     case: str | None, kernel_hash: str | None, backend: str | None, limit: int, db: str | None
 ) -> None:
     """List a case's runs, oldest first. CASE is a name, a file, or a part of a name."""
+    from goldendb.api.approving import golden_ids
     from goldendb.api.database import require_cases
     from goldendb.model.run import short
-    from goldendb.store import approvals, tables
+    from goldendb.store import tables
 
     with opened(db) as (store, project):
         names = require_cases(store, project, case) if case else None
         wanted = tables.Filter(names=names, kernel_hash=kernel_hash, backend=backend, limit=limit)
         found = tables.listing(store, tables.RUNS, wanted)
         runs = [dict(zip(found, values, strict=True)) for values in zip(*found.values(), strict=True)]
-        goldens = {
-            next((entry.run for entry in approvals.standing(store, *key) if entry.kind == "output"), None)
-            for key in {(run["case"], run["target"]) for run in runs}
-        }
+        goldens = golden_ids(store, project, [(run["case"], run["target"]) for run in runs])
     if not runs:
         raise UsageError("no run matches")
     rows = [

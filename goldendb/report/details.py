@@ -1,12 +1,13 @@
 """One run in full."""
 
+import io
 import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
 from goldendb.model.case import Buffer, Bytes, Case
-from goldendb.model.dtypes import Array, describe, view
+from goldendb.model.dtypes import SCALARS, Array, describe, view
 from goldendb.model.run import Batch, Run, short
 from goldendb.report.summary import device_line, median_seconds, speed_phrase
 from goldendb.report.text import coloured, duration, indented, moment, safe, table
@@ -116,6 +117,15 @@ def buffer_array(run: Run, buffer: Buffer, initial: bool = False) -> Array | Non
     if isinstance(buffer.contents, Bytes):
         return view(buffer.contents.data.data, buffer.dtype, buffer.shape)
     return None
+
+
+def npy_bytes(array: Array) -> bytes:
+    file = io.BytesIO()
+    # The format cannot name bfloat16, whose every value a float32 holds.
+    np.save(
+        file, array.astype(np.float32) if array.dtype == SCALARS["bfloat16"] else array, allow_pickle=False
+    )
+    return file.getvalue()
 
 
 def _preview(array: Array) -> str:

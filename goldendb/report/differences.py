@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from goldendb.compare.golden import input_digests, staleness
+from goldendb.compare.kinds import classify
 from goldendb.compare.outputs import columns, compare
 from goldendb.model.case import Case
 from goldendb.model.dtypes import describe
@@ -62,6 +63,8 @@ def _buffers(
         if difference := compare(old, output, tolerance, unordered, by_writes):
             share = difference.count / difference.total
             yield f"{title}: {difference.count:,} of {difference.total:,} elements differ ({100 * share:.3g}%; {tolerance})"
+            if found := classify(old, output, tolerance, unordered, by_writes):
+                yield f"    kind: {found.phrase}"
             yield f"    worst error: {_errors(difference)}"
             elements = _first_elements(old, output, tolerance, unordered, by_writes, rows)
             yield from table(

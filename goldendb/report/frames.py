@@ -1,5 +1,7 @@
 """The DataFrames. Their columns and dtypes are public, and hold when they are empty too."""
 
+from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -7,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from goldendb.model.outcome import Element
-from goldendb.store import Store, tables
+from goldendb.report import groups
+from goldendb.store import Store, history, tables, views
+from goldendb.store.runs import load_batch
 
 _NOT_TEXT = {
     "time": "datetime64[us, UTC]",
@@ -50,3 +54,37 @@ def diffs(store: Store, wanted: tables.Filter) -> pd.DataFrame:
         for field in ("index", "field", "expected", "actual"):
             columns[f"{which}_{field}"] = [getattr(element, field) for element in elements]
     return frame(columns)
+
+
+def flakiness(store: Store, wanted: tables.Filter) -> pd.DataFrame:
+    counts = dict.fromkeys(("runs", "flaky", "distinct_outputs"), "Int64")
+    return frame(
+        history.flakiness(store, wanted), {**counts, "rate": "float64", "last_flaky": _NOT_TEXT["time"]}
+    )
+
+
+def triage(store: Store, wanted: tables.Filter) -> pd.DataFrame:
+    """Of one batch. Filters choose among the rows, and do not change the groups' numbers."""
+    names = "group verdict kind cause run case target buffer detail suggestion decision".split()  # noqa: SIM905
+    rows = []
+    if batch := load_batch(store, wanted.batch if wanted.batch != "latest" else None):
+        ids = set(tables.listing(store, tables.RUNS, replace(wanted, batch=batch.id, limit=None))["id"])
+        found = groups.triage(store, batch.id).groups
+        rows = [_triage_row(g, member) for g in found for member in g.members if member.run.id in ids]
+    columns = {name: [row[index] for row in rows[: wanted.limit]] for index, name in enumerate(names)}
+    return frame(columns, {"group": "Int64"})
+
+
+def _triage_row(group: groups.Group, member: groups.Member) -> tuple[object, ...]:
+    run, symptom = member.run, member.symptom
+    buffer, suggestion = (symptom.pair.actual.name, symptom.suggestion or None) if symptom else (None, None)
+    of_run = run.id, run.name, run.device.target, buffer, member.detail, suggestion, member.decision or None
+    return group.number, group.verdict, group.kind, group.cause, *of_run
+
+
+def sql(store: Store, query: str) -> pd.DataFrame:
+    """Its dtypes follow the values."""
+    names, rows = views.query(store, query)
+    # Not by way of floats, which cannot hold every integer.
+    plain = [[float(value) if isinstance(value, Decimal) else value for value in row] for row in rows]
+    return pd.DataFrame(plain, columns=names, dtype=object).convert_dtypes()

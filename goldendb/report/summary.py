@@ -82,14 +82,19 @@ def next_steps(runs: Sequence[Run]) -> list[str]:
     sound = [r for r in runs if r.is_pending and not r.failed_checks]
     moved = [r for r in sound if r.verdict != "new"]
     steps = []
+    if len(broken) + len(changed) > 1:
+        steps.append(("goldendb triage", "group them by cause"))
     if broken:
         steps.append((f"goldendb show {short(broken[0].id)}", "see what went wrong"))
     if changed:
         steps.append((f"goldendb diff {short(changed[0].id)}", "see what changed"))
+        steps.append((f"goldendb explain {short(changed[0].id)}", "see why"))
     if moved:
         steps.append(
             (f"goldendb approve {short(moved[0].id)}", "accept the change" + " (or --all)" * (len(moved) > 1))
         )
+    if fixed := next((r for r in runs if r.verdict == "xpass" and "goldendb approve" in r.reason), None):
+        steps.append((f"goldendb approve {short(fixed.id)}", "confirm the fix"))
     if count := len(sound) - len(moved):
         steps.append(("goldendb approve --new", f"make {counted(count, 'new run')} golden"))
     return [

@@ -57,7 +57,8 @@ def last_good(store: Store, run: Run) -> str | None:
         .limit(1)
     )
     with store.reading() as connection:
-        return connection.scalar(query)
+        found: str | None = connection.scalar(query)
+    return found
 
 
 def decisions(store: Store, batch: str) -> dict[str, str]:
@@ -69,7 +70,7 @@ def decisions(store: Store, batch: str) -> dict[str, str]:
         .order_by(approvals.c.at)
     )
     with store.reading() as connection:
-        return {uid: kind for uid, kind in connection.execute(query)}
+        return {row.uid: row.kind for row in connection.execute(query)}
 
 
 def recent_times(store: Store, batch: Batch, most: int) -> Sequence[Any]:
@@ -88,6 +89,7 @@ def recent_times(store: Store, batch: Batch, most: int) -> Sequence[Any]:
         )
         .select_from(_RUNS.join(timings))
         .where(timings.c.metric == "run", batches.c.started_at <= batch.started_at)
+        .where(batches.c.command.not_in(["against", "replay"]))
         .where(runs.c.case_id.in_(sa.select(members.c.case_id).where(members.c.batch_id == batch_id)))
         .subquery()
     )

@@ -1,0 +1,127 @@
+"""Writes a run out as a folder, fit to attach to a bug report."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from goldendb.compare.golden import staleness
+from goldendb.formats.native.writer import file_name, write_case
+from goldendb.model.case import Case
+from goldendb.model.dtypes import Array
+from goldendb.model.errors import CaseError, UsageError
+from goldendb.model.expectations import ExpectedValues
+from goldendb.model.outcome import Output
+from goldendb.model.run import short
+from goldendb.model.slang_expectation import SlangExpectation
+from goldendb.report.details import buffer_array, npy_bytes, run_details
+from goldendb.report.diagnosis import Diagnosis, diagnose
+from goldendb.report.explanation import brief_lines, layer_lines
+from goldendb.report.groups import require_batch
+from goldendb.runner.project import SETTINGS_FILE
+from goldendb.runner.replay import stored_case
+from goldendb.store import Store
+
+
+@dataclass(frozen=True)
+class Repro:
+    file: str | None  # what `goldendb run` takes, within the folder
+    expected: str  # where the expected outputs came from
+
+
+def write_repro(store: Store, run_id: str, folder: Path) -> Repro:
+    diagnosis = diagnose(store, run_id)
+    run, case = diagnosis.run, stored_case(diagnosis.run)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} exists and is not an empty folder. Name another with -o")
+    files = {path: blob.data for path, blob in case.kernel.files.items()}
+    _check_paths(files)
+    expected, origin = _expected(diagnosis, case)
+    files |= _arrays("actual", [(output.name, output.array) for output in run.outputs or ()])
+    file: str | None
+    try:
+        name = file_name(posixpath.basename(case.path).partition(".")[0])
+        file = write_case(_expecting(case, expected), folder, name, f"From goldendb's run {run.id}.").name
+    except CaseError:  # a Slang test or a pipeline, whose bindings a case file cannot hold
+        inputs = [(b.name, array) for b in case.buffers if (array := buffer_array(run, b, True)) is not None]
+        files |= _arrays("inputs", inputs) | _arrays("expected", [(o.name, o.array) for o in expected])
+        files |= dict(_expected_texts(case))
+        file = case.kernel.main if any(isinstance(e, SlangExpectation) for e in case.expectations) else None
+    repro = Repro(file, origin)
+    notes = click.unstyle("\n".join(_notes(store, diagnosis, repro))) + "\n"
+    _write(folder, {SETTINGS_FILE: b"", "README.txt": notes.encode(), **files})
+    return repro
+
+
+def _expected(diagnosis: Diagnosis, case: Case) -> tuple[Sequence[Output], str]:
+    run, golden = diagnosis.run, diagnosis.golden or diagnosis.last_good
+    is_comparable = golden and golden.inputs_digest == run.inputs_digest and run.verdict != "fail"
+    if (
+        is_comparable
+        and golden
+        and golden.outputs
+        and not staleness({}, golden.outputs, {}, run.outputs or golden.outputs)
+    ):
+        return golden.outputs, f"those of the good run {short(golden.id)}"
+    if case.expectations:
+        return (), "those that its author gave"
+    return run.outputs or (), "this run's own, as it has no comparable golden" if run.outputs else "not known"
+
+
+def _expecting(case: Case, outputs: Sequence[Output]) -> Case:
+    given = [ExpectedValues(o.name, o.data, case.buffer(o.name).tolerance) for o in outputs]
+    return replace(case, expectations=(*given, *case.expectations), xfail=None)
+
+
+def _expected_texts(case: Case) -> Iterator[tuple[str, bytes]]:
+    """A Slang test's own source is its case file, and its results may stand beside it."""
+    for expectation in case.expectations:
+        if isinstance(expectation, SlangExpectation) and expectation.origin.endswith(".expected.txt"):
+            name = posixpath.basename(expectation.origin)
+            yield posixpath.join(posixpath.dirname(case.kernel.main), name), expectation.text.data
+
+
+def _arrays(folder: str, arrays: Sequence[tuple[str, Array]]) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    for name, array in arrays:
+        path = f"{folder}/{file_name(name)}"
+        is_taken = f"{path}.npy".lower() in map(str.lower, files)
+        files[f"{path}.{len(files)}.npy" if is_taken else f"{path}.npy"] = npy_bytes(array)
+    return files
+
+
+def _notes(store: Store, diagnosis: Diagnosis, repro: Repro) -> Iterator[str]:
+    run = diagnosis.run
+    yield from brief_lines(diagnosis)
+    if repro.file:
+        yield from ("", f"To reproduce, in this folder: goldendb run . --backend {run.device.backend}")
+    else:
+        yield from (
+            "",
+            "A case file cannot hold its bindings, which are listed below. Its inputs are in inputs/.",
+        )
+    yield f"The expected outputs are {repro.expected}. What the run gave is in actual/."
+    yield from layer_lines(diagnosis)
+    yield from ("", *list(run_details(run, require_batch(store, run.batch)))[1:])
+
+
+def _check_paths(files: dict[str, bytes]) -> None:
+    for path in files:
+        parts = path.replace("\\", "/").split("/")
+        if "\0" in path or {"", "..", ".git"} & {part.lower() for part in parts}:
+            raise UsageError(
+                f"the stored path {path!r} is not that of a file within the folder. Nothing was written"
+            )
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    _check_paths(files)
+    try:
+        for name, data in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+    except OSError as error:
+        raise UsageError(f"cannot write {error.filename or folder}: {error.strerror}") from None

@@ -1,0 +1,180 @@
+"""The dialogue of `goldendb review`. Each decision is stored as it is made."""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+
+import click
+
+from goldendb.api import approving
+from goldendb.cli.approve import caution_lines
+from goldendb.cli.common import say
+from goldendb.model.errors import UsageError
+from goldendb.model.run import Approval
+from goldendb.report.details import run_details
+from goldendb.report.diagnosis import Diagnosis, diagnose
+from goldendb.report.differences import diff_lines
+from goldendb.report.explanation import brief_lines, group_title, layer_lines
+from goldendb.report.groups import Group, Member, require_batch
+from goldendb.report.text import counted, safe
+from goldendb.runner.project import Project
+from goldendb.store import Store, approvals
+
+_ELEMENTS = 8
+_HELP = """\
+  a  approve: make this run the golden
+  r  reject: record this exact output as a known failure, which then gives xfail
+  s  skip: leave it waiting (Enter does the same)
+  m  more: the values that moved, what changed layer by layer, and the source's diff
+  A, R, S  the same as a, r and s, for all the rest of this group
+  u  undo the last decision, and go back to it
+  q  quit: what has been decided is kept"""
+
+
+class Review:
+    def __init__(self, store: Store, project: Project, groups: Sequence[Group], why: str) -> None:
+        self._store, self._project, self._why = store, project, why
+        waiting = [(group, member) for group in groups for member in group.waiting]
+        self._queue = [(group, member) for group, member in waiting if approving.has_outputs(member.run)]
+        self._without_outputs = len(waiting) - len(self._queue)
+        self._position = 0
+        self._decided: dict[str, str] = {}
+        self._last: tuple[int, list[Approval]] | None = None
+
+    def hold(self) -> None:
+        group = None
+        try:
+            while self._position < len(self._queue):
+                previous, (group, member) = group, self._queue[self._position]
+                if group is not previous:
+                    say(
+                        [
+                            "",
+                            group_title(group) + (f"; {safe(group.cause)}" if group.verdict != "new" else ""),
+                        ]
+                    )
+                self._consider(member)
+        except EOFError:
+            pass
+        finally:
+            say(["", *self._summary()])
+
+    def _consider(self, member: Member) -> None:
+        """Returns when the position has moved."""
+        diagnosis = member.diagnosis if member.run.case else diagnose(self._store, member.run.id)
+        title, *rest = brief_lines(diagnosis)
+        say(["", f"[{self._position + 1}/{len(self._queue)}] {title}", *rest])
+        say(f"  {line}" for line in caution_lines(self._store, diagnosis.run))
+        position = self._position
+        while self._position == position:
+            key = _ask_key(self._prompt())
+            try:
+                self._act(key, diagnosis)
+            except UsageError as refusal:
+                click.echo(f"  {safe(refusal)}")
+
+    def _prompt(self) -> str:
+        def keyed(*words: str) -> str:
+            return ", ".join(f"[{click.style(word[0], bold=True)}]{word[1:]}" for word in words)
+
+        rest = len(self._rest_of_group())
+        whole = f"; A, R, S for all {rest:,}" * (rest > 1)
+        return (
+            f"{keyed('approve', 'reject', 'skip', 'more', *['undo'] * bool(self._last), 'quit')}{whole}; ? "
+        )
+
+    def _act(self, key: str, diagnosis: Diagnosis) -> None:
+        members = self._rest_of_group()[: None if key.isupper() else 1]
+        match key:
+            case "a" | "A":
+                self._approve(members)
+            case "r" | "R":
+                self._reject(members)
+            case "s" | "S" | "":
+                self._position += len(members)
+            case "m":
+                self._show_more(diagnosis)
+            case "u":
+                self._undo()
+            case "q":
+                raise EOFError
+            case _:
+                click.echo(_HELP)
+
+    def _rest_of_group(self) -> list[Member]:
+        current = self._queue[self._position][0]
+        return [member for group, member in self._queue[self._position :] if group is current]
+
+    def _approve(self, members: list[Member]) -> None:
+        runs = [member.run for member in members]
+        failed = [run for run in runs if run.failed_checks]
+        if failed and len(runs) > 1:
+            raise UsageError(f"{counted(len(failed), 'run')} of these failed a check. Decide them one by one")
+        if failed and _ask_key("  It failed a check. Approve it all the same? [y/N] ").lower() != "y":
+            return
+        say(f"  {line}" for run in runs[1:] for line in caution_lines(self._store, run))
+        entries = approving.approve(self._store, self._project, runs, self._why, force=bool(failed))
+        self._advance(members, "approved", entries)
+
+    def _reject(self, members: list[Member]) -> None:
+        if why := _ask_line("  What is wrong with it? (nothing cancels) "):
+            entries = approving.reject(self._store, self._project, [member.run for member in members], why)
+            self._advance(members, "rejected", entries)
+
+    def _advance(self, members: list[Member], verb: str, entries: list[Approval]) -> None:
+        click.echo(f"  {verb.capitalize()} {counted(len(members), 'run')}.")
+        self._decided |= {member.run.id: verb for member in members}
+        self._last = (self._position, entries) if entries else None
+        self._position += len(members)
+
+    def _undo(self) -> None:
+        if not self._last:
+            raise UsageError("Only the last decision can be undone here. For earlier ones: goldendb undo")
+        position, entries = self._last
+        if approvals.log(self._store, limit=1)[0].group != entries[0].group:
+            raise UsageError("Another decision has been made since. See: goldendb log")
+        approving.undo(self._store, self._project, "undone in review")
+        click.echo(f"  Took back {counted(len(entries), 'decision')}.")
+        for entry in entries:
+            del self._decided[entry.run]
+        self._position, self._last = position, None
+
+    def _show_more(self, diagnosis: Diagnosis) -> None:
+        run, golden = diagnosis.run, diagnosis.golden
+        comparable = golden if golden and golden.case and golden.outputs is not None else None
+        values = list(diff_lines(run, comparable, _ELEMENTS)) if run.case and run.outputs is not None else []
+        if golden:
+            say([*layer_lines(diagnosis), "", *values, ""])
+        else:
+            say(["", *list(run_details(run, require_batch(self._store, run.batch)))[1:], "", *values])
+
+    def _summary(self) -> list[str]:
+        counts = [f"{count:,} {verb}" for verb, count in Counter(self._decided.values()).items()]
+        left = len(self._queue) - len(self._decided)
+        lines = [
+            ", ".join([*counts, f"{left:,} still waiting"]) + "." if self._queue else "Nothing to review."
+        ]
+        if self._without_outputs:
+            lines.append(
+                f"{counted(self._without_outputs, 'run')} gave no outputs to decide on. See: goldendb triage"
+            )
+        return lines
+
+
+def _ask_key(prompt: str) -> str:
+    """One key on a terminal, and one line from a pipe."""
+    if not sys.stdin.isatty():
+        return _ask_line(prompt)
+    click.echo(prompt, nl=False)
+    key = click.getchar().strip()
+    click.echo(key if key.isprintable() else "")
+    return key
+
+
+def _ask_line(prompt: str) -> str:
+    click.echo(prompt, nl=False)
+    if not (line := sys.stdin.readline()):
+        raise EOFError
+    if not sys.stdin.isatty():
+        click.echo(safe(line.strip()))
+    return line.strip()

@@ -1,0 +1,93 @@
+"""The commands that reproduce a stored run."""
+
+import shlex
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from goldendb.cli.common import BACKEND, db_option, opened, say
+from goldendb.report.text import counted, indented, safe
+
+if TYPE_CHECKING:
+    from goldendb.api.replaying import Replayed
+
+_ELEMENTS = 4
+_AGREEMENTS = {
+    "same": "The same bytes as {}.",
+    "close": "Other bytes than {}, within the tolerance.",
+    "different": "Other results than {}.",
+}
+
+
+@click.command()
+@click.argument("run_id", metavar="ID")
+@click.option("--backend", type=BACKEND, help="Compile its stored sources for this backend.")
+@click.option("--rebuild", is_flag=True, help="Compile its stored sources with today's toolchain.")
+@click.option("--sanitize", is_flag=True, help="Also run it under compute-sanitizer.")
+@db_option
+def replay(run_id: str, backend: str | None, rebuild: bool, sanitize: bool, db: str | None) -> None:
+    """Run a stored run again, from the database alone.
+
+    This executes code that the database holds. Exits 0 if the run's outputs come again, right or wrong.
+    """
+    from goldendb.api.replaying import replay_run
+
+    with opened(db) as (store, project):
+        replayed = replay_run(store, project, run_id, backend, rebuild, sanitize)
+        say(_replay_lines(replayed))
+    sys.exit(int(not replayed.succeeded))
+
+
+def _replay_lines(replayed: "Replayed") -> Iterator[str]:
+    from msgspec.structs import replace
+
+    from goldendb.compare.layers import conclusion, layers
+    from goldendb.model.run import short
+    from goldendb.report.differences import diff_lines
+    from goldendb.report.summary import device_line, run_lines
+
+    original, run = replayed.original, replayed.run
+    yield device_line(run.device)
+    if run.build:
+        yield safe(
+            f"{'The stored' if run.build_key == original.build_key else 'A new'} build, by {run.build.toolchain}"
+        )
+    yield from run_lines(run)
+    if replayed.agreement == "incomparable":
+        yield f"No outputs to compare: {short(original.id)} gave {original.verdict}, and its replay {run.verdict}."
+    else:
+        yield _AGREEMENTS[replayed.agreement].format(short(original.id))
+    if replayed.agreement == "different":
+        yield from indented(f"Why: {conclusion(layers(original, run))}", 2)
+        yield from diff_lines(replace(run, expectation="none", repeat_outputs=None), original, _ELEMENTS)
+    for report in replayed.reports:
+        yield f"{report.tool}: {counted(report.problems, 'problem') if report.problems else 'clean'}"
+        yield from indented(report.log, 1) if report.problems else ()
+
+
+@click.command()
+@click.argument("run_id", metavar="ID")
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    type=click.Path(path_type=Path),
+    required=True,
+    metavar="DIR",
+    help="New or empty.",
+)
+@db_option
+def repro(run_id: str, folder: Path, db: str | None) -> None:
+    """Write a run's sources, inputs, expected outputs and a case file, to attach to a bug report."""
+    from goldendb.api.repro import write_repro
+
+    with opened(db) as (store, _):
+        written = write_repro(store, run_id, folder)
+    click.echo(safe(f"Wrote {folder}. The expected outputs are {written.expected}."))
+    if written.file:
+        click.echo(safe(f"Next: cd {shlex.quote(str(folder))} && goldendb run ."))
+    else:
+        click.echo("It has no case file, which cannot hold this case's bindings. README.txt lists them.")

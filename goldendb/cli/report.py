@@ -1,0 +1,133 @@
+"""The commands that export tables and the page."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from goldendb.cli.common import BACKEND, OUTPUT_FILE, db_option, opened, say, write_file
+from goldendb.report.text import counted, safe
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# What fits a terminal. The formats for programs have every column.
+_BRIEF = {
+    "runs": "id time verdict seconds speed target case",
+    "timings": "run time metric seconds count gb_per_s gflop_per_s target case",
+    "diffs": "run time buffer count total max_abs max_rel max_ulp target case",
+    "trends": "case target metric kind change before after run git_commit cause sparkline",
+    "triage": "group verdict kind run decision case cause",
+    "flakiness": "",
+}
+_FORMATS = {"table": ".txt", "csv": ".csv", "json": ".json", "markdown": ".md", "parquet": ".parquet"}
+
+format_option = click.option(
+    "--format", type=click.Choice(list(_FORMATS)), help="[default: by the suffix of -o, else table]"
+)
+output_option = click.option("-o", "--output", type=OUTPUT_FILE, help="Write here, and not to the terminal.")
+
+
+@click.command()
+@click.argument("name", type=click.Choice(list(_BRIEF)), required=False)
+@click.option(
+    "--html", type=OUTPUT_FILE, help="In place of a table, write one batch as a self-contained page."
+)
+@format_option
+@output_option
+@click.option(
+    "--columns", metavar="A,B,...|all", help="[default: the main ones in table and markdown, else all]"
+)
+@click.option("--case", help="A case's name, a file, or a part of a name.")
+@click.option("--batch", metavar="ID|latest", help="[default: all; for triage and --html, the latest]")
+@click.option("--kernel", "kernel_hash", metavar="HASH", help="A kernel hash, or the start of one.")
+@click.option("--backend", type=BACKEND)
+@click.option("--verdict", multiple=True, help="May be repeated.")
+@click.option(
+    "--since", type=click.DateTime(), metavar="DATE", help="Local time, as 2026-03-01 or 2026-03-01T14:00:00."
+)
+@click.option("-n", "limit", type=click.IntRange(1), metavar="N", help="Only the newest, or the worst, rows.")
+@db_option
+def report(
+    name: str | None,
+    html: Path | None,
+    format: str | None,
+    output: Path | None,
+    columns: str | None,
+    db: str | None,
+    **options: str | tuple[str, ...] | int | datetime | None,
+) -> None:
+    """Print a table of the database, or write a page to look at."""
+    filters: Any = {key: value for key, value in options.items() if value}
+    if bool(name) == bool(html):
+        raise click.UsageError(f"Name a table ({', '.join(_BRIEF)}), or else give --html FILE.")
+    if html and (format or output or columns or filters.keys() - {"batch"}):
+        raise click.UsageError("--html goes only with --batch. The page has filters of its own.")
+    if html:
+        _write_page(html, filters.get("batch"), db)
+    elif name:
+        from goldendb.api.reports import report_frame
+
+        format = _chosen(format, output)
+        with opened(db) as (store, project):
+            frame = report_frame(store, project, name, filters)
+        brief = _BRIEF[name].split() if format in ("table", "markdown") else []
+        _emit(_narrowed(frame, columns.replace(",", " ").split() if columns else brief), format, output)
+
+
+def _write_page(file: Path, batch: str | None, db: str | None) -> None:
+    from goldendb.report.groups import triage
+    from goldendb.report.page import page
+
+    with opened(db) as (store, _):
+        found = triage(store, batch)
+        write_file(file, page(store, found).encode())
+    click.echo(
+        safe(f"Wrote {file}: {counted(len(found.runs), 'run')}, {counted(len(found.groups), 'group')}")
+    )
+
+
+def _narrowed(frame: "pd.DataFrame", names: list[str]) -> "pd.DataFrame":
+    if not names or names == ["all"]:
+        return frame
+    if unknown := [name for name in names if name not in frame.columns]:
+        raise click.UsageError(f"There is no column {unknown[0]!r}. Choose from: {', '.join(frame.columns)}")
+    return frame[names]
+
+
+@click.command()
+@click.argument("query", required=False)
+@format_option
+@output_option
+@db_option
+def sql(query: str | None, format: str | None, output: Path | None, db: str | None) -> None:
+    """Run one read-only SELECT. Without one, list the views that it may read."""
+    from goldendb.store.views import VIEWS
+
+    if query is None:
+        say(f"{name}({', '.join(view.selected_columns.keys())})" for name, view in VIEWS.items())
+        return
+    from goldendb.report import frames
+
+    format = _chosen(format, output)
+    with opened(db) as (store, _):
+        _emit(frames.sql(store, query), format, output)
+
+
+def _chosen(format: str | None, output: Path | None) -> str:
+    if format == "parquet" and not output:
+        raise click.UsageError("Parquet is not text. Say where to write it, with -o FILE.")
+    suffix = output.suffix.lower() if output else ""
+    return format or next((name for name in _FORMATS if _FORMATS[name] == suffix), "table")
+
+
+def _emit(frame: "pd.DataFrame", format: str, output: Path | None) -> None:
+    from goldendb.report.export import export
+
+    data = export(frame, format)
+    if output:
+        write_file(output, click.unstyle(data.decode()).encode() if format == "table" else data)
+        click.echo(safe(f"Wrote {counted(len(frame), 'row')} to {output}"))
+    else:
+        click.echo(data.decode(), nl=False)

@@ -1,0 +1,81 @@
+"""Patterns in where a buffer differs, which point at indexing and not at arithmetic."""
+
+import math
+
+import numpy as np
+
+from goldendb.model.dtypes import Array
+
+_PERIODS = tuple(1 << power for power in range(1, 11))
+_WARP = 32
+_FEWEST_REPEATS = 3
+_DENSE = 0.75  # of the places that a pattern predicts; at the others the wrong value may be right by chance
+
+Pattern = tuple[str, str]  # a kind, and a phrase
+
+
+def pattern_of(differs: Array) -> Pattern | None:
+    """`differs` has the buffer's shape, and is true somewhere."""
+    differs = np.atleast_1d(np.squeeze(differs))
+    if differs.all():
+        return None
+    return _row(differs) or _tail(differs) or _column(differs) or _stride(differs.reshape(-1))
+
+
+def _row(differs: Array) -> Pattern | None:
+    if differs.ndim < 2 or np.count_nonzero(differs) < 2:
+        return None
+    for depth in range(differs.ndim - 1, 0, -1):
+        rows = differs.reshape(math.prod(differs.shape[:depth]), -1).any(axis=1)
+        if np.count_nonzero(rows) == 1:
+            index = ", ".join(map(str, np.unravel_index(int(rows.argmax()), differs.shape[:depth])))
+            return "row", f"only row {index}"
+    return None
+
+
+def _tail(differs: Array) -> Pattern | None:
+    if count := _trailing(differs.reshape(-1)):
+        return "tail", "only the last element" if count == 1 else f"only the last {count:,} elements"
+    if differs.ndim > 1:
+        columns = differs.reshape(-1, differs.shape[-1])
+        if (count := _trailing(np.asarray(columns.any(axis=0)))) > 1 and columns[:, -count:].mean() >= _DENSE:
+            return "tail", f"only the last {count:,} elements of each row"
+    return None
+
+
+def _trailing(flat: Array) -> int:
+    """The length of a dense stretch at the end, within the second half, before which nothing differs."""
+    count = len(flat) - int(flat.argmax())
+    return count if count <= len(flat) // 2 and flat[-count:].mean() >= _DENSE else 0
+
+
+def _column(differs: Array) -> Pattern | None:
+    if differs.ndim < 2 or np.count_nonzero(differs) < 2:
+        return None
+    columns = np.flatnonzero(differs.reshape(-1, differs.shape[-1]).any(axis=0))
+    return ("stride", f"only column {columns[0]}") if len(columns) == 1 else None
+
+
+def _stride(flat: Array) -> Pattern | None:
+    positions = np.flatnonzero(flat)
+    if len(positions) < _FEWEST_REPEATS:
+        return None
+    step = int(np.gcd.reduce(np.diff(positions)))
+    if step > 1 and flat[positions[0] % step :: step].mean() >= _DENSE:
+        return "stride", _lanes([int(positions[0] % step)], step)
+    for period in (period for period in _PERIODS if _FEWEST_REPEATS * period <= len(flat)):
+        lanes = np.flatnonzero(np.bincount(positions % period))
+        expected = len(lanes) * len(flat) / period
+        if len(lanes) < period and len(positions) >= 0.95 * expected:
+            return "stride", _lanes(lanes.tolist(), period)
+    return None
+
+
+def _lanes(lanes: list[int], period: int) -> str:
+    if len(lanes) > 2 and lanes[-1] - lanes[0] == len(lanes) - 1:
+        listed = f"{lanes[0]} to {lanes[-1]}"
+    else:
+        listed = ", ".join(map(str, lanes[:6])) + (", ..." if len(lanes) > 6 else "")
+    if period == _WARP:
+        return f"only lane{'s' * (len(lanes) > 1)} {listed} of every 32"
+    return f"only where index % {period} is {listed}"

@@ -1,0 +1,158 @@
+"""What `explain` and `triage` print."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import click
+
+from goldendb.compare.edits import unified
+from goldendb.compare.layers import Layer, conclusion, layers
+from goldendb.model.run import Batch, Run, short
+from goldendb.report.diagnosis import Diagnosis, Symptom
+from goldendb.report.groups import Group, Member, Triage
+from goldendb.report.summary import label_of, reason_of, totals
+from goldendb.report.text import coloured, counted, indented, moment, safe, table
+
+_AGAINST = {"golden": "", "first launch": ", between two launches", "expected": ", against its expectation"}
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_GROUP_DIFF_LINES = 8
+
+
+def why(diagnosis: Diagnosis) -> list[str]:
+    """The conclusion. Where the case has passed since its golden, what changed after that is the likelier cause."""
+    golden, good = diagnosis.golden, diagnosis.last_good
+    if diagnosis.unreadable or not good:
+        return [diagnosis.unreadable or "there is no earlier good run to compare it with"]
+    recent = conclusion(diagnosis.layers)
+    whole = conclusion(layers(golden, diagnosis.run)) if golden and golden is not good else recent
+    if whole == recent:
+        return [recent]
+    return [f"{recent} (since it last passed, in {short(good.id)})", f"{whole} (since its golden)"]
+
+
+def symptom_phrase(symptom: Symptom) -> str:
+    return f"{symptom.pair.actual.name}: {symptom.kind.phrase}{_AGAINST[symptom.pair.against]}"
+
+
+def advice(symptom: Symptom) -> str:
+    if not symptom.suggestion:
+        return ""
+    is_sound = symptom.kind.is_benign or symptom.kind.name == "reordered"
+    caution = "" if is_sound else ", but that is far beyond rounding: look for a race first"
+    return f"{symptom.pair.actual.name} would hold with {symptom.suggestion}{caution}"
+
+
+def brief_lines(diagnosis: Diagnosis) -> Iterator[str]:
+    run = diagnosis.run
+    yield f"{coloured(label_of(run))} {short(run.id)}  {safe(run.name)}  {click.style(safe(run.device.target), dim=True)}"
+    yield from _labelled("Why:", why(diagnosis) if run.verdict != "new" else [])
+    yield from _labelled("How:", map(symptom_phrase, diagnosis.symptoms))
+    messages = [finding.message for finding in run.findings]
+    yield from _labelled("What:", messages if reason_of(run) in messages else [reason_of(run), *messages])
+    yield from _labelled("Try:", map(advice, diagnosis.symptoms))
+
+
+def _labelled(label: str, texts: Iterable[str]) -> Iterator[str]:
+    for number, line in enumerate(line for text in texts for line in indented(text, 0, 12)):
+        yield f"  {click.style(label.ljust(5), bold=True) if number == 0 else ' ' * 5} {line}"
+
+
+def layer_lines(diagnosis: Diagnosis, with_code: bool = False) -> Iterator[str]:
+    run, old = diagnosis.run, diagnosis.golden or diagnosis.last_good
+    if not old or diagnosis.unreadable:
+        return
+    found = layers(old, run)
+    role = (
+        "its golden" if old.id == run.golden else "its baseline" if diagnosis.golden else "its last good run"
+    )
+    yield from ("", f"Against {role} {short(old.id)}, of {moment(old.finished_at)}:")
+    yield from table(("layer", "", ""), [(layer.name, layer.state, layer_note(layer)) for layer in found], 2)[
+        1:
+    ]
+    if found[0].diff:
+        yield from ("", *diff_coloured(found[0].diff))
+    if with_code:
+        yield from ("", *(diff_coloured(_generated_diff(old, run)) or ["No generated code differs."]))
+
+
+def layer_note(layer: Layer) -> str:
+    return "" if layer.name.endswith(" code") else layer.phrase
+
+
+def _generated_diff(old: Run, new: Run) -> list[str]:
+    before, after = (run.build.generated if run.build else None for run in (old, new))
+    return unified(before.text, after.text) if before and after else []
+
+
+def diff_coloured(lines: Iterable[str], indent: int = 2) -> list[str]:
+    return [" " * indent + click.style(safe(line), fg=_DIFF_COLOURS.get(line[:1])) for line in lines]
+
+
+def approve_command(run: Run) -> str:
+    """Empty for a run that has no outputs."""
+    if run.verdict in ("error", "crash", "timeout", "skip"):
+        return ""
+    return f"goldendb approve {short(run.id)}" + " --force" * bool(run.failed_checks)
+
+
+def group_command(batch: Batch, group: Group) -> str:
+    """It names the batch, so that it means the same after another has run."""
+    if not any(approve_command(m.run) and not m.run.failed_checks for m in group.waiting):
+        return ""
+    return f"goldendb approve --group {group.number} --batch {short(batch.id)}"
+
+
+def group_title(group: Group) -> str:
+    decided = len(group.members) - len(group.waiting)
+    state = "" if not decided else f" ({decided:,} decided)" if group.waiting else " (all decided)"
+    number = click.style(f"Group {group.number}", bold=True)
+    return f"{number}: {len(group.members):,} {coloured(group.verdict)}{state}, {safe(group.phrase)}"
+
+
+def triage_lines(found: Triage, most: int | None) -> Iterator[str]:
+    yield f"Batch {short(found.batch.id)}, {moment(found.batch.started_at)}. {totals(found.runs)}"
+    several = len({run.device.target for run in found.runs}) > 1
+    for group in found.groups:
+        yield from ("", group_title(group))
+        if group.waiting:
+            yield from _group_lines(found.batch, group, most, several)
+    waiting = [group for group in found.groups if group.waiting]
+    count = sum(len(group.waiting) for group in waiting)
+    yield ""
+    if waiting:
+        yield f"{counted(count, 'run')} waiting in {counted(len(waiting), 'group')}. To step through them: goldendb review"
+    else:
+        yield "Nothing is waiting."
+
+
+def _group_lines(batch: Batch, group: Group, most: int | None, with_target: bool) -> Iterator[str]:
+    first = group.waiting[0]
+    if group.verdict != "new":
+        yield from _labelled("Why:", [group.cause])
+        source = first.diagnosis.layers[0] if first.diagnosis.layers else None
+        edited = [line for line in source.diff if _is_edit(line)] if source and source.cause else []
+        yield from diff_coloured(edited if len(edited) <= _GROUP_DIFF_LINES else [], 8)
+    shown = group.waiting[:most]
+    rows = [
+        (short(m.run.id), m.run.name + f" ({m.run.device.target})" * with_target, m.detail) for m in shown
+    ]
+    yield from _labelled("Runs:", table(("", "", ""), rows)[1:])
+    if rest := len(group.waiting) - len(shown):
+        yield f"        ... and {rest:,} more (goldendb triage --all)"
+    yield from _labelled("Try:", _widest_advice(group.waiting))
+    look = f"goldendb explain {short(first.run.id)}" if group.verdict != "new" else ""
+    yield from _labelled("Next:", [look, group_command(batch, group)])
+
+
+def _is_edit(line: str) -> bool:
+    return line.startswith(("+", "-")) and not line.startswith(("+++ ", "--- "))
+
+
+def _widest_advice(members: Sequence[Member]) -> list[str]:
+    advised = [m.symptom for m in members if m.symptom and m.symptom.suggestion]
+    if not advised:
+        return []
+    widest = max(
+        advised, key=lambda s: (s.kind.tolerance.atol, s.kind.tolerance.ulp) if s.kind.tolerance else (0, 0)
+    )
+    is_one = len({symptom.suggestion for symptom in advised}) == 1
+    return [advice(widest) + ("" if is_one else " (the widest; `explain` gives each run's own)")]

@@ -1,0 +1,85 @@
+"""Runs a stored run again, from the database alone."""
+
+import copy
+import dataclasses
+
+from msgspec.structs import replace
+
+from goldendb.model.blob import fingerprint
+from goldendb.model.build import Build
+from goldendb.model.case import Case
+from goldendb.model.device import DeviceInfo
+from goldendb.model.errors import DeviceUnavailable, UsageError
+from goldendb.model.run import Run, short
+from goldendb.runner import tasks
+from goldendb.runner.baselines import Standing, baselines_for
+from goldendb.runner.batch import record
+from goldendb.runner.builds import Builder
+from goldendb.runner.job import CaseRunner
+from goldendb.runner.machine import Machine
+from goldendb.runner.project import Project
+from goldendb.runner.steps import Steps
+from goldendb.store import Store
+
+
+def stored_case(run: Run) -> Case:
+    """With all its bytes read, so that damage shows before anything is started."""
+    if run.case is None:
+        gone = next((f.message for f in run.findings if f.check == "database"), None)
+        cause = gone or f"its verdict is {run.verdict}, from reading its file"
+        raise UsageError(f"{short(run.id)} ({run.name}) has no stored case: {cause}")
+    if run.device.backend == "compile":
+        raise UsageError(f"{short(run.id)} ({run.name}) only timed a compile. See: goldendb history")
+    if not run.case.launches:
+        raise UsageError(f"{short(run.id)} ({run.name}) was recorded by Python code. Run that test again")
+    return copy.deepcopy(run.case)
+
+
+def device_for(machine: Machine, original: Run, backend: str | None, rebuild: bool) -> DeviceInfo:
+    device = machine.device(backend or original.device.backend)
+    if isinstance(device, str):
+        remedy = "" if backend else ". To build it for this machine: --backend cpu"
+        raise DeviceUnavailable(f"no {backend or original.device.backend} device: {device}{remedy}")
+    if original.build and not (backend or rebuild) and device.target != original.device.target:
+        raise UsageError(
+            f"{short(original.id)} was built for {original.device.target}, and this device is {device.target}. "
+            "Add --rebuild"
+        )
+    return device
+
+
+def replay(
+    project: Project, store: Store, machine: Machine, original: Run, device: DeviceInfo, rebuild: bool
+) -> Run:
+    """The new run is stored in a batch of its own, which `status` and `approve --all` do not see."""
+    case, batch, timeout = stored_case(original), project.new_batch("replay"), project.settings.timeout
+    key, build = original.build_key, None if rebuild else copy.deepcopy(original.build)
+    if build is None:
+        key, build = _fresh_build(machine, case, device.target, timeout)
+    runner = CaseRunner(
+        machine,
+        Builder(machine, store),
+        baselines_for(store, project),
+        batch.id,
+        timeout,
+        stand_in=_outputs_only,
+    )
+
+    def job() -> Steps[list[Run]]:
+        return [replace((yield from runner.run(case, device, build)), build_key=key)]
+
+    finished: list[Run] = []
+    record(store, batch, iter([job()]), machine, finished.append)
+    return finished[0]
+
+
+def _fresh_build(machine: Machine, case: Case, target: str, timeout: float) -> tuple[str, Build]:
+    """Kept apart from the compile cache, whose keys vouch for headers outside the project as they were then."""
+    build = machine.host.submit(tasks.compile_kernel, case.kernel, target, timeout).result()
+    return fingerprint(["replay", case.kernel.hash, target, build.toolchain, build.binary]), build
+
+
+def _outputs_only(runner: CaseRunner, run: Run) -> Steps[Standing]:
+    """A replay asks about bytes, and starts no rematch."""
+    yield from ()
+    return dataclasses.replace(runner.baselines.lookup(run.name, run.device.target), speed=None)

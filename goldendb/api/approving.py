@@ -2,12 +2,17 @@
 
 import getpass
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 
-from goldendb.model.errors import UsageError
+from goldendb.api.names import new_names
+from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.run import Approval, ApprovalKind, Run, short
+from goldendb.runner.baselines import Baselines, Decision, baselines_for, goldens_folder
 from goldendb.runner.project import Project
-from goldendb.store import Store, approvals
+from goldendb.store import Store, approvals, deciding, renaming
+
+SCOPES = ("target", "backend", "any")  # what a golden serves
 
 _WITHOUT_OUTPUTS = {"skip", "error", "crash", "timeout"}
 
@@ -26,42 +31,111 @@ def has_outputs(run: Run) -> bool:
     return not any(f.verdict in _WITHOUT_OUTPUTS and f.check != "database" for f in run.findings)
 
 
-def undecided(store: Store, runs: Sequence[Run]) -> list[Run]:
+def golden_ids(store: Store, project: Project, cases: Iterable[tuple[str, str]]) -> set[str]:
+    """The runs that are the goldens of these cases, each given with a target."""
+    baselines = baselines_for(store, project)
+    firsts = (_first(_decisions(baselines, *case), "output") for case in set(cases))
+    return {decision.run for decision in firsts if decision}
+
+
+def undecided(store: Store, runs: Sequence[Run], project: Project | None = None) -> list[Run]:
     """Those that no standing approval names."""
-    decided = approvals.approved_among(store, [run.id for run in runs])
+    if project and project.settings.goldens:
+        baselines = baselines_for(store, project)
+        decided = {d.run for run in runs for d in _decisions(baselines, run.name, run.device.target)}
+    else:
+        decided = approvals.approved_among(store, [run.id for run in runs])
     return [run for run in runs if run.id not in decided]
 
 
-def approve(store: Store, project: Project, runs: Sequence[Run], why: str, force: bool) -> list[Approval]:
-    """All of them or none. A run that is already the golden adds no entry."""
+def approve(
+    store: Store, project: Project, runs: Sequence[Run], why: str, force: bool, scope: str = "target"
+) -> list[Approval]:
+    """All of them or none."""
+    decisions = planned(store, project, runs, force, scope)
+    return deciding.decide(store, goldens_folder(project), decisions, approver(project), why)
+
+
+def planned(
+    store: Store, project: Project, runs: Sequence[Run], force: bool, scope: str = "target"
+) -> list[tuple[Run, ApprovalKind, str]]:
+    """Each run with its kind of approval and what that serves. One that is already the golden is left out."""
+    if scope not in SCOPES:
+        raise UsageError(f"there is no scope {scope!r}. Choose from: {', '.join(SCOPES)}")
+    baselines = baselines_for(store, project)
     chosen: dict[tuple[str, str], Run] = {}
-    for run in runs:
+    news: list[tuple[Run, ApprovalKind, str]] = []
+    for run in _last_tries(runs):
         _check(run, force)
-        if (rival := chosen.setdefault((run.name, run.device.target), run)).id != run.id:
-            raise UsageError(
-                f"{short(rival.id)} and {short(run.id)} are both runs of {run.name}. Approve one"
-            )
-    decisions = [(run, _kind(run)) for run in chosen.values()]
-    news = [(run, kind) for run, kind in decisions if not _stands(store, run, kind)]
-    return approvals.append(store, news, approver(project), why)
+        *narrower, served = approvals.scopes_of(run.device.target)[: SCOPES.index(scope) + 1]
+        _claim(chosen, run, served)
+        kind = _kind(run) if scope == "target" else "output"
+        decisions = _decisions(baselines, run.name, run.device.target)
+        # What is more exact would go on deciding for the run's own target, so it moves too.
+        targets = [served, *(target for target in narrower if any(d.scope == target for d in decisions))]
+        news += [(run, kind, t) for t in targets if not _stands(baselines, decisions, run, kind, t)]
+    return news
 
 
 def reject(store: Store, project: Project, runs: Sequence[Run], why: str) -> list[Approval]:
     """Records each run's exact outputs as a known failure."""
-    for run in runs:
+    baselines = baselines_for(store, project)
+    chosen: dict[tuple[str, str], Run] = {}
+    news: list[tuple[Run, ApprovalKind, str]] = []
+    for run in _last_tries(runs):
         if not has_outputs(run):
             raise UsageError(
                 f"{short(run.id)} ({run.name}) has no outputs to recognize: its verdict is {run.verdict}. "
                 'Declare it in its case file, with xfail = "why"'
             )
-        if run.verdict in ("pass", "xpass") or _stands(store, run, "output"):
+        decisions = baselines.decisions(run.name, run.device.target)
+        latest = _first(decisions, "output", "known-failure")
+        if run.verdict in ("pass", "xpass") or (latest and (latest.kind, latest.run) == ("output", run.id)):
             raise UsageError(
                 f"{short(run.id)} ({run.name}) matches its golden. If that is wrong, `undo` its approval"
             )
-    news: list[tuple[Run, ApprovalKind]] = [
-        (r, "known-failure") for r in runs if not _stands(store, r, "known-failure")
-    ]
-    return approvals.append(store, news, approver(project), why)
+        _claim(chosen, run, run.device.target)
+        if not _stands(baselines, decisions, run, "known-failure", run.device.target):
+            news.append((run, "known-failure", run.device.target))
+    return deciding.decide(store, goldens_folder(project), news, approver(project), why)
+
+
+def undo(store: Store, project: Project, why: str) -> list[Approval]:
+    """Takes back the latest command's approvals that still stand."""
+    folder = goldens_folder(project)
+    if entries := deciding.undo_latest(store, folder, approver(project), why):
+        return entries
+    hint = ". One that was made with another database is taken back with git" if folder else ""
+    raise UsageError(f"there is no approval to undo{hint}")
+
+
+def move(store: Store, project: Project, old: str, new: str) -> dict[str, str]:
+    """Gives the cases of a file or folder, or one case, other names. Returns the new by the old."""
+    folder = goldens_folder(project)
+    with folder.locked() if folder else nullcontext():
+        records = [record for _, record in folder.records()] if folder else []
+        moves = new_names(
+            project.root, renaming.case_paths(store) | {r.case: r.file for r in records}, old, new
+        )
+        moving = [record for record in records if record.case in moves]
+        if folder:
+            taken = [r.case for r in moving if not folder.can_move(r, *moves[r.case])]
+        else:
+            with store.reading() as connection:
+                standing = {(entry.name, entry.target) for entry in approvals.all_standing(connection)}
+            taken = [
+                name for name, target in standing if name in moves and (moves[name][0], target) in standing
+            ]
+        if taken:
+            raise UsageError(
+                f"{moves[min(taken)][0]} has a golden of its own, so nothing was moved. "
+                "To replace that, `undo` its approval first"
+            )
+        renaming.rename(store, [(name, *heir) for name, heir in moves.items()], approver(project))
+        for record in moving:
+            assert folder
+            folder.move(record, *moves[record.case])
+    return {name: heir for name, (heir, _) in moves.items()}
 
 
 def _check(run: Run, force: bool) -> None:
@@ -82,7 +156,38 @@ def _kind(run: Run) -> ApprovalKind:
     return "speed" if is_about_speed else "output"
 
 
-def _stands(store: Store, run: Run, kind: ApprovalKind) -> bool:
-    entries = approvals.standing(store, run.name, run.device.target)
+def _last_tries(runs: Sequence[Run]) -> list[Run]:
+    """A batch has two runs of a case on one target where a test was retried."""
+    last = {(r.batch, r.name, r.device.target): r.id for r in sorted(runs, key=lambda run: run.finished_at)}
+    wanted = set(last.values())
+    return list({run.id: run for run in runs if run.id in wanted}.values())
+
+
+def _claim(chosen: dict[tuple[str, str], Run], run: Run, target: str) -> None:
+    if (rival := chosen.setdefault((run.name, target), run)).id != run.id:
+        raise UsageError(f"{short(rival.id)} and {short(run.id)} are both runs of {run.name}. Choose one")
+
+
+def _decisions(baselines: Baselines, name: str, target: str) -> list[Decision]:
+    """A damaged record decides nothing, and a new approval replaces it."""
+    try:
+        return baselines.decisions(name, target)
+    except Damaged:
+        return []
+
+
+def _first(decisions: Iterable[Decision], *kinds: str) -> Decision | None:
+    return next((decision for decision in decisions if decision.kind in kinds), None)
+
+
+def _stands(
+    baselines: Baselines, decisions: Sequence[Decision], run: Run, kind: ApprovalKind, target: str
+) -> bool:
     rivals = ("output", "speed" if kind == "speed" else "known-failure")
-    return next(((e.run, e.kind) for e in entries if e.kind in rivals), None) == (run.id, kind)
+    if _first((d for d in decisions if d.scope == target), *rivals) != (kind, run.id, target):
+        return False
+    try:
+        baselines.lookup(run.name, run.device.target)
+    except Damaged:  # approving it again writes it again
+        return False
+    return True

@@ -1,16 +1,25 @@
 """This machine's workers and devices."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Self
+from typing import Any, Protocol, Self, TypeVar
 
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import GoldenDBError
 from goldendb.runner import tasks
+from goldendb.runner.gpus import GpuPool, visible_gpus
 from goldendb.runner.project import Project
 from goldendb.runner.workers import Pool
+
+T = TypeVar("T")
+
+
+class Workers(Protocol):
+    def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]: ...
+
+    def close(self) -> None: ...
 
 
 def has_nvidia_gpu() -> bool:
@@ -31,14 +40,15 @@ class Machine:
         self.jobs = jobs or (
             len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         )
-        self.host = Pool(self.jobs)
-        self._pools = {"cpu": self.host}
+        self.host: Workers = Pool(self.jobs)
+        self._pools: dict[str, Workers] = {"cpu": self.host}
         self._devices: dict[str, Future[DeviceInfo]] = {}
         self._toolchains: dict[tuple[str, str], Future[str]] = {}
 
-    def pool(self, backend: str) -> Pool:
+    def pool(self, backend: str) -> Workers:
         if backend not in self._pools:
-            self._pools[backend] = Pool(1)
+            gpus = visible_gpus() if backend == "cuda" else []
+            self._pools[backend] = GpuPool(gpus, tasks.describe_device, backend) if len(gpus) > 1 else Pool(1)
         return self._pools[backend]
 
     def start(self, backend: str) -> Future[DeviceInfo]:
@@ -64,3 +74,11 @@ class Machine:
     def __exit__(self, *_: object) -> None:
         for pool in self._pools.values():
             pool.close()
+
+
+def machine_for(scheduler: str | None, jobs: int | None) -> Machine:
+    if scheduler is None:
+        return Machine(jobs)
+    from goldendb.runner.cluster import Cluster
+
+    return Cluster(scheduler, jobs)

@@ -20,6 +20,7 @@ SETTINGS_FILE = "goldendb.toml"
 
 class Settings(msgspec.Struct, frozen=True):
     db: str = ".goldendb/golden.db"
+    goldens: Annotated[str, msgspec.Meta(min_length=1)] | None = None  # a folder, to be kept in git
     backends: tuple[Literal["cuda", "cpu", "vulkan"], ...] = ()
     jobs: Annotated[int, msgspec.Meta(ge=1)] | None = None
     timeout: Annotated[float, msgspec.Meta(gt=0, le=86400)] = 60.0

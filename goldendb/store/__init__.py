@@ -1,17 +1,20 @@
 """The only SQL. Reading never executes anything that is stored."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
+import msgspec
 import sqlalchemy as sa
 
 from goldendb.model.blob import Blob, LazyBlob
 from goldendb.model.errors import Damaged, StoreError
-from goldendb.store.blobs import read_blob
-from goldendb.store.documents import read_document
-from goldendb.store.engine import begin_writing, bring_up_to_date, connect
+from goldendb.model.run import Batch, Run
+from goldendb.store.blobs import read_blob, verify_blob
+from goldendb.store.documents import decode, insert, read_body
+from goldendb.store.engine import begin_snapshot, begin_writing, bring_up_to_date, connect, display_name
+from goldendb.store.schema import damage
 
 T = TypeVar("T")
 
@@ -21,9 +24,10 @@ class Store:
 
     def __init__(self, location: str | Path, create: bool = False) -> None:
         self.engine = connect(location, create)
-        url = self.engine.url
-        self.name = url.database or "" if url.get_backend_name() == "sqlite" else url.render_as_string()
+        self.name = display_name(self.engine.url)
         self.damaged: set[str] = set()  # the digests of what could not be read
+        # Goldens from a folder, by id, which the next `save_runs` stores too unless the database has them.
+        self.companions: dict[str, Callable[[], tuple[Batch, Run]]] = {}
         try:
             with self._translated_errors():
                 bring_up_to_date(self.engine, self.name)
@@ -41,11 +45,21 @@ class Store:
         except sa.exc.DBAPIError as error:
             if "not a database" in str(error.orig):
                 raise StoreError(f"{self.name} is not a goldendb database, and is left as it is") from None
-            raise StoreError(f"cannot use the database {self.name}: {error.orig}") from error
+            if "malformed" in str(error.orig) or "Could not decode" in str(error.orig):
+                cause = str(error.orig).partition(" with text")[0]
+                raise Damaged(f"the database {self.name} is damaged: {cause}") from None
+            raise StoreError(f"cannot use the database {self.name}: {str(error.orig).strip()}") from None
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         with self._translated_errors(), self.engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """For reads that must agree with each other while others write."""
+        with self.reading() as connection:
+            begin_snapshot(connection)
             yield connection
 
     @contextmanager
@@ -62,9 +76,34 @@ class Store:
             self.damaged.add(digest)
             raise
 
+    def remember_damage(self) -> None:
+        """For a later process to mend, unless the database cannot be written."""
+        if self.damaged:
+            with suppress(StoreError), self.writing() as connection:
+                known = set(connection.scalars(sa.select(damage.c.digest)))
+                insert(connection, damage, [{"digest": digest} for digest in self.damaged - known])
+
     def fetch(self, digest: str) -> bytes:
         with self.reading() as connection, self._noting_damage(digest):
             return read_blob(connection, digest)
+
+    def verify(self, digest: str) -> None:
+        try:
+            with self.reading() as connection, self._noting_damage(digest):
+                verify_blob(connection, digest)
+        except Damaged:
+            self.remember_damage()
+            raise
+
+    def fetch_absent(self, digest: str) -> bytes:
+        with self.reading() as connection:
+            try:
+                return read_blob(connection, digest)
+            except Damaged:
+                raise StoreError(
+                    "this run came from the goldens folder, which keeps no inputs and no binary. "
+                    "Use a run of the same case that was made here"
+                ) from None
 
     def load(self, digest: str, shape: type[T], eager: bool = False) -> T:
         """A document. Its blobs are fetched and verified at once if `eager`, and else whenever they are used."""
@@ -78,4 +117,7 @@ class Store:
             return blob
 
         with self.reading() as connection, self._noting_damage(digest):
-            return read_document(connection, digest, shape, blob_of)
+            try:
+                return decode(read_body(connection, digest), shape, blob_of, self.fetch_absent)
+            except msgspec.DecodeError as error:
+                raise StoreError(f"the record {digest[:12]} needs a newer goldendb: {error}") from None

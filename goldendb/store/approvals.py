@@ -1,16 +1,17 @@
 """The append-only log of approvals."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
-from goldendb.model.run import Approval, ApprovalKind, Run, new_id, now
+from goldendb.model.errors import UsageError
+from goldendb.model.run import Approval, ApprovalKind, Run, new_id, now, short
 from goldendb.store import Store
-from goldendb.store.documents import insert, slices
-from goldendb.store.schema import approvals, builds, cases, devices, runs, timings
+from goldendb.store.documents import DocumentWriter, insert, slices
+from goldendb.store.schema import DROPPED, approvals, builds, cases, devices, runs, timings
 
 _undoing = approvals.alias("undoing")
 STANDS = sa.and_(
@@ -35,11 +36,12 @@ _LOG = (
 )
 _STANDING = (
     sa.select(
-        *approvals.c["uid", "kind", "why"],
+        *approvals.c["uid", "kind", "why", "target"],
         runs.c.uid.label("run"),
-        *runs.c["inputs_digest", "code_digest", "findings", "case_document", "outputs_document"],
+        *runs.c["inputs_digest", "code_digest", "findings", "kept", "case_document", "outputs_document"],
         builds.c.document.label("build_document"),
         devices.c.name.label("device"),
+        devices.c.target.label("run_target"),
         *timings.c["median", "method"],
     )
     .select_from(
@@ -47,15 +49,23 @@ _STANDING = (
         .outerjoin(builds)
         .outerjoin(timings, sa.and_(timings.c.run_id == runs.c.id, timings.c.metric == "run"))
     )
-    .where(STANDS, cases.c.name == sa.bindparam("name"), approvals.c.target == sa.bindparam("target"))
+    .where(STANDS, cases.c.name == sa.bindparam("name"))
     .order_by(*_NEWEST_FIRST)
 )
 
+ANY = "any"
 
-def standing(store: Store, name: str, target: str) -> Sequence[Any]:
-    """The entries of a case on a target that are not undone, newest first, with their runs' digests."""
+
+def scopes_of(target: str) -> list[str]:
+    """The approvals that serve a target are those for these, the most exact first."""
+    return list(dict.fromkeys([target, target.partition("/")[0], ANY]))
+
+
+def standing(store: Store, name: str, target: str) -> list[Any]:
+    """The entries that serve a case on a target and are not undone: the most exact, then the newest, first."""
     with store.reading() as connection:
-        return connection.execute(_STANDING, {"name": name, "target": target}).all()
+        rows = connection.execute(_STANDING, {"name": name}).all()
+    return [row for scope in scopes_of(target) for row in rows if row.target == scope]
 
 
 def log(store: Store, names: Sequence[str] | None = None, limit: int | None = None) -> list[Approval]:
@@ -64,40 +74,42 @@ def log(store: Store, names: Sequence[str] | None = None, limit: int | None = No
         return [Approval(*row) for row in connection.execute(query.limit(limit))]
 
 
-def append(store: Store, decisions: Sequence[tuple[Run, ApprovalKind]], who: str, why: str) -> list[Approval]:
-    """All of them or none."""
-    with store.writing() as connection:
-        group, at = new_id(), _next_moment(connection)
-        entries = []
-        for run, kind in decisions:
-            earlier = connection.execute(_STANDING, {"name": run.name, "target": run.device.target}).all()
-            supersedes = next((row.uid for row in earlier if row.kind == kind), None)
-            entries.append(
-                Approval(new_id(), group, at, who, why, kind, run.name, run.device.target, run.id, supersedes)
-            )
-        _insert(connection, entries)
+def all_standing(connection: sa.Connection) -> list[Approval]:
+    """Newest first."""
+    return [Approval(*row) for row in connection.execute(_LOG.where(STANDS))]
+
+
+def drafted(
+    connection: sa.Connection, decisions: Sequence[tuple[Run, ApprovalKind, str]], who: str, why: str
+) -> list[Approval]:
+    """One command's entries, each from a run, a kind and the target that it is to serve."""
+    group, at = new_id(), _next_moment(connection)
+    entries = []
+    for run, kind, target in decisions:
+        earlier = connection.execute(_STANDING, {"name": run.name}).all()
+        supersedes = next((row.uid for row in earlier if (row.kind, row.target) == (kind, target)), None)
+        entries.append(Approval(new_id(), group, at, who, why, kind, run.name, target, run.id, supersedes))
     return entries
 
 
-def undo_latest(store: Store, who: str, why: str) -> list[Approval]:
-    """Takes back the latest command's entries that still stand, by appending others."""
-    with store.writing() as connection:
-        latest = connection.execute(_LOG.where(STANDS).limit(1)).first()
-        if latest is None:
-            return []
-        group, at = new_id(), _next_moment(connection)
-        undone = [
-            Approval(*row)
-            for row in connection.execute(_LOG.where(STANDS, approvals.c.group_uid == latest.group))
-        ]
-        entries = [
-            msgspec.structs.replace(
-                old, id=new_id(), group=group, at=at, who=who, why=why, supersedes=None, undoes=old.id
-            )
-            for old in undone
-        ]
-        _insert(connection, entries)
+def take_back(connection: sa.Connection, undone: Sequence[Approval], who: str, why: str) -> list[Approval]:
+    """By appending other entries."""
+    group, at = new_id(), _next_moment(connection)
+    entries = [
+        msgspec.structs.replace(
+            old, id=new_id(), group=group, at=at, who=who, why=why, supersedes=None, undoes=old.id
+        )
+        for old in undone
+    ]
+    append(connection, entries)
     return entries
+
+
+def replaced_by(connection: sa.Connection, entry: Approval) -> tuple[str | None, str]:
+    """The document of what the goldens folder held before this entry, and its case's file."""
+    query = sa.select(approvals.c.replaced_document, cases.c.path).join_from(approvals, cases)
+    document, path = connection.execute(query.where(approvals.c.uid == entry.id)).one()
+    return document, path
 
 
 def _next_moment(connection: sa.Connection) -> Any:
@@ -106,12 +118,18 @@ def _next_moment(connection: sa.Connection) -> Any:
     return max(now(), latest + timedelta(microseconds=1)) if latest else now()
 
 
-def _insert(connection: sa.Connection, entries: Sequence[Approval]) -> None:
+def append(
+    connection: sa.Connection, entries: Sequence[Approval], replaced: Mapping[str, object] | None = None
+) -> None:
+    """`replaced` has, by entry, what the goldens folder held before."""
     queries = (
-        sa.select(*runs.c["uid", "id", "case_id"]).where(runs.c.uid.in_(some))
+        sa.select(*runs.c["uid", "id", "case_id", "kept"]).where(runs.c.uid.in_(some))
         for some in slices({e.run for e in entries})
     )
     found = {row.uid: row for query in queries for row in connection.execute(query)}
+    if dropped := next((entry for entry in entries if found[entry.run].kept == DROPPED), None):
+        raise dropped_error(dropped.run, dropped.name)
+    writer = DocumentWriter()
     rows = [
         {
             "uid": entry.id,
@@ -121,10 +139,16 @@ def _insert(connection: sa.Connection, entries: Sequence[Approval]) -> None:
             "run_id": found[entry.run].id,
             "supersedes_uid": entry.supersedes,
             "undoes_uid": entry.undoes,
+            "replaced_document": writer.add(replaced[entry.id]) if replaced else None,
         }
         for entry in entries
     ]
+    writer.write(connection, set())
     insert(connection, approvals, rows)
+
+
+def dropped_error(run_id: str, name: str) -> UsageError:
+    return UsageError(f"`gc` has dropped the outputs of {short(run_id)}. Run {name} again")
 
 
 def approved_among(store: Store, run_ids: Sequence[str]) -> set[str]:
@@ -135,3 +159,9 @@ def approved_among(store: Store, run_ids: Sequence[str]) -> set[str]:
         return {
             uid for some in slices(run_ids) for uid in connection.scalars(query.where(runs.c.uid.in_(some)))
         }
+
+
+def undo_latest(store: Store, who: str, why: str) -> list[Approval]:
+    with store.writing() as connection:
+        found = all_standing(connection)
+        return take_back(connection, [e for e in found if e.group == found[0].group], who, why)

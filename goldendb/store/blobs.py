@@ -62,19 +62,25 @@ def _word(blob: Blob) -> int:
 
 def read_chunks(connection: sa.Connection, digest: str) -> Iterator[bytes]:
     """Raises `Damaged`, at the latest after the last chunk."""
-    damage = Damaged(f"the stored bytes {digest[:12]} are damaged or missing")
+    damage = Damaged(f"the stored bytes {digest[:12]} are damaged or missing. See: goldendb check")
     decompressor, found = zstandard.ZstdDecompressor(), hashlib.sha256()
-    for word, frame in connection.execute(_CHUNKS, {"digest": digest}):
-        try:
-            if zstandard.frame_content_size(frame) > CHUNK_BYTES:
-                raise damage
-            chunk = np.frombuffer(decompressor.decompress(frame), np.uint8).reshape(word, -1).T.tobytes()
-        except (zstandard.ZstdError, ValueError, TypeError):
-            raise damage from None
-        found.update(chunk)
-        yield chunk
+    with connection.execute(_CHUNKS, {"digest": digest}) as rows:
+        for word, frame in rows:
+            try:
+                if zstandard.frame_content_size(frame) > CHUNK_BYTES:
+                    raise damage
+                chunk = np.frombuffer(decompressor.decompress(frame), np.uint8).reshape(word, -1).T.tobytes()
+            except (zstandard.ZstdError, ValueError, TypeError):
+                raise damage from None
+            found.update(chunk)
+            yield chunk
     if found.hexdigest() != digest:
         raise damage
+
+
+def verify_blob(connection: sa.Connection, digest: str) -> None:
+    for _ in read_chunks(connection, digest):
+        pass
 
 
 def read_blob(connection: sa.Connection, digest: str) -> bytes:

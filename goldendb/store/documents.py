@@ -8,17 +8,48 @@ from typing import Any, TypeVar
 import msgspec
 import sqlalchemy as sa
 
-from goldendb.model.blob import Blob
-from goldendb.model.errors import Damaged, StoreError
+from goldendb.model.blob import Blob, LazyBlob
+from goldendb.model.errors import Damaged
 from goldendb.store.blobs import rewrite_blob, write_blobs
 from goldendb.store.schema import blobs, document_blobs, documents
 
 T = TypeVar("T")
+BlobOf = Callable[[str, int], Blob]  # by digest and size
 
 _INLINE_BYTES = 128  # a smaller blob takes less room in its document than in rows of its own
 _KEYS_PER_QUERY = 500
 
 _BODY = sa.select(documents.c.body).where(documents.c.digest == sa.bindparam("digest"))
+
+
+class AbsentBlob(LazyBlob):
+    """Named by a document, but not stored with it. Its bytes can be read only if something else stores them."""
+
+
+def encode(value: object) -> tuple[bytes, dict[str, Blob]]:
+    """The JSON, and the blobs that must be stored with it."""
+    named: dict[str, Blob] = {}
+
+    def encode_blob(blob: Blob) -> dict[str, Any]:
+        if isinstance(blob, AbsentBlob):
+            return {"absent": blob.digest, "size": blob.size}
+        if blob.size <= _INLINE_BYTES:
+            return {"bytes": blob.data}
+        named[blob.digest] = blob
+        return {"blob": blob.digest, "size": blob.size}
+
+    return msgspec.json.encode(value, enc_hook=encode_blob, order="deterministic"), named
+
+
+def decode(body: bytes, shape: type[T], blob_of: BlobOf, fetch_absent: Callable[[str], bytes]) -> T:
+    def decode_blob(_: type, stored: dict[str, Any]) -> Blob:
+        if "bytes" in stored:
+            return Blob(base64.b64decode(stored["bytes"]))
+        if "absent" in stored:
+            return AbsentBlob(stored["absent"], stored["size"], fetch_absent)
+        return blob_of(stored["blob"], stored["size"])
+
+    return msgspec.json.decode(body, type=shape, dec_hook=decode_blob)
 
 
 class DocumentWriter:
@@ -29,15 +60,7 @@ class DocumentWriter:
         self._blobs: dict[str, dict[str, Blob]] = {}
 
     def add(self, value: object) -> str:
-        named: dict[str, Blob] = {}
-
-        def encode_blob(blob: Blob) -> dict[str, Any]:
-            if blob.size <= _INLINE_BYTES:
-                return {"bytes": blob.data}
-            named[blob.digest] = blob
-            return {"blob": blob.digest, "size": blob.size}
-
-        body = msgspec.json.encode(value, enc_hook=encode_blob, order="deterministic")
+        body, named = encode(value)
         digest = hashlib.sha256(body).hexdigest()
         self._bodies[digest], self._blobs[digest] = body.decode(), named
         return digest
@@ -45,7 +68,8 @@ class DocumentWriter:
     def write(self, connection: sa.Connection, damaged: set[str]) -> None:
         """What is known to be `damaged` is mended where the same bytes have come again."""
         new = self._bodies.keys() - set(present(connection, documents.c.digest, self._bodies))
-        wanted = {digest: blob for document in new for digest, blob in self._blobs[document].items()}
+        sources = self._bodies if damaged else new
+        wanted = {digest: blob for document in sources for digest, blob in self._blobs[document].items()}
         known = set(present(connection, blobs.c.digest, wanted))
         write_blobs(connection, [blob for digest, blob in wanted.items() if digest not in known])
         insert(connection, documents, [{"digest": digest, "body": self._bodies[digest]} for digest in new])
@@ -70,30 +94,28 @@ class DocumentWriter:
                     damaged.remove(digest)
 
 
-def read_document(
-    connection: sa.Connection, digest: str, shape: type[T], blob_of: Callable[[str, int], Blob]
-) -> T:
-    body = connection.scalar(_BODY, {"digest": digest})
-    if not isinstance(body, str) or hashlib.sha256(body.encode()).hexdigest() != digest:
-        raise Damaged(f"the stored record {digest[:12]} is damaged or missing")
+def read_body(connection: sa.Connection, digest: str) -> bytes:
+    return verified_body(digest, connection.scalar(_BODY, {"digest": digest}))
 
-    def decode_blob(_: type, stored: dict[str, Any]) -> Blob:
-        return (
-            Blob(base64.b64decode(stored["bytes"]))
-            if "bytes" in stored
-            else blob_of(stored["blob"], stored["size"])
-        )
 
-    try:
-        return msgspec.json.decode(body, type=shape, dec_hook=decode_blob)
-    except msgspec.DecodeError as error:
-        raise StoreError(f"the record {digest[:12]} needs a newer goldendb: {error}") from None
+def verified_body(digest: str, body: object) -> bytes:
+    if not isinstance(body, str) or hashlib.sha256(data := body.encode()).hexdigest() != digest:
+        raise Damaged(f"the stored record {digest[:12]} is damaged or missing. See: goldendb check")
+    return data
 
 
 def slices(keys: Collection[T]) -> Iterator[list[T]]:
     """Short enough for one `IN`."""
     listed = list(keys)
     return (listed[start : start + _KEYS_PER_QUERY] for start in range(0, len(listed), _KEYS_PER_QUERY))
+
+
+def pages(connection: sa.Connection, key: sa.Column[Any]) -> Iterator[list[dict[str, Any]]]:
+    """All the rows of a table, by a unique column, a few at a time."""
+    query = first = key.table.select().order_by(key).limit(_KEYS_PER_QUERY)
+    while page := [row._asdict() for row in connection.execute(query)]:
+        query = first.where(key > page[-1][key.name])
+        yield page
 
 
 def present(connection: sa.Connection, column: sa.Column[Any], keys: Collection[str]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Opens a database, after making sure that it is ours and not from a later version."""
 
+import re
 import sqlite3
 import time
 from pathlib import Path
@@ -11,14 +12,22 @@ from goldendb.model.errors import StoreError
 from goldendb.store.schema import REVISION, VERSION_TABLE
 
 _BUSY_SECONDS = 600
+_RECONNECT_SECONDS = 120  # before a firewall forgets an idle connection
+_WRITE_LOCK = int.from_bytes(b"goldendb")
+_BAD_URL = (
+    "cannot read the database's URL. Write postgresql://USER:PASSWORD@HOST:PORT/NAME, "
+    "with %40 for an @ in the password"
+)
 _PAGE_BYTES = 16384  # larger pages speed big blobs, but every commit rewrites a dozen whole pages
 
 
 def connect(location: str | Path, create: bool) -> sa.Engine:
     url = _url(str(location))
+    if url.get_backend_name() == "postgresql":
+        return _connect_postgres(url)
     if url.get_backend_name() != "sqlite":
         raise StoreError(
-            f"{url.get_backend_name()} databases are not supported. Give the path of a SQLite file"
+            f"{url.get_backend_name()} databases are not supported. Give a file's path, or a postgresql:// URL"
         )
     _prepare_file(Path(url.database or ""), create)
     engine = sa.create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, hide_parameters=True)
@@ -26,13 +35,37 @@ def connect(location: str | Path, create: bool) -> sa.Engine:
     return engine
 
 
+def _connect_postgres(url: sa.URL) -> sa.Engine:
+    defaults = {"connect_timeout": "10", "application_name": "goldendb"}
+    url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
+    try:
+        return sa.create_engine(url, hide_parameters=True, pool_recycle=_RECONNECT_SECONDS)
+    except ImportError:
+        raise StoreError("PostgreSQL needs psycopg. Install it: pip install 'goldendb[postgres]'") from None
+    except sa.exc.ArgumentError:
+        raise StoreError(_BAD_URL) from None
+
+
 def _url(location: str) -> sa.URL:
-    if "://" not in location:
+    """What cannot be read is not repeated in the message, since it may hold a password."""
+    if "://" not in location and not re.search(r"^postgres(ql)?:|\bpassword=", location):
         return sa.URL.create("sqlite", database=str(Path(location).expanduser().absolute()))
     try:
-        return sa.make_url(location)
+        url = sa.make_url(re.sub("^postgres:", "postgresql:", location))
     except (sa.exc.ArgumentError, ValueError):
-        raise StoreError("cannot read the database's URL") from None
+        raise StoreError(_BAD_URL) from None
+    if url.get_backend_name() != "sqlite" and location.count("@") > 1:
+        raise StoreError(_BAD_URL)
+    return url
+
+
+def display_name(url: sa.URL) -> str:
+    """Without the password, and without the query, which may hold one too."""
+    if url.get_backend_name() == "sqlite":
+        return url.database or ""
+    return sa.URL.create(
+        "postgresql", url.username, None, url.host, url.port, url.database
+    ).render_as_string()
 
 
 def _prepare_file(path: Path, create: bool) -> None:
@@ -58,18 +91,34 @@ def _configure_sqlite(connection: sqlite3.Connection, _: Any) -> None:
 
 def begin_writing(connection: sa.Connection) -> None:
     """Takes the write lock at once: a transaction that reads first fails when another writer got ahead."""
-    connection.exec_driver_sql("BEGIN IMMEDIATE")
+    if is_sqlite(connection):
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    else:
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
+
+
+def begin_snapshot(connection: sa.Connection) -> None:
+    connection.exec_driver_sql(
+        "BEGIN" if is_sqlite(connection) else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
+    )
+
+
+def is_sqlite(connection: sa.Connection) -> bool:
+    return connection.dialect.name == "sqlite"
 
 
 def bring_up_to_date(engine: sa.Engine, name: str) -> None:
     with engine.connect() as connection:
         if _revision(connection, name) == REVISION:
             return
-        from goldendb.store.migrate import upgrade
+        from goldendb.store.migrate import back_up, upgrade
 
-        _use_write_ahead_log(connection)
+        if is_sqlite(connection):
+            _use_write_ahead_log(connection)
         begin_writing(connection)
-        _revision(connection, name)  # another process may have got there first
+        revision = _revision(connection, name)  # another process may have got there first
+        if is_sqlite(connection) and revision not in (None, REVISION):
+            back_up(Path(name), Path(f"{name}.format-{revision}.bak"))
         upgrade(connection)
         connection.commit()
 

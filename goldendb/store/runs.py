@@ -15,9 +15,11 @@ from goldendb.model.outcome import Difference, Element, Finding, Output, Timing
 from goldendb.model.plan import Plan
 from goldendb.model.run import Batch, Run, Speed, short
 from goldendb.store import Store
-from goldendb.store.schema import batches, builds, cases, devices, diffs, runs, timings
+from goldendb.store.schema import DROPPED, batches, builds, cases, devices, diffs, runs, timings
 
 RUNS_JOINED = runs.join(batches).join(cases).join(devices).outerjoin(builds)
+
+_GONE = Finding("warning", "database", "its sources and buffers are gone: `goldendb gc` dropped them")
 
 _BUILD = sa.select(builds.c.document).where(builds.c.key == sa.bindparam("key"))
 _RUN = sa.select(
@@ -109,7 +111,8 @@ def _run(row: Any, timed: list[Timing], differing: list[Difference]) -> Run:
         finished_at=row.finished_at,
         verdict=row.verdict,
         reason=row.reason,
-        findings=msgspec.json.decode(row.findings, type=tuple[Finding, ...]),
+        findings=msgspec.json.decode(row.findings, type=tuple[Finding, ...])
+        + (_GONE,) * (row.kept == DROPPED),
         expectation=row.expectation,
         kernel_hash=row.kernel_hash,
         build_key=row.build_key,
@@ -130,9 +133,20 @@ def _with_payloads(store: Store, run: Run, row: Any) -> Run:
         "repeat_outputs": (row.repeat_document, tuple[Output, ...]),
         "log": (row.log_document, str),
     }
-    return msgspec.structs.replace(
+    run = msgspec.structs.replace(
         run, **{k: store.load(digest, shape) for k, (digest, shape) in documents.items() if digest}
     )
+    return renamed(run, run.name, run.path)
+
+
+def renamed(run: Run, name: str, path: str) -> Run:
+    """A stored case has the name that it ran under, which `mv` may have changed since."""
+    case = run.case
+    if case and case.name != name:
+        has_variant = name.startswith(f"{path}[") and name.endswith("]")
+        file, variant = (path, name[len(path) + 1 : -1]) if has_variant else (name, "")
+        case = msgspec.structs.replace(case, path=file, variant=variant)
+    return msgspec.structs.replace(run, name=name, path=path, case=case)
 
 
 def load_batch(store: Store, prefix: str | None = None) -> Batch | None:
@@ -152,5 +166,5 @@ def load_batch(store: Store, prefix: str | None = None) -> Batch | None:
 
 def case_names(store: Store, containing: str = "") -> list[str]:
     with store.reading() as connection:
-        query = sa.select(cases.c.name).where(cases.c.name.contains(containing, autoescape=True))
+        query = sa.select(cases.c.name).where(cases.c.name.icontains(containing, autoescape=True))
         return sorted(connection.scalars(query))

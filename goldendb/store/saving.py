@@ -1,44 +1,95 @@
 """Writes runs."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 import numpy as np
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from goldendb.model.blob import fingerprint
 from goldendb.model.device import DeviceInfo
+from goldendb.model.errors import Damaged
 from goldendb.model.run import Batch, Run
 from goldendb.store import Store, schema
-from goldendb.store.documents import DocumentWriter, insert, slices
+from goldendb.store.documents import AbsentBlob, DocumentWriter, insert, slices
 
 Row = dict[str, Any]
 
+STAND_IN = "golden:"  # begins the key of a build without its binary, which the compile cache must not find
+
+_DAMAGE = sa.select(schema.damage.c.digest)
+
 
 def save_runs(store: Store, batch: Batch, runs: Sequence[Run]) -> None:
-    """In one transaction."""
-    writer = DocumentWriter()
-    rows = [_run_row(run, writer) for run in runs]
-    batch_row = {**msgspec.structs.asdict(batch), "uid": batch.id}
-    del batch_row["id"]
+    """In one transaction, with the goldens from a folder that they were held against."""
     with store.writing() as connection:
-        batch_id = ids_of(connection, schema.batches.c.uid, [batch_row])[batch.id]
-        case_ids = ids_of(connection, schema.cases.c.name, [{"name": r.name, "path": r.path} for r in runs])
-        device_rows = {device: _device_row(device) for device in {run.device for run in runs}}
-        device_ids = ids_of(connection, schema.devices.c.key, list(device_rows.values()))
-        build_ids = _save_builds(connection, runs, writer, store.damaged)
-        writer.write(connection, store.damaged)
-        for run, row in zip(runs, rows, strict=True):
-            row["batch_id"], row["case_id"] = batch_id, case_ids[run.name]
-            row["device_id"] = device_ids[device_rows[run.device]["key"]]
-            row["build_id"] = build_ids.get(run.build_key or "")
-        run_ids = ids_of(connection, schema.runs.c.uid, rows)
-        insert(
-            connection, schema.timings, [row for run in runs for row in _timing_rows(run, run_ids[run.id])]
-        )
-        insert(connection, schema.diffs, [row for run in runs for row in _diff_rows(run, run_ids[run.id])])
+        noted = set(connection.scalars(_DAMAGE))
+        store.damaged |= noted
+        _save(store, connection, [(batch, run) for run in runs], schema.WHOLE)
+        for mended in slices(noted - store.damaged):
+            connection.execute(schema.damage.delete().where(schema.damage.c.digest.in_(mended)))
+        if store.companions:
+            _save_companions(store, connection)
+
+
+def _save_companions(store: Store, connection: sa.Connection) -> None:
+    waiting, store.companions = store.companions, {}
+    query = sa.select(schema.runs.c.uid, schema.runs.c.kept)
+    kept = {
+        uid: level
+        for some in slices(waiting)
+        for uid, level in connection.execute(query.where(schema.runs.c.uid.in_(some)))
+    }
+    found = []
+    for uid, read in waiting.items():
+        if kept.get(uid, schema.DROPPED) == schema.DROPPED:
+            with suppress(Damaged):  # the comparison did not need that part; `check` reports it
+                found.append(read())
+    built = set(existing_ids(connection, schema.builds.c.key, [run.build_key or "" for _, run in found]))
+    found = [
+        (batch, run if run.build_key in built else replace(run, build_key=f"{STAND_IN}{run.build_key}"))
+        for batch, run in found
+    ]
+    _save(store, connection, found, schema.FROM_FOLDER, revived=kept.keys())
+
+
+def _save(
+    store: Store,
+    connection: sa.Connection,
+    placed: Sequence[tuple[Batch, Run]],
+    kept: int,
+    revived: Container[str] = (),
+) -> None:
+    """The `revived` runs have rows already, and get only their payloads back."""
+    runs, writer = [run for _, run in placed], DocumentWriter()
+    batch_ids = ids_of(connection, schema.batches.c.uid, [_batch_row(b) for b in {b for b, _ in placed}])
+    case_ids = ids_of(connection, schema.cases.c.name, [{"name": r.name, "path": r.path} for r in runs])
+    device_rows = {device: _device_row(device) for device in {run.device for run in runs}}
+    device_ids = ids_of(connection, schema.devices.c.key, list(device_rows.values()))
+    build_ids = _save_builds(connection, runs, writer, store.damaged)
+    rows = [
+        {
+            **_run_row(run, writer),
+            "kept": kept,
+            "batch_id": batch_ids[batch.id],
+            "case_id": case_ids[run.name],
+            "device_id": device_ids[device_rows[run.device]["key"]],
+            "build_id": build_ids.get(run.build_key or ""),
+        }
+        for batch, run in placed
+    ]
+    writer.write(connection, store.damaged)
+    for row in (row for row in rows if row["uid"] in revived):
+        payloads = {name: row[name] for name in ("kept", *schema.PAYLOADS)}
+        connection.execute(schema.runs.update().where(schema.runs.c.uid == row["uid"]).values(payloads))
+    run_ids = ids_of(connection, schema.runs.c.uid, rows)
+    new = [run for run in runs if run.id not in revived]
+    insert(connection, schema.timings, [row for run in new for row in _timing_rows(run, run_ids[run.id])])
+    insert(connection, schema.diffs, [row for run in new for row in _diff_rows(run, run_ids[run.id])])
 
 
 def ids_of(connection: sa.Connection, key: sa.Column[Any], rows: list[Row]) -> dict[str, int]:
@@ -59,14 +110,27 @@ def _save_builds(
     connection: sa.Connection, runs: Sequence[Run], writer: DocumentWriter, damaged: set[str]
 ) -> dict[str, int]:
     built = {run.build_key: run for run in runs if run.build_key and run.build}
-    ids = existing_ids(connection, schema.builds.c.key, list(built))
-    new = [_build_row(run, writer) for key, run in built.items() if key not in ids]
-    # A build that was compiled although it has a row replaces one that could not be read.
-    for key, run in built.items():
-        if key in ids and damaged and run.timing("compile"):
-            replace = schema.builds.update().where(schema.builds.c.id == ids[key])
-            connection.execute(replace.values(document=writer.add(run.build)))
-    return ids | ids_of(connection, schema.builds.c.key, new)
+    query = sa.select(*schema.builds.c["key", "id", "document"])
+    known = {
+        row.key: row
+        for some in slices(built)
+        for row in connection.execute(query.where(schema.builds.c.key.in_(some)))
+    }
+    for key, row in known.items():
+        build = built[key].build
+        assert build
+        # A build that was compiled although it has a row replaces one that was dropped or could not be read.
+        is_wanted = row.document is None or (damaged and built[key].timing("compile"))
+        if is_wanted and not isinstance(build.binary, AbsentBlob):
+            update = schema.builds.update().where(schema.builds.c.id == row.id)
+            connection.execute(update.values(document=writer.add(build)))
+    new = [_build_row(run, writer) for key, run in built.items() if key not in known]
+    return {key: row.id for key, row in known.items()} | ids_of(connection, schema.builds.c.key, new)
+
+
+def _batch_row(batch: Batch) -> Row:
+    row = msgspec.structs.asdict(batch)
+    return {"uid": row.pop("id"), **row}
 
 
 def _device_row(device: DeviceInfo) -> Row:

@@ -35,6 +35,10 @@ metadata = sa.MetaData(
 )
 
 _ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+_KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")  # ordered as bytes, whatever the locale
+
+# How much of a run's payload is kept: none after `gc`; from a goldens folder, no inputs and no binary.
+DROPPED, FROM_FOLDER, WHOLE = range(3)
 
 
 def _id() -> sa.Column[int]:
@@ -53,7 +57,7 @@ def _link(name: str, table: str, nullable: bool = False, **options: Any) -> sa.C
 blobs = sa.Table(
     "blobs",
     metadata,
-    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("digest", _KEY, primary_key=True),
     _required("size", sa.BigInteger),
     _required("word", sa.Integer),  # each chunk's bytes are grouped by their place in words of this size
     sqlite_with_rowid=False,
@@ -63,17 +67,17 @@ blobs = sa.Table(
 blob_chunks = sa.Table(
     "blob_chunks",
     metadata,
-    sa.Column("blob", sa.Text, sa.ForeignKey("blobs.digest"), primary_key=True),
+    sa.Column("blob", _KEY, sa.ForeignKey("blobs.digest"), primary_key=True),
     sa.Column("position", sa.Integer, primary_key=True),
     _required("data", sa.LargeBinary),
 )
 
 # A case, build, plan or set of outputs from `goldendb.model`, as JSON, stored once under its SHA-256.
-# Other tables name documents without a foreign key, so that a run can outlive its payload.
+# Other tables name documents without a foreign key, which would need an index for each; `check` follows them.
 documents = sa.Table(
     "documents",
     metadata,
-    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("digest", _KEY, primary_key=True),
     _required("body"),
 )
 
@@ -81,17 +85,20 @@ documents = sa.Table(
 document_blobs = sa.Table(
     "document_blobs",
     metadata,
-    sa.Column("document", sa.Text, sa.ForeignKey("documents.digest"), primary_key=True),
-    sa.Column("blob", sa.Text, sa.ForeignKey("blobs.digest"), primary_key=True, index=True),
+    sa.Column("document", _KEY, sa.ForeignKey("documents.digest"), primary_key=True),
+    sa.Column("blob", _KEY, sa.ForeignKey("blobs.digest"), primary_key=True, index=True),
     sqlite_with_rowid=False,
 )
+
+# A blob or document that was found damaged. It is written again when a run brings the same bytes.
+damage = sa.Table("damage", metadata, sa.Column("digest", _KEY, primary_key=True))
 
 # One invocation.
 batches = sa.Table(
     "batches",
     metadata,
     _id(),
-    _required("uid", unique=True),
+    _required("uid", _KEY, unique=True),
     _required("command"),
     _required("started_at", Moment, index=True),
     _required("host"),
@@ -102,14 +109,14 @@ batches = sa.Table(
 )
 
 # A file and variant. History and goldens hang on this row, whatever becomes of the kernel.
-cases = sa.Table("cases", metadata, _id(), _required("name", unique=True), _required("path"))
+cases = sa.Table("cases", metadata, _id(), _required("name", _KEY, unique=True), _required("path"))
 
 # A device model under one driver.
 devices = sa.Table(
     "devices",
     metadata,
     _id(),
-    _required("key", unique=True),
+    _required("key", _KEY, unique=True),
     _required("backend"),
     _required("target"),
     _required("name"),
@@ -121,15 +128,15 @@ builds = sa.Table(
     "builds",
     metadata,
     _id(),
-    _required("key", unique=True),
-    _required("kernel_hash", index=True),
+    _required("key", _KEY, unique=True),
+    _required("kernel_hash", _KEY, index=True),
     _required("target"),
     _required("toolchain"),
     _required("machine_code"),
     sa.Column("registers", sa.Integer),  # these three are the most of any entry
     sa.Column("spill_bytes", sa.Integer),
     sa.Column("shared_bytes", sa.Integer),
-    _required("document"),
+    sa.Column("document", _KEY),  # null after `gc`
 )
 
 # One case on one device.
@@ -137,27 +144,28 @@ runs = sa.Table(
     "runs",
     metadata,
     _id(),
-    _required("uid", unique=True),
+    _required("uid", _KEY, unique=True),
     _link("batch_id", "batches", index=True),
     _link("case_id", "cases"),
     _link("device_id", "devices"),
     _link("build_id", "builds", nullable=True),
-    sa.Column("kernel_hash", sa.Text, index=True),
-    _required("finished_at", Moment),
+    sa.Column("kernel_hash", _KEY, index=True),
+    _required("finished_at", Moment, index=True),
     _required("verdict"),
     _required("expectation"),
     _required("reason"),
     _required("findings"),  # JSON
     sa.Column("inputs_digest", sa.Text),
     sa.Column("code_digest", sa.Text),  # of the machine code and the launches
-    sa.Column("case_document", sa.Text),
-    sa.Column("plan_document", sa.Text),
-    sa.Column("outputs_document", sa.Text),
-    sa.Column("repeat_document", sa.Text),
-    sa.Column("log_document", sa.Text),
-    sa.Column("golden_uid", sa.Text),
+    _required("kept", sa.SmallInteger),  # DROPPED, FROM_FOLDER or WHOLE
+    sa.Column("case_document", _KEY),
+    sa.Column("plan_document", _KEY),
+    sa.Column("outputs_document", _KEY),
+    sa.Column("repeat_document", _KEY),
+    sa.Column("log_document", _KEY),
+    sa.Column("golden_uid", _KEY),
     sa.Column("speed", sa.Text),
-    sa.Column("speed_baseline_uid", sa.Text),
+    sa.Column("speed_baseline_uid", _KEY),
     sa.Column("speed_ratio", sa.Double),
     sa.Column("speed_low", sa.Double),
     sa.Column("speed_high", sa.Double),
@@ -199,15 +207,30 @@ approvals = sa.Table(
     "approvals",
     metadata,
     _id(),
-    _required("uid", unique=True),
+    _required("uid", _KEY, unique=True),
     _required("group_uid"),
     _required("at", Moment, index=True),
     _required("who"),
     _required("why"),
     _required("kind"),
     _link("case_id", "cases", index=True),
-    _required("target"),
+    _required("target"),  # or a backend, or `any`
     _link("run_id", "runs", index=True),
-    sa.Column("supersedes_uid", sa.Text),
-    sa.Column("undoes_uid", sa.Text, index=True),
+    sa.Column("supersedes_uid", _KEY),
+    sa.Column("undoes_uid", _KEY, index=True),
+    sa.Column("replaced_document", _KEY),  # what the goldens folder held before, for `undo`
 )
+
+# A case that `mv` gave another name, so that a merge can follow it.
+renames = sa.Table(
+    "renames",
+    metadata,
+    sa.Column("uid", _KEY, primary_key=True),
+    _required("at", Moment),
+    _required("who"),
+    _required("old_name"),
+    _required("name"),
+    _required("path"),
+)
+
+PAYLOADS = ("case_document", "plan_document", "outputs_document", "repeat_document", "log_document")

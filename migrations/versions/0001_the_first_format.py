@@ -11,7 +11,7 @@ def upgrade() -> None:
     op.create_table(
         "batches",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("uid", sa.Text(), nullable=False),
+        sa.Column("uid", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("command", sa.Text(), nullable=False),
         sa.Column("started_at", sa.DateTime(), nullable=False),
         sa.Column("host", sa.Text(), nullable=False),
@@ -27,7 +27,7 @@ def upgrade() -> None:
 
     op.create_table(
         "blobs",
-        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("size", sa.BigInteger(), nullable=False),
         sa.Column("word", sa.Integer(), nullable=False),
         sa.PrimaryKeyConstraint("digest", name=op.f("pk_blobs")),
@@ -36,15 +36,17 @@ def upgrade() -> None:
     op.create_table(
         "builds",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("key", sa.Text(), nullable=False),
-        sa.Column("kernel_hash", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column(
+            "kernel_hash", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False
+        ),
         sa.Column("target", sa.Text(), nullable=False),
         sa.Column("toolchain", sa.Text(), nullable=False),
         sa.Column("machine_code", sa.Text(), nullable=False),
         sa.Column("registers", sa.Integer(), nullable=True),
         sa.Column("spill_bytes", sa.Integer(), nullable=True),
         sa.Column("shared_bytes", sa.Integer(), nullable=True),
-        sa.Column("document", sa.Text(), nullable=False),
+        sa.Column("document", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_builds")),
         sa.UniqueConstraint("key", name=op.f("uq_builds_key")),
     )
@@ -54,15 +56,20 @@ def upgrade() -> None:
     op.create_table(
         "cases",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("path", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_cases")),
         sa.UniqueConstraint("name", name=op.f("uq_cases_name")),
     )
     op.create_table(
+        "damage",
+        sa.Column("digest", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.PrimaryKeyConstraint("digest", name=op.f("pk_damage")),
+    )
+    op.create_table(
         "devices",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("backend", sa.Text(), nullable=False),
         sa.Column("target", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -72,13 +79,23 @@ def upgrade() -> None:
     )
     op.create_table(
         "documents",
-        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("body", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("digest", name=op.f("pk_documents")),
     )
     op.create_table(
+        "renames",
+        sa.Column("uid", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.Column("who", sa.Text(), nullable=False),
+        sa.Column("old_name", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("path", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("uid", name=op.f("pk_renames")),
+    )
+    op.create_table(
         "blob_chunks",
-        sa.Column("blob", sa.Text(), nullable=False),
+        sa.Column("blob", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("position", sa.Integer(), nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["blob"], ["blobs.digest"], name=op.f("fk_blob_chunks_blob")),
@@ -86,8 +103,8 @@ def upgrade() -> None:
     )
     op.create_table(
         "document_blobs",
-        sa.Column("document", sa.Text(), nullable=False),
-        sa.Column("blob", sa.Text(), nullable=False),
+        sa.Column("document", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("blob", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.ForeignKeyConstraint(["blob"], ["blobs.digest"], name=op.f("fk_document_blobs_blob")),
         sa.ForeignKeyConstraint(["document"], ["documents.digest"], name=op.f("fk_document_blobs_document")),
         sa.PrimaryKeyConstraint("document", "blob", name=op.f("pk_document_blobs")),
@@ -99,12 +116,12 @@ def upgrade() -> None:
     op.create_table(
         "runs",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("uid", sa.Text(), nullable=False),
+        sa.Column("uid", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("batch_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("case_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("device_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("build_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
-        sa.Column("kernel_hash", sa.Text(), nullable=True),
+        sa.Column("kernel_hash", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True),
         sa.Column("finished_at", sa.DateTime(), nullable=False),
         sa.Column("verdict", sa.Text(), nullable=False),
         sa.Column("expectation", sa.Text(), nullable=False),
@@ -112,14 +129,27 @@ def upgrade() -> None:
         sa.Column("findings", sa.Text(), nullable=False),
         sa.Column("inputs_digest", sa.Text(), nullable=True),
         sa.Column("code_digest", sa.Text(), nullable=True),
-        sa.Column("case_document", sa.Text(), nullable=True),
-        sa.Column("plan_document", sa.Text(), nullable=True),
-        sa.Column("outputs_document", sa.Text(), nullable=True),
-        sa.Column("repeat_document", sa.Text(), nullable=True),
-        sa.Column("log_document", sa.Text(), nullable=True),
-        sa.Column("golden_uid", sa.Text(), nullable=True),
+        sa.Column("kept", sa.SmallInteger(), nullable=False),
+        sa.Column(
+            "case_document", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True
+        ),
+        sa.Column(
+            "plan_document", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True
+        ),
+        sa.Column(
+            "outputs_document", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True
+        ),
+        sa.Column(
+            "repeat_document", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True
+        ),
+        sa.Column(
+            "log_document", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True
+        ),
+        sa.Column("golden_uid", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True),
         sa.Column("speed", sa.Text(), nullable=True),
-        sa.Column("speed_baseline_uid", sa.Text(), nullable=True),
+        sa.Column(
+            "speed_baseline_uid", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True
+        ),
         sa.Column("speed_ratio", sa.Double(), nullable=True),
         sa.Column("speed_low", sa.Double(), nullable=True),
         sa.Column("speed_high", sa.Double(), nullable=True),
@@ -135,13 +165,14 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("runs", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_runs_batch_id"), ["batch_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_runs_finished_at"), ["finished_at"], unique=False)
         batch_op.create_index("ix_runs_history", ["case_id", "finished_at"], unique=False)
         batch_op.create_index(batch_op.f("ix_runs_kernel_hash"), ["kernel_hash"], unique=False)
 
     op.create_table(
         "approvals",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("uid", sa.Text(), nullable=False),
+        sa.Column("uid", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("group_uid", sa.Text(), nullable=False),
         sa.Column("at", sa.DateTime(), nullable=False),
         sa.Column("who", sa.Text(), nullable=False),
@@ -150,8 +181,13 @@ def upgrade() -> None:
         sa.Column("case_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("target", sa.Text(), nullable=False),
         sa.Column("run_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("supersedes_uid", sa.Text(), nullable=True),
-        sa.Column("undoes_uid", sa.Text(), nullable=True),
+        sa.Column(
+            "supersedes_uid", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True
+        ),
+        sa.Column("undoes_uid", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True),
+        sa.Column(
+            "replaced_document", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True
+        ),
         sa.ForeignKeyConstraint(["case_id"], ["cases.id"], name=op.f("fk_approvals_case_id")),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_approvals_run_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_approvals")),

@@ -1,0 +1,54 @@
+"""What `mv OLD NEW` means."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+from os.path import relpath
+from pathlib import Path
+
+from goldendb.formats import SUFFIXES
+from goldendb.model.errors import UsageError
+
+_WITH_VARIANT = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, SUFFIXES))}))(\[.*\])")
+
+
+def new_names(root: Path, paths: Mapping[str, str], old: str, new: str) -> dict[str, tuple[str, str]]:
+    """The new name and file of each case that `old` means, given all the cases' files by name.
+
+    Both are read from the working directory, or failing that as goldendb prints them, from the project's root.
+    """
+    source, heir = _from_root(root, old), _from_root(root, new)
+    if not any(_is_within(name, source) for name in paths):
+        source, heir = old.rstrip("/"), new.rstrip("/")
+    if not (names := sorted(name for name in paths if _is_within(name, source))):
+        raise UsageError(f"no case is or was in {old}. See: goldendb prune")
+    is_file = any(paths[name] == source for name in names)
+    if is_file and (root / heir).is_dir():
+        heir = posixpath.normpath(f"{heir}/{posixpath.basename(source)}")
+    if _is_within(heir, source) and (heir == source or any(_is_within(name, heir) for name in paths)):
+        raise UsageError(f"{old} cannot be moved onto itself")
+    if is_file and source.endswith(SUFFIXES) and not _file_of(heir).endswith(SUFFIXES):
+        raise UsageError(f"{new} is not the name of a case file. Those end in {', '.join(SUFFIXES)}")
+    if _file_of(heir) != heir and names != [source]:
+        raise UsageError(f"{old} has variants, and {new} is one. Move them one by one")
+
+    def moved(text: str) -> str:
+        return (heir + text.removeprefix(source)).removeprefix("./")
+
+    return {
+        name: (moved(name), _file_of(moved(paths[name]) if _is_within(paths[name], source) else heir))
+        for name in names
+    }
+
+
+def _is_within(name: str, place: str) -> bool:
+    return name == place or name.startswith((f"{place}/", f"{place}[", f"{place}::"))
+
+
+def _file_of(name: str) -> str:
+    return match[1] if (match := _WITH_VARIANT.fullmatch(name)) else name
+
+
+def _from_root(root: Path, text: str) -> str:
+    file = _file_of(text).partition("::")[0]
+    return Path(relpath(file or ".", root)).as_posix() + text.removeprefix(file)

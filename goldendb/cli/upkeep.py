@@ -1,0 +1,146 @@
+"""The commands that look after a database and its goldens."""
+
+import sys
+from contextlib import AbstractContextManager, closing
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+import click
+
+from goldendb.cli.common import db_option, opened, say
+from goldendb.report.text import counted, moment, safe
+
+if TYPE_CHECKING:
+    from goldendb.model.run import Approval
+    from goldendb.runner.project import Project
+    from goldendb.store import Store
+
+
+def _opened_with_goldens(db: str | None) -> "AbstractContextManager[tuple[Store, Project]]":
+    """A fresh clone has goldens, but no database yet."""
+    from goldendb.runner.project import find_project
+
+    return opened(db, create=bool(find_project().settings.goldens) and not db)
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, metavar="SRC...")
+@db_option
+def merge(sources: tuple[str, ...], db: str | None) -> None:
+    """Copy other databases into this one. Exits 1 if their approvals conflict."""
+    from goldendb.store import Store, merging
+
+    for source in sources:  # so that a mistyped name changes nothing
+        Store(source).close()
+    conflicts = []
+    with opened(db, create=True) as (store, project):
+        for source in sources:
+            with closing(Store(source)) as other:
+                merged = merging.merge(store, other)
+            added = f"{counted(merged.runs, 'run')} and {counted(merged.approvals, 'approval')}"
+            click.echo(safe(f"Added {added} from {other.name}"))
+            for conflict in (
+                [] if project.settings.goldens else merged.conflicts
+            ):  # else the log decides nothing
+                conflicts.append(conflict)
+                click.echo(safe(f"conflict: {conflict.stands.name} on {conflict.stands.target}"))
+                say([_side("stands:   ", conflict.stands), _side("overruled:", conflict.overruled)])
+    if conflicts:
+        click.echo(
+            f"{counted(len(conflicts), 'conflict')}: the later approval stands. "
+            "Compare the two with `goldendb diff ID ID`, and approve the one that is right."
+        )
+        sys.exit(1)
+
+
+def _side(title: str, entry: "Approval") -> str:
+    from goldendb.model.run import short
+
+    why = f": {entry.why}" if entry.why else ""
+    return safe(f"  {title} {short(entry.run)} as {entry.kind}, by {entry.who} at {moment(entry.at)}{why}")
+
+
+@click.command()
+@click.argument("old")
+@click.argument("new")
+@db_option
+def mv(old: str, new: str, db: str | None) -> None:
+    """Keep the history and goldens of a renamed file, folder or case.
+
+    Your own files are not moved: use `git mv` for those, before or after.
+    """
+    from goldendb.api import approving
+
+    with _opened_with_goldens(db) as (store, project):
+        moved = approving.move(store, project, old, new)
+    say(safe(f"{before} -> {after}") for before, after in moved.items())
+    click.echo(f"Moved the history and goldens of {counted(len(moved), 'case')}.")
+
+
+@click.command()
+@click.option("--delete", is_flag=True, help="Remove them too. Their runs stay in the history.")
+@db_option
+def prune(delete: bool, db: str | None) -> None:
+    """List the goldens whose cases are gone."""
+    from goldendb.api import upkeep
+
+    with _opened_with_goldens(db) as (store, project):
+        gone = upkeep.orphans(store, project)
+        if delete:
+            upkeep.retire(store, project, gone)
+    say(safe(f"{'removed' if delete else 'gone'}  {case.name}  ({case.target})") for case in gone)
+    if not gone:
+        click.echo("Every golden has its case.")
+    elif not delete:
+        click.echo("If a case was renamed: goldendb mv OLD NEW. To remove them all: goldendb prune --delete")
+
+
+@click.command()
+@click.option(
+    "--older-than",
+    "days",
+    type=click.IntRange(0, 36500),
+    default=30,
+    show_default=True,
+    metavar="DAYS",
+    help="Spare younger runs.",
+)
+@click.option("--dry-run", is_flag=True, help="Only say how much would go.")
+@db_option
+def gc(days: int, dry_run: bool, db: str | None) -> None:
+    """Drop the sources, binaries and buffers of old runs.
+
+    Verdicts and timings stay, and so does all that was ever approved.
+    """
+    from goldendb.model.run import now
+    from goldendb.store.collecting import collect
+
+    with opened(db) as (store, _):
+        dropped = collect(store, now() - timedelta(days=days), dry_run)
+    click.echo(
+        f"{'Would drop' if dry_run else 'Dropped'} the payloads of {counted(dropped.runs, 'run')} "
+        f"older than {counted(days, 'day')}: {dropped.bytes / 1e6:,.1f} MB."
+    )
+
+
+@click.command()
+@db_option
+def check(db: str | None) -> None:
+    """Verify every digest and reference, in the goldens folder too. Exits 1 on damage."""
+    from goldendb.runner.baselines import goldens_folder
+    from goldendb.store import checking
+
+    with _opened_with_goldens(db) as (store, project):
+        found = checking.check(store, goldens_folder(project))
+    say(safe(f"damage: {problem}") for problem in found.problems)
+    scope = [counted(found.runs, "run"), counted(found.blobs, "blob")]
+    scope += [f"{counted(found.records, 'record')} in {project.settings.goldens}"] * bool(
+        project.settings.goldens
+    )
+    verdict = counted(len(found.problems), "problem") if found.problems else "no damage"
+    click.echo(safe(f"Checked {', '.join(scope)}: {verdict}."))
+    if found.problems:
+        click.echo(
+            "Running a case again mends its stored bytes, if it gives the same ones. Else use a backup."
+        )
+        sys.exit(1)

@@ -1,0 +1,87 @@
+"""What a goldens folder keeps of a run: enough to compare with it, explain it and build it again."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from goldendb.model.base import Data
+from goldendb.model.blob import Blob
+from goldendb.model.case import Buffer, Bytes
+from goldendb.model.dtypes import Array, describe, is_float, leaves
+from goldendb.model.outcome import Output
+from goldendb.model.run import Batch, Run
+from goldendb.store.documents import AbsentBlob
+
+_FIRST_VALUES = 6
+_CHUNK = 1 << 20
+
+
+class Snapshot(Data, frozen=True):
+    batch: Batch
+    run: Run
+
+
+def snapshot_of(batch: Batch, run: Run) -> Snapshot:
+    """The case file can make the inputs again, and the sources the binary. Nothing names the machine."""
+    case = run.case and replace(
+        run.case, buffers=tuple(map(_without_contents, run.case.buffers)), expectations=()
+    )
+    build = run.build and replace(
+        run.build, binary=_absent(run.build.binary), generated=None, reflection=None, diagnostics=""
+    )
+    return Snapshot(
+        replace(batch, command="golden", host=""),
+        replace(run, case=case, build=build, repeat_outputs=None, log=""),
+    )
+
+
+def _without_contents(buffer: Buffer) -> Buffer:
+    if not isinstance(buffer.contents, Bytes):
+        return buffer
+    return replace(buffer, contents=Bytes(_absent(buffer.contents.data)))
+
+
+def _absent(blob: Blob) -> AbsentBlob:
+    return AbsentBlob(blob.digest, blob.size, lambda _: blob.data)
+
+
+class OutputSummary(Data, frozen=True):
+    """For the reviewer of a pull request."""
+
+    type: str
+    sha256: str
+    values: tuple[str, ...] = ()
+
+
+def summary_of(output: Output) -> OutputSummary:
+    lines = tuple(
+        f"{path}: {line}" if path else line for path, leaf in leaves(output.array) for line in _lines(leaf)
+    )
+    return OutputSummary(describe(output.dtype, output.shape), output.data.digest, lines)
+
+
+def _lines(numbers: Array) -> Iterator[str]:
+    numbers = numbers.reshape(-1)
+    if numbers.size:
+        yield ", ".join(map(str, numbers[:_FIRST_VALUES])) + ", ..." * (numbers.size > _FIRST_VALUES)
+    if numbers.size > _FIRST_VALUES:
+        yield _statistics(numbers)
+
+
+def _statistics(numbers: Array) -> str:
+    ends, total, counts = [], 0.0, {"zero": 0, "NaN": 0, "infinite": 0}
+    with np.errstate(all="ignore"):
+        for start in range(0, numbers.size, _CHUNK):
+            part = numbers[start : start + _CHUNK]
+            counts["zero"] += int(np.count_nonzero(part == 0))
+            if is_float(part.dtype):
+                counts["NaN"] += int(np.isnan(part).sum())
+                counts["infinite"] += int(np.isinf(part).sum())
+                part = part[np.isfinite(part)]
+            if part.size:
+                ends += [part.min(), part.max()]
+                total += float(part.astype(np.float64).sum())
+    finite = numbers.size - counts["NaN"] - counts["infinite"]
+    figures = [f"min {min(ends)!s}", f"max {max(ends)!s}", f"mean {total / finite:.7g}"] if finite else []
+    return ", ".join([*figures, *(f"{count} {name}" for name, count in counts.items() if count)])

@@ -1,0 +1,201 @@
+import hashlib
+import json
+import shutil
+import socket
+import subprocess
+
+import numpy as np
+import pytest
+import zstandard
+from support import Project
+
+RECORD = "goldens/scale.case.toml/cpu-*/golden.json"
+EXPECTED = np.arange(40, dtype=np.float32) * 2 + 1
+DIGEST = hashlib.sha256(EXPECTED.tobytes()).hexdigest()
+
+
+def git(project, *arguments):
+    identity = ["-c", "user.name=T", "-c", "user.email=t@example.org", "-c", "commit.gpgsign=false"]
+    command = ["git", *identity, *arguments]
+    return subprocess.run(command, cwd=project.root, check=True, capture_output=True, text=True).stdout
+
+
+def commit(project):
+    git(project, "add", "-A")
+    git(project, "commit", "-m", "Change")
+
+
+def record_of(project):
+    (path,) = project.root.glob(RECORD)
+    return path
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("original"))
+    project.add_scale()
+    project.write("goldendb.toml", 'goldens = "goldens"')
+    project.write(".gitignore", ".runs.json")
+    git(project, "init", "-b", "main")
+    project.golden = project.run().only["id"]
+    assert project.cli("approve", "--new", "-m", "the first").status == 0
+    commit(project)
+    return project
+
+
+@pytest.fixture
+def approved(original, tmp_path):
+    """With the database that made the golden."""
+    project = Project(tmp_path)
+    shutil.copytree(original.root, tmp_path, dirs_exist_ok=True)
+    project.golden = original.golden
+    return project
+
+
+def change_input(project):
+    project.edit("scale.case.toml", "value = 2", "value = 3")
+    return project.run().only
+
+
+def test_a_record_is_small_and_readable(original):
+    path = record_of(original)
+    (entry,) = json.loads(path.read_text())["approvals"]
+    assert (entry["kind"], entry["why"], entry["run"]) == ("output", "the first", original.golden)
+    assert entry["outputs"]["y"] == {
+        "type": "float32[40]",
+        "sha256": DIGEST,
+        "values": ["1.0, 3.0, 5.0, 7.0, 9.0, 11.0, ...", "min 1.0, max 79.0, mean 40"],
+    }
+    objects = {file.name: zstandard.decompress(file.read_bytes()) for file in path.parent.glob("*.zst")}
+    assert objects[f"{DIGEST[:32]}.zst"] == EXPECTED.tobytes()
+    everything = b"".join(objects.values()) + path.read_bytes()
+    assert b"a * x[i] + 1" in everything
+    assert np.arange(40, dtype=np.float32).tobytes() not in everything
+    assert str(original.root).encode() not in everything
+    assert f'"{socket.gethostname()}"'.encode() not in everything
+    assert sum(file.stat().st_size for file in path.parent.iterdir()) < 4096
+
+
+def test_a_fresh_clone_compares_and_explains(original, tmp_path):
+    git(original, "-c", "core.autocrlf=true", "clone", ".", tmp_path / "clone")
+    clone = Project(tmp_path / "clone")
+    clone.write("goldendb.toml", 'goldens = "goldens"')
+    assert b"\r\n" in record_of(clone).read_bytes()
+    assert clone.run("--strict").only["verdict"] == "pass"
+
+    clone.edit("scale.cu", "+ 1", "+ (i == 7 ? 5 : 1)")
+    changed = clone.run().only
+    assert changed["verdict"] == "diff"
+    assert changed["speed"] is not None  # the golden was built again from the folder's sources
+    shutil.rmtree(clone.root / "goldens" / "scale.case.toml")  # the database is enough from here on
+    assert "19.0" in clone.cli("diff", changed["id"]).output
+    assert "a * x[i] + 1" in clone.cli("show", original.golden, "--source").output
+    git(clone, "checkout", "goldens")
+    assert f"{original.golden[:10]} *" in clone.cli("history", "scale").output
+    assert clone.cli("check").status == 0
+    assert "with git" in clone.cli("undo").output
+
+
+def test_a_clone_with_other_inputs_names_them(approved):
+    shutil.rmtree(approved.db.parent)
+    approved.edit("scale.case.toml", "arange = true", "fill = 1")
+    run = approved.run().only
+    assert (run["verdict"], run["reason"]) == ("stale", "the input x changed since the golden")
+    shown = approved.cli("show", approved.golden, "--buffer", "x")
+    assert shown.status == 2
+    assert "keeps no inputs" in shown.output
+
+
+def test_approvals_follow_branches_and_undo_restores_the_files(approved):
+    git(approved, "checkout", "-b", "triple")
+    run = change_input(approved)
+    assert approved.cli("approve", "--all").status == 0
+    assert not (record_of(approved).parent / f"{DIGEST[:32]}.zst").exists()
+    assert run["id"][:10] in approved.cli("undo").output
+    assert git(approved, "status", "--porcelain", "goldens") == ""
+
+    approved.cli("approve", "--all")
+    commit(approved)
+    assert approved.run().only["verdict"] == "pass"
+    git(approved, "checkout", "main")
+    assert approved.run().only["verdict"] == "pass"
+    assert approved.golden[:10] in approved.cli("undo").output  # not the other branch's
+    assert not list(approved.root.glob("goldens/*.toml"))
+    assert approved.run().only["verdict"] == "new"
+    assert approved.cli("log").output.count("scale.case.toml") == 5
+
+
+def test_only_approvals_of_the_same_case_conflict(approved):
+    def approve_on(branch, file, old, new):
+        git(approved, "checkout", "-b", branch, "main")
+        approved.write(file, (approved.root / "scale.case.toml").read_text().replace(old, new))
+        approved.run(file)
+        approved.cli("approve", "--all")
+        commit(approved)
+
+    # The second branch needs the very output that the first one deletes.
+    approve_on("first", "scale.case.toml", "value = 2", "value = 3")
+    approve_on("second", "copy.case.toml", "", "")
+    git(approved, "merge", "first", "-m", "Merge")
+    assert [run["verdict"] for run in approved.run().runs] == ["pass", "pass"]
+
+    approve_on("third", "scale.case.toml", "n = 40", "n = 41")
+    with pytest.raises(subprocess.CalledProcessError):
+        git(approved, "merge", "first", "-m", "Merge")
+    run = approved.run().only
+    assert run["verdict"] == "error"
+    assert "conflict markers" in run["reason"]
+    assert record_of(approved).relative_to(approved.root).as_posix() in run["reason"]
+    assert approved.cli("approve", run["id"]).status == 0
+    assert approved.run().only["verdict"] == "pass"
+
+
+def flip(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("harm", "message"),
+    [
+        (lambda record: (record.parent / f"{DIGEST[:32]}.zst").unlink(), f"{DIGEST[:32]}.zst is missing"),
+        (lambda record: flip(record.parent / f"{DIGEST[:32]}.zst"), "is damaged"),
+        (lambda record: record.write_text(record.read_text().replace("[40]", "[41]")), "was edited"),
+        (
+            lambda record: record.write_text(record.read_text().replace("scale.", "other.")),
+            "belongs elsewhere",
+        ),
+    ],
+)
+def test_damage_is_an_error_that_names_the_record(approved, harm, message):
+    harm(record_of(approved))
+    run = approved.run().only
+    assert run["verdict"] == "error"
+    checked = approved.cli("check")
+    assert checked.status == 1
+    for text in (run["reason"], checked.output):
+        assert message in text
+        assert "goldens/scale.case.toml/cpu-" in text
+    approved.cli("approve", approved.golden)
+    assert approved.cli("check").status == 0
+
+
+def test_a_known_failure_travels_with_the_folder(approved):
+    approved.edit("scale.cu", "+ 1", "+ 2")
+    assert approved.cli("reject", approved.run().only["id"], "-m", "off by one").status == 0
+    shutil.rmtree(approved.db.parent)
+    run = approved.run().only
+    assert run["verdict"] == "xfail"
+    assert "off by one" in run["reason"]
+
+
+def test_mv_moves_the_record(approved):
+    git(approved, "mv", "scale.case.toml", "double.case.toml")
+    assert approved.cli("mv", "scale.case.toml", "double.case.toml").status == 0
+    assert [path.name for path in (approved.root / "goldens").glob("*.toml")] == ["double.case.toml"]
+    assert approved.golden[:10] in approved.cli("history", "double.case.toml").output
+    shutil.rmtree(approved.db.parent)
+    assert approved.cli("mv", "double.case.toml", "twice.case.toml").status == 0  # with no database too
+    git(approved, "mv", "double.case.toml", "twice.case.toml")
+    assert approved.run().only["verdict"] == "pass"

@@ -83,7 +83,7 @@ def batch(shader_backend, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("contract"), shader_backend)
     for name, text in (SHADERS | {f"{name}.case.toml": case for name, case in CASES.items()}).items():
         project.write(name, text)
-    return project, project.run()
+    return project, project.run("-j", 1)
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_broken_kernels(batch, case, verdict, message):
 
 def test_an_edit_is_a_diff(batch):
     project, result = batch
-    assert project.cli("approve", result["steps"]["id"], result["broken[mode=5]"]["id"]).status == 0
+    assert project.cli("approve", result["steps"]["id"], result["scene"]["id"]).status == 0
     project.edit("steps.hlsl", "+= step", "-= step")
-    again = project.run("steps.case.toml", "broken.case.toml")
-    assert (again["steps"]["verdict"], again["broken[mode=5]"]["verdict"]) == ("diff", "pass")
+    again = project.run("steps.case.toml", "scene.case.toml", "-j", 1)
+    assert (again["steps"]["verdict"], again["scene"]["verdict"]) == ("diff", "pass")

@@ -211,3 +211,17 @@ def test_what_cuda_would_get_wrong_is_a_skip(statement, reason):
     )
     with pytest.raises(Unsupported, match=reason):
         compiler_for("hlsl", "cuda/sm_90").build(kernel, "cuda/sm_90")
+
+
+def test_stores_are_converted_to_the_texel_format(run):
+    source = """
+        RWBuffer<int> Shorts;
+        RWBuffer<float4> Pairs;
+        [numthreads(1, 1, 1)] void main() { Shorts[1] = Shorts[0] - 1; Pairs[1] = Pairs[0].wxyz; }"""
+    outputs = run(
+        source,
+        resource("Shorts", "RWBuffer", 0, [-7, 0, 5, 5], "Int16"),
+        resource("Pairs", "RWBuffer", 1, [2, 3, 0, 0, 5, 5], "Float32", ", Channels: 2"),
+    )
+    assert outputs["Shorts"].tolist() == [-7, -8, 5, 5]
+    assert outputs["Pairs"].tolist() == [[2, 3], [1, 2], [5, 5]]

@@ -24,6 +24,7 @@ _PLACEMENT = re.compile(r":\s*packoffset\s*\([^)]*\)|\[\[\s*vk::(?:counter_)?bin
 _COLUMN_MAJOR = re.compile(r"\bcolumn_major\b")
 _COUNTER_CALL = re.compile(r"\b(In|De)crementCounter\b")
 _TYPED_ACCESS = re.compile(r"\b(Load|Store)\s*<")
+_NEEDS_KNOWN_FORMATS = re.compile(r"\bInterlocked|int64_t")
 _CULL, _CLIP = re.compile(r"\bSV_CullDistance", re.I), re.compile(r"\bSV_ClipDistance", re.I)
 _WRONG_ON_CUDA = {
     rb"txq.num_mipmap_levels not available": "give the dimensions or number of a texture's mip levels",
@@ -58,6 +59,10 @@ def prepare(kernel: Kernel, target: str) -> tuple[Kernel, Reflection]:
     if target != "spirv" and not _TYPED_ACCESS.search(source):
         kernel, order = _without(kernel, _COLUMN_MAJOR), "-matrix-layout-row-major"
     flags = _flags(given, keep_layout=target == "spirv" and "push_constant" in source)
+    if target == "spirv" and not _NEEDS_KNOWN_FORMATS.search(source):
+        flags.append(
+            "-default-image-format-unknown"
+        )  # the pipeline gives texel formats, not the element type
     return replace(kernel, options=(*defines, order, *flags, *_MATH_FLAGS.get(target, ()))), renumbered(
         directx, source
     )

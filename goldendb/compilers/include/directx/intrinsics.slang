@@ -29,7 +29,9 @@ GOLDENDB_FIRSTBITLOW(int16_t) GOLDENDB_FIRSTBITLOW(uint16_t)
 // firstbithigh
 #define GOLDENDB_FIRSTBITHIGH(T, WIDE) \
     uint firstbithigh(T x) { return uint(firstbithigh(WIDE(x))); } \
-    vector<uint, N> firstbithigh<let N : int>(vector<T, N> x) { return vector<uint, N>(firstbithigh(vector<WIDE, N>(x))); }
+    vector<uint, N> firstbithigh<let N : int>(vector<T, N> x) { \
+        return vector<uint, N>(firstbithigh(vector<WIDE, N>(x))); \
+    }
 GOLDENDB_FIRSTBITHIGH(int16_t, int) GOLDENDB_FIRSTBITHIGH(uint16_t, uint)
 
 // countbits: Vulkan counts only in 32-bit numbers.

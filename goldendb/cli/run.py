@@ -13,6 +13,7 @@ import click
 
 from goldendb.cli.common import BACKEND, OUTPUT_FILE, db_option, say, write_file
 from goldendb.model.errors import UsageError
+from goldendb.report.text import safe
 
 if TYPE_CHECKING:
     from goldendb.model.run import Batch, Run
@@ -28,6 +29,8 @@ class _Request:
     backends: tuple[str, ...]
     keywords: str | None
     last_failed: bool
+    shard: str | None
+    scheduler: str | None
     jobs: int | None
     timeout: float | None
     repeat: int
@@ -54,6 +57,8 @@ class _Request:
 @click.option(
     "-k", "keywords", metavar="EXPR", help="Only cases whose names match, as in 'gemm and not n=8'."
 )
+@click.option("--shard", metavar="I/N", help="Only this part of the cases, as in 2/4.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--last-failed", is_flag=True, help="Only cases that failed when they last ran.")
 @click.option(
     "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Worker processes. [default: one a core]"
@@ -89,31 +94,42 @@ class _Request:
 def run(**given: Any) -> None:
     """Run cases, store the runs, and hold them against their goldens."""
     request, start = _Request(**given), time.monotonic()
-    from goldendb.runner.machine import Machine, chosen_backends
+    from goldendb.runner.machine import chosen_backends, machine_for
     from goldendb.runner.project import find_project
     from goldendb.runner.selection import find_files, keyword_filter
+    from goldendb.runner.shards import shard_filter
 
+    sys.setswitchinterval(0.0005)  # a worker idles until the thread that feeds it gets the interpreter
     project = find_project()
-    files, wanted = find_files(request.paths), keyword_filter(request.keywords)
+    files, filters = (
+        find_files(request.paths),
+        [keyword_filter(request.keywords), shard_filter(request.shard)],
+    )
     backends, strict = chosen_backends(request.backends, project), _is_strict(request, project)
     if request.cross_check and len(backends) < 2:
         raise UsageError("--cross-check needs two backends, as in --backend cuda --backend cpu")
 
-    with Machine(request.jobs or project.settings.jobs) as machine:
+    with machine_for(request.scheduler, request.jobs or project.settings.jobs) as machine:
         for backend in backends:
             machine.start(backend)  # the driver starts while the database's libraries load
         from goldendb.api.database import open_store
+        from goldendb.api.upkeep import rename_hints
         from goldendb.cli._progress import BatchDisplay
         from goldendb.runner.batch import run_files
 
-        display = BatchDisplay(request.quiet)
-        try:
-            with closing(open_store(project, request.db, create=True)) as store, display:
-                run_files(project, store, machine, files, _options(request, wanted, store, strict), display)
-        finally:
-            runs = sorted(display.runs, key=lambda run: (run.name, run.device.backend))
-            if display.batch:
-                _report(request, display.batch, runs, strict, time.monotonic() - start)
+        with closing(open_store(project, request.db, create=True)) as store:
+            display = BatchDisplay(request.quiet)
+            try:
+                with display:
+                    run_files(
+                        project, store, machine, files, _options(request, filters, store, strict), display
+                    )
+            finally:
+                runs = sorted(display.runs, key=lambda run: (run.name, run.device.backend))
+                if display.batch:
+                    _report(request, display.batch, runs, strict, time.monotonic() - start)
+            if not request.against:
+                say(map(safe, rename_hints(store, project, runs)))
     sys.exit(_exit_status(request, runs, strict))
 
 
@@ -125,15 +141,17 @@ def _is_strict(request: _Request, project: "Project") -> bool:
     return os.environ.get("CI", "").lower() not in ("", "0", "false")
 
 
-def _options(request: _Request, wanted: "Predicate", store: "Store", strict: bool) -> "RunOptions":
+def _options(request: _Request, filters: "list[Predicate]", store: "Store", strict: bool) -> "RunOptions":
     from goldendb.api.last_failed import last_failed
     from goldendb.runner.batch import RunOptions
 
-    failed = last_failed(store, strict) if request.last_failed else None
+    if request.last_failed:
+        failed = last_failed(store, strict)
+        # A file that could not be read failed under its path alone.
+        filters = [*filters, lambda name: name in failed or name.rpartition("[")[0] in failed]
     return RunOptions(
         request.backends,
-        # A file that could not be read failed under its path alone.
-        lambda name: wanted(name) and (failed is None or name in failed or name.rpartition("[")[0] in failed),
+        lambda name: all(wanted(name) for wanted in filters),
         request.timeout,
         max(request.repeat, 2),
         request.ignore_conditions,
@@ -168,7 +186,8 @@ def _exit_status(request: _Request, runs: "list[Run]", strict: bool) -> int:
         return 0
     if not runs:
         which = f"matches -k {request.keywords!r}" if request.keywords else "was found"
-        raise UsageError(f"no case {which} in {', '.join(request.paths)}")
+        shard = f"shard {request.shard} of " if request.shard else ""
+        raise UsageError(f"no case {which} in {shard}{', '.join(request.paths)}")
     if all(run.verdict == "skip" for run in runs):
         raise UsageError("nothing ran: every case was skipped")
     if strict and any(run.verdict == "new" for run in runs):

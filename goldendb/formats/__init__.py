@@ -1,5 +1,6 @@
 """Readers turn a file into cases. Each is a module with `read_cases(path, context)`."""
 
+import traceback
 from importlib import import_module
 from pathlib import Path
 
@@ -25,4 +26,7 @@ def read_cases(path: Path, context: ReadContext) -> list[Case | Unrunnable]:
     try:
         return list(import_module(f"{__name__}.{reader}").read_cases(path, context))
     except CaseError as error:
-        return [Unrunnable(context.relative(path), "", "error", str(error))]
+        reason = str(error)
+    except Exception:  # whatever the cause, it costs only this file
+        reason = f"a bug in goldendb; please report it\n{traceback.format_exc()}"
+    return [Unrunnable(context.relative(path), "", "error", reason)]

@@ -1,10 +1,9 @@
 """Runs the cases of many files."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 
-from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
@@ -17,6 +16,7 @@ from goldendb.runner.cross_check import cross_checked
 from goldendb.runner.job import CaseRunner
 from goldendb.runner.machine import Machine, chosen_backends
 from goldendb.runner.project import Project
+from goldendb.runner.reading import Readings, read_files
 from goldendb.runner.recorder import Recorder
 from goldendb.runner.selection import Predicate, Selected
 from goldendb.runner.steps import Steps, drive
@@ -75,23 +75,33 @@ class CaseFinder:
     devices: Sequence[DeviceInfo]
     missing: dict[str, str] = field(default_factory=dict)
 
-    def cases_of(self, source: Selected | Case) -> list[Placed]:
+    def cases(self, sources: Sequence[Selected | Case], jobs: int) -> Iterator[list[Placed]]:
+        """Those of each source in turn."""
+        contexts = [ReadContext(self.project.root, d, self.options.ignore_conditions) for d in self.devices]
+        paths = [source.path for source in sources if isinstance(source, Selected)]
+        with closing(read_files(paths, contexts, jobs)) as readings:
+            for source in sources:
+                if isinstance(source, Case):
+                    yield self._placed([[source]] * len(self.devices))
+                else:
+                    yield self._placed(
+                        [[c for c in found if self._is_wanted(c, source)] for found in next(readings)]
+                    )
+
+    def _is_wanted(self, case: Case | Unrunnable, file: Selected) -> bool:
+        is_unreadable = isinstance(case, Unrunnable) and not case.variant
+        is_named = file.variants is None or case.variant in file.variants or is_unreadable
+        return is_named and self.options.wanted(case.name)
+
+    def _placed(self, readings: Readings) -> list[Placed]:
         by_name: dict[str, Placed] = {}
-        for device in self.devices:
-            for case in [source] if isinstance(source, Case) else self._read(source, device):
+        for device, cases in zip(self.devices, readings, strict=True):
+            for case in cases:
                 is_error = isinstance(case, Unrunnable) and case.verdict == "error"
                 if device.backend in self.missing and not is_error:
                     case = Unrunnable(case.path, case.variant, "skip", self.missing[device.backend])
                 by_name.setdefault(case.name, []).append((case, device))
         return list(by_name.values())
-
-    def _read(self, file: Selected, device: DeviceInfo) -> Iterator[Case | Unrunnable]:
-        context = ReadContext(self.project.root, device, self.options.ignore_conditions)
-        for case in read_cases(file.path, context):
-            is_unreadable = isinstance(case, Unrunnable) and not case.variant
-            is_named = file.variants is None or case.variant in file.variants or is_unreadable
-            if is_named and self.options.wanted(case.name):
-                yield case
 
 
 def run_files(
@@ -120,13 +130,14 @@ def run_files(
             runner = replace(runner, stand_in=old.standing)
         finder = CaseFinder(project, options, *open_devices(machine, options, project))
         observer.started(batch, finder.devices, finder.missing)
-        record(store, batch, _jobs(runner, finder, files, observer), machine, observer.finished)
+        jobs = stack.enter_context(closing(_jobs(runner, finder, files, observer)))
+        record(store, batch, jobs, machine, observer.finished)
     return batch
 
 
 def _jobs(
     runner: CaseRunner, finder: CaseFinder, files: Sequence[Selected | Case], observer: Observer
-) -> Iterator[Steps[list[Run]]]:
+) -> Generator[Steps[list[Run]], None, None]:
     def job(placed: Placed) -> Steps[list[Run]]:
         runs = []
         for case, device in placed:
@@ -134,8 +145,7 @@ def _jobs(
         return cross_checked(runs) if finder.options.cross_check else runs
 
     count = 0
-    for files_read, file in enumerate(files, 1):
-        cases = finder.cases_of(file)
+    for files_read, cases in enumerate(finder.cases(files, runner.machine.jobs), 1):
         count += sum(map(len, cases))
         observer.found(count, files_read, len(files))
         yield from map(job, cases)

@@ -15,7 +15,6 @@ _PR_SET_PDEATHSIG = 1
 
 
 def serve(connection: Connection) -> None:
-    supervision.state.send = connection.send
     while True:
         try:
             function, arguments = connection.recv()
@@ -23,14 +22,15 @@ def serve(connection: Connection) -> None:
             return
         supervision.take_output()
         try:
-            answer = "value", function(*arguments)
+            answer = True, function(*arguments)
         except GoldenDBError as error:
-            answer = "error", error
+            answer = False, error
         except MemoryError:
-            answer = "error", Unsupported("this machine has too little memory for the case")
+            answer = False, Unsupported("this machine has too little memory for the case")
         except Exception:
             supervision.retire()
-            answer = "error", CaseError(f"a bug in goldendb; please report it\n{traceback.format_exc()}")
+            answer = False, CaseError(f"a bug in goldendb; please report it\n{traceback.format_exc()}")
+        supervision.stage("the worker", supervision.IDLE_SECONDS)
         connection.send((*answer, supervision.state.reusable))
         del answer, arguments
 
@@ -38,7 +38,9 @@ def serve(connection: Connection) -> None:
 if __name__ == "__main__":
     if sys.platform == "linux":  # a hung kernel must not outlive a parent that is killed
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() == int(sys.argv[2]):
+    channel, board, parent = map(int, sys.argv[1:])
+    if os.getppid() == parent:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        os.set_inheritable(int(sys.argv[1]), False)
-        serve(Connection(int(sys.argv[1])))
+        os.set_inheritable(channel, False)
+        supervision.state.board = supervision.StageBoard(board)
+        serve(Connection(channel))

@@ -1,21 +1,47 @@
 """What a task in a worker process can tell the parent, and learn of itself."""
 
 import ctypes
+import mmap
 import os
+import struct
 import sys
-from collections.abc import Callable
+import time
 from dataclasses import dataclass
 
 MAX_LOG_BYTES = 64 << 10
+IDLE_SECONDS = 300.0  # for whatever a worker does outside a stage, such as starting
 
 KERNEL = "the kernel"  # the stage in which a death is a `crash`, and a hang a `timeout`
 
 _libc = ctypes.CDLL(None)
 
 
+class StageBoard:
+    """Memory that a worker shares with its parent, since a message for each stage would keep waking that."""
+
+    _LAYOUT = struct.Struct("dd240s")
+    SIZE = _LAYOUT.size
+
+    def __init__(self, descriptor: int) -> None:
+        self._memory = mmap.mmap(descriptor, self.SIZE)
+
+    def write(self, name: str, seconds: float) -> None:
+        self._memory[:] = self._LAYOUT.pack(
+            time.monotonic() + seconds, seconds, name.encode(errors="replace")
+        )
+
+    def read(self) -> tuple[str, float, bool]:
+        """The stage, the seconds that it was given, and whether those are over."""
+        deadline, seconds, name = self._LAYOUT.unpack(self._memory[:])
+        return name.rstrip(b"\0").decode(errors="replace"), seconds, time.monotonic() > deadline
+
+    def close(self) -> None:
+        self._memory.close()
+
+
 @dataclass
 class _State:
-    send: Callable[[object], None] | None = None
+    board: StageBoard | None = None  # outside a worker there is none
     reusable: bool = True
 
 
@@ -24,8 +50,8 @@ state = _State()
 
 def stage(name: str, seconds: float) -> None:
     """The process is killed unless it finishes, or announces another stage, within `seconds`."""
-    if state.send:
-        state.send(("stage", name, seconds))
+    if state.board:
+        state.board.write(name, seconds)
 
 
 def retire() -> None:
@@ -35,7 +61,7 @@ def retire() -> None:
 
 def take_output() -> str:
     """What the process has printed since the last call."""
-    if not state.send:
+    if not state.board:
         return ""
     sys.stdout.flush()
     _libc.fflush(None)

@@ -9,17 +9,17 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 from goldendb.model.errors import GoldenDBError
+from goldendb.runner.supervision import IDLE_SECONDS, StageBoard
 
 T = TypeVar("T")
 
-_START_SECONDS = 300.0
+_WATCH_SECONDS = 0.1
 _MAX_LOG_FILE = 64 << 20
 _LAST_WORDS = 4000
 
@@ -104,11 +104,14 @@ class _Worker:
     def __init__(self, environment: dict[str, str]) -> None:
         ours, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
-        # Not multiprocessing, which would import the user's main script again.
-        with theirs:
+        with theirs, tempfile.TemporaryFile() as board:
+            board.truncate(StageBoard.SIZE)
+            self._board = StageBoard(board.fileno())
+            descriptors = theirs.fileno(), board.fileno()
+            # Not multiprocessing, which would import the user's main script again.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "goldendb.runner.serve", str(theirs.fileno()), str(os.getpid())],
-                pass_fds=[theirs.fileno()],
+                [sys.executable, "-P", "-m", "goldendb.runner.serve", *map(str, (*descriptors, os.getpid()))],
+                pass_fds=descriptors,
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
@@ -119,26 +122,24 @@ class _Worker:
 
     def call(self, call: Any) -> tuple[bool, Any, bool]:
         """Whether it succeeded, its value or error, and whether the process is fit for more."""
-        stage, seconds = "the worker", _START_SECONDS
+        self._board.write("the worker", IDLE_SECONDS)
         try:
             self._connection.send(call)
-            while self._answers_within(seconds):
-                kind, *rest = self._connection.recv()
-                if kind != "stage":
-                    return kind == "value", rest[0], rest[1]
-                stage, seconds = rest
+            while not self._connection.poll(_WATCH_SECONDS):
+                self._watch()
+            succeeded, value, reusable = self._connection.recv()
         except (EOFError, OSError):
-            raise WorkerLost(stage, self._cause_of_death(), False, self._last_words()) from None
-        raise WorkerLost(stage, f"did not finish in {seconds:g} s", True, self._last_words())
+            raise WorkerLost(
+                self._board.read()[0], self._cause_of_death(), False, self._last_words()
+            ) from None
+        return succeeded, value, reusable
 
-    def _answers_within(self, seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
-        while not self._connection.poll(min(0.5, deadline - time.monotonic())):
-            if time.monotonic() >= deadline:
-                return False
-            if os.fstat(self._log.fileno()).st_size > _MAX_LOG_FILE:  # a kernel that prints without end
-                self._log.truncate(_LAST_WORDS)
-        return True
+    def _watch(self) -> None:
+        stage, seconds, is_over = self._board.read()
+        if is_over:
+            raise WorkerLost(stage, f"did not finish in {seconds:g} s", True, self._last_words())
+        if os.fstat(self._log.fileno()).st_size > _MAX_LOG_FILE:  # a kernel that prints without end
+            self._log.truncate(_LAST_WORDS)
 
     def _cause_of_death(self) -> str:
         status = self._process.wait()
@@ -165,3 +166,4 @@ class _Worker:
         self._process.wait()
         self._connection.close()
         self._log.close()
+        self._board.close()

@@ -70,7 +70,7 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
     arguments = {name: _table(raw, f"args.{name}") for name, raw in table.args.items()}
     buffers, values = _read_arguments(table, arguments, reader, is_shader=language != "cuda")
     launches = read_launches(table, params, arguments, is_shader=language != "cuda")
-    options, include_dirs = _read_options(table, params, path.parent)
+    options, include_dirs = read_options(table, params, path.parent)
     entries = [launch.entry for launch in launches]
 
     if language == "cuda":
@@ -98,7 +98,7 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
         flops=int(_positive(table.flops, "flops", params) or 0) or None,
         slowdown_percent=_positive(table.slowdown_percent, "slowdown_percent", params),
     )
-    _check_addresses(case)
+    check_addresses(case)
     if not any(buffer.is_output for buffer in case.buffers):
         raise CaseError('args: nothing would be compared. Give a buffer access = "out" or "inout"')
     return case if language == "cuda" else shader.complete(case, arguments, params)
@@ -139,7 +139,7 @@ def _read_arguments(
     return buffers, values
 
 
-def _read_options(table: CaseTable, params: Params, folder: Path) -> tuple[list[str], list[Path]]:
+def read_options(table: CaseTable, params: Params, folder: Path) -> tuple[list[str], list[Path]]:
     """Include folders are taken out, since their paths must not enter the kernel's hash."""
     options, include_dirs = [], []
     with at("options"):
@@ -179,7 +179,7 @@ def _expectations(
     return tuple(expectations)
 
 
-def _check_addresses(case: Case) -> None:
+def check_addresses(case: Case) -> None:
     sizes = {buffer.name: buffer.size for buffer in case.buffers}
     holders: list[Buffer | Value] = [*case.buffers, *case.values]
     for holder in holders:

@@ -79,9 +79,9 @@ class ArgumentReader:
         dtype, shape = self._type(table, literal, stored, default_shape=() if symbol else None)
         contents, pointers = self._contents(table, dtype, shape, stored)
         with at("tolerance"):
-            tolerance = self._tolerance(table.tolerance) or EXACT
+            tolerance = self.tolerance(table.tolerance) or EXACT
         with at("expect_tolerance"):
-            expect_tolerance = self._tolerance(table.expect_tolerance) or tolerance
+            expect_tolerance = self.tolerance(table.expect_tolerance) or tolerance
         buffer = Buffer(
             name, dtype, shape, access, contents, pointers, tolerance, table.partial, table.unordered, symbol
         )
@@ -204,7 +204,7 @@ class ArgumentReader:
                 raise CaseError("must be finite")
             return value
 
-    def _tolerance(self, raw: Table | None) -> Tolerance | None:
+    def tolerance(self, raw: Table | None) -> Tolerance | None:
         if raw is None:
             return None
         table = read_table(raw, ToleranceTable)

@@ -4,20 +4,49 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from goldendb.api.arguments import Address, InOut, Out, Scratch, Tolerance
+    from goldendb.api.case import Case
     from goldendb.api.database import Database, open
+    from goldendb.api.result import Result, Results
+    from goldendb.capturing.session import Capture, capture
+    from goldendb.compare.changepoints import changepoints
     from goldendb.model.errors import GoldenDBError
 
 __version__ = "0.1.0"
-__all__ = ["Database", "GoldenDBError", "open"]
+__all__ = [
+    "Address",
+    "Capture",
+    "Case",
+    "Database",
+    "GoldenDBError",
+    "InOut",
+    "Out",
+    "Result",
+    "Results",
+    "Scratch",
+    "Tolerance",
+    "capture",
+    "changepoints",
+    "open",
+]
 
-# Imported on first use, so that `goldendb --help` and the workers start quickly.
-_HOMES = {"Database": "api.database", "open": "api.database", "GoldenDBError": "model.errors"}
+# Imported on first use, so that `goldendb --help`, the workers and every pytest run start quickly.
+_HOMES = {
+    "api.arguments": ("Address", "InOut", "Out", "Scratch", "Tolerance"),
+    "api.case": ("Case",),
+    "api.database": ("Database", "open"),
+    "api.result": ("Result", "Results"),
+    "capturing.session": ("Capture", "capture"),
+    "compare.changepoints": ("changepoints",),
+    "model.errors": ("GoldenDBError",),
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'goldendb' has no attribute {name!r}")
-    return getattr(import_module(f"goldendb.{_HOMES[name]}"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"goldendb.{home}"), name)
+    raise AttributeError(f"module 'goldendb' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -5,17 +5,20 @@ import os
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Literal, Self, TypedDict, Unpack
 
 from goldendb.api import approving
+from goldendb.api.result import Result, Results
 from goldendb.model.dtypes import Array
 from goldendb.model.errors import UsageError
 from goldendb.report.details import buffer_array
 from goldendb.runner.project import Project, find_project
-from goldendb.store import Store, approvals, runs, tables
+from goldendb.store import Store, runs, tables
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from goldendb.api.case import Case
 
 
 class Filters(TypedDict, total=False):
@@ -33,6 +36,34 @@ class Database:
 
     def __init__(self, store: Store, project: Project) -> None:
         self._store, self._project = store, project
+
+    def run(
+        self,
+        case: "Case | str | os.PathLike[str]",
+        *,
+        backend: str | None = None,
+        timeout: float | None = None,
+    ) -> Result:
+        """Runs a `Case`, or the one case of a path such as `saxpy.case.toml[n=8]`, and stores the run."""
+        from goldendb.api.running import Launcher, only
+
+        return only(Launcher(self._store, self._project).run(case, "python::{}".format, backend, timeout))
+
+    def run_all(
+        self,
+        *paths: str | os.PathLike[str],
+        backends: Sequence[str] = (),
+        keywords: str | None = None,
+        timeout: float | None = None,
+    ) -> Results:
+        """Runs every case in these files and folders, as `goldendb run` does. `keywords` is its -k."""
+        from goldendb.api.running import Launcher
+
+        return Launcher(self._store, self._project).run_all(paths, backends, keywords, timeout)
+
+    def result(self, run_id: str) -> Result:
+        """An earlier run."""
+        return Result(self._store, self._project, runs.load_run(self._store, run_id))
 
     def runs(self, **filters: Unpack[Filters]) -> "pd.DataFrame":
         """A row a run, oldest first."""
@@ -52,6 +83,30 @@ class Database:
 
         return frames.diffs(self._store, to_filter(self._store, self._project, filters))
 
+    def trends(self, **filters: Unpack[Filters]) -> "pd.DataFrame":
+        """A row for each lasting change in a case's timings, with what changed then."""
+        from goldendb.report import trends
+
+        return trends.trends(self._store, to_filter(self._store, self._project, filters))
+
+    def triage(self, **filters: Unpack[Filters]) -> "pd.DataFrame":
+        """A row for each run of a batch, the latest by default, that needs attention, with its cause and kind."""
+        from goldendb.report import frames
+
+        return frames.triage(self._store, to_filter(self._store, self._project, filters))
+
+    def flakiness(self, **filters: Unpack[Filters]) -> "pd.DataFrame":
+        """A row for each case and target whose results have varied."""
+        from goldendb.report import frames
+
+        return frames.flakiness(self._store, to_filter(self._store, self._project, filters))
+
+    def sql(self, query: str) -> "pd.DataFrame":
+        """One read-only SELECT over the documented views."""
+        from goldendb.report import frames
+
+        return frames.sql(self._store, query)
+
     def buffer(self, run_id: str, name: str, *, initial: bool = False) -> Array:
         """An output as the run left it; with `initial`, and for an input, as the run found it."""
         run = runs.load_run(self._store, run_id)
@@ -65,15 +120,25 @@ class Database:
             )
         return array.copy()
 
-    def approve(self, *run_ids: str, why: str = "", force: bool = False) -> None:
+    def approve(
+        self,
+        *run_ids: str,
+        why: str = "",
+        force: bool = False,
+        scope: Literal["target", "backend", "any"] = "target",
+    ) -> None:
         """Makes these runs their cases' goldens. One that failed a check needs `force`."""
         chosen = [runs.load_run(self._store, run_id) for run_id in run_ids]
-        approving.approve(self._store, self._project, chosen, why, force)
+        approving.approve(self._store, self._project, chosen, why, force, scope)
+
+    def reject(self, *run_ids: str, why: str) -> None:
+        """Records each run's exact outputs as a known failure."""
+        chosen = [runs.load_run(self._store, run_id) for run_id in run_ids]
+        approving.reject(self._store, self._project, chosen, why)
 
     def undo(self, why: str = "") -> None:
         """Takes back the latest approval that still stands."""
-        if not approvals.undo_latest(self._store, approving.approver(self._project), why):
-            raise UsageError("there is no approval to undo")
+        approving.undo(self._store, self._project, why)
 
     def close(self) -> None:
         self._store.close()

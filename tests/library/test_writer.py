@@ -36,7 +36,6 @@ AWKWARD = """
     z = { dtype = "complex64", value = [1, -2] }
     nothing = { null = true }
     inside = { address = "a", offset = 4 }
-    a = { dtype = "bfloat16", data = [1, 2, 3], access = "inout", expect = [2, 4, 6], expect_tolerance = { ulp = 0 }, tolerance = { ulp = 1 } }
     A = { dtype = "bool", data = [true, false] }
     "a/../../b" = { dtype = "int8", data = [] }
     packed = { file = "packed.npy" }
@@ -44,6 +43,13 @@ AWKWARD = """
     vectors = { dtype = [["id", "int32"], ["v", "float4"]], data = [[1, [1, 2, 3, 4]]] }
     plain = { dtype = [["id", "int32"], ["v", [["x", "float"], ["y", "float"]]]], value = [1, [2, 3]] }
     view = { dtype = [["n", "int32"], ["p", "pointer"]], value = { n = 3, p = { address = "a", offset = 2 } } }
+    [args.a]
+    dtype = "bfloat16"
+    data = [1, 2, 3]
+    access = "inout"
+    tolerance = { ulp = 1 }
+    expect = [2, 4, 6]
+    expect_tolerance = { ulp = 0 }
     [symbols]
     "ns::gain" = { dtype = "float64", value = 2.5 }
     start = { address = "A" }

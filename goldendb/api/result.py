@@ -1,0 +1,157 @@
+"""A run, as Python sees it."""
+
+import html
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal
+
+import click
+
+from goldendb.api import approving
+from goldendb.compare.verdicts import fails_batch
+from goldendb.model.dtypes import Array, describe
+from goldendb.model.outcome import Output, Verdict
+from goldendb.model.run import Run, short
+from goldendb.report import summary
+from goldendb.report.differences import diff_lines
+from goldendb.report.text import duration
+from goldendb.runner.project import Project
+from goldendb.store import Store
+from goldendb.store.runs import load_run
+
+
+class Result:
+    """A stored run. It is true if it `passed`, so `assert result` checks it."""
+
+    def __init__(self, store: Store, project: Project, run: Run) -> None:
+        self._store, self._project, self._run = store, project, run.without_payloads()
+
+    @property
+    def id(self) -> str:
+        return self._run.id
+
+    @property
+    def case(self) -> str:
+        return self._run.name
+
+    @property
+    def target(self) -> str:
+        """Such as `cuda/sm_90`."""
+        return self._run.device.target
+
+    @property
+    def verdict(self) -> Verdict:
+        return self._run.verdict
+
+    @property
+    def reason(self) -> str:
+        return summary.reason_of(self._run)
+
+    @property
+    def expectation(self) -> Literal["met", "unmet", "none"]:
+        return self._run.expectation
+
+    @property
+    def seconds(self) -> float | None:
+        """The median time of a launch."""
+        return summary.median_seconds(self._run)
+
+    @property
+    def speed(self) -> Literal["same", "slower", "faster", "unsure"] | None:
+        return self._run.speed.verdict if self._run.speed else None
+
+    @property
+    def passed(self) -> bool:
+        """Whether it is `pass` or `xfail`, and not slower. A `new` or a `skip` has not passed."""
+        return self.verdict != "skip" and not fails_batch(self.verdict, self.speed, strict=True)
+
+    @property
+    def outputs(self) -> Mapping[str, Array]:
+        """Each is read from the database when it is asked for."""
+        return _Outputs(self._loaded())
+
+    @property
+    def log(self) -> str:
+        """What the kernel printed."""
+        return self._loaded().log
+
+    def diff(self, rows: int = 8) -> str:
+        """What `goldendb diff` prints; empty where there is nothing to compare."""
+        run = self._loaded()
+        if run.outputs is None:
+            return ""
+        golden = load_run(self._store, run.golden) if run.golden else None
+        return unstyled(diff_lines(run, golden if golden and golden.outputs is not None else None, rows))
+
+    def approve(
+        self, why: str = "", *, force: bool = False, scope: Literal["target", "backend", "any"] = "target"
+    ) -> None:
+        """Makes it its case's golden. One that failed a check needs `force`."""
+        approving.approve(self._store, self._project, [self._loaded()], why, force, scope)
+
+    def _loaded(self) -> Run:
+        return load_run(self._store, self.id)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return unstyled(summary.run_lines(self._run))
+
+    def _repr_html_(self) -> str:
+        outputs = ", ".join(f"{o.name}: {describe(o.dtype, o.shape)}" for o in self._loaded().outputs or ())
+        diff = self.diff() if self._run.differences or self._run.failed_checks else ""
+        details = "\n\n".join(filter(None, (outputs, diff)))
+        return _html_table([self]) + (f"<pre>{html.escape(details)}</pre>" if details else "")
+
+
+class Results(tuple[Result, ...]):
+    """The runs of several cases, by name. It is true if none failed, and not all were skipped."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        ran = [result for result in self if result.verdict != "skip"]
+        return bool(ran) and all(ran)
+
+    def __repr__(self) -> str:
+        return unstyled([*map(repr, self), summary.totals([result._run for result in self])])
+
+    def _repr_html_(self) -> str:
+        return _html_table(self)
+
+
+class _Outputs(Mapping[str, Array]):
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._by_name: dict[str, Output] = {output.name: output for output in run.outputs or ()}
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._by_name:
+            others = f"only {', '.join(self)}" if self._by_name else f"nor any other: {self._run.reason}"
+            raise KeyError(f"this run ({self._run.verdict}) has no output {name!r}, {others}")
+        return self._by_name[name].array.copy()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_name)
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+def unstyled(lines: Iterable[str]) -> str:
+    return "\n".join(click.unstyle(line).rstrip() for line in lines)
+
+
+def _html_table(results: Iterable[Result]) -> str:
+    def row(tag: str, cells: Iterable[str], colour: str = "inherit") -> str:
+        style = f"text-align:left;white-space:pre-wrap;color:{colour}"
+        return "<tr>" + "".join(f'<{tag} style="{style}">{html.escape(c)}</{tag}>' for c in cells) + "</tr>"
+
+    rows = [row("th", ("verdict", "run", "case", "target", "time", "reason"))]
+    for r in results:
+        cells = summary.label_of(r._run), short(r.id), r.case, r.target, duration(r.seconds), r.reason
+        rows.append(row("td", cells, "inherit" if r or r.verdict in ("new", "skip") else "#d1242f"))
+    return f"<table>{''.join(rows)}</table>"

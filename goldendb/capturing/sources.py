@@ -1,0 +1,78 @@
+"""Makes a kernel that stands alone from a program's source text: with copies of its headers."""
+
+import ctypes
+import os
+import re
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from goldendb.capturing.launch import Source
+from goldendb.formats.sources import gather_kernel, normalized
+from goldendb.model.errors import Unsupported
+from goldendb.model.kernel import Kernel
+
+_MAIN, _HEADERS = "kernel.cu", "include"
+_INCLUDE = re.compile(r"(?:-I|--include-path)[ =]?(.*)")
+_ARCHITECTURE = re.compile(r"--?(?:arch|gpu-architecture|code|gpu-code|gencode|generate-code)(?:[ =](.*))?")
+
+
+def kernel_of(source: Source, entry: str) -> Kernel:
+    options, folders = _portable(source.options)
+    nowhere = Path("/goldendb-capture", _MAIN)
+    text = normalized(source.text.encode()).text
+    found = gather_kernel(nowhere, Path("/"), "cuda", [entry], options, folders, source=text)
+    files = {_MAIN: found.files[found.main]}
+    headers = {Path("/", found.base, path): blob for path, blob in found.files.items() if path != found.main}
+    for folder in reversed(folders):  # of two with one name, the first folder's counts
+        files |= {
+            f"{_HEADERS}/{path.relative_to(folder).as_posix()}": blob
+            for path, blob in headers.items()
+            if path.is_relative_to(folder)
+        }
+    if stray := [path for path in headers if not any(map(path.is_relative_to, folders))]:
+        raise Unsupported(f"it includes {stray[0]}, which lies in none of its include folders")
+    return Kernel("cuda", _MAIN, files, (entry,), tuple(options), (_HEADERS,) if headers else ())
+
+
+def renamed(kernel: Kernel, stem: str) -> Kernel:
+    """As `STEM.cu`, with its headers in `STEM.include`."""
+    files = {f"{stem}.cu" if path == _MAIN else f"{stem}.{path}": blob for path, blob in kernel.files.items()}
+    folders = tuple(f"{stem}.{folder}" for folder in kernel.include_dirs)
+    return replace(kernel, main=f"{stem}.cu", files=files, include_dirs=folders)
+
+
+def _portable(given: tuple[str, ...]) -> tuple[list[str], list[Path]]:
+    """The options without what ties them to one machine, and the include folders."""
+    options, folders, words = [], [], iter(given)
+    for word in words:
+        if include := _INCLUDE.fullmatch(word):
+            folder = Path(os.path.abspath(include[1] or next(words, ".")))  # noqa: PTH100
+            if not (folder / "cuda_runtime.h").exists():  # every machine has its own toolkit
+                folders.append(folder)
+        elif architecture := _ARCHITECTURE.fullmatch(word):
+            # Only a name such as sm_90a changes what the source may use.
+            if specific := re.search(r"_(\d+[af])\b", architecture[1] or next(words, "")):
+                options.append(f"-arch=sm_{specific[1]}")
+        else:
+            options.append(word)
+    return options, folders
+
+
+def cpp_name(symbol: str) -> str:
+    """The name that C++ knows a kernel or variable by, such as `blas::axpy<float, 4>`."""
+    if not symbol.startswith("_Z"):
+        return symbol
+    library = ctypes.CDLL("libstdc++.so.6")
+    demangle = library["__cxa_demangle"]
+    demangle.restype = ctypes.c_void_p
+    if not (memory := demangle(symbol.encode(), None, None, None)):
+        return symbol
+    name = ctypes.string_at(memory).decode().replace("(anonymous namespace)::", "").removeprefix("void ")
+    library.free(ctypes.c_void_p(memory))
+    depth = 0
+    for index in reversed(range(len(name))) if name.endswith(")") else ():
+        depth += {")": 1, "(": -1}.get(name[index], 0)
+        if depth == 0:
+            return name[:index]
+    return name

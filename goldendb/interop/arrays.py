@@ -1,0 +1,86 @@
+"""Brings any library's array to the host."""
+
+import sys
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from goldendb.interop import driver
+from goldendb.model.device import DeviceInfo
+from goldendb.model.dtypes import SCALARS, Array
+from goldendb.model.errors import CaseError
+
+_DLPACK_CUDA = (2, 13)  # device and managed memory
+
+
+@dataclass(frozen=True)
+class Strided:
+    """Where an array's elements lie."""
+
+    address: int  # of its first element, which with a negative stride is not the lowest
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None = None
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The lowest address, and the bytes from there to the end of the highest element."""
+        if not self.strides or 0 in self.shape:
+            return self.address, prod(self.shape) * self.dtype.itemsize
+        reaches = [(extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True)]
+        below = sum(reach for reach in reaches if reach < 0)
+        return self.address + below, sum(map(abs, reaches)) + self.dtype.itemsize
+
+    def over(self, memory: Array) -> Array:
+        """The elements, given a copy of the span."""
+        return np.ndarray(self.shape, self.dtype, memory, self.address - self.span[0], self.strides or None)
+
+
+def on_device(array: Any) -> Strided | None:
+    """By the CUDA array interface, which PyCUDA, CuPy, Numba, PyTorch and JAX all offer."""
+    interface = getattr(array, "__cuda_array_interface__", None)
+    if not interface:
+        return None
+    # The interface cannot name bfloat16, and PyCUDA's leaves out a struct's fields.
+    dtype = getattr(array, "dtype", None)
+    dtype = dtype if isinstance(dtype, np.dtype) else np.dtype(interface["typestr"])
+    strides = interface.get("strides")
+    return Strided(interface["data"][0] or 0, dtype, tuple(interface["shape"]), strides and tuple(strides))
+
+
+def to_host(array: Any) -> tuple[Array, DeviceInfo | None]:
+    """The values once all queued work is done, and the GPU that held them."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(array, torch.Tensor):
+        gpu = _settled_gpu(array.device.index) if array.is_cuda else None
+        return _from_torch(array.detach(), torch), gpu
+    if strided := on_device(array):
+        with driver.context_of(strided.address):
+            driver.synchronize()
+            return strided.over(driver.read(*strided.span)), driver.current_device()
+    kind, ordinal = array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (None, None)
+    gpu = _settled_gpu(ordinal) if kind in _DLPACK_CUDA else None
+    try:
+        if kind is None or hasattr(array, "__array__"):  # which, unlike NumPy's DLPack, carries bfloat16
+            return np.asarray(array), gpu
+        return (np.from_dlpack(array) if kind == 1 else np.from_dlpack(array, device="cpu")), gpu
+    except (TypeError, ValueError, RuntimeError, BufferError) as error:
+        raise CaseError(f"this {type(array).__name__} cannot be read as an array: {error}") from None
+
+
+def _settled_gpu(ordinal: int | None) -> DeviceInfo:
+    with driver.context_of(ordinal=ordinal):
+        driver.synchronize()
+        return driver.current_device()
+
+
+def _from_torch(tensor: Any, torch: Any) -> Array:
+    """PyTorch's own interfaces refuse bfloat16, and tensors that are lazily conjugated."""
+    try:
+        if tensor.dtype == torch.bfloat16:
+            return np.asarray(tensor.cpu().view(torch.int16).numpy()).view(SCALARS["bfloat16"])
+        return np.asarray(tensor.numpy(force=True))
+    except (TypeError, RuntimeError) as error:
+        raise CaseError(f"this tensor cannot be read: {error}. Convert it, or view it as integers") from None

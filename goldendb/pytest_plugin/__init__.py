@@ -1,0 +1,81 @@
+"""The `golden` fixture. Every pytest run imports this file, so it imports nothing of weight until it is used."""
+
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from goldendb.pytest_plugin.fixture import Golden
+    from goldendb.pytest_plugin.session import Session
+
+
+def pytest_addoption(parser: "pytest.Parser") -> None:
+    group = parser.getgroup("goldendb")
+    group.addoption(
+        "--golden-approve",
+        action="store_true",
+        help="make new and changed results the goldens, in tests that otherwise pass",
+    )
+    group.addoption(
+        "--golden-backend",
+        choices=("cuda", "cpu", "vulkan"),
+        help="for golden.run and golden.time (default: cuda with a GPU, else cpu)",
+    )
+    group.addoption(
+        "--golden-db",
+        metavar="PATH_OR_URL",
+        help="the database (default: $GOLDENDB_DB, or .goldendb/golden.db)",
+    )
+
+
+def pytest_configure(config: "pytest.Config") -> None:
+    config.pluginmanager.register(Ledger(config), "goldendb-ledger")
+
+
+class Ledger:
+    """Hears of each test's runs through its report, which is all that comes back from an xdist worker."""
+
+    def __init__(self, config: "pytest.Config") -> None:
+        self.config = config
+        self.is_worker = hasattr(config, "workerinput")
+        self.batch_id: str = getattr(config, "workerinput", {}).get("goldendb_batch") or os.urandom(16).hex()
+        self.approvable: dict[str, list[str]] = {}  # the ids of runs, by test
+        self._lines: list[str] = []
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["goldendb_batch"] = self.batch_id
+
+    def pytest_runtest_logreport(self, report: "pytest.TestReport") -> None:
+        if (runs := getattr(report, "goldendb_approvable", None)) is not None:
+            self.approvable[report.nodeid] = runs
+
+    def pytest_sessionfinish(self, session: "pytest.Session") -> None:
+        if self.approvable and not self.is_worker:
+            from goldendb.pytest_plugin.session import conclude
+
+            self._lines = conclude(self, session)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._lines:
+            terminalreporter.section("goldendb")
+            terminalreporter.write_line("\n".join(self._lines))
+
+
+@pytest.fixture(scope="session")
+def _goldendb_session(pytestconfig: "pytest.Config") -> Iterator["Session"]:
+    from goldendb.pytest_plugin.session import open_session
+
+    yield from open_session(pytestconfig)
+
+
+@pytest.fixture
+def golden(request: "pytest.FixtureRequest", _goldendb_session: "Session") -> Iterator["Golden"]:
+    """Holds kernels and arrays against their goldens: golden.run(case), golden.check(y=y), golden.time(fn)."""
+    from goldendb.pytest_plugin.fixture import GOLDEN, Golden
+
+    fixture = request.node.stash[GOLDEN] = Golden(request.node, _goldendb_session)
+    yield fixture
+    fixture._settle()  # for the checks of other fixtures' teardowns

@@ -1,0 +1,187 @@
+"""What a test gets as `golden`."""
+
+import inspect
+import os
+import textwrap
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from goldendb.api.arguments import Tolerance
+from goldendb.api.case import Case
+from goldendb.api.observed import Witness
+from goldendb.api.result import Result, Results
+from goldendb.api.running import Launcher, PathName, only
+from goldendb.model.blob import Blob
+from goldendb.model.errors import GoldenDBError
+from goldendb.model.kernel import Kernel
+from goldendb.model.run import short
+from goldendb.pytest_plugin.session import Session, next_steps
+from goldendb.report.text import safe
+
+
+class Golden:
+    """A result that an approval would mend fails the test only at its end, so one approval serves them all."""
+
+    def __init__(self, test: pytest.Item, session: Session) -> None:
+        self._test, self._session = test, session
+        self._launcher = Launcher(session.store, session.project, session.batch)
+        self._uses: Counter[str] = Counter()
+        self._complaints: list[str] = []
+        self._approvable: list[str] = []
+        self._has_failed = False
+
+    def run(
+        self, case: Case | PathName, *, backend: str | None = None, timeout: float | None = None
+    ) -> Result:
+        """Runs a `Case`, whose golden is this test's, or a case file, whose golden is its own."""
+        __tracebackhide__ = True
+        with _as_failure():
+            result = only(self._launcher.run(case, self._name, backend or self._session.backend, timeout))
+        self._judge([result])
+        return result
+
+    def run_all(
+        self,
+        *paths: PathName,
+        backends: Sequence[str] = (),
+        keywords: str | None = None,
+        timeout: float | None = None,
+    ) -> Results:
+        """Runs every case in these files and folders."""
+        __tracebackhide__ = True
+        backends = backends or ([self._session.backend] if self._session.backend else ())
+        with _as_failure():
+            results = self._launcher.run_all(paths, backends, keywords, timeout)
+        self._judge(results)
+        return results
+
+    def check(
+        self,
+        label: str = "",
+        /,
+        *,
+        inputs: Mapping[str, Any] | None = None,
+        tolerance: Tolerance | Mapping[str, Tolerance] | None = None,
+        backend: str | None = None,
+        **outputs: Any,
+    ) -> Result:
+        """Holds arrays against their golden, which is known by this test and by `label` or the arrays' names."""
+        __tracebackhide__ = True
+        if not isinstance(label, str):
+            pytest.fail("goldendb: give the array a name, as in golden.check(y=y)")
+        name = self._name(label or ",".join(sorted(outputs)))
+        with _as_failure():
+            result = self._witness.check(name, outputs, {} if inputs is None else inputs, tolerance, backend)
+        self._judge([result])
+        return result
+
+    def time(
+        self, function: Callable[[], object], label: str = "time", *, backend: str | None = None
+    ) -> float:
+        """Calls it several times, records the timings for the trends, and gives their median in seconds."""
+        __tracebackhide__ = True
+        backend = backend or self._session.backend or self._launcher.default_backend()
+        with _as_failure():
+            return self._witness.time(self._name(label), function, backend).seconds or 0.0
+
+    def _name(self, label: str) -> str:
+        """Not pytest's id, which changes with its root directory and with xdist's groups."""
+        file = Path(os.path.relpath(self._test.path, self._session.project.root)).as_posix()
+        classes = [node.name for node in self._test.listchain() if isinstance(node, pytest.Class)]
+        self._uses[label] += 1
+        repeat = f"#{self._uses[label]}" if self._uses[label] > 1 else ""
+        return safe("::".join([file, *classes, self._test.name, label + repeat]))
+
+    @cached_property
+    def _witness(self) -> Witness:
+        try:
+            text = textwrap.dedent(inspect.getsource(getattr(self._test, "function", None)))  # type: ignore[arg-type]
+        except (OSError, TypeError):  # a doctest, or a function that was generated
+            text = ""
+        file = self._test.path.name
+        source = Kernel("python", file, {file: Blob(text.encode())}, ())
+        return Witness(self._session.store, self._session.project, self._session.batch, source)
+
+    def _judge(self, results: Sequence[Result]) -> None:
+        __tracebackhide__ = True
+        if all(result.verdict == "skip" for result in results):
+            pytest.skip(results[0].reason)
+        failing = [result for result in results if not result and result.verdict != "skip"]
+        mendable = [r for r in failing if r._run.is_pending and not r._run.failed_checks]
+        self._approvable += [result.id for result in mendable]
+        if self._session.approves:
+            failing = [result for result in failing if result not in mendable]
+        self._complaints += [self._complaint(result) for result in failing]
+        if any(result not in mendable for result in failing):
+            self._settle()
+
+    def _complaint(self, result: Result) -> str:
+        run, flag = result._run, self._session.db_flag
+        if run.verdict == "new":
+            command = f"goldendb approve {short(run.id)}{flag}"
+            return f"{result!r}\nIt has no golden on {result.target}. Make it one with `{command}`, or with --golden-approve"
+        diff = result.diff() if run.differences or run.failed_checks else ""
+        return "\n".join(filter(None, [repr(result), diff, *next_steps([run], flag)]))
+
+    def _take_complaints(self) -> str:
+        text, self._complaints = "\n\n".join(self._complaints), []
+        return text
+
+    def _settle(self) -> None:
+        if text := self._take_complaints():
+            pytest.fail(text, pytrace=False)
+
+
+GOLDEN = pytest.StashKey[Golden]()
+
+
+class Outcomes:
+    """Hooks that are registered only once a test has asked for the fixture."""
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        golden = item.stash.get(GOLDEN, None)
+        try:
+            outcome = yield
+        except (pytest.skip.Exception, pytest.xfail.Exception):
+            if golden:
+                golden._settle()
+            raise
+        if golden:
+            golden._settle()
+        return outcome
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        report = yield
+        if golden := item.stash.get(GOLDEN, None):
+            if not report.passed:
+                # A result that the test's own assertions refuse must not become the golden.
+                golden._has_failed = True
+                if text := golden._take_complaints():
+                    _add_section(report, text)
+            report.goldendb_approvable = [] if golden._has_failed else list(golden._approvable)
+        return report
+
+
+def _add_section(report: Any, text: str) -> None:
+    if hasattr(report.longrepr, "addsection"):
+        report.longrepr.addsection("goldendb", text)
+    else:
+        report.sections.append(("goldendb", text))
+
+
+@contextmanager
+def _as_failure() -> Iterator[None]:
+    __tracebackhide__ = True
+    try:
+        yield
+    except GoldenDBError as error:
+        raise pytest.fail.Exception(f"goldendb: {safe(error)}") from None

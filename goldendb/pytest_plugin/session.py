@@ -1,0 +1,93 @@
+"""A pytest session's database and batch, which all its xdist workers share."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pytest
+from msgspec.structs import replace
+
+from goldendb.api import approving
+from goldendb.api.database import open_store
+from goldendb.api.result import unstyled
+from goldendb.model.errors import GoldenDBError
+from goldendb.model.run import Batch, Run
+from goldendb.report import summary
+from goldendb.report.text import counted, safe
+from goldendb.runner.project import Project, find_project
+from goldendb.store import Store
+from goldendb.store.runs import load_batch_runs, load_run
+
+if TYPE_CHECKING:
+    from goldendb.pytest_plugin import Ledger
+
+
+@dataclass(frozen=True)
+class Session:
+    store: Store
+    project: Project
+    batch: Batch
+    backend: str | None
+    approves: bool
+    db_flag: str  # what a command needs to find this database
+
+
+def open_session(config: pytest.Config) -> Iterator[Session]:
+    from goldendb.pytest_plugin.fixture import Outcomes
+
+    try:
+        store, project = _open(config)
+    except GoldenDBError as error:
+        raise pytest.fail.Exception(f"goldendb: {safe(error)}", pytrace=False) from None
+    if not config.pluginmanager.has_plugin("goldendb-outcomes"):
+        config.pluginmanager.register(Outcomes(), "goldendb-outcomes")
+    ledger: Ledger = config.pluginmanager.get_plugin("goldendb-ledger")  # type: ignore[assignment]
+    batch = replace(project.new_batch("run"), id=ledger.batch_id)
+    option = config.option
+    with closing(store):
+        yield Session(
+            store, project, batch, option.golden_backend, option.golden_approve, _db_flag(config, store)
+        )
+
+
+def _open(config: pytest.Config) -> tuple[Store, Project]:
+    project, location = find_project(config.rootpath), config.option.golden_db
+    if location and "://" not in location and not location.startswith("~"):
+        location = config.invocation_params.dir / location  # a test may have changed the directory
+    return open_store(project, location, create=True), project
+
+
+def _db_flag(config: pytest.Config, store: Store) -> str:
+    return f" --db {shlex.quote(store.name)}" if config.option.golden_db else ""
+
+
+def next_steps(runs: list[Run], db_flag: str) -> list[str]:
+    steps = (unstyled([line]).partition("#") for line in summary.next_steps(runs))
+    return [f"{command.rstrip() + db_flag:34} #{why}" for command, _, why in steps]
+
+
+def conclude(ledger: "Ledger", session: pytest.Session) -> list[str]:
+    """The summary. Approvals wait until now, so that one `undo` takes them all back."""
+    try:
+        store, project = _open(ledger.config)
+        with closing(store):
+            if not (runs := load_batch_runs(store, ledger.batch_id)):
+                return []
+            lines, flag = [unstyled([summary.totals(runs)])], _db_flag(ledger.config, store)
+            if not ledger.config.option.golden_approve:
+                return lines + next_steps(runs, flag)
+            wanted = {run_id for run_ids in ledger.approvable.values() for run_id in run_ids}
+            # Several tests may run one case file.
+            chosen = {(run.name, run.device.target): run.id for run in runs if run.id in wanted}
+            loaded = [load_run(store, run_id) for run_id in chosen.values()]
+            entries = approving.approve(store, project, loaded, "pytest --golden-approve", force=False)
+    except GoldenDBError as error:
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+        return [f"goldendb: {safe(error)}"]
+    if entries:
+        lines.append(f"Approved {counted(len(entries), 'run')}. To take that back: goldendb undo{flag}")
+    if left := sum(run.is_pending and (run.name, run.device.target) not in chosen for run in runs):
+        lines.append(f"Left out {counted(left, 'run')} of tests that did not pass.")
+    return lines

@@ -38,9 +38,9 @@ def golden_ids(store: Store, project: Project, cases: Iterable[tuple[str, str]])
     return {decision.run for decision in firsts if decision}
 
 
-def undecided(store: Store, runs: Sequence[Run], project: Project | None = None) -> list[Run]:
+def undecided(store: Store, runs: Sequence[Run], project: Project) -> list[Run]:
     """Those that no standing approval names."""
-    if project and project.settings.goldens:
+    if project.settings.goldens:
         baselines = baselines_for(store, project)
         decided = {d.run for run in runs for d in _decisions(baselines, run.name, run.device.target)}
     else:

@@ -159,9 +159,3 @@ def approved_among(store: Store, run_ids: Sequence[str]) -> set[str]:
         return {
             uid for some in slices(run_ids) for uid in connection.scalars(query.where(runs.c.uid.in_(some)))
         }
-
-
-def undo_latest(store: Store, who: str, why: str) -> list[Approval]:
-    with store.writing() as connection:
-        found = all_standing(connection)
-        return take_back(connection, [e for e in found if e.group == found[0].group], who, why)

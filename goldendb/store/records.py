@@ -14,7 +14,7 @@ import msgspec
 
 from goldendb.model.base import Data
 from goldendb.model.blob import Blob, LazyBlob
-from goldendb.model.dtypes import describe
+from goldendb.model.dtypes import describe, word_of
 from goldendb.model.errors import Damaged, StoreError
 from goldendb.model.run import Approval, ApprovalKind, Run
 from goldendb.store import objects
@@ -124,6 +124,8 @@ class Place:
                     f"its details cannot be read, perhaps needing a newer goldendb: {error}"
                 ) from None
             _check_agreement(entry, found)
+        for output in found.run.outputs or ():
+            output.data.word = word_of(output.dtype)
         return found
 
     def run(self, entry: Entry) -> Run:

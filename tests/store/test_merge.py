@@ -1,0 +1,118 @@
+import itertools
+import random
+
+import pytest
+from store.samples import dump, flip_a_byte, saved
+
+from goldendb.api import approving
+from goldendb.model.errors import Damaged, UsageError
+from goldendb.model.run import now
+from goldendb.runner.baselines import baselines_for
+from goldendb.runner.project import Project, Settings
+from goldendb.store import Store
+from goldendb.store.checking import check
+from goldendb.store.collecting import collect
+from goldendb.store.merging import merge
+from goldendb.store.runs import load_run
+
+
+def approved(store, home, *arguments, **options):
+    run = saved(store, *arguments, **options)
+    approving.approve(store, home, [run], "", False)
+    return run
+
+
+def live(stores, home, chance):
+    """A history in which colleagues run, approve, undo, collect, rename and copy from each other."""
+    for step in range(16):
+        store, name, seed = chance.choice(stores), f"{chance.choice('ab')}.case.toml", chance.randrange(3)
+        act = chance.choice(["run", "approve", "approve", "undo", "gc", "merge", "merge"])
+        try:
+            if step == 9:
+                approving.move(store, home, name, "moved.case.toml")
+            elif act == "run":
+                saved(store, name, seed)
+            elif act == "approve":
+                approved(store, home, name, seed)
+            elif act == "undo":
+                approving.undo(store, home, "")
+            elif act == "gc":
+                collect(store, now())
+            else:
+                merge(store, chance.choice(stores))
+        except UsageError:  # nothing to undo or to move
+            continue
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_order_grouping_and_repeats_do_not_matter(new_store, home, seed):
+    stores = [new_store() for _ in range(3)]
+    live(stores, home, random.Random(seed))
+    before = list(map(dump, stores))
+    results = []
+    for order in list(itertools.permutations(stores))[seed % 2 :: 2]:
+        whole = new_store()
+        for source in order:
+            merge(whole, source)
+        results.append(dump(whole))
+    assert list(map(dump, stores)) == before
+    assert [merge(whole, source).runs for source in stores] == [0, 0, 0]
+    results.append(dump(whole))
+    merge(stores[1], stores[2])
+    merge(stores[0], stores[1])
+    assert all(result == dump(stores[0]) for result in results)
+    assert check(whole, None).problems == []
+
+
+def test_runs_travel_between_engines(store, home, tmp_path):
+    first, last = (Store(tmp_path / name, create=True) for name in ("first.db", "last.db"))
+    run = approved(first, home, size=3 << 20)
+    merged = merge(store, first)
+    assert (merged.runs, merged.approvals, merged.conflicts) == (1, 1, [])
+    merge(last, store)
+    assert load_run(last, run.id) == run
+    assert dump(last) == dump(first)
+    first.close()
+    last.close()
+
+
+def test_only_approvals_that_disagree_unknowingly_conflict(new_store, home):
+    ours, theirs = new_store(), new_store()
+    approved(ours, home, "follows.case.toml")
+    merge(theirs, ours)
+    approved(theirs, home, "follows.case.toml", seed=1)
+    for store in (ours, theirs):
+        approved(store, home, "agrees.case.toml")
+    earlier, later = approved(theirs, home, "k.case.toml", 1), approved(ours, home, "k.case.toml", 2)
+    approved(ours, home, "disputed.case.toml")
+    approving.reject(theirs, home, [saved(theirs, "disputed.case.toml")], "wrong")
+    conflicts = {conflict.stands.name: conflict for conflict in merge(ours, theirs).conflicts}
+    assert conflicts.keys() == {"k.case.toml", "disputed.case.toml"}
+    assert (conflicts["k.case.toml"].stands.run, conflicts["k.case.toml"].overruled.run) == (
+        later.id,
+        earlier.id,
+    )
+    assert baselines_for(ours, home).lookup("k.case.toml", "cuda/sm_90").golden.run == later.id
+
+
+def test_a_golden_from_a_folder_gives_way_to_the_whole_run(new_store, home):
+    home = Project(home.root, Settings(goldens="goldens"))
+    author, clone, other_way = new_store(), new_store(), new_store()
+    golden = approved(author, home)
+    baselines_for(clone, home).lookup(golden.name, golden.device.target)
+    saved(clone, seed=1)
+    assert load_run(clone, golden.id).outputs == golden.outputs
+    merge(other_way, author)
+    merge(other_way, clone)
+    merge(clone, author)
+    assert load_run(clone, golden.id).build.binary.data == golden.build.binary.data
+    assert dump(clone) == dump(other_way)
+
+
+def test_a_damaged_source_adds_nothing(new_store):
+    ours, theirs = new_store(), new_store()
+    saved(theirs)
+    flip_a_byte(theirs, saved(theirs, seed=1).outputs[0].data.digest)
+    with pytest.raises(Damaged, match="is not merged"):
+        merge(ours, theirs)
+    assert not any(dump(ours).values())

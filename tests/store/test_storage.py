@@ -1,0 +1,128 @@
+import tracemalloc
+from contextlib import suppress
+
+import numpy as np
+import pytest
+import sqlalchemy as sa
+from store.samples import count, flip_a_byte, make_run, saved
+
+from goldendb.api import approving
+from goldendb.model.blob import Blob
+from goldendb.model.errors import Damaged
+from goldendb.model.outcome import Output
+from goldendb.runner.baselines import baselines_for
+from goldendb.store import Store, schema
+from goldendb.store.checking import check
+from goldendb.store.runs import find_build, load_run
+
+
+def test_a_run_comes_back_whole(store):
+    run = saved(store, "a b/ü'%_.case.toml[n=1]", log="nul \0 and \N{SNOWMAN}")
+    assert load_run(store, run.id[:6].upper()) == run
+    assert load_run(store, run.id).outputs[0].data.data == run.outputs[0].data.data
+    assert find_build(store, run.build_key) == run.build
+
+
+def test_bytes_are_chunked_compressed_and_stored_once(store):
+    ramp = np.linspace(0, 1, 700_000, dtype=np.float32)  # 2.7 MiB
+    outputs = (Output("y", "float32", ramp.shape, Blob(ramp.tobytes(), word=4)),)
+    first = saved(store, outputs=outputs)
+    blobs = count(store, schema.blobs)
+    saved(store, "other.case.toml", outputs=outputs)
+    assert count(store, schema.blobs) == blobs
+    with store.reading() as connection:
+        chunks = schema.blob_chunks
+        sizes = connection.scalars(
+            sa.select(sa.func.length(chunks.c.data)).where(chunks.c.blob == outputs[0].data.digest)
+        ).all()
+    assert len(sizes) == 3
+    assert sum(sizes) < ramp.nbytes / 4
+    assert np.array_equal(load_run(store, first.id).outputs[0].array, ramp)
+
+
+def test_a_large_blob_is_never_copied_whole(store):
+    outputs = make_run(size=48 << 20).outputs
+    tracemalloc.start()
+    try:
+        saved(store, outputs=outputs)
+        store.verify(outputs[0].data.digest)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 24 << 20
+
+
+def test_an_unchanged_run_takes_under_two_kilobytes(tmp_path):
+    def size_after(runs):
+        store = Store(tmp_path / "golden.db", create=True)
+        for _ in range(runs):
+            saved(store)
+        store.close()
+        return (tmp_path / "golden.db").stat().st_size
+
+    first = size_after(1)
+    assert (size_after(200) - first) / 200 < 2000
+
+
+def test_no_flipped_byte_changes_what_is_read(store):
+    run = saved(store, size=160)
+    blob = run.outputs[0].data
+    for at in range(160):
+        flip_a_byte(store, blob.digest, at)
+        with suppress(Damaged):  # a frame's header has bits that mean nothing
+            assert store.fetch(blob.digest) == blob.data
+            assert at < 16
+        flip_a_byte(store, blob.digest, at)
+
+
+def test_a_damaged_golden_is_reported_and_mended_by_the_same_bytes(store, home):
+    run = saved(store)
+    approving.approve(store, home, [run], "", False)
+    flip_a_byte(store, run.outputs[0].data.digest)
+    with pytest.raises(Damaged):
+        baselines_for(store, home).lookup(run.name, run.device.target)
+    saved(store)
+    assert baselines_for(store, home).lookup(run.name, run.device.target).golden.outputs == run.outputs
+
+
+def test_damaged_outputs_cannot_be_approved(store, new_store, engine_url, either_home):
+    run = saved(store)
+    flip_a_byte(store, run.outputs[0].data.digest)
+    with pytest.raises(Damaged):
+        approving.approve(store, either_home, [run], "", False)
+    assert count(store, schema.approvals) == 0
+    assert not list(either_home.root.rglob("*.zst"))
+
+
+def test_check_names_the_run_and_a_later_process_mends_it(store, new_store, engine_url):
+    run = saved(store)
+    assert check(store, None).problems == []
+    flip_a_byte(store, run.case.buffers[0].contents.data.digest)
+    with store.writing() as connection:
+        plan = connection.scalar(sa.select(schema.runs.c.plan_document))
+        outputs = connection.scalar(sa.select(schema.runs.c.outputs_document))
+        connection.execute(schema.documents.delete().where(schema.documents.c.digest == plan))
+        connection.execute(
+            schema.documents.update().where(schema.documents.c.digest == outputs).values(body="[]")
+        )
+    assert {problem.partition(", in ")[2] for problem in check(store, None).problems} == {
+        f"the {part} of run {run.id[:10]} (k.case.toml)" for part in ("case", "plan", "outputs")
+    }
+    later = new_store(engine_url)
+    saved(later)
+    assert check(later, None).problems == []
+    assert count(later, schema.damage) == 0
+
+
+def test_check_reports_a_torn_file(tmp_path):
+    store = Store(path := tmp_path / "golden.db", create=True)
+    saved(store)
+    with store.reading() as connection:
+        page = connection.scalar(sa.text("SELECT rootpage FROM sqlite_master WHERE name = 'runs'"))
+        size = connection.scalar(sa.text("PRAGMA page_size"))
+    store.close()
+    with path.open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(bytes(size))
+    assert check(store, None).problems
+    store.close()

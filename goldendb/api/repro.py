@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,11 +25,14 @@ from goldendb.report.groups import require_batch
 from goldendb.runner.project import SETTINGS_FILE
 from goldendb.runner.replay import stored_case
 from goldendb.store import Store
+from goldendb.store.saving import save_runs
+
+_DATABASE = "repro.db"
 
 
 @dataclass(frozen=True)
 class Repro:
-    file: str | None  # what `goldendb run` takes, within the folder
+    command: str  # to type within the folder
     expected: str  # where the expected outputs came from
 
 
@@ -41,16 +45,19 @@ def write_repro(store: Store, run_id: str, folder: Path) -> Repro:
     _check_paths(files)
     expected, origin = _expected(diagnosis, case)
     files |= _arrays("actual", [(output.name, output.array) for output in run.outputs or ()])
-    file: str | None
+    command = f"goldendb run . --backend {run.device.backend}"
     try:
         name = file_name(posixpath.basename(case.path).partition(".")[0])
-        file = write_case(_expecting(case, expected), folder, name, f"From goldendb's run {run.id}.").name
+        write_case(_expecting(case, expected), folder, name, f"From goldendb's run {run.id}.")
     except CaseError:  # a Slang test or a pipeline, whose bindings a case file cannot hold
         inputs = [(b.name, array) for b in case.buffers if (array := buffer_array(run, b, True)) is not None]
         files |= _arrays("inputs", inputs) | _arrays("expected", [(o.name, o.array) for o in expected])
         files |= dict(_expected_texts(case))
-        file = case.kernel.main if any(isinstance(e, SlangExpectation) for e in case.expectations) else None
-    repro = Repro(file, origin)
+        with closing(Store(folder / _DATABASE, create=True)) as alone:
+            for kept in filter(None, (diagnosis.golden, run)):
+                save_runs(alone, require_batch(store, kept.batch), [kept])
+        command = f"goldendb replay {short(run.id)} --rebuild --db {_DATABASE}"
+    repro = Repro(command, origin)
     notes = click.unstyle("\n".join(_notes(store, diagnosis, repro))) + "\n"
     _write(folder, {SETTINGS_FILE: b"", "README.txt": notes.encode(), **files})
     return repro
@@ -96,13 +103,7 @@ def _arrays(folder: str, arrays: Sequence[tuple[str, Array]]) -> dict[str, bytes
 def _notes(store: Store, diagnosis: Diagnosis, repro: Repro) -> Iterator[str]:
     run = diagnosis.run
     yield from brief_lines(diagnosis)
-    if repro.file:
-        yield from ("", f"To reproduce, in this folder: goldendb run . --backend {run.device.backend}")
-    else:
-        yield from (
-            "",
-            "A case file cannot hold its bindings, which are listed below. Its inputs are in inputs/.",
-        )
+    yield from ("", f"To reproduce, in this folder: {repro.command}")
     yield f"The expected outputs are {repro.expected}. What the run gave is in actual/."
     yield from layer_lines(diagnosis)
     yield from ("", *list(run_details(run, require_batch(store, run.batch)))[1:])

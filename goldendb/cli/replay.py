@@ -87,7 +87,4 @@ def repro(run_id: str, folder: Path, db: str | None) -> None:
     with opened(db) as (store, _):
         written = write_repro(store, run_id, folder)
     click.echo(safe(f"Wrote {folder}. The expected outputs are {written.expected}."))
-    if written.file:
-        click.echo(safe(f"Next: cd {shlex.quote(str(folder))} && goldendb run ."))
-    else:
-        click.echo("It has no case file, which cannot hold this case's bindings. README.txt lists them.")
+    click.echo(safe(f"Next: cd {shlex.quote(str(folder))} && {written.command}"))

@@ -35,6 +35,9 @@ def _row(differs: Array) -> Pattern | None:
 
 def _tail(differs: Array) -> Pattern | None:
     if count := _trailing(differs.reshape(-1)):
+        rows, rest = divmod(count, differs.shape[-1])
+        if rows > 1 and not rest:
+            return "tail", f"only the last {rows:,} rows"
         return "tail", "only the last element" if count == 1 else f"only the last {count:,} elements"
     if differs.ndim > 1:
         columns = differs.reshape(-1, differs.shape[-1])

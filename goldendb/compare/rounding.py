@@ -11,6 +11,7 @@ from goldendb.model.dtypes import Array, is_float
 from goldendb.model.tolerance import EXACT, Tolerance
 
 _SAMPLE = 1 << 16
+_FEW_ULPS = 4
 _TWO_DIGITS_UP = decimal.Context(prec=2, rounding=decimal.ROUND_CEILING)
 
 Moved = Sequence[tuple[Column, Array]]  # the fields that differ, each with the positions at which it does
@@ -57,7 +58,9 @@ def smallest_tolerance(moved: Moved, current: Tolerance) -> Tolerance | None:
     if not np.isfinite(absolute).all():
         return None
     far = ulp > min(rounding_ulps(column.expected) for column, _ in moved)
-    atol = float(_TWO_DIGITS_UP.create_decimal(repr(float(absolute[far].max(initial=0)))))
+    needed, plainer = (float(absolute[beyond].max(initial=0)) for beyond in (far, far | (ulp > _FEW_ULPS)))
+    # Where `atol` is needed anyway, a little more of it is tighter than dozens of ULP for every element.
+    atol = float(_TWO_DIGITS_UP.create_decimal(repr(plainer if plainer <= 2 * needed else needed)))
     steps = int(ulp[absolute > atol].max(initial=0))
     widened = Tolerance(max(current.ulp, steps), max(current.atol, atol), current.rtol)
     return Tolerance(ulp=1) if widened == EXACT else widened  # under any tolerance, -0 equals 0

@@ -49,10 +49,14 @@ class Symptom:
             return "unordered = true" if is_flaky else ""
         if not (self.kind.tolerance and (is_flaky or self.kind.is_benign)):
             return ""
-        limits = ", ".join(
-            f"{k} = {v!r}" for k, v in msgspec.structs.asdict(self.kind.tolerance).items() if v
-        )
-        return f"{'expect_' * (self.pair.against == 'expected')}tolerance = {{ {limits} }}"
+        return "expect_" * (self.pair.against == "expected") + spelled(self.kind.tolerance)
+
+
+def spelled(tolerance: Tolerance) -> str:
+    limits = ", ".join(
+        f"{name} = {limit!r}" for name, limit in msgspec.structs.asdict(tolerance).items() if limit
+    )
+    return f"tolerance = {{ {limits} }}"
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import click
 from goldendb.compare.edits import unified
 from goldendb.compare.layers import Layer, conclusion, layers
 from goldendb.model.run import Batch, Run, short
-from goldendb.report.diagnosis import Diagnosis, Symptom
+from goldendb.model.tolerance import Tolerance
+from goldendb.report.diagnosis import Diagnosis, Symptom, spelled
 from goldendb.report.groups import Group, Member, Triage
 from goldendb.report.summary import label_of, reason_of, totals
 from goldendb.report.text import coloured, counted, indented, moment, safe, table
@@ -29,8 +30,12 @@ def why(diagnosis: Diagnosis) -> list[str]:
     return [f"{recent} (since it last passed, in {short(good.id)})", f"{whole} (since its golden)"]
 
 
-def symptom_phrase(symptom: Symptom) -> str:
-    return f"{symptom.pair.actual.name}: {symptom.kind.phrase}{_AGAINST[symptom.pair.against]}"
+def how(diagnosis: Diagnosis) -> list[str]:
+    """Each kind once, although a buffer may differ in that way from both its golden and its expectation."""
+    found: dict[str, str] = {}
+    for symptom in diagnosis.symptoms:
+        found.setdefault(f"{symptom.pair.actual.name}: {symptom.kind.phrase}", _AGAINST[symptom.pair.against])
+    return [phrase + against for phrase, against in found.items()]
 
 
 def advice(symptom: Symptom) -> str:
@@ -45,7 +50,7 @@ def brief_lines(diagnosis: Diagnosis) -> Iterator[str]:
     run = diagnosis.run
     yield f"{coloured(label_of(run))} {short(run.id)}  {safe(run.name)}  {click.style(safe(run.device.target), dim=True)}"
     yield from _labelled("Why:", why(diagnosis) if run.verdict != "new" else [])
-    yield from _labelled("How:", map(symptom_phrase, diagnosis.symptoms))
+    yield from _labelled("How:", how(diagnosis))
     messages = [finding.message for finding in run.findings]
     yield from _labelled("What:", messages if reason_of(run) in messages else [reason_of(run), *messages])
     yield from _labelled("Try:", map(advice, diagnosis.symptoms))
@@ -138,7 +143,13 @@ def _group_lines(batch: Batch, group: Group, most: int | None, with_target: bool
     yield from _labelled("Runs:", table(("", "", ""), rows)[1:])
     if rest := len(group.waiting) - len(shown):
         yield f"        ... and {rest:,} more (goldendb triage --all)"
-    yield from _labelled("Try:", _widest_advice(group.waiting))
+    if group.verdict not in ("fail", "flaky") and (
+        failed := sum(bool(m.run.failed_checks) for m in group.waiting)
+    ):
+        yield from _labelled(
+            "Note:", [f"{failed:,} also failed a check, and can be approved only by id, with --force"]
+        )
+    yield from _labelled("Try:", _shared_advice(group.waiting))
     look = f"goldendb explain {short(first.run.id)}" if group.verdict != "new" else ""
     yield from _labelled("Next:", [look, group_command(batch, group)])
 
@@ -147,12 +158,14 @@ def _is_edit(line: str) -> bool:
     return line.startswith(("+", "-")) and not line.startswith(("+++ ", "--- "))
 
 
-def _widest_advice(members: Sequence[Member]) -> list[str]:
+def _shared_advice(members: Sequence[Member]) -> list[str]:
     advised = [m.symptom for m in members if m.symptom and m.symptom.suggestion]
-    if not advised:
-        return []
-    widest = max(
-        advised, key=lambda s: (s.kind.tolerance.atol, s.kind.tolerance.ulp) if s.kind.tolerance else (0, 0)
-    )
-    is_one = len({symptom.suggestion for symptom in advised}) == 1
-    return [advice(widest) + ("" if is_one else " (the widest; `explain` gives each run's own)")]
+    needs = [symptom.kind.tolerance for symptom in advised if symptom.kind.tolerance]
+    if len({advice(symptom) for symptom in advised}) < 2:
+        return [advice(symptom) for symptom in advised[:1]]
+    if len(needs) < len(members) or not all(
+        s.kind.is_benign and s.suggestion.startswith("tol") for s in advised
+    ):
+        return ["`explain` suggests what would hold for each run"]
+    widest = Tolerance(max(t.ulp for t in needs), max(t.atol for t in needs), max(t.rtol for t in needs))
+    return [f"all would hold with {spelled(widest)}; `explain` gives each its smallest"]

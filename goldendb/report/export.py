@@ -40,6 +40,8 @@ def _plain(value: Any) -> Any:
         return value.hex()
     if pd.isna(value):
         return None
+    if isinstance(value, pd.Timestamp):
+        return value.to_pydatetime()
     return value.item() if isinstance(value, np.generic) else value
 
 

@@ -85,7 +85,11 @@ class Group:
     @property
     def phrase(self) -> str:
         """Of its kind: the members' own, where they agree."""
-        phrases = {member.symptom.kind.phrase for member in self.members if member.symptom}
+        phrases = {
+            member.symptom.kind.phrase
+            for member in self.members
+            if member.symptom and member.kind == self.kind
+        }
         return phrases.pop() if len(phrases) == 1 else _PHRASES[self.kind]
 
     @property
@@ -157,7 +161,7 @@ def _by_kind(members: list[Member]) -> dict[str, list[Member]]:
     found: dict[str, list[Member]] = defaultdict(list)
     clear = [m.kind for m in members if not (m.symptom and m.symptom.kind.might_be)]
     counts = {kind: clear.count(kind) for kind in set(clear)}
-    for member in members:
+    for member in sorted(members, key=lambda m: bool(m.symptom and m.symptom.kind.might_be)):
         fits = [member.kind, *sorted(member.symptom.kind.might_be if member.symptom else ())]
         found[max(fits, key=lambda kind: counts.get(kind, 0))].append(member)
     return found

@@ -19,7 +19,7 @@ from goldendb.report.details import git_state
 from goldendb.report.diagnosis import Diagnosis, Pair, diagnose
 from goldendb.report.groups import Group, Member, Triage
 from goldendb.report.pictures import Picture, picture
-from goldendb.report.summary import device_line, label_of, median_seconds, reason_of, speed_phrase
+from goldendb.report.summary import device_line, label_of, median_seconds, speed_phrase
 from goldendb.report.text import safe, shortened
 from goldendb.store import Store, history
 
@@ -97,11 +97,7 @@ def _group(found: Triage, group: Group) -> Json:
 
 
 def _run(run: Run, times: list[Any]) -> Json:
-    messages = [
-        reason_of(run),
-        *(f.message for f in run.findings),
-        speed_phrase(run.speed) if run.speed else "",
-    ]
+    messages = [run.reason, *(finding.message for finding in run.findings)]
     return {
         "id": short(run.id),
         "name": run.name,
@@ -109,6 +105,7 @@ def _run(run: Run, times: list[Any]) -> Json:
         "verdict": label_of(run),
         "seconds": median_seconds(run),
         "messages": [shortened(message, _MESSAGE_LENGTH) for message in dict.fromkeys(messages) if message],
+        "speed": [speed_phrase(run.speed)] if run.speed else [],
         "history": _history(run, times),
     }
 
@@ -136,7 +133,7 @@ def _triaged(store: Store, member: Member, diffs: dict[tuple[str, ...], int], wi
         pictures = []
     return facts | {
         "why": explanation.why(diagnosis) if run.verdict != "new" else [],
-        "how": [explanation.symptom_phrase(symptom) for symptom in diagnosis.symptoms],
+        "how": explanation.how(diagnosis),
         "advice": [text for text in map(explanation.advice, diagnosis.symptoms) if text],
         "layers": [(layer.name, layer.state, explanation.layer_note(layer)) for layer in found],
         "diff": diffs.setdefault(found[0].diff if found else (), len(diffs)),

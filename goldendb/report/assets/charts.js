@@ -3,7 +3,7 @@
 // Children that are strings become text nodes. Nothing on this page is built from markup.
 function filled(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children.flat(2).filter(Boolean));
+  node.append(...children.flat(Infinity).filter(Boolean));
   return node;
 }
 const el = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);

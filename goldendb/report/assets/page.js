@@ -10,16 +10,16 @@ const byText = (key) => (a, b) => byWords(a[key] ?? "", b[key] ?? "");
 const verdict = (word) => el("span", { class: `verdict ${word}` }, word);
 
 const COLUMNS = [
-  { title: "Verdict", width: 6.6, order: byVerdict, cell: (run) => verdict(run.decision || run.verdict) },
+  { title: "Verdict", width: 6.5, order: byVerdict, cell: (run) => verdict(run.decision || run.verdict) },
   {
     title: "Group",
-    width: 5.4,
+    width: 5.9,
     order: (a, b) => (a.group ?? 1e9) - (b.group ?? 1e9) || byVerdict(a, b),
-    cell: (run) => String(run.group ?? ""),
+    cell: (run) => run.group && `#${run.group}`,
   },
-  { title: "Case", order: byText("name"), cell: (run) => el("bdi", { dir: "ltr", title: run.name }, run.name) },
+  { title: "Case", kind: "case", order: byText("name"), cell: (run) => el("bdi", { dir: "ltr", title: run.name }, run.name.replace(".case.toml", "")) },
   new Set(runs.map((run) => run.target)).size > 1 && { title: "Target", width: 7.5, order: byText("target"), cell: (run) => run.target },
-  { title: "Kind", width: 7.4, order: byText("kind"), cell: (run) => run.kind },
+  { title: "Kind", kind: "kind", width: 7.4, order: byText("kind"), cell: (run) => run.kind },
   { title: "Time", width: 6, order: byNumber((run) => run.seconds ?? -1), cell: (run) => duration(run.seconds) },
 ].filter(Boolean);
 
@@ -55,7 +55,7 @@ function refresh() {
 function extendTo(count) {
   for (const run of state.shown.slice(body.children.length, count)) {
     if (!rowOf.has(run)) {
-      const cells = COLUMNS.map((column) => el("td", { class: column.title.toLowerCase().replace("verdict", "") }, column.cell(run)));
+      const cells = COLUMNS.map((column) => el("td", { class: column.kind ?? "" }, column.cell(run)));
       rowOf.set(run, el("tr", { tabindex: -1, class: run.decision ? "decided" : "" }, cells));
       rowOf.get(run).onclick = () => choose(run);
     }
@@ -99,7 +99,8 @@ function command(text, note) {
 function commands(run) {
   const group = groups[run.group - 1];
   if (!run.command || run.decision) return command(`goldendb ${group ? "replay" : "show"} ${run.id}`, "");
-  return [command(run.command, "this run"), group.command && group.waiting > 1 && command(group.command, `all ${whole(group.waiting)}`)];
+  const note = run.command.endsWith("--force") ? "although it failed a check" : "this run";
+  return [command(run.command, note), group.command && group.waiting > 1 && command(group.command, `all ${whole(group.waiting)}`)];
 }
 
 function sourceDiff(lines) {
@@ -119,7 +120,12 @@ function detail(run) {
     {},
     el("h2", {}, verdict(run.verdict), " ", run.name),
     el("p", { class: "dim" }, [run.id, run.target, duration(run.seconds), run.decision].filter(Boolean).join(" · ")),
-    el("dl", {}, facts("Why", run.why, "lead"), facts("How", run.how, "lead"), facts("What", run.messages), facts("Try", run.advice)),
+    el(
+      "dl",
+      {},
+      [facts("Why", run.why, "lead"), facts("How", run.how, "lead"), facts("What", run.messages)],
+      [facts("Speed", run.speed), facts("Try", run.advice)],
+    ),
     commands(run),
     run.pictures === null && el("p", { class: "dim" }, `Only the ${mostPictured} worst runs have pictures.`),
     (run.pictures ?? []).map((picture) =>
@@ -148,7 +154,7 @@ for (const group of groups) {
   const decided = group.count - group.waiting;
   const cause = [group.cause, decided && `${whole(decided)} decided`].filter(Boolean).map((text) => ` · ${text}`);
   const parts = [
-    el("span", { class: "dim" }, String(group.number)),
+    el("span", { class: "dim" }, `#${group.number}`),
     el("span", {}, `${whole(group.count)} `, verdict(group.verdict)),
     el("span", {}, el("b", {}, group.kind), cause),
   ];
@@ -162,7 +168,7 @@ for (const column of COLUMNS) {
     refresh();
   };
   const attributes = { scope: "col", style: column.width ? `width: ${column.width}em` : "" };
-  $("#list thead tr").append(el("th", { ...attributes, class: column.title === "Kind" ? "kind" : "" }, button));
+  $("#list thead tr").append(el("th", { ...attributes, class: column.kind ?? "" }, button));
 }
 
 $("#search").oninput = refresh;

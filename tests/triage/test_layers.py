@@ -1,0 +1,79 @@
+"""An upgrade of compiler or driver cannot be staged, so these runs are written out."""
+
+import difflib
+
+from msgspec.structs import replace
+
+from goldendb.compare.edits import unified
+from goldendb.compare.layers import causes, conclusion, layers
+from goldendb.model.blob import Blob
+from goldendb.model.build import Build, Entry
+from goldendb.model.case import Case, Launch, Value
+from goldendb.model.device import DeviceInfo
+from goldendb.model.kernel import Kernel
+from goldendb.model.run import Run, now
+
+
+def run(source="y = 1;", main="k.cu", nvrtc="13.0", registers=40, code="a", driver="580.1", a=2, **kernel):
+    files = {main: Blob(source.encode())}
+    launch, value = Launch("k", (1, 1, 1), (32, 1, 1)), Value("a", "int8", bytes([a]))
+    case = Case("k.case.toml", "", Kernel("cuda", main, files, ("k",), **kernel), (launch,), (), (value,))
+    entries = {"k": Entry("k", registers=registers, spill_bytes=0)}
+    build = Build(
+        Blob(b""), f"NVRTC {nvrtc}, CUDA headers 13.0", entries, code, {}, generated=Blob(code.encode())
+    )
+    device = DeviceInfo("cuda", "sm_90", "H100", driver)
+    stored = {"kernel_hash": case.kernel.hash, "case": case, "build": build, "inputs_digest": str(a)}
+    return Run("0", "0", case.name, case.path, device, now(), "diff", **stored)
+
+
+def said(new, old=None):
+    return conclusion(layers(old or run(), new))
+
+
+def blamed(new, old=None):
+    return [(layer.name, layer.cause) for layer in causes(layers(old or run(), new))]
+
+
+def test_the_conclusion_names_what_changed():
+    assert (
+        said(run(nvrtc="13.2", registers=72, code="b"))
+        == "same source; NVRTC 13.0 to 13.2; registers 40 to 72"
+    )
+    assert said(run(driver="590.2")) == "same source; driver 580.1 to 590.2"
+    assert said(run(source="y = 2;", code="b")) == "k.cu edited"
+    assert said(run(options=("-DFAST",), code="b")) == "same source; option -DFAST added"
+    assert said(run(a=3)) == "same source; input a 2 to 3"
+    assert said(run(outside_headers="x", code="b")) == "headers outside the project changed"
+    assert said(run()) == said(run(main="renamed.cu")) == "nothing that is recorded changed"
+
+
+def test_a_compiler_that_gave_the_same_machine_code_is_not_blamed():
+    upgraded = run(nvrtc="13.2", driver="590.2")
+    assert said(upgraded) == "same source; NVRTC 13.0 to 13.2; same machine code; driver 580.1 to 590.2"
+    assert blamed(upgraded) == [("driver", "590.2")]
+
+
+def test_comments_are_no_cause_but_strings_are():
+    upgraded = {"nvrtc": "13.2", "code": "b"}
+    assert blamed(run(source="/* new */ y=1; // more", **upgraded)) == blamed(run(**upgraded))
+    assert said(run(source='f("// b");', code="b"), run(source='f("// a");')) == "k.cu edited"
+
+
+def test_one_edit_in_two_files_and_goldens_of_two_ages_share_a_cause():
+    first = blamed(run("p = __expf(q);", "a.cu", code="b"), run("p = expf(q);", "a.cu"))
+    assert first == blamed(run("r += __expf(s + 1);", "b.cu", code="b"), run("r += expf(s + 1);", "b.cu"))
+    assert first != blamed(run("p = logf(q);", "a.cu", code="b"), run("p = expf(q);", "a.cu"))
+    assert blamed(run(nvrtc="13.2", code="b")) == blamed(run(nvrtc="13.2", code="b"), run(nvrtc="12.9"))
+
+
+def test_a_dropped_payload_is_unknown_and_never_the_same():
+    dropped = replace(run(), case=None, build=None)
+    assert said(dropped) == "nothing that can be compared changed"
+    assert said(replace(dropped, kernel_hash="other")) == "source or options changed"
+
+
+def test_the_diff_of_a_long_file_has_its_true_line_numbers():
+    old = [f"line {n}" for n in range(20_000)]
+    new = [*old[:9000], "inserted", *old[9000:9020], *old[9022:]]
+    assert unified("\n".join(old), "\n".join(new)) == list(difflib.unified_diff(old, new, lineterm=""))[2:]

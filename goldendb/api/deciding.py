@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from goldendb.api.approving import has_outputs, undecided
 from goldendb.compare.kinds import is_all_zero
-from goldendb.compare.outputs import compare
+from goldendb.compare.outputs import columns
 from goldendb.model.blob import Blob
+from goldendb.model.case import Case
 from goldendb.model.errors import UsageError
 from goldendb.model.outcome import Output
 from goldendb.model.run import Run, short
-from goldendb.model.tolerance import EXACT
+from goldendb.model.tolerance import EXACT, Tolerance
 from goldendb.report.groups import require_batch, triage
 from goldendb.runner.project import Project
-from goldendb.store import Store
-from goldendb.store.runs import load_batch_runs, load_run
+from goldendb.store import Store, history
+from goldendb.store.runs import load_batch_runs
 
 
 def pending_runs(store: Store, project: Project, batch_id: str | None, only_new: bool) -> list[Run]:
@@ -38,16 +41,26 @@ def group_runs(store: Store, project: Project, batch_id: str | None, numbers: Se
     return undecided(store, [member.run for group in groups for member in group.members], project)
 
 
-def cautions(store: Store, run: Run) -> Iterator[str]:
+def cautions(store: Store, runs: Sequence[Run]) -> Iterator[tuple[Run, str]]:
     """The outputs that, as goldens, would not notice a kernel that wrote only zeros."""
-    whole = run if run.case else load_run(store, run.id)
-    if not whole.case:
-        return
-    for output in (output for output in whole.outputs or () if output.data.size):
-        tolerance = whole.case.buffer(output.name).tolerance
-        if is_all_zero(output):
-            yield f"{output.name} is all zero"
-        elif tolerance != EXACT:
-            zeros = Output(output.name, output.dtype, output.shape, Blob(bytes(output.data.size)))
-            if not compare(output, zeros, tolerance, by_writes=False):
-                yield f"zeros would pass for {output.name}, within its tolerance ({tolerance})"
+    documents = history.case_and_outputs(store, [run.id for run in runs])
+    for run in (run for run in runs if run.id in documents):
+        case_digest, outputs_digest = documents[run.id]
+        case = store.load(case_digest, Case)
+        for output in store.load(outputs_digest, tuple[Output, ...]):
+            if caution := _caution(output, case.buffer(output.name).tolerance):
+                yield run, caution
+
+
+def _caution(output: Output, tolerance: Tolerance) -> str | None:
+    if not output.data.size:
+        return None
+    output = replace(output, data=Blob(output.data.data))  # read once
+    if is_all_zero(output):
+        return f"{output.name} is all zero"
+    if tolerance == EXACT:
+        return None
+    fields = columns(output, replace(output, data=Blob(bytes(output.data.size))), by_writes=False)
+    if any(next(field.differing(tolerance), None) is not None for field in fields):
+        return None
+    return f"zeros would pass for {output.name}, within its tolerance ({tolerance})"

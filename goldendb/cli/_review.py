@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import click
+from msgspec.structs import replace
 
 from goldendb.api import approving
 from goldendb.cli.approve import caution_lines
@@ -20,7 +21,7 @@ from goldendb.report.text import counted, safe
 from goldendb.runner.project import Project
 from goldendb.store import Store, approvals
 
-_ELEMENTS = 8
+_ELEMENTS = 5
 _HELP = """\
   a  approve: make this run the golden
   r  reject: record this exact output as a known failure, which then gives xfail
@@ -64,7 +65,7 @@ class Review:
         diagnosis = member.diagnosis if member.run.case else diagnose(self._store, member.run.id)
         title, *rest = brief_lines(diagnosis)
         say(["", f"[{self._position + 1}/{len(self._queue)}] {title}", *rest])
-        say(f"  {line}" for line in caution_lines(self._store, diagnosis.run))
+        say(f"  {line}" for line in caution_lines(self._store, [member.run]))
         position = self._position
         while self._position == position:
             key = _ask_key(self._prompt())
@@ -79,9 +80,7 @@ class Review:
 
         rest = len(self._rest_of_group())
         whole = f"; A, R, S for all {rest:,}" * (rest > 1)
-        return (
-            f"{keyed('approve', 'reject', 'skip', 'more', *['undo'] * bool(self._last), 'quit')}{whole}; ? "
-        )
+        return f"{keyed('approve', 'reject', 'skip', 'more', *['undo'] * bool(self._last), 'quit')}{whole}; ? for help > "
 
     def _act(self, key: str, diagnosis: Diagnosis) -> None:
         members = self._rest_of_group()[: None if key.isupper() else 1]
@@ -112,7 +111,7 @@ class Review:
             raise UsageError(f"{counted(len(failed), 'run')} of these failed a check. Decide them one by one")
         if failed and _ask_key("  It failed a check. Approve it all the same? [y/N] ").lower() != "y":
             return
-        say(f"  {line}" for run in runs[1:] for line in caution_lines(self._store, run))
+        say(f"  {line}" for line in caution_lines(self._store, runs[1:]))
         entries = approving.approve(self._store, self._project, runs, self._why, force=bool(failed))
         self._advance(members, "approved", entries)
 
@@ -142,9 +141,11 @@ class Review:
     def _show_more(self, diagnosis: Diagnosis) -> None:
         run, golden = diagnosis.run, diagnosis.golden
         comparable = golden if golden and golden.case and golden.outputs is not None else None
+        if comparable and run.differences:  # one table, so that the source's diff stays on the screen
+            run = replace(run, expectation="none")
         values = list(diff_lines(run, comparable, _ELEMENTS)) if run.case and run.outputs is not None else []
         if golden:
-            say([*layer_lines(diagnosis), "", *values, ""])
+            say([*layer_lines(diagnosis, only_changed=True), "", *values, ""])
         else:
             say(["", *list(run_details(run, require_batch(self._store, run.batch)))[1:], "", *values])
 

@@ -74,7 +74,7 @@ def approve(
             chosen = _sound(deciding.pending_runs(store, project, batch_id, only_new=not everything))
         decisions = approving.planned(store, project, chosen, force, scope)
         goldens = {run.id: run for run, kind, _ in decisions if kind == "output"}
-        warnings = [line for run in goldens.values() for line in caution_lines(store, run)]
+        warnings = caution_lines(store, list(goldens.values()))
         count = counted(len({run.id for run, _, _ in decisions}), "run")
         if dry_run:
             say(_line("would approve", run.id, run.name, kind, target) for run, kind, target in decisions)
@@ -100,10 +100,12 @@ def _sound(runs: "Sequence[Run]") -> "list[Run]":
     return [run for run in runs if not run.failed_checks]
 
 
-def caution_lines(store: "Store", run: "Run") -> list[str]:
+def caution_lines(store: "Store", runs: "Sequence[Run]") -> list[str]:
     from goldendb.api.deciding import cautions
 
-    return [f"{coloured('warning')}: {safe(f'{run.name}: {caution}')}" for caution in cautions(store, run)]
+    return [
+        f"{coloured('warning')}: {safe(f'{run.name}: {caution}')}" for run, caution in cautions(store, runs)
+    ]
 
 
 @click.command()

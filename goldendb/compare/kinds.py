@@ -10,7 +10,7 @@ from goldendb.compare import rounding
 from goldendb.compare.outputs import Column, columns, compare, errors_of
 from goldendb.compare.places import pattern_of
 from goldendb.compare.rounding import Moved
-from goldendb.model.dtypes import Array, bits_of, is_float
+from goldendb.model.dtypes import Array, bits_of, is_float, leaves
 from goldendb.model.outcome import Output
 from goldendb.model.tolerance import Tolerance
 
@@ -154,4 +154,4 @@ def _follows(column: Column, times: float, plus: float) -> bool:
 
 
 def is_all_zero(output: Output) -> bool:
-    return all(_is_zero(column.actual).all() for column in columns(output, output, by_writes=False))
+    return all(_is_zero(leaf).all() for _, leaf in leaves(output.array))

@@ -1,5 +1,8 @@
 """What `explain` and `triage` print."""
 
+import shutil
+import sys
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 import click
@@ -51,17 +54,34 @@ def brief_lines(diagnosis: Diagnosis) -> Iterator[str]:
     yield f"{coloured(label_of(run))} {short(run.id)}  {safe(run.name)}  {click.style(safe(run.device.target), dim=True)}"
     yield from _labelled("Why:", why(diagnosis) if run.verdict != "new" else [])
     yield from _labelled("How:", how(diagnosis))
-    messages = [finding.message for finding in run.findings]
-    yield from _labelled("What:", messages if reason_of(run) in messages else [reason_of(run), *messages])
+    yield from _labelled("What:", what(run))
     yield from _labelled("Try:", map(advice, diagnosis.symptoms))
 
 
-def _labelled(label: str, texts: Iterable[str]) -> Iterator[str]:
-    for number, line in enumerate(line for text in texts for line in indented(text, 0, 12)):
+def what(run: Run) -> list[str]:
+    """Its findings. A missed expectation would repeat the figures of a diff, so then it is only named."""
+    differing = {finding.buffer for finding in run.findings if finding.verdict == "diff"} - {None}
+    messages = [
+        f"{f.buffer} also misses its expectation"
+        if f.check == "expectation" and f.buffer in differing
+        else f.message
+        for f in run.findings
+    ]
+    return [text for text in dict.fromkeys([reason_of(run), *messages]) if text]
+
+
+def _labelled(label: str, texts: Iterable[str], wrap: bool = True) -> Iterator[str]:
+    """Lines are wrapped only on a terminal, so that a log can be searched."""
+    lines = [line for text in texts for line in indented(text, 0, 12)]
+    if wrap and sys.stdout.isatty():
+        width = max(shutil.get_terminal_size().columns - 9, 40)
+        wrapper = textwrap.TextWrapper(width, subsequent_indent="  ", break_on_hyphens=False)
+        lines = [part for line in lines for part in wrapper.wrap(line)]
+    for number, line in enumerate(lines):
         yield f"  {click.style(label.ljust(5), bold=True) if number == 0 else ' ' * 5} {line}"
 
 
-def layer_lines(diagnosis: Diagnosis, with_code: bool = False) -> Iterator[str]:
+def layer_lines(diagnosis: Diagnosis, with_code: bool = False, only_changed: bool = False) -> Iterator[str]:
     run, old = diagnosis.run, diagnosis.golden or diagnosis.last_good
     if not old or diagnosis.unreadable:
         return
@@ -70,9 +90,15 @@ def layer_lines(diagnosis: Diagnosis, with_code: bool = False) -> Iterator[str]:
         "its golden" if old.id == run.golden else "its baseline" if diagnosis.golden else "its last good run"
     )
     yield from ("", f"Against {role} {short(old.id)}, of {moment(old.finished_at)}:")
-    yield from table(("layer", "", ""), [(layer.name, layer.state, layer_note(layer)) for layer in found], 2)[
-        1:
-    ]
+    yield from table(
+        ("layer", "", ""),
+        [
+            (layer.name, layer.state, layer_note(layer))
+            for layer in found
+            if layer.state == "changed" or not only_changed
+        ],
+        2,
+    )[1:]
     if found[0].diff:
         yield from ("", *diff_coloured(found[0].diff))
     if with_code:
@@ -80,6 +106,8 @@ def layer_lines(diagnosis: Diagnosis, with_code: bool = False) -> Iterator[str]:
 
 
 def layer_note(layer: Layer) -> str:
+    if layer.state == "unknown":
+        return "not stored for both"
     return "" if layer.name.endswith(" code") else layer.phrase
 
 
@@ -140,7 +168,7 @@ def _group_lines(batch: Batch, group: Group, most: int | None, with_target: bool
     rows = [
         (short(m.run.id), m.run.name + f" ({m.run.device.target})" * with_target, m.detail) for m in shown
     ]
-    yield from _labelled("Runs:", table(("", "", ""), rows)[1:])
+    yield from _labelled("Runs:", table(("", "", ""), rows)[1:], wrap=False)
     if rest := len(group.waiting) - len(shown):
         yield f"        ... and {rest:,} more (goldendb triage --all)"
     if group.verdict not in ("fail", "flaky") and (
@@ -151,7 +179,7 @@ def _group_lines(batch: Batch, group: Group, most: int | None, with_target: bool
         )
     yield from _labelled("Try:", _shared_advice(group.waiting))
     look = f"goldendb explain {short(first.run.id)}" if group.verdict != "new" else ""
-    yield from _labelled("Next:", [look, group_command(batch, group)])
+    yield from _labelled("Next:", [look, group_command(batch, group)], wrap=False)
 
 
 def _is_edit(line: str) -> bool:

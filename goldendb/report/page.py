@@ -19,7 +19,7 @@ from goldendb.report.details import git_state
 from goldendb.report.diagnosis import Diagnosis, Pair, diagnose
 from goldendb.report.groups import Group, Member, Triage
 from goldendb.report.pictures import Picture, picture
-from goldendb.report.summary import device_line, label_of, median_seconds, speed_phrase
+from goldendb.report.summary import device_line, label_of, median_seconds, reason_of, speed_phrase
 from goldendb.report.text import safe, shortened
 from goldendb.store import Store, history
 
@@ -97,15 +97,16 @@ def _group(found: Triage, group: Group) -> Json:
 
 
 def _run(run: Run, times: list[Any]) -> Json:
-    messages = [run.reason, *(finding.message for finding in run.findings)]
     return {
         "id": short(run.id),
         "name": run.name,
         "target": run.device.target,
         "verdict": label_of(run),
         "seconds": median_seconds(run),
-        "messages": [shortened(message, _MESSAGE_LENGTH) for message in dict.fromkeys(messages) if message],
-        "speed": [speed_phrase(run.speed)] if run.speed else [],
+        "messages": [shortened(message, _MESSAGE_LENGTH) for message in explanation.what(run)],
+        "speed": [speed_phrase(run.speed)]
+        if run.speed and speed_phrase(run.speed) != reason_of(run) and (run.speed.ratio or run.speed.note)
+        else [],
         "history": _history(run, times),
     }
 

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from goldendb.model.run import Batch, Run
 from goldendb.store import Store
 from goldendb.store.approvals import STANDS
+from goldendb.store.documents import slices
 from goldendb.store.runs import RUNS_JOINED
 from goldendb.store.schema import approvals, batches, cases, devices, runs, timings
 from goldendb.store.tables import Filter
@@ -71,6 +72,17 @@ def decisions(store: Store, batch: str) -> dict[str, str]:
     )
     with store.reading() as connection:
         return {row.uid: row.kind for row in connection.execute(query)}
+
+
+def case_and_outputs(store: Store, run_ids: Sequence[str]) -> dict[str, tuple[str, str]]:
+    """The digests of those two documents, for the runs that have them."""
+    documents = runs.c.case_document, runs.c.outputs_document
+    query = sa.select(runs.c.uid, *documents).where(*(column.is_not(None) for column in documents))
+    with store.reading() as connection:
+        rows = [
+            row for some in slices(run_ids) for row in connection.execute(query.where(runs.c.uid.in_(some)))
+        ]
+    return {uid: (case, outputs) for uid, case, outputs in rows}
 
 
 def recent_times(store: Store, batch: Batch, most: int) -> Sequence[Any]:

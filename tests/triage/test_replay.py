@@ -58,7 +58,7 @@ def test_a_replay_after_deleting_the_corpus_gives_the_same_bytes(tmp_path, backe
 
 def test_shaders_replay_too(tmp_path, shader_backend):
     project, runs = run_then_delete(tmp_path, shader_backend, SHADER_CASES)
-    for run in runs:
+    for run in reversed(runs):
         assert_replays(project, run)
         command = project.cli("repro", run["id"], "-o", run["id"]).output.partition("&& goldendb ")[2]
         assert list((tmp_path / run["id"] / "actual").glob("*.npy"))

@@ -174,7 +174,7 @@ def test_runs_whose_payloads_are_gone_are_still_reported(planted):
         batch = database.runs(batch="latest").batch[0]
     planted.run("steady.case.toml")
     planted.run("third.case.toml[n=60]")
-    assert planted.cli("gc", "--keep-days", 0).status == 0
+    assert planted.cli("gc", "--older-than", 0).status == 0
     gone = planted.id_of("third[n=60]")
     assert "gc" in planted.cli("explain", gone).output
     assert "source or options changed" in planted.cli("triage", "--batch", batch).output

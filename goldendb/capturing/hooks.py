@@ -17,11 +17,11 @@ _HOOKS = {
     "cupy": ("cupy_hooks", "hook"),
 }
 
-_recorders: "list[Callable[[], Recorder]]" = []
+_recorders: "list[Callable[[], Recorder | None]]" = []
 _undo = ExitStack()
 
 
-def push(recorder: "Callable[[], Recorder]") -> None:
+def push(recorder: "Callable[[], Recorder | None]") -> None:
     """Of nested captures, the innermost records."""
     _recorders.append(recorder)
     if len(_recorders) == 1:
@@ -31,7 +31,7 @@ def push(recorder: "Callable[[], Recorder]") -> None:
             _hook(sys.modules[name])
 
 
-def pop(recorder: "Callable[[], Recorder]") -> None:
+def pop(recorder: "Callable[[], Recorder | None]") -> None:
     _recorders.remove(recorder)
     if not _recorders:
         _undo.close()

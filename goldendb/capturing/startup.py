@@ -5,6 +5,7 @@ It imports nothing of weight until the program does: NumPy, for one, reads setti
 
 import json
 import os
+import sys
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,10 +24,14 @@ def start() -> None:
         _report(log, "started", "")
 
         @cache
-        def recorder() -> "Recorder":
-            from goldendb.capturing.recorder import Recorder
+        def recorder() -> "Recorder | None":
+            try:
+                from goldendb.capturing.recorder import Recorder
 
-            return Recorder(report=partial(_report, log), **settings)
+                return Recorder(report=partial(_report, log), **settings)
+            except Exception as error:  # the program must run all the same
+                _report(log, "missed", f"{sys.executable}: goldendb does not work in this Python ({error})")
+                return None
 
         hooks.push(recorder)
 

@@ -86,3 +86,20 @@ def test_a_block_of_a_pycuda_program(gpu, project):
     report = python(project, project.write("block.py", program)).stderr
     assert "a::set<2>: its module is not a SourceModule, or was built before the capture began" in report
     assert project.run("app", "--backend", "cuda")["app/a_set_2"]["expectation"] == "met"
+
+
+def test_a_fault_still_reaches_the_program_and_becomes_a_case(gpu, project):
+    require("cupy")
+    program = """
+        import cupy as cp, goldendb
+
+        source = 'extern "C" __global__ void copy(const int* x, int* y) { *y = *x; }'
+        with goldendb.capture("app"):
+            cp.RawKernel(source, "copy")((1,), (1,), (None, cp.zeros(1, cp.int32)))
+        try:
+            cp.cuda.runtime.deviceSynchronize()
+        except cp.cuda.runtime.CUDARuntimeError as error:
+            print(error)
+    """
+    assert "cudaErrorIllegalAddress" in python(project, project.write("fault.py", program)).stdout
+    assert project.run("app", "--backend", "cuda").only["verdict"] == "crash"

@@ -1,6 +1,9 @@
 """Each of these runs pytest in a process of its own."""
 
 import re
+from importlib.util import find_spec
+
+import pytest
 
 SUITE = """
     import os
@@ -73,6 +76,33 @@ TROUBLE = """
 
     def test_not_callable(golden):
         golden.time(np.ones(2))
+"""
+
+ON_GPU = """
+    import numpy as np, torch, triton, triton.language as tl
+
+    @triton.jit
+    def square(x, y):
+        i = tl.arange(0, 1024)
+        value = tl.load(x + i, mask=i < 1000)
+        tl.store(y + i, value * value, mask=i < 1000)
+
+    def test_triton(golden):
+        x, y = torch.arange(1000.0, device="cuda"), torch.zeros(1000, device="cuda")
+        square[(1,)](x, y)
+        golden.check(y=y, inputs={"x": x})
+
+    def test_torch(golden):
+        y = 2 * torch.arange(4.0, device="cuda", requires_grad=True).reshape(2, 2).T
+        golden.check(y=y)
+        golden.check(on_host=y.cpu(), backend="cuda")
+
+    def test_pycuda(golden):
+        import pycuda.autoinit
+        from pycuda import gpuarray
+        x = gpuarray.to_gpu(np.arange(6, dtype=np.int32))
+        golden.check(y=x[1::3])
+        golden.time(lambda: x.fill(0))
 """
 
 
@@ -167,3 +197,19 @@ def test_a_suite_that_does_not_use_it_pays_nothing(project, run_pytest):
     status, output = run_pytest()
     assert status == 0 and "= goldendb =" not in output
     assert not project.db.parent.exists()
+
+
+def test_results_on_the_gpu_are_held_by_its_target(gpu, project, run_pytest):
+    if not (find_spec("torch") and find_spec("triton")):
+        pytest.skip("PyTorch and Triton are not installed")
+    project.write("test_gpu.py", ON_GPU)
+    assert run_pytest("--golden-approve")[0] == 0
+    project.edit("test_gpu.py", "i < 1000", "i < 999")
+    status, output = run_pytest()
+    assert status == 1 and "1 failed, 2 passed" in output
+    assert "y: 1 of 1,000 elements differ, first y[999] = 0.0 (golden 998001.0)" in output
+    with project.open() as database:
+        runs = database.runs(batch="latest").set_index("case")
+        assert set(runs.backend) == {"cuda"}
+        assert database.buffer(runs.id["test_gpu.py::test_torch::y"], "y").tolist() == [[0, 4], [2, 6]]
+        assert database.buffer(runs.id["test_gpu.py::test_pycuda::y"], "y").tolist() == [1, 4]

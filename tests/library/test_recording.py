@@ -242,6 +242,12 @@ def test_the_command_leaves_a_program_as_it_is(project):
     output, report, status = capture(sys.executable, "app.py", "7", "-k")
     assert json.loads(output) == [["7", "-k"], True, False, False]
     assert status == 7 and report.startswith("No wanted kernel")
+    project.write("site/cupy.py", "version = 'that has no RawKernel'")
+    output, report, status = capture(sys.executable, "-c", "import cupy; print(cupy.version)")
+    assert output == "that has no RawKernel\n" and "cupy: this version cannot be hooked" in report
+    project.write("broken.py", "import sys; sys.modules['ml_dtypes'] = None; import cupy; print('ran')")
+    output, report, status = capture(sys.executable, "broken.py")
+    assert (output, status) == ("ran\n", 2) and "goldendb does not work in this Python" in report
     _, report, status = capture("true")
     assert status == 2 and "no Python that can import goldendb was started" in report
     assert "Try: -- python app.py" in project.cli("capture", "-o", "out", "app.py").output

@@ -1,3 +1,4 @@
+import os
 from functools import cache
 
 import pytest
@@ -15,7 +16,8 @@ def why_missing(backend):
 
 def require(backend):
     if reason := why_missing(backend):
-        pytest.skip(f"no {backend} device: {reason}")
+        is_promised = backend in os.environ.get("GOLDENDB_TEST_BACKENDS", "").split(",")
+        (pytest.fail if is_promised else pytest.skip)(f"no {backend} device: {reason}")
     return backend
 
 

@@ -16,8 +16,6 @@ class ShaderOptions(Data, frozen=True):
     conformances: tuple[tuple[str, str, int | None], ...] = ()  # type, interface, dispatch id
     concrete_types: tuple[str, ...] = ()  # those that `New` values name, whose layouts the binder needs
     stages: tuple[str, ...] = ()  # one for each entry; all compute when empty
-    # The members of each unbounded resource array, by its first register, such as "u0,space0".
-    array_sizes: dict[str, int] = {}  # noqa: RUF012
     directx: bool = False  # the case binds by register, and its bytes have DirectX's layout
 
 

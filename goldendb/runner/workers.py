@@ -1,6 +1,7 @@
 """Disposable worker processes, so that a fault or a hang costs one task."""
 
 import contextlib
+import fcntl
 import os
 import queue
 import signal
@@ -103,7 +104,8 @@ class Pool:
 class _Worker:
     def __init__(self, environment: dict[str, str]) -> None:
         ours, theirs = socket.socketpair()
-        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)  # so that writing starts over when it is emptied
         with theirs, tempfile.TemporaryFile() as board:
             board.truncate(StageBoard.SIZE)
             self._board = StageBoard(board.fileno())

@@ -115,6 +115,7 @@ CASES = {
         "grid = 2\nblock = 32\ncooperative = true",
     ),
     "prints": ("prints", f"y = {INTS}"),
+    "prints_too": ("prints", f"y = {INTS}"),
     "past_end": ("shifted", SHIFTED.format(33)),
     "before_start": ("shifted", SHIFTED.format(-2)),
     "unwritten": ("skips", 'y = { dtype = "int32", shape = [8, 4], access = "out" }'),
@@ -206,7 +207,8 @@ def test_an_atomic_append_is_a_multiset(batch):
 
 def test_what_a_kernel_prints_is_kept_once(batch):
     project, result = batch
-    assert project.cli("show", result["prints"]["id"]).output.count("hello 42") == 1
+    for case in ("prints", "prints_too"):
+        assert project.cli("show", result[case]["id"]).output.endswith("It printed:\n  hello 42\n")
 
 
 @pytest.mark.parametrize(

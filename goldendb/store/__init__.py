@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import sqlalchemy as sa
@@ -11,9 +12,10 @@ import sqlalchemy as sa
 from goldendb.model.blob import Blob, LazyBlob
 from goldendb.model.errors import Damaged, StoreError
 from goldendb.model.run import Batch, Run
-from goldendb.store.blobs import read_blob, verify_blob
-from goldendb.store.documents import decode, insert, read_body
+from goldendb.store.blobs import CHUNK_BYTES, CHUNKS, expanded, read_blob, verify_blob
+from goldendb.store.documents import BODY, decode, insert, verified_body
 from goldendb.store.engine import begin_snapshot, begin_writing, bring_up_to_date, connect, display_name
+from goldendb.store.lookups import look_up
 from goldendb.store.schema import damage
 
 T = TypeVar("T")
@@ -42,13 +44,20 @@ class Store:
     def _translated_errors(self) -> Iterator[None]:
         try:
             yield
-        except sa.exc.DBAPIError as error:
-            if "not a database" in str(error.orig):
+        except (sa.exc.DBAPIError, self.engine.dialect.loaded_dbapi.Error) as error:
+            # SQLite quotes a text that it cannot decode, however long.
+            cause = str(getattr(error, "orig", error)).partition(" with text '")[0].strip()
+            if "not a database" in cause:
                 raise StoreError(f"{self.name} is not a goldendb database, and is left as it is") from None
-            if "malformed" in str(error.orig) or "Could not decode" in str(error.orig):
-                cause = str(error.orig).partition(" with text")[0]
+            if "malformed" in cause or "Could not decode" in cause:
                 raise Damaged(f"the database {self.name} is damaged: {cause}") from None
-            raise StoreError(f"cannot use the database {self.name}: {str(error.orig).strip()}") from None
+            hint = ". Is the disk full?" if cause == "disk I/O error" else ""
+            raise StoreError(f"cannot use the database {self.name}: {cause}{hint}") from None
+
+    def rows(self, query: sa.Select[Any], **values: Any) -> list[Any]:
+        """The fast way, for the queries that `look_up` takes."""
+        with self._translated_errors():
+            return look_up(self.engine, query, values)
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -83,14 +92,20 @@ class Store:
                 known = set(connection.scalars(sa.select(damage.c.digest)))
                 insert(connection, damage, [{"digest": digest} for digest in self.damaged - known])
 
-    def fetch(self, digest: str) -> bytes:
-        with self.reading() as connection, self._noting_damage(digest):
-            return read_blob(connection, digest)
+    def fetch(self, digest: str, size: int | None = None) -> bytes:
+        with self._noting_damage(digest):
+            if size is not None and size <= 4 * CHUNK_BYTES:
+                return b"".join(expanded(self.rows(CHUNKS, digest=digest), digest))
+            with self.reading() as connection:
+                return read_blob(connection, digest)
 
-    def verify(self, digest: str) -> None:
+    def verify(self, blob: Blob) -> None:
         try:
-            with self.reading() as connection, self._noting_damage(digest):
-                verify_blob(connection, digest)
+            if blob.size <= CHUNK_BYTES:
+                self.fetch(blob.digest, blob.size)
+                return
+            with self.reading() as connection, self._noting_damage(blob.digest):
+                verify_blob(connection, blob.digest)
         except Damaged:
             self.remember_damage()
             raise
@@ -110,14 +125,15 @@ class Store:
 
         def blob_of(blob_digest: str, size: int) -> Blob:
             if not eager:
-                return LazyBlob(blob_digest, size, self.fetch)
-            with self._noting_damage(blob_digest):
-                blob = Blob(read_blob(connection, blob_digest))
+                return LazyBlob(blob_digest, size, partial(self.fetch, size=size))
+            blob = Blob(self.fetch(blob_digest, size))
             blob.digest = blob_digest
             return blob
 
-        with self.reading() as connection, self._noting_damage(digest):
-            try:
-                return decode(read_body(connection, digest), shape, blob_of, self.fetch_absent)
-            except msgspec.DecodeError as error:
-                raise StoreError(f"the record {digest[:12]} needs a newer goldendb: {error}") from None
+        with self._noting_damage(digest):
+            rows = self.rows(BODY, digest=digest)
+            body = verified_body(digest, rows[0].body if rows else None)
+        try:
+            return decode(body, shape, blob_of, self.fetch_absent)
+        except msgspec.DecodeError as error:
+            raise StoreError(f"the record {digest[:12]} needs a newer goldendb: {error}") from None

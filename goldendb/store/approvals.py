@@ -63,8 +63,7 @@ def scopes_of(target: str) -> list[str]:
 
 def standing(store: Store, name: str, target: str) -> list[Any]:
     """The entries that serve a case on a target and are not undone: the most exact, then the newest, first."""
-    with store.reading() as connection:
-        rows = connection.execute(_STANDING, {"name": name}).all()
+    rows = store.rows(_STANDING, name=name)
     return [row for scope in scopes_of(target) for row in rows if row.target == scope]
 
 
@@ -84,12 +83,26 @@ def drafted(
 ) -> list[Approval]:
     """One command's entries, each from a run, a kind and the target that it is to serve."""
     group, at = new_id(), _next_moment(connection)
-    entries = []
-    for run, kind, target in decisions:
-        earlier = connection.execute(_STANDING, {"name": run.name}).all()
-        supersedes = next((row.uid for row in earlier if (row.kind, row.target) == (kind, target)), None)
-        entries.append(Approval(new_id(), group, at, who, why, kind, run.name, target, run.id, supersedes))
-    return entries
+    newest = {
+        (row.name, row.kind, row.target): row.id
+        for some in slices({run.name for run, _, _ in decisions})
+        for row in reversed(connection.execute(_LOG.where(STANDS, cases.c.name.in_(some))).all())
+    }
+    return [
+        Approval(
+            new_id(),
+            group,
+            at,
+            who,
+            why,
+            kind,
+            run.name,
+            target,
+            run.id,
+            newest.get((run.name, kind, target)),
+        )
+        for run, kind, target in decisions
+    ]
 
 
 def take_back(connection: sa.Connection, undone: Sequence[Approval], who: str, why: str) -> list[Approval]:

@@ -2,7 +2,8 @@
 
 import hashlib
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -15,12 +16,11 @@ from goldendb.store.schema import blob_chunks, blobs
 CHUNK_BYTES = 1 << 20
 _BYTES_PER_INSERT = 4 << 20
 
-_CHUNKS = (
+CHUNKS = (
     sa.select(blobs.c.word, blob_chunks.c.data)
     .join_from(blobs, blob_chunks)
     .where(blobs.c.digest == sa.bindparam("digest"))
     .order_by(blob_chunks.c.position)
-    .execution_options(yield_per=4)
 )
 
 
@@ -61,21 +61,24 @@ def _word(blob: Blob) -> int:
 
 
 def read_chunks(connection: sa.Connection, digest: str) -> Iterator[bytes]:
-    """Raises `Damaged`, at the latest after the last chunk."""
-    damage = Damaged(f"the stored bytes {digest[:12]} are damaged or missing. See: goldendb check")
-    decompressor, found = zstandard.ZstdDecompressor(), hashlib.sha256()
-    with connection.execute(_CHUNKS, {"digest": digest}) as rows:
-        for word, frame in rows:
-            try:
-                if zstandard.frame_content_size(frame) > CHUNK_BYTES:
-                    raise damage
-                chunk = np.frombuffer(decompressor.decompress(frame), np.uint8).reshape(word, -1).T.tobytes()
-            except (zstandard.ZstdError, ValueError, TypeError):
-                raise damage from None
-            found.update(chunk)
-            yield chunk
+    with connection.execute(CHUNKS, {"digest": digest}, execution_options={"yield_per": 4}) as rows:
+        yield from expanded(rows, digest)
+
+
+def expanded(rows: Iterable[Any], digest: str) -> Iterator[bytes]:
+    """Of the rows of `CHUNKS`. Raises `Damaged`, at the latest after the last."""
+    found = hashlib.sha256()
+    for word, frame in rows:
+        try:
+            if zstandard.frame_content_size(frame) > CHUNK_BYTES:
+                break
+            chunk = np.frombuffer(zstandard.decompress(frame), np.uint8).reshape(word, -1).T.tobytes()
+        except (zstandard.ZstdError, ValueError, TypeError):
+            break
+        found.update(chunk)
+        yield chunk
     if found.hexdigest() != digest:
-        raise damage
+        raise Damaged(f"the stored bytes {digest[:12]} are damaged or missing. See: goldendb check")
 
 
 def verify_blob(connection: sa.Connection, digest: str) -> None:

@@ -8,11 +8,11 @@ from contextlib import suppress
 
 from goldendb.model.blob import Blob
 from goldendb.model.errors import Damaged, UsageError
-from goldendb.model.run import Approval, ApprovalKind, Run, short
+from goldendb.model.run import Approval, ApprovalKind, Batch, Run, short
 from goldendb.store import Store, approvals
 from goldendb.store.documents import encode
 from goldendb.store.folder import GoldensFolder
-from goldendb.store.runs import load_batch, load_run
+from goldendb.store.runs import load_batch, load_runs
 from goldendb.store.snapshots import Snapshot, snapshot_of
 
 Decisions = Sequence[tuple[Run, ApprovalKind, str]]  # with the target, backend or `any` that each is to serve
@@ -24,11 +24,13 @@ def decide(
     """All of them or none."""
     if not decisions:
         return []
-    snapshots = [_snapshot(store, run) for run, _, _ in decisions]
+    whole = load_runs(store, [run.id for run, _, _ in decisions])
+    batches = {batch: load_batch(store, batch) for batch in {run.batch for run in whole.values()}}
+    snapshots = [_snapshot(batches[run.batch], whole[run.id]) for run, _, _ in decisions]
     if folder is None:
         for snapshot in snapshots:  # damaged outputs must not become a golden
             for blob in encode(snapshot.run.outputs)[1].values():
-                store.verify(blob.digest)
+                store.verify(blob)
         with store.writing() as connection:
             entries = approvals.drafted(connection, decisions, who, why)
             approvals.append(connection, entries)
@@ -44,8 +46,7 @@ def decide(
     return entries
 
 
-def _snapshot(store: Store, run: Run) -> Snapshot:
-    run, batch = load_run(store, run.id), load_batch(store, run.batch)
+def _snapshot(batch: Batch | None, run: Run) -> Snapshot:
     assert batch
     if batch.command == "compile":
         raise UsageError(f"{short(run.id)} only timed a compile, and has no outputs")

@@ -19,7 +19,7 @@ BlobOf = Callable[[str, int], Blob]  # by digest and size
 _INLINE_BYTES = 128  # a smaller blob takes less room in its document than in rows of its own
 _KEYS_PER_QUERY = 500
 
-_BODY = sa.select(documents.c.body).where(documents.c.digest == sa.bindparam("digest"))
+BODY = sa.select(documents.c.body).where(documents.c.digest == sa.bindparam("digest"))
 
 
 class AbsentBlob(LazyBlob):
@@ -92,10 +92,6 @@ class DocumentWriter:
                 if type(named[digest]) is Blob:  # not one that would be read from the damaged copy
                     rewrite_blob(connection, named[digest])
                     damaged.remove(digest)
-
-
-def read_body(connection: sa.Connection, digest: str) -> bytes:
-    return verified_body(digest, connection.scalar(_BODY, {"digest": digest}))
 
 
 def verified_body(digest: str, body: object) -> bytes:

@@ -1,6 +1,7 @@
 """Reads runs, batches and builds."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -15,6 +16,7 @@ from goldendb.model.outcome import Difference, Element, Finding, Output, Timing
 from goldendb.model.plan import Plan
 from goldendb.model.run import Batch, Run, Speed, short
 from goldendb.store import Store
+from goldendb.store.documents import slices
 from goldendb.store.schema import DROPPED, batches, builds, cases, devices, diffs, runs, timings
 
 RUNS_JOINED = runs.join(batches).join(cases).join(devices).outerjoin(builds)
@@ -62,13 +64,17 @@ def resolve_id(store: Store, prefix: str, of: str = "run") -> str:
 
 def find_build(store: Store, key: str) -> Build | None:
     """With its binary read and verified."""
-    with store.reading() as connection:
-        document = connection.scalar(_BUILD, {"key": key})
-    return None if document is None else store.load(document, Build, eager=True)
+    rows = store.rows(_BUILD, key=key)
+    return store.load(rows[0].document, Build, eager=True) if rows and rows[0].document else None
 
 
 def load_run(store: Store, prefix: str) -> Run:
     return _load(store, runs.c.uid == resolve_id(store, prefix), payloads=True)[0]
+
+
+def load_runs(store: Store, ids: Sequence[str]) -> dict[str, Run]:
+    """By their whole ids."""
+    return {run.id: run for some in slices(ids) for run in _load(store, runs.c.uid.in_(some), payloads=True)}
 
 
 def load_batch_runs(store: Store, batch: str, payloads: bool = False) -> list[Run]:

@@ -124,9 +124,8 @@ def kills(folder, each=25):
         _assert_no_orphan()
         reported += victim.assert_kept(output)
     del os.environ["TMPDIR"]
-    print(
-        f"kills: {dict(landed)}; after each, `check` was clean and no worker was left; all {reported} reported approvals held"
-    )
+    print(f"kills: {dict(landed)}; after each, `check` was clean and no worker was left")
+    print(f"kills: all {reported} reported approvals held")
 
 
 def full_disk(folder):

@@ -45,7 +45,7 @@ def test_a_large_blob_is_never_copied_whole(store):
     tracemalloc.start()
     try:
         saved(store, outputs=outputs)
-        store.verify(outputs[0].data.digest)
+        store.verify(outputs[0].data)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -1,6 +1,7 @@
 """The recording, apart from its hooks. NumPy stands for the program, and the cpu backend checks each case."""
 
 import json
+import mmap
 import re
 import sys
 import tomllib
@@ -67,6 +68,14 @@ class HostMemory:
         return array.ctypes.data, array.nbytes
 
 
+def mapped(values, dtype):
+    """Above 4 GiB, as a GPU's memory is and some Pythons' heap is not."""
+    array = np.array(values, dtype)
+    copy = np.frombuffer(mmap.mmap(-1, array.nbytes), dtype)
+    copy[:] = array
+    return copy
+
+
 def pointer(array, offset=0, known=False):
     whole = Strided(array.ctypes.data, array.dtype, array.shape) if known else None
     return Argument(address_bytes(array.ctypes.data + offset), array=whole)
@@ -93,8 +102,8 @@ def names(captured):
 
 
 def test_a_launch_with_everything_runs_again(db, project):
-    x, y = np.arange(1, 9, dtype=np.float32), np.full(6, 1e30, np.float32)
-    near, far = np.array([0, 0.25], np.float32), np.array([1000], np.float32)
+    x, y = mapped(range(1, 9), np.float32), np.full(6, 1e30, np.float32)
+    near, far = mapped([0, 0.25], np.float32), mapped([1000], np.float32)
     table = np.array([far.ctypes.data, x.ctypes.data + 4], np.uint64)
     weights, calls = np.array([0.5, 1.5], np.float32), np.array([41], np.uint32)
     memory = HostMemory([x, y, near, far, table], {"app::weights": weights, "app::calls": calls})

@@ -13,6 +13,7 @@ from goldendb.binding.pointer_packer import PointerPacker
 from goldendb.binding.registers import bind_registers
 from goldendb.model.build import Build
 from goldendb.model.case import Buffer, Case
+from goldendb.model.errors import CaseError
 from goldendb.model.expectations import Expectation
 from goldendb.model.shader import PathBindings
 from goldendb.model.slang_expectation import SlangExpectation
@@ -24,7 +25,13 @@ def bind_shader(case: Case, build: Build, backend: str) -> Bound:
         assert case.bindings, "every reader of shaders gives bindings"
         return bind_registers(packer, case.bindings)
     packer.apply(case.bindings)
-    return with_reflected_types(packer.bound(), packer.uses, build)
+    bound = packer.bound()
+    for launch, dispatch in zip(case.launches, bound.plan.dispatches, strict=True):
+        if launch.block not in (None, dispatch.block):
+            raise CaseError(
+                f"block: {launch.entry} has [numthreads{dispatch.block}]. Remove the key, or make it agree"
+            )
+    return with_reflected_types(bound, packer.uses, build)
 
 
 def with_reflected_types(bound: Bound, uses: Mapping[str, Cursor], build: Build) -> Bound:

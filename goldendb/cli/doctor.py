@@ -69,6 +69,6 @@ def _checks(machine: "Machine", backend: str) -> Iterator[tuple[bool, str]]:
     for language, name in _LANGUAGES.items():
         if (language, backend) != ("cuda", "vulkan"):
             try:
-                yield True, f"{name}: {machine.toolchain(language, device.target).result()}"
+                yield True, f"{name}: {machine.toolchain(language, backend).result()}"
             except GoldenDBError as error:
                 yield False, f"{name}: {error}"

@@ -111,7 +111,9 @@ def run(**given: Any) -> None:
 
     with machine_for(request.scheduler, request.jobs or project.settings.jobs) as machine:
         for backend in backends:
-            machine.start(backend)  # the driver starts while the database's libraries load
+            # The driver and the compiler start while the database's libraries load.
+            machine.start(backend)
+            machine.toolchain("cuda", backend)
         from goldendb.api.database import open_store
         from goldendb.api.upkeep import rename_hints
         from goldendb.cli._progress import BatchDisplay

@@ -11,7 +11,7 @@ from goldendb.model.kernel import Kernel
 class Compiler(Protocol):
     """A module, which raises `Unsupported` for a skip, and `CaseError` for a mistake in the kernel."""
 
-    def toolchain(self, target: str) -> str:
+    def toolchain(self, backend: str) -> str:
         """Names every tool and header that a build depends on, since it is part of the cache's key."""
 
     def build(self, kernel: Kernel, target: str) -> Build: ...

@@ -25,7 +25,7 @@ class Builder:
         self, kernel: Kernel, target: str, timeout: float
     ) -> Steps[tuple[str, Build, tuple[Timing, ...]]]:
         """The build's key, the build, and the compile's times for the one caller that caused it."""
-        toolchain = yield from result_of(self._machine.toolchain(kernel.language, target))
+        toolchain = yield from result_of(self._machine.toolchain(kernel.language, target.partition("/")[0]))
         key = fingerprint([kernel.hash, kernel.symbols, kernel.outside_headers, target, toolchain])
         if key in self._recent:
             return key, (yield from result_of(self._recent[key])), ()

@@ -17,7 +17,7 @@ from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError, GoldenDBError, UsageError
 from goldendb.model.expectations import Reference
 from goldendb.runner.machine import Machine, Workers
-from goldendb.runner.workers import WorkerLost
+from goldendb.runner.worker import WorkerLost
 
 T = TypeVar("T")
 

@@ -17,7 +17,7 @@ from goldendb.runner.builds import compile_timings
 from goldendb.runner.judging import concluded
 from goldendb.runner.machine import Machine
 from goldendb.runner.steps import Steps, result_of
-from goldendb.runner.workers import WorkerLost
+from goldendb.runner.worker import WorkerLost
 from goldendb.store import Store
 
 

@@ -20,7 +20,7 @@ from goldendb.runner.judging import concluded, held_against, with_known_failure
 from goldendb.runner.machine import Machine
 from goldendb.runner.speed import with_speed
 from goldendb.runner.steps import Steps, result_of
-from goldendb.runner.workers import WorkerLost
+from goldendb.runner.worker import WorkerLost
 
 
 @dataclass(frozen=True)

@@ -63,10 +63,10 @@ class Machine:
         except GoldenDBError as error:
             return str(error)
 
-    def toolchain(self, language: str, target: str) -> Future[str]:
-        if (language, target) not in self._toolchains:
-            self._toolchains[language, target] = self.host.submit(tasks.name_toolchain, language, target)
-        return self._toolchains[language, target]
+    def toolchain(self, language: str, backend: str) -> Future[str]:
+        if (language, backend) not in self._toolchains:
+            self._toolchains[language, backend] = self.host.submit(tasks.name_toolchain, language, backend)
+        return self._toolchains[language, backend]
 
     def __enter__(self) -> Self:
         return self

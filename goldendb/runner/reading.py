@@ -16,6 +16,7 @@ Readings = list[list[Case | Unrunnable]]  # one file's cases in each context
 
 _MANY_FILES, _READERS = 200, 2
 _FILES_PER_TASK, _TASKS_AHEAD = 8, 4
+_WHILE_STARTING = 100  # files that the parent reads itself, until the readers are up
 
 
 def read_files(
@@ -24,12 +25,16 @@ def read_files(
     if len(paths) < _MANY_FILES or jobs <= _READERS:
         yield from (_read([path], contexts)[0] for path in paths)
         return
-    groups = [paths[start : start + _FILES_PER_TASK] for start in range(0, len(paths), _FILES_PER_TASK)]
+    groups = [
+        paths[start : start + _FILES_PER_TASK]
+        for start in range(_WHILE_STARTING, len(paths), _FILES_PER_TASK)
+    ]
     # A pool of their own, as the batch's workers may be on other machines.
     with closing(Pool(_READERS)) as pool:
         ahead: deque[Future[list[Readings]]] = deque(
             pool.submit(_read, g, contexts) for g in groups[:_TASKS_AHEAD]
         )
+        yield from (_read([path], contexts)[0] for path in paths[:_WHILE_STARTING])
         for index, group in enumerate(groups):
             if index + _TASKS_AHEAD < len(groups):
                 ahead.append(pool.submit(_read, groups[index + _TASKS_AHEAD], contexts))

@@ -15,7 +15,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 def serve(connection: Connection) -> None:
-    while True:
+    while supervision.state.reusable:
         try:
             function, arguments = connection.recv()
         except EOFError:

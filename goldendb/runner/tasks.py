@@ -53,9 +53,9 @@ def describe_device(backend: str) -> DeviceInfo:
     return device(backend).info
 
 
-def name_toolchain(language: str, target: str) -> str:
+def name_toolchain(language: str, backend: str) -> str:
     supervision.stage("the compiler", COMPILE_SECONDS)
-    return compiler_for(language, target).toolchain(target)
+    return compiler_for(language, backend).toolchain(backend)
 
 
 def compile_kernel(kernel: Kernel, target: str, timeout: float) -> Build:
@@ -146,7 +146,7 @@ def time_compiler(
     for _ in range(repeat + 1):
         supervision.stage("the compiler", timeout)
         samples.append(slang.time_compile(kernel, target))
-    return slang.toolchain("vulkan/any"), samples[1:]
+    return slang.toolchain("vulkan"), samples[1:]
 
 
 def _throttling(backend: str) -> str | None:

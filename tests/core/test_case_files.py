@@ -10,6 +10,7 @@ from goldendb.formats.context import ReadContext
 from goldendb.formats.native.declarations import declarations
 from goldendb.model.device import DeviceInfo
 from goldendb.model.dtypes import to_numpy, view
+from goldendb.runner.reading import read_files
 
 CPU = DeviceInfo("cpu", "x86_64", "", "")
 X = 'x = { dtype = "float32", shape = ["n"], arange = true }'
@@ -210,3 +211,10 @@ def test_declarations_of_real_files():
         "a::b::tiled": [("in", 1), ("p", 0), ("n", 0), ("out", 1)],
         "none": [],
     }
+
+
+def test_many_files_are_read_ahead_in_order(scale):
+    text = (scale.root / "scale.case.toml").read_text()
+    paths = [scale.write(f"{n}.case.toml", text.replace("n = 40", f"n = {n}")) for n in range(1, 251)]
+    readings = read_files(paths, [ReadContext(scale.root, CPU)], jobs=8)
+    assert [case.buffer("x").shape for ((case,),) in readings] == [(n,) for n in range(1, 251)]

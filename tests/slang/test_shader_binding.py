@@ -71,7 +71,7 @@ def test_bindings_give_each_parameters_place(shaders):
         ('seen = { dtype = "float32"', 'seen = { dtype = "int32"', "holds float32, but is given int32"),
         ("[[1, 1, 2, 3, 4], [2, 1, 2, 3, 4]]", "[1, 2, 3]", "ends inside an element"),
         ('"queue.counter" =', "#", "needs a counter"),
-        ("grid = [1]", "grid = [1]\nblock = [2]", "numthreads"),
+        ("grid = [1]", "grid = [1]\nblock = [999]", "numthreads"),
         ("small =", '"a b" =', "not the path of a parameter"),
     ],
 )

@@ -9,7 +9,7 @@ from goldendb.model.errors import DeviceUnavailable
 from goldendb.runner import tasks
 from goldendb.runner.gpus import GpuPool, visible_gpus
 from goldendb.runner.machine import Machine
-from goldendb.runner.workers import WorkerLost
+from goldendb.runner.worker import WorkerLost
 
 
 def meet(folder, count):

@@ -21,7 +21,7 @@ from goldendb.model.kernel import Kernel
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([\w/.]+)[">]')
 
 
-def toolchain(target: str) -> str:
+def toolchain(backend: str) -> str:
     return f"{cxx.identity()}, goldendb host {_own_digest()}"
 
 
@@ -32,7 +32,7 @@ def build(kernel: Kernel, target: str) -> Build:
         library = job.link(rewrite)
     return Build(
         binary=Blob(library),
-        toolchain=toolchain(target),
+        toolchain=toolchain("cpu"),
         entries=wrapper.entries(kernel, library),
         symbols=wrapper.symbols(kernel, library),
         machine_code=wrapper.machine_code(library, len(rewrite.assertions)),

@@ -16,7 +16,7 @@ _HOST_HEADER = re.compile(r'source file "([a-z_]+|(std\w+|math|assert|float|limi
 _DESCRIBED = re.compile(rb"\.entry _ZN8goldendb9describedILi(\d+)E(\w+)")
 
 
-def toolchain(target: str) -> str:
+def toolchain(backend: str) -> str:
     return _toolchain(nvrtc.version(), *([nvcc.version()] if nvcc.is_installed() else []))
 
 

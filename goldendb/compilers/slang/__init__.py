@@ -38,8 +38,8 @@ def downstream(backend: str) -> Downstream:
     return cast(Downstream, import_module(f"{__name__}.{backend}"))
 
 
-def toolchain(target: str) -> str:
-    backend, slang = target.partition("/")[0], f"Slang {library.version()} ({headers_digest('directx')})"
+def toolchain(backend: str) -> str:
+    slang = f"Slang {library.version()} ({headers_digest('directx')})"
     return slang if backend == "vulkan" else f"{slang}, {downstream(backend).toolchain()}"
 
 
@@ -61,7 +61,7 @@ def build(kernel: Kernel, target: str) -> Build:
     reflection = replace(binary.reflection, directx=on_directx)
     return Build(
         binary=Blob(binary.data),
-        toolchain=toolchain(target),
+        toolchain=toolchain(backend),
         entries=binary.entries,
         machine_code=binary.machine_code,
         seconds=seconds,

@@ -73,10 +73,9 @@ def complete(case: Case, arguments: Mapping[str, ArgumentTable], params: Params)
 
 def _check_launches(case: Case) -> None:
     for launch in case.launches:
-        if launch.block or launch.shared_bytes or launch.cluster or launch.cooperative:
+        if launch.shared_bytes or launch.cluster or launch.cooperative:
             raise CaseError(
-                "block, shared_bytes, cluster and cooperative are for CUDA kernels. "
-                "A shader states [numthreads] and groupshared itself"
+                "shared_bytes, cluster and cooperative are for CUDA kernels. A shader states groupshared itself"
             )
 
 

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from goldendb.runner.project import Project
     from goldendb.store import Store
 
+_MOST_BATCHES = 32  # that `merge` lists: the latest
+
 
 def _opened_with_goldens(db: str | None) -> "AbstractContextManager[tuple[Store, Project]]":
     """A fresh clone has goldens, but no database yet."""
@@ -28,6 +30,7 @@ def _opened_with_goldens(db: str | None) -> "AbstractContextManager[tuple[Store,
 @db_option
 def merge(sources: tuple[str, ...], db: str | None) -> None:
     """Copy other databases into this one. Exits 1 if their approvals conflict."""
+    from goldendb.model.run import short
     from goldendb.store import Store, merging
 
     for source in sources:  # so that a mistyped name changes nothing
@@ -39,9 +42,9 @@ def merge(sources: tuple[str, ...], db: str | None) -> None:
                 merged = merging.merge(store, other)
             added = f"{counted(merged.runs, 'run')} and {counted(merged.approvals, 'approval')}"
             click.echo(safe(f"Added {added} from {other.name}"))
-            for conflict in (
-                [] if project.settings.goldens else merged.conflicts
-            ):  # else the log decides nothing
+            say(f"  batch {short(batch)}" for batch in merged.batches[-_MOST_BATCHES:])
+            # Beside a goldens folder, the log decides nothing.
+            for conflict in [] if project.settings.goldens else merged.conflicts:
                 conflicts.append(conflict)
                 click.echo(safe(f"conflict: {conflict.stands.name} on {conflict.stands.target}"))
                 say([_side("stands:   ", conflict.stands), _side("overruled:", conflict.overruled)])

@@ -32,6 +32,8 @@ class Collected:
 def collect(store: Store, before: datetime, dry_run: bool = False) -> Collected:
     """Spares what any approval names, and what the runs since `before` were held against."""
     with store.writing() as connection:
+        if is_sqlite(connection):  # else some builds write zeros over all of it, which a full disk refuses
+            connection.exec_driver_sql("PRAGMA secure_delete = OFF")
         count = _drop_runs(connection, before)
         unused = without(documents.c.digest, *DOCUMENT_COLUMNS)
         size = _size(connection, documents.c.body, documents.c.digest.in_(unused))

@@ -31,6 +31,7 @@ class Merged:
     runs: int  # that were new
     approvals: int
     conflicts: list[Conflict]
+    batches: list[str]  # the ids of those that were new, oldest first
 
 
 def merge(store: Store, source: Store) -> Merged:
@@ -50,6 +51,10 @@ class _Merge:
         self._copy_blobs()
         self._copy_documents()
         renames = self._exchange_renames()
+        batches = [
+            row for rows in self._missing(schema.batches.c.uid) for row in rows if row["command"] == "run"
+        ]
+        batch_ids = [row["uid"] for row in sorted(batches, key=lambda row: row["started_at"])]
         links = {
             "case_id": self._copy_cases(renames),
             "batch_id": self._copy(schema.batches.c.uid, lambda row: row["command"] == "golden"),
@@ -61,7 +66,7 @@ class _Merge:
         theirs_only = {entry.id for entry in self._standing_but_unknown(self.theirs, self.ours)}
         approvals = self._copy_approvals(links["case_id"])
         arrived = [entry for entry in all_standing(self.ours) if entry.id in theirs_only]
-        return Merged(runs, approvals, list(dict.fromkeys(self._conflicts(ours_only, arrived))))
+        return Merged(runs, approvals, list(dict.fromkeys(self._conflicts(ours_only, arrived))), batch_ids)
 
     def _missing(self, key: sa.Column[Any]) -> Iterator[list[Row]]:
         for page in pages(self.theirs, key):

@@ -42,6 +42,20 @@ def starts_with(column: sa.Column[Any], prefix: str) -> sa.ColumnElement[bool]:
     return sa.and_(column >= prefix.lower(), column < prefix.lower() + "g")
 
 
+def recent_enough(
+    connection: sa.Connection, query: sa.Select[Any], names: Sequence[str], limit: int
+) -> sa.ColumnElement[bool]:
+    """Holds for the `limit` newest of the query's rows among these cases, and spares sorting all the others.
+
+    None of them is older than the `limit`th newest of any one case, which an index gives.
+    """
+    each = cases.alias("each")
+    newest = query.with_only_columns(runs.c.finished_at).where(runs.c.case_id == each.c.id)
+    last = newest.order_by(runs.c.finished_at.desc()).offset(limit - 1).limit(1).correlate(each)
+    floor = connection.scalar(sa.select(sa.func.max(last.scalar_subquery())).where(each.c.name.in_(names)))
+    return runs.c.finished_at >= floor if floor else sa.true()
+
+
 def resolve_id(store: Store, prefix: str, of: str = "run") -> str:
     """The whole id of a `run` or a `batch`."""
     column = {"run": runs.c.uid, "batch": batches.c.uid}[of]

@@ -51,6 +51,29 @@ AWKWARD = [
     ],
     *["\n", "\0", "\\", "²", "٣", "é", "[" * 400, "(" * 400, "{" * 400, *"[](){}=,:\"'#-"],
 ]
+# Well-formed in TOML and in YAML, so that they get past the parser.
+VALUES = ["0", "-1", "1.5", "-0.0", "1e300", "inf", "nan", "true", "4294967297", str(2**63 - 1), "1979-05-27"]
+VALUES += [
+    "[]",
+    "[[]]",
+    "[0]",
+    "[-1]",
+    "[1, 2, 3, 4]",
+    '[1, "a"]',
+    "[1.5]",
+    "[[1], 2]",
+    "[{}]",
+    "{}",
+    '[["a", "bool", 0]]',
+]
+VALUES += [
+    f'"{text}"'
+    for text in ("", "1 / 0", "9 ** 99", "(-1) ** 0.5", "cdiv(1)", "min()", "${", "${x}", "..", "/")
+]
+VALUES += [
+    f'"{text}"' for text in ("a.npy", "a:b", "\\u0000", "bool", "uint8", "complex64", "bfloat16", "out", "n")
+]
+VALUE = re.compile(r"""(?:(?<== )|(?<=: ))(?=("[^"]*"|\[[^][]*\]|\{[^{}]*\}|[\w.+-]+))""")
 KINDS = [".case.toml", ".slang", ".test"]
 
 
@@ -86,6 +109,10 @@ def mutated(text, chance):
     words = [token for line in lines for token in TOKEN.findall(line) if token.strip()]
     for _ in range(chance.randint(1, 2)):
         at = chance.choice(telling or range(len(lines)))
+        if (values := list(VALUE.finditer(lines[at]))) and chance.random() < 0.7:
+            start, end = chance.choice(values).span(1)
+            lines[at] = lines[at][:start] + chance.choice(VALUES) + lines[at][end:]
+            continue
         tokens = TOKEN.findall(lines[at]) or [""]
         spot = chance.choice(
             [i for i, token in enumerate(tokens) if token[:1].isalnum() or '"' in token] or [0]

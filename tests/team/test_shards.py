@@ -27,6 +27,7 @@ def test_merged_shards_hold_every_case(project):
     project.edit("scale.case.toml", "n = 40", "n = [1, 2, 3, 4, 5, 6]")
     shards = [project.run("--shard", f"{index}/2", "--db", f"{index}.db").runs for index in (1, 2)]
     assert all(shards)
-    assert project.cli("merge", "1.db", "2.db").status == 0
+    merged = project.cli("merge", "1.db", "2.db")
+    assert (merged.status, merged.output.count("  batch ")) == (0, 2)
     with project.open() as database:
         assert sorted(database.runs()["case"]) == [f"scale.case.toml[n={n}]" for n in range(1, 7)]

@@ -54,8 +54,7 @@ def write_repro(store: Store, run_id: str, folder: Path) -> Repro:
         files |= _arrays("inputs", inputs) | _arrays("expected", [(o.name, o.array) for o in expected])
         files |= dict(_expected_texts(case))
         with closing(Store(folder / _DATABASE, create=True)) as alone:
-            for kept in filter(None, (diagnosis.golden, run)):
-                save_runs(alone, require_batch(store, kept.batch), [kept])
+            save_runs(alone, require_batch(store, run.batch), [run])
         command = f"goldendb replay {short(run.id)} --rebuild --db {_DATABASE}"
     repro = Repro(command, origin)
     notes = click.unstyle("\n".join(_notes(store, diagnosis, repro))) + "\n"

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from goldendb.compare import rounding
+from goldendb.compare.numbers import mismatches, ordered
 from goldendb.compare.outputs import Column, columns, compare, errors_of
 from goldendb.compare.places import pattern_of
 from goldendb.compare.rounding import Moved
@@ -68,7 +69,8 @@ def classify(
     differs = differing_elements(moved, actual.shape)
     place = None if unordered else pattern_of(differs)
     found = _by_values(fields, moved, f", {place[1]}" if place else "")
-    if not (found or unordered or compare(expected, actual, tolerance, True, by_writes)):
+    may_be_reordered = not (found or unordered) and all(_has_same_values(*pair, tolerance) for pair in moved)
+    if may_be_reordered and not compare(expected, actual, tolerance, True, by_writes):
         found = "reordered", KINDS["reordered"]
     found = found or _affine(moved) or place
     smallest = rounding.smallest_tolerance(moved, tolerance)
@@ -105,6 +107,13 @@ def _by_values(fields: list[Column], moved: Moved, where: str) -> tuple[str, str
             return "rounding", f"rounding within {ulp:,.0f} ULP"
         return "rounding", f"rounding within {absolute:.2g}, which near zero is up to {ulp:,.0f} ULP"
     return None
+
+
+def _has_same_values(column: Column, positions: Array, tolerance: Tolerance) -> bool:
+    """Among those that moved: a test that spares most buffers the sorting of whole elements."""
+    old, new = (v[np.argsort(ordered(v))] for v in (column.expected[positions], column.actual[positions]))
+    zeros_alike = Tolerance(max(tolerance.ulp, 1), tolerance.atol, tolerance.rtol)
+    return next(mismatches(old, new, zeros_alike), None) is None
 
 
 def _is_zero(values: Array) -> Array:

@@ -79,6 +79,8 @@ def conclusion(found: list[Layer]) -> str:
     """For example `same source; NVRTC 13.0 to 13.2; registers 40 to 72`."""
     by_name = {layer.name: layer for layer in found}
     changed = [layer for layer in found if layer.state == "changed"]
+    if not changed and by_name["source"].phrase:
+        return by_name["source"].phrase
     if not changed:
         is_whole = all(layer.state == "same" for layer in found if layer.name != "generated code")
         return "nothing that is recorded changed" if is_whole else "nothing that can be compared changed"
@@ -102,6 +104,8 @@ def _source(old: Kernel, new: Kernel) -> Layer:
         return Layer("source", "changed", "headers outside the project changed", "outside", diff)
     if edited:
         return Layer("source", "changed", "only comments and spacing edited", None, diff)
+    if new.language == "python":  # of a test that checks arrays, only its own function is stored
+        return Layer("source", "unknown", "the code under test is not recorded: see git")
     return Layer("source", "same")
 
 

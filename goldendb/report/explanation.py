@@ -102,18 +102,20 @@ def layer_lines(diagnosis: Diagnosis, with_code: bool = False, only_changed: boo
     if found[0].diff:
         yield from ("", *diff_coloured(found[0].diff))
     if with_code:
-        yield from ("", *(diff_coloured(_generated_diff(old, run)) or ["No generated code differs."]))
+        yield from ("", *diff_coloured(_generated_diff(old, run)))
 
 
 def layer_note(layer: Layer) -> str:
     if layer.state == "unknown":
-        return "not stored for both"
+        return layer.phrase or "not stored for both"
     return "" if layer.name.endswith(" code") else layer.phrase
 
 
 def _generated_diff(old: Run, new: Run) -> list[str]:
     before, after = (run.build.generated if run.build else None for run in (old, new))
-    return unified(before.text, after.text) if before and after else []
+    if not (before and after):
+        return ["The generated code is not stored for both."]
+    return unified(before.text, after.text) or ["The generated code is the same."]
 
 
 def diff_coloured(lines: Iterable[str], indent: int = 2) -> list[str]:

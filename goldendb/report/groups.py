@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from goldendb.compare.kinds import KINDS
-from goldendb.compare.layers import Layer, causes, listed
+from goldendb.compare.layers import Layer, causes, conclusion, listed
 from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.run import Batch, Run
 from goldendb.report.diagnosis import Diagnosis, Symptom, diagnose
@@ -153,7 +153,8 @@ def _cause_key(member: Member) -> Hashable:
     if blamed := _blamed(member):
         return tuple((layer.name, layer.cause) for layer in blamed)
     is_message = member.run.verdict in ("error", "crash")
-    return bool(member.diagnosis.layers), _PARTICULARS.sub("", member.detail) if is_message else ""
+    is_known = [layer.state != "unknown" for layer in member.diagnosis.layers[:1]]  # of its source
+    return *is_known, _PARTICULARS.sub("", member.detail) if is_message else ""
 
 
 def _by_kind(members: list[Member]) -> dict[str, list[Member]]:
@@ -179,7 +180,7 @@ def _cause(members: Sequence[Member]) -> str:
     first = members[0]
     if first.run.verdict in ("error", "crash"):
         return shortened(first.detail, 200)
-    return "nothing that is recorded changed" if first.diagnosis.layers else "no earlier good run"
+    return conclusion(first.diagnosis.layers) if first.diagnosis.layers else "no earlier good run"
 
 
 def _headline(reason: str) -> str:

@@ -92,7 +92,8 @@ def _printable(values: Array) -> Array:
 def _heat_map(column: Column, errors: Array) -> Picture:
     cells = _worst_in_cells(errors, _CELLS)
     old, new = (side[cells].astype(np.float64) for side in (column.expected, column.actual))
-    low, high = _range(old, new)
+    # The golden sets the scale, so that one wild value does not flatten both maps.
+    low, high = _range(old) if len(set(_range(old))) > 1 else _range(old, new)
     maps = {
         name: _png(_shades(v, low, high), _VALUE_STOPS) for name, v in (("expected", old), ("actual", new))
     }
@@ -107,7 +108,7 @@ def _image(column: Column, errors: Array, shape: tuple[int, ...]) -> Picture:
         side.reshape(-1, shape[2])[cells][..., :3].astype(np.float64)
         for side in (column.expected, column.actual)
     )
-    low, high = (0.0, 255.0) if column.actual.dtype == np.uint8 else _range(old, new, np.array([0.0, 1.0]))
+    low, high = (0.0, 255.0) if column.actual.dtype == np.uint8 else _range(old, np.array([0.0, 1.0]))
     images = {}
     for name, values in (("expected", old), ("actual", new)):
         pixels = np.rint(255 * _scaled(values, low, high)).astype(np.uint8)

@@ -1,14 +1,14 @@
 """Flat listings of runs, timings and diffs, filtered in SQL."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from goldendb.store import Store
-from goldendb.store.runs import RUNS_JOINED, starts_with
+from goldendb.store.runs import RUNS_JOINED, recent_enough, starts_with
 from goldendb.store.schema import batches, builds, cases, devices, diffs, runs, timings
 
 
@@ -85,10 +85,12 @@ DIFFS = sa.select(
 
 def listing(store: Store, query: sa.Select[Any], wanted: Filter) -> dict[str, list[Any]]:
     """Columns by name, oldest run first."""
-    query = (
-        query.where(*wanted.conditions()).order_by(runs.c.finished_at.desc(), runs.c.uid).limit(wanted.limit)
-    )
+    conditions = wanted.conditions()
     with store.reading() as connection:
-        result = connection.execute(query)
+        if wanted.names and wanted.limit:  # or all the runs of these cases would be sorted
+            others = query.where(*replace(wanted, names=None).conditions())
+            conditions.append(recent_enough(connection, others, wanted.names, wanted.limit))
+        newest_first = query.where(*conditions).order_by(runs.c.finished_at.desc(), runs.c.uid)
+        result = connection.execute(newest_first.limit(wanted.limit))
         rows = result.all()[::-1]
         return {name: [row[index] for row in rows] for index, name in enumerate(result.keys())}

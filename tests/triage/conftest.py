@@ -60,6 +60,7 @@ SIZES = {
 @pytest.fixture(scope="session")
 def _planted(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("planted"))
+    project.write("goldendb.toml", "jobs = 1")
     for name, text in KERNELS.items():
         project.write(name, text)
     for source, sizes in SIZES.items():

@@ -73,6 +73,14 @@ def test_a_dropped_payload_is_unknown_and_never_the_same():
     assert said(replace(dropped, kernel_hash="other")) == "source or options changed"
 
 
+def test_of_a_python_test_the_source_is_not_called_the_same():
+    recorded = replace(run(), build=None)
+    recorded = replace(
+        recorded, case=replace(recorded.case, kernel=replace(recorded.case.kernel, language="python"))
+    )
+    assert said(recorded, recorded) == "the code under test is not recorded: see git"
+
+
 def test_the_diff_of_a_long_file_has_its_true_line_numbers():
     old = [f"line {n}" for n in range(20_000)]
     new = [*old[:9000], "inserted", *old[9000:9020], *old[9022:]]

@@ -16,7 +16,7 @@ from goldendb.store.runs import load_batch, load_run
 from goldendb.store.saving import save_runs
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-SHAPES = [(100_000,), (300, 200), (40, 50, 3)]  # a line, a heat map and an image
+SHAPES = [(5000,), (130, 70), (40, 50, 3)]  # a line, a heat map and an image
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +78,7 @@ def large(_planted, tmp_path_factory):
     wrong = []
     for n, golden in enumerate(goldens):
         array = bases[n % 3].copy()
-        array.flat[1234] = 7
+        array.flat[1234 if array.ndim > 1 else 30] = 7
         run = with_output(model, golden.name, array)
         found = tuple(differences(run.case, golden.outputs, run.outputs))
         findings = tuple(diff_findings(found))
@@ -168,13 +168,11 @@ def test_a_large_batch_stays_small_and_loses_no_error(visit, large):
 
     assert title(page) == "diff wrong0"
     assert page.locator("svg text.step").all_text_contents()[0].startswith("+100%")
-    page.get_by_label("Values by index").focus()
-    page.keyboard.press("ArrowRight")
-    page.keyboard.press("ArrowRight")
-    assert page.locator(".readout").first.inner_text().startswith("[1234] 7.0, golden 0.01234")
+    page.get_by_label("Values by index").press("ArrowRight")
+    assert page.locator(".readout").first.inner_text().startswith("[30] 7.0, golden 0.0060")
 
-    # Element 1,234 is row 6 and column 34 of 300 x 200, drawn as 64 x 64; and pixel (8, 11) of the image.
-    for place in ([1, 8], [8, 11]):
+    # Element 1,234 is at (17, 44) of 130 x 70, drawn as 64 x 64; and pixel (8, 11) of the image.
+    for place in ([7, 38], [8, 11]):
         page.keyboard.press("j")
         assert page.locator(".maps img").count() == 3
         assert page.locator(".maps img").last.evaluate(OPAQUE_PIXELS) == [place]

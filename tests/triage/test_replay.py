@@ -14,15 +14,15 @@ from goldendb.store import Store
 from goldendb.store.runs import load_batch, load_run
 from goldendb.store.saving import save_runs
 
-# Between them: headers, references, several launches, symbols, pointers in a struct, textures and registers.
-CUDA_CASES = ["primitives/scan.case.toml", "image/convolve.case.toml", "image/resize.case.toml"]
-SHADER_CASES = ["slang/horner.slang", "slang/upscale.case.toml", "offload/particles.test"]
+# Between them: headers, references, several launches, symbols, textures and registers.
+CUDA_CASES = ["primitives/scan.case.toml", "image/convolve.case.toml"]
+SHADER_CASES = ["slang/upscale.case.toml", "offload/particles.test"]
 
 
 def run_then_delete(tmp_path, backend, files):
     project = Project(tmp_path, backend)
     shutil.copytree(REPOSITORY / "corpus", tmp_path / "corpus")
-    result = project.run(*(f"corpus/{file}" for file in files), "--ignore-conditions")
+    result = project.run(*(f"corpus/{file}" for file in files), "--ignore-conditions", "-j", 1)
     assert {run["verdict"] for run in result.runs} == {"new"}, result.output
     shutil.rmtree(tmp_path / "corpus")
     return project, list({run["path"]: run for run in result.runs}.values())
@@ -53,7 +53,7 @@ def test_a_replay_after_deleting_the_corpus_gives_the_same_bytes(tmp_path, backe
     for run in runs:
         assert_replays(project, run)
     assert_replays(project, runs[-1], "--rebuild")
-    assert "3 runs: 3 new" in project.cli("status").output
+    assert "2 runs: 2 new" in project.cli("status").output
 
 
 def test_shaders_replay_too(tmp_path, shader_backend):

@@ -59,7 +59,7 @@ function chart({ title, height, xs, ends, series, marks = [], describe, format =
     label(WIDTH - RIGHT, height - 3, "end", ends[1]),
     marks.map(({ at, text }) => [
       svg("path", { class: "step mark", d: upright(at) }),
-      label(x(at) - 4, TOP + 12, "end", text, "step"),
+      label(x(at) - 4, floor - 5, "end", text, "step"),
     ]),
     drawn,
     cursor,

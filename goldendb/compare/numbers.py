@@ -51,7 +51,8 @@ def mismatches(expected: Array, actual: Array, tolerance: Tolerance) -> Iterator
         if can_subtract:
             steps = expected_bits[part] - actual_bits[part]
             steps += tolerance.ulp
-            alike = (steps <= 2 * tolerance.ulp) & np.isfinite(expected[part]) & np.isfinite(actual[part])
+            with np.errstate(invalid="ignore"):  # a signalling NaN
+                alike = (steps <= 2 * tolerance.ulp) & np.isfinite(expected[part]) & np.isfinite(actual[part])
         else:
             alike = expected_bits[part] == actual_bits[part]
         if not alike.all():

@@ -126,7 +126,8 @@ def _sorted(array: Array) -> Array:
     for _, leaf in sorted(leaves(flat), key=lambda item: is_float(item[1].dtype)):
         ranks = ordered(leaf)
         if is_float(leaf.dtype):
-            ranks = np.where(np.isnan(leaf), np.iinfo(ranks.dtype).max, ranks)
+            with np.errstate(invalid="ignore"):  # a signalling NaN
+                ranks = np.where(np.isnan(leaf), np.iinfo(ranks.dtype).max, ranks)
         keys += list(ranks.reshape(len(flat), -1).T)
     keys += [key for _, leaf in leaves(flat) for key in bits_of(leaf).reshape(len(flat), -1).T]  # for -0
     return flat[np.lexsort(keys[::-1])].reshape(array.shape)

@@ -5,9 +5,12 @@ from itertools import combinations
 from msgspec.structs import replace
 
 from goldendb.compare.outputs import compare, summarize
+from goldendb.model.case import Case
 from goldendb.model.expectations import ExpectedValues
+from goldendb.model.offload_expectation import OffloadExpectation
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Run
+from goldendb.model.tolerance import Tolerance
 from goldendb.runner.judging import concluded
 
 
@@ -23,8 +26,7 @@ def cross_checked(runs: list[Run]) -> list[Run]:
 
 def _disagreements(first: Run, second: Run) -> list[Finding]:
     assert first.case and first.outputs is not None and second.outputs is not None
-    # Another backend is another implementation, and gets the slack that a reference gets.
-    slack = {e.buffer: e.tolerance for e in first.case.expectations if isinstance(e, ExpectedValues)}
+    slack = _slack(first.case)
     pair = f"{second.device.backend} disagrees with {first.device.backend}"
     others = {output.name: output for output in second.outputs}
     findings = []
@@ -40,3 +42,17 @@ def _disagreements(first: Run, second: Run) -> list[Finding]:
             message = f"{pair}: {summarize(difference, first.device.backend)}"
             findings.append(Finding("fail", "cross-check", message, output.name))
     return findings
+
+
+def _slack(case: Case) -> dict[str, Tolerance]:
+    """Another backend is another implementation, and gets the slack that the author gives the expectation."""
+    slack = {}
+    for expectation in case.expectations:
+        if isinstance(expectation, ExpectedValues):
+            slack[expectation.buffer] = expectation.tolerance
+        elif isinstance(expectation, OffloadExpectation):
+            members = {buffer.name: buffer.members for buffer in expectation.buffers}
+            for rule in expectation.results:
+                tolerance = Tolerance(rule.ulp, rule.epsilon or rule.zero_tolerance)
+                slack |= {output: tolerance for output, _ in members[rule.actual] if output}
+    return slack

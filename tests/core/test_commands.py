@@ -17,7 +17,7 @@ from goldendb.runner.selection import keyword_filter
 def approved(project):
     project.add_scale()
     project.first = project.run().only
-    assert project.cli("approve", "--new", "-m", "checked by hand").status == 0
+    assert project.cli("approve", "--new", "-m", "the first values").status == 0
     return project
 
 
@@ -59,7 +59,7 @@ def test_approve_diff_undo(approved):
     assert approved.cli("undo").status == 0
     assert approved.run().only["verdict"] == "diff"
     log = approved.cli("log").output
-    assert (log.count("scale.case.toml"), "undo" in log, "checked by hand" in log) == (3, True, True)
+    assert (log.count("scale.case.toml"), "undo" in log, "the first values" in log) == (3, True, True)
     assert f"{approved.first['id'][:10]} *" in approved.cli("history", "scale").output
 
     approved.cli("show", changed["id"], "--buffer", "y", "--save", "y.npy")
@@ -213,6 +213,12 @@ def test_cross_check(project, vulkan):
         "vulkan disagrees with cpu: y: 1 of 1 elements differ, first y[0] = 1 (cpu 2)"
         in result.runs[2]["reason"]
     )
+
+
+def test_a_cross_check_allows_what_a_pipelines_rule_does(project, vulkan):
+    path = REPOSITORY / "corpus/offload/activations.test"
+    result = project.run(path, "--backend", "cpu", "--backend", "vulkan", "--cross-check")
+    assert [run["verdict"] for run in result.runs] == ["new", "new"], result.output
 
 
 def test_doctor_names_each_backend(project):

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import resource
+import shutil
 import sqlite3
 import time
 from contextlib import closing, contextmanager
@@ -109,18 +110,21 @@ def _multiply(file, batches):
             db.execute(f"INSERT INTO {table} SELECT {columns} FROM copies, {table} WHERE {where} ORDER BY k")
 
 
-def _cpu_seconds(project, command):
-    """Of this process and its workers, without start-up, which would hide any growth. The least of five."""
+def _cpu_seconds(project, command, files):
+    """Of this process and its workers, without start-up, which would hide any growth.
+
+    The least of seven for each file, in turns, since a machine's speed drifts.
+    """
 
     def used():
         return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
-    samples = []
-    for _ in range(5):
+    samples = {file: [] for file in files}
+    for file in files * 7:
         start = used()
-        assert project.cli(*command).exit_code == 0
-        samples.append(used() - start)
-    return min(samples)
+        assert project.cli(*command, "--db", file).exit_code == 0
+        samples[file].append(used() - start)
+    return [min(found) for found in samples.values()]
 
 
 def scale(folder, cases=100):
@@ -134,13 +138,12 @@ def scale(folder, cases=100):
         ["history", "k.case.toml"],
         ["run", "."],
     ]
-    seconds = []
-    for more in (100_000, 900_000):
-        _multiply(project.db, more // cases)
-        seconds.append([_cpu_seconds(project, command) for command in commands])
-    print(f"scale: a million runs take {project.db.stat().st_size / 1e6:,.0f} MB")
-    for command, few, many in zip(commands, *seconds, strict=True):
+    _multiply(project.db, 100_000 // cases)
+    _multiply(larger := shutil.copy(project.db, folder / "larger.db"), 900_000 // cases)
+    print(f"scale: a million runs take {larger.stat().st_size / 1e6:,.0f} MB")
+    seconds = [_cpu_seconds(project, command, [project.db, larger]) for command in commands]
+    for command, (few, many) in zip(commands, seconds, strict=True):
         print(
             f"scale: {' '.join(command)}: {few * 1e3:.0f} ms at 100,000 runs, {many * 1e3:.0f} ms at 1,000,000"
         )
-    assert all(many <= 1.5 * few for few, many in zip(*seconds, strict=True))
+    assert all(many <= 1.5 * few for few, many in seconds)

@@ -2,6 +2,7 @@
 
 import secrets
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
@@ -50,12 +51,12 @@ def test_a_day_with_every_command(project, store, engine_url, new_url, monkeypat
     assert password not in repr(dump(store)) + (project.root / "page.html").read_text()
 
 
-def test_a_flipped_byte_is_damage_and_never_a_verdict(project, store, engine_url, monkeypatch):
-    monkeypatch.setenv("GOLDENDB_DB", engine_url)
+def test_a_flipped_byte_is_damage_and_never_a_verdict(project):
     project.add_scale()
     golden = project.run().only["id"]
     project.cli("approve", "--new")
-    flip_a_byte(store, load_run(store, golden).outputs[0].data.digest)
+    with closing(Store(project.db)) as store:
+        flip_a_byte(store, load_run(store, golden).outputs[0].data.digest)
     checked, shown = project.cli("check"), project.cli("show", golden, "--buffer", "y")
     assert (checked.status, shown.status) == (1, 2)
     assert f"the outputs of run {golden[:10]}" in checked.output
@@ -77,13 +78,13 @@ def test_merge_is_loud_about_conflicts(project, home):
     assert project.cli("merge", "b.db", "a.db").status == 0
 
 
-def test_writers_that_start_together_lose_nothing(engine_url, new_store, either_home):
+def test_writers_that_start_together_lose_nothing(engine_url, new_store, home):
     new_store(engine_url)  # Alembic is not safe among threads; processes race for this in tests/team
 
     def work(number):
         store = Store(engine_url)
         for seed in range(3):
-            approving.approve(store, either_home, [saved(store, seed=seed)], str(number), False)
+            approving.approve(store, home, [saved(store, seed=seed)], str(number), False)
         store.close()
 
     with ThreadPoolExecutor(8) as threads:

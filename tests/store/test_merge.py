@@ -44,7 +44,11 @@ def live(stores, home, chance):
             continue
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("new_url", "seed"),
+    [("sqlite", 0), ("sqlite", 1), ("sqlite", 2), ("postgresql", 3)],
+    indirect=["new_url"],
+)
 def test_order_grouping_and_repeats_do_not_matter(new_store, home, seed):
     stores = [new_store() for _ in range(3)]
     live(stores, home, random.Random(seed))

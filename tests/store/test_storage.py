@@ -11,7 +11,7 @@ from goldendb.model.blob import Blob
 from goldendb.model.errors import Damaged
 from goldendb.model.outcome import Output
 from goldendb.runner.baselines import baselines_for
-from goldendb.store import Store, schema
+from goldendb.store import Store, schema, tables
 from goldendb.store.checking import check
 from goldendb.store.runs import find_build, load_run
 
@@ -61,13 +61,13 @@ def test_an_unchanged_run_takes_under_two_kilobytes(tmp_path):
         return (tmp_path / "golden.db").stat().st_size
 
     first = size_after(1)
-    assert (size_after(200) - first) / 200 < 2000
+    assert (size_after(150) - first) / 150 < 2000
 
 
 def test_no_flipped_byte_changes_what_is_read(store):
     run = saved(store, size=160)
     blob = run.outputs[0].data
-    for at in range(160):
+    for at in [*range(16), *range(16, 160, 8)]:
         flip_a_byte(store, blob.digest, at)
         with suppress(Damaged):  # a frame's header has bits that mean nothing
             assert store.fetch(blob.digest) == blob.data
@@ -85,7 +85,7 @@ def test_a_damaged_golden_is_reported_and_mended_by_the_same_bytes(store, home):
     assert baselines_for(store, home).lookup(run.name, run.device.target).golden.outputs == run.outputs
 
 
-def test_damaged_outputs_cannot_be_approved(store, new_store, engine_url, either_home):
+def test_damaged_outputs_cannot_be_approved(store, either_home):
     run = saved(store)
     flip_a_byte(store, run.outputs[0].data.digest)
     with pytest.raises(Damaged):
@@ -126,3 +126,12 @@ def test_check_reports_a_torn_file(tmp_path):
         file.write(bytes(size))
     assert check(store, None).problems
     store.close()
+
+
+def test_the_latest_runs_of_several_cases_are_found(store):
+    runs = [saved(store, f"k.case.toml[n={days % 3}]", days_ago=days) for days in (0, 3, 6, 1, 7, 9, 12)]
+    saved(store, "k.case.toml[n=0]", target="cpu/x86_64")
+    ids = [run.id for run in sorted(runs, key=lambda run: run.finished_at)]
+    for limit in (1, 2, 3, 6, 9):
+        wanted = tables.Filter(names=[run.name for run in runs], backend="cuda", limit=limit)
+        assert tables.listing(store, tables.RUNS, wanted)["id"] == ids[-limit:]

@@ -89,7 +89,9 @@ def test_a_fresh_clone_compares_and_explains(original, tmp_path):
     assert changed["speed"] is not None  # the golden was built again from the folder's sources
     shutil.rmtree(clone.root / "goldens" / "scale.case.toml")  # the database is enough from here on
     assert "19.0" in clone.cli("diff", changed["id"]).output
-    assert "a * x[i] + 1" in clone.cli("show", original.golden, "--source").output
+    assert "-  if (i < n) y[i] = a * x[i] + 1;" in clone.cli("explain", changed["id"]).output
+    assert clone.cli("report", "--html", "page.html").status == 0
+    assert "a * x[i] + 1;" in (clone.root / "page.html").read_text()
     git(clone, "checkout", "goldens")
     assert f"{original.golden[:10]} *" in clone.cli("history", "scale").output
     assert clone.cli("check").status == 0

@@ -18,7 +18,9 @@ fi
 stamp=.venv/installed-$({ echo "$extras $PWD"; cat pyproject.toml; } | cksum | cut -d' ' -f1)
 if [ ! -e "$stamp" ]; then
   echo "Installing goldendb[$extras] into .venv" >&2
-  .venv/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[$extras]"
+  .venv/bin/python -m pip install --quiet --no-compile --disable-pip-version-check --editable ".[$extras]"
   touch "$stamp"
 fi
+# Each of the many worker processes would otherwise compile every module again.
+unset PYTHONDONTWRITEBYTECODE
 export PATH=$PWD/.venv/bin:$PATH

@@ -86,7 +86,7 @@ class Witness:
         assert run.case
         try:
             standing = baselines_for(self.store, self.project).lookup(run.name, run.device.target)
-            run = concluded(held_against(run, input_digests(run.case), standing.golden))
+            run = concluded(held_against(run, input_digests(run.case), standing))
         except Damaged as damage:
             return concluded(run, Finding("error", "database", f"its golden cannot be read: {damage}"))
         return with_known_failure(run, standing.known_failure) if standing.known_failure else run

@@ -52,6 +52,11 @@ def _allocations(case: Case, build: Build) -> Iterator[Allocation]:
         if buffer.size > symbol.size or (buffer.size < symbol.size and not buffer.shape):
             given = f"{describe(buffer.dtype, buffer.shape)} has {buffer.size}"
             raise CaseError(f"symbols.{buffer.name}: the variable has {symbol.size} bytes, but {given}")
+        if symbol.elements and not _may_point_to(symbol.elements, buffer):
+            held = _spelled(symbol.elements).removeprefix("a pointer to ")
+            raise CaseError(
+                f"symbols.{buffer.name}: the variable holds {held}, but is given {describe(buffer.dtype)}"
+            )
         yield Allocation(buffer.name, buffer.size, symbol=symbol.symbol)
 
 

@@ -4,8 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import Self
 
-import click
-
+from goldendb.cli.common import say
 from goldendb.model.device import DeviceInfo
 from goldendb.model.run import Batch, Run
 from goldendb.report.summary import device_line, run_lines
@@ -32,7 +31,7 @@ class BatchDisplay(Observer):
         self.batch, self._backends, self._missing = batch, len(devices), missing
         for device in devices:
             reason = missing.get(device.backend)
-            click.echo(f"{device.backend}: no device: {safe(reason)}" if reason else device_line(device))
+            say([f"{device.backend}: no device: {safe(reason)}" if reason else device_line(device)])
         if self._bar:
             self._bar.start()
 
@@ -56,7 +55,7 @@ class BatchDisplay(Observer):
 
             self._bar.console.print(Text.from_ansi(text), soft_wrap=True)
         else:
-            click.echo(text)
+            say([text])
 
     def __enter__(self) -> Self:
         return self

@@ -1,5 +1,7 @@
 """What the commands share. Like them, it imports nothing heavy until it is called."""
 
+import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -34,8 +36,12 @@ def opened(db: str | None, create: bool = False) -> Iterator[tuple["Store", "Pro
 
 
 def say(lines: Iterable[str]) -> None:
-    for line in lines:
-        click.echo(line)
+    """A reader that has left, as `head` does, changes neither the work nor the exit status."""
+    try:
+        for line in lines:
+            click.echo(line)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def write_file(path: Path, data: bytes) -> None:

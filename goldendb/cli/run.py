@@ -184,7 +184,7 @@ def _exit_status(request: _Request, runs: "list[Run]", strict: bool) -> int:
     from goldendb.compare.verdicts import fails_batch
 
     if not runs and request.last_failed:
-        click.echo("None of these cases failed when it last ran.")
+        say(["None of these cases failed when it last ran."])
         return 0
     if not runs:
         which = f"matches -k {request.keywords!r}" if request.keywords else "was found"
@@ -193,7 +193,7 @@ def _exit_status(request: _Request, runs: "list[Run]", strict: bool) -> int:
     if all(run.verdict == "skip" for run in runs):
         raise UsageError("nothing ran: every case was skipped")
     if strict and any(run.verdict == "new" for run in runs):
-        click.echo("Cases without a golden fail under --strict, which is the default where CI is set.")
+        say(["Cases without a golden fail under --strict, which is the default where CI is set."])
     return int(
         any(fails_batch(run.verdict, run.speed.verdict if run.speed else None, strict) for run in runs)
     )

@@ -47,26 +47,17 @@ def columns(
     expected: Output, actual: Output, unordered: bool = False, by_writes: bool = True
 ) -> list[Column]:
     """With `by_writes`, a number that only one side wrote differs, whatever its value."""
-    arrays = [_sorted(side.array) if unordered else side.array for side in (expected, actual)]
-    masks = None
-    if by_writes and (expected.unwritten or actual.unwritten):
-        count = sum(leaf.size for _, leaf in leaves(arrays[0]))
-        masks = [
-            np.frombuffer(side.unwritten.data, bool) if side.unwritten else np.zeros(count, bool)
-            for side in (expected, actual)
-        ]
+    with_masks = by_writes and bool(expected.unwritten or actual.unwritten)
+    arrays, masks = zip(*(_arranged(side, unordered, with_masks) for side in (expected, actual)), strict=True)
     has_floats = any(is_float(leaf.dtype) for _, leaf in leaves(arrays[0]))
-    result, start = [], 0
-    for (path, first), (_, second) in zip(leaves(arrays[0]), leaves(arrays[1]), strict=True):
-        unwritten = [mask[start : start + first.size] for mask in masks or ()]
-        if unordered:
-            unwritten = [np.sort(mask) for mask in unwritten]
+    result = []
+    for index, ((path, first), (_, second)) in enumerate(zip(*map(leaves, arrays), strict=True)):
+        unwritten = [side[index].reshape(-1) for side in masks if with_masks]
         inner = first.shape[len(actual.shape) :]
         exact = has_floats and not is_float(first.dtype)
         result.append(
             Column(path, actual.shape, inner, first.reshape(-1), second.reshape(-1), exact, *unwritten)
         )
-        start += first.size
     return result
 
 
@@ -117,10 +108,21 @@ def summarize(difference: Difference, against: str = "expected") -> str:
     )
 
 
-def _sorted(array: Array) -> Array:
-    flat = array.reshape(-1)
-    if not len(flat):
-        return array
+def _arranged(output: Output, unordered: bool, with_masks: bool) -> tuple[Array, list[Array]]:
+    """Its array and, for each leaf, where nothing was written. In sorted order, the unwritten come last."""
+    array, masks, start = output.array, [], 0
+    stored = np.frombuffer(output.unwritten.data, bool) if output.unwritten else None
+    for _, leaf in leaves(array) if with_masks else ():
+        masks.append(np.zeros(leaf.size, bool) if stored is None else stored[start : start + leaf.size])
+        start += leaf.size
+    if not (unordered and array.size):
+        return array, masks
+    flat, masks = array.reshape(-1), [mask.reshape(array.size, -1) for mask in masks]
+    order = np.lexsort([*(key for mask in masks for key in mask.T), *_sort_keys(flat)][::-1])
+    return flat[order].reshape(array.shape), [mask[order] for mask in masks]
+
+
+def _sort_keys(flat: Array) -> list[Array]:
     keys = []
     # Exact fields lead, so that an error within tolerance does not change the order.
     for _, leaf in sorted(leaves(flat), key=lambda item: is_float(item[1].dtype)):
@@ -130,7 +132,7 @@ def _sorted(array: Array) -> Array:
                 ranks = np.where(np.isnan(leaf), np.iinfo(ranks.dtype).max, ranks)
         keys += list(ranks.reshape(len(flat), -1).T)
     keys += [key for _, leaf in leaves(flat) for key in bits_of(leaf).reshape(len(flat), -1).T]  # for -0
-    return flat[np.lexsort(keys[::-1])].reshape(array.shape)
+    return keys
 
 
 def _spelled(values: Array, unwritten: Array | None, position: int) -> tuple[str, str]:

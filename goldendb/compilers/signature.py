@@ -3,9 +3,13 @@
 from collections.abc import Iterable
 from typing import get_args
 
-from goldendb.model.build import Parameter, TypeKind
+from goldendb.model.build import Parameter, Symbol, TypeKind
 
 _KINDS: tuple[TypeKind, ...] = get_args(TypeKind)
+
+
+def decode_symbol(name: str, size: int, variable: int) -> Symbol:
+    return Symbol(name, size, *decode_parameters([variable]))
 
 
 def decode_parameters(codes: Iterable[int]) -> tuple[Parameter, ...]:

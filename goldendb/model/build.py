@@ -31,6 +31,7 @@ class Entry(Data, frozen=True):
 class Symbol(Data, frozen=True):
     symbol: str  # its name in the binary; on `cpu`, that of a function which returns its address
     size: int
+    elements: Parameter | None = None  # of a CUDA variable: as a pointer to them
 
 
 class Build(Data, frozen=True):

@@ -11,6 +11,8 @@ Verdict = Literal[
 ]
 Check = Literal["setup", "execution", "memory", "repeat", "golden", "expectation", "cross-check", "database"]
 
+NO_GOLDEN = "it has no golden yet"
+
 
 class Finding(Data, frozen=True):
     verdict: Verdict | Literal["warning"]

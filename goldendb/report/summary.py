@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from goldendb.model.device import DeviceInfo
-from goldendb.model.outcome import Verdict
+from goldendb.model.outcome import NO_GOLDEN, Verdict
 from goldendb.model.run import Batch, Run, Speed, short
 from goldendb.report.text import coloured, counted, duration, indented, safe
 
@@ -57,7 +57,7 @@ def run_lines(run: Run, with_backend: bool = False) -> list[str]:
     if run.verdict in ("xfail", "xpass"):
         lines += indented(run.reason, 8, _REASON_LINES)
     for finding in run.findings if run.verdict != "xfail" else ():
-        if finding.verdict != "new":
+        if finding.message != NO_GOLDEN:
             prefix = "" if finding.verdict == run.verdict else f"{finding.verdict}: "
             lines += indented(prefix + finding.message, 8, _REASON_LINES)
     if run.speed and (run.speed.verdict != "same" or run.speed.note):

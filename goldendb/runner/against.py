@@ -41,14 +41,16 @@ class Revision:
         """Runs the case as it was, and stores that run so that `diff` can show it."""
         case = self._cases_of(run.path, run.device).get(run.name)
         if not isinstance(case, Case):
-            return Standing()
+            return Standing(absence=f"nothing was compared: {self._name} has no such case that runs here")
         old, inputs = yield from runner.execute(
             Run(new_id(), self._batch.id, run.name, run.path, run.device, now(), "new"), case
         )
         old = concluded(old, Finding("new", "golden", f"it stands for {self._name}, and has no golden"))
         save_runs(self._store, self._batch, [old])
         if not (old.case and old.inputs_digest) or old.outputs is None:
-            return Standing()
+            return Standing(
+                absence=f"nothing was compared: at {self._name} it gives {old.verdict} ({old.reason})"
+            )
         sides = old.case, old.build
         return Standing(
             Golden(old.id, old.inputs_digest, old.outputs, lambda: inputs),

@@ -3,7 +3,7 @@
 import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from goldendb.compare.golden import input_digests
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build
 from goldendb.model.case import Case
-from goldendb.model.outcome import Finding, Output
+from goldendb.model.outcome import NO_GOLDEN, Finding, Output
 from goldendb.model.run import ApprovalKind, Batch, Run
 from goldendb.runner.project import Project
 from goldendb.store import Store, approvals
@@ -55,6 +55,7 @@ class SpeedBaseline:
 
 @dataclass(frozen=True)
 class Standing:
+    absence: str = field(default=NO_GOLDEN, kw_only=True)  # what to say if there is none
     golden: Golden | None = None
     speed: SpeedBaseline | None = None  # the newest approval of output or of speed
     known_failure: KnownFailure | None = None  # unless an output was approved after it

@@ -103,7 +103,7 @@ class CaseRunner:
             standing = yield from self.stand_in(self, run)
         else:
             standing = self.baselines.lookup(run.name, run.device.target)
-        run = concluded(held_against(run, inputs, standing.golden))
+        run = concluded(held_against(run, inputs, standing))
         if standing.known_failure:
             run = with_known_failure(run, standing.known_failure)
         if standing.speed and run.verdict in ("pass", "diff", "xpass"):

@@ -8,7 +8,7 @@ from goldendb.compare.verdicts import decide, in_order
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Run, now, short
 from goldendb.model.tolerance import EXACT
-from goldendb.runner.baselines import Golden, KnownFailure
+from goldendb.runner.baselines import KnownFailure, Standing
 
 
 def concluded(run: Run, *more: Finding) -> Run:
@@ -17,10 +17,10 @@ def concluded(run: Run, *more: Finding) -> Run:
     return replace(run, findings=findings, verdict=verdict, reason=reason, finished_at=now())
 
 
-def held_against(run: Run, inputs: dict[str, str], golden: Golden | None) -> Run:
+def held_against(run: Run, inputs: dict[str, str], standing: Standing) -> Run:
     assert run.case and run.outputs is not None
-    if golden is None:
-        return replace(run, findings=(*run.findings, Finding("new", "golden", "it has no golden yet")))
+    if (golden := standing.golden) is None:
+        return replace(run, findings=(*run.findings, Finding("new", "golden", standing.absence)))
     same_inputs = golden.inputs_digest == run.inputs_digest
     golden_inputs = inputs if same_inputs else golden.inputs()
     stale = against_golden.staleness(golden_inputs, golden.outputs, inputs, run.outputs)

@@ -1,5 +1,6 @@
 """Opens a database, after making sure that it is ours and not from a later version."""
 
+import os
 import re
 import sqlite3
 import time
@@ -29,9 +30,19 @@ def connect(location: str | Path, create: bool) -> sa.Engine:
         raise StoreError(
             f"{url.get_backend_name()} databases are not supported. Give a file's path, or a postgresql:// URL"
         )
-    _prepare_file(Path(url.database or ""), create)
+    path = Path(url.database or "").absolute()
+    _prepare_file(path, create)
     engine = sa.create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, hide_parameters=True)
     sa.event.listen(engine, "connect", _configure_sqlite)
+    # Even to read, SQLite makes a log beside the file, unless it is told that nobody is writing.
+    if path.exists() and not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists():
+
+        @sa.event.listens_for(engine, "do_connect")
+        def open_immutable(
+            _dialect: Any, _record: Any, arguments: list[Any], options: dict[str, Any]
+        ) -> None:
+            arguments[0], options["uri"] = f"{path.as_uri()}?immutable=1", True
+
     return engine
 
 

@@ -58,6 +58,7 @@ __global__ void hangs(volatile int* x, int* y) { while (*x == 0) {} y[I] = 1; }
 
 INTS = '{ dtype = "int32", shape = [32], access = "out" }'
 PARTICLE = '[["pos", "float32", 3], ["tag", "int8"], ["mass", "float64"]]'
+SWAPPED = '[["pos", "float32", 3], ["mass", "float64"], ["tag", "int8"]]'
 ADD = 'x = {{ dtype = "{}", shape = [32], arange = true, access = "inout" }}'
 SHIFTED = f'by = {{{{ dtype = "int32", value = {{}} }}}}\ny = {{{INTS}}}'
 
@@ -125,6 +126,11 @@ CASES = {
     "flaky": ("counts", f"y = {INTS}"),
     "fault": ("faults", f"p = {{ null = true }}\ny = {INTS}"),
     "hang": ("hangs", f'x = {{ dtype = "int32", data = [0] }}\ny = {INTS}', "timeout = 1"),
+    "wrong_symbol": (
+        "doubled",
+        f'y = {INTS}\n[symbols]\nweights = {{ dtype = "int32", data = [1, 2, 4, 8] }}',
+    ),
+    "swapped_fields": ("particles", f'p = {{ dtype = {SWAPPED}, shape = 32, access = "out" }}'),
     "too_few": ("shifted", f"y = {INTS}"),
     "wrong_scalar": ("shifted", f'by = {{ dtype = "float32", value = 1 }}\ny = {INTS}'),
     "wrong_buffer": ("shifted", SHIFTED.format(0).replace('"int32", shape', '"float64", shape')),
@@ -222,6 +228,8 @@ def test_what_a_kernel_prints_is_kept_once(batch):
         ("flaky", "flaky", "y: 1 of 32 elements differ, first y[2]"),
         ("fault", "crash", "the kernel"),
         ("hang", "timeout", "did not finish in 1 s"),
+        ("wrong_symbol", "error", "symbols.weights: the variable holds float32, but is given int32"),
+        ("swapped_fields", "error", "has these fields in the order pos, tag, mass"),
         ("too_few", "error", "takes 2 arguments"),
         ("wrong_scalar", "error", "args.by: argument 1 of shifted is int32, but this value is float32"),
         (

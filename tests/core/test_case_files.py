@@ -133,6 +133,9 @@ def test_a_file_is_read_in_any_byte_and_memory_order(scale, saved):
             "args.y.tolerance: unknown key 'ulps'. Did you mean 'ulp'?",
         ),
         ('"out"', '"scratch"', "nothing would be compared"),
+        ("block = [32]", 'block = 32\noptions = ["-O3 -DB=5"]', "holds several options"),
+        ("n = 40", 'n = 40\nreference = "ref.py:f"', "params.reference: nothing uses this param"),
+        ('"out"', '"out", tolerance = 1e-5', "Write it as { atol = 1e-5 }"),
         (X, 'x = { address = "z" }', "args.x: unknown buffer 'z'"),
         (
             "block = [32]",

@@ -1,5 +1,6 @@
 """The command line, from outside."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -155,6 +156,7 @@ def test_init_drafts_cases_that_run(project):
     project.write(
         "k.cu",
         """
+        __constant__ float scales[2];
         struct Step { float rate, decay[2]; int count; };
         namespace ops {
         template <typename T, int TILE> __global__ void transpose(int rows, int cols, const T* in, T* out) {
@@ -163,7 +165,7 @@ def test_init_drafts_cases_that_run(project):
         } }
         __global__ void update(size_t n, Step step, float* grad, float* w) {
           size_t i = blockIdx.x * blockDim.x + threadIdx.x;
-          if (i < n) w[i] -= step.rate * grad[i];
+          if (i < n) w[i] -= step.rate * grad[i] * scales[1];
         }""",
     )
     assert project.cli("init", "k.cu").status == 0
@@ -171,7 +173,27 @@ def test_init_drafts_cases_that_run(project):
     assert [run["verdict"] for run in result.runs] == ["new", "new"], result.output
     run = result["k.ops.transpose"]
     assert np.array_equal(project.buffer(run, "out"), project.buffer(run, "in").T)
+    assert project.buffer(result["k.update"], "scales").shape == (2,)
     assert "left as it is" in project.cli("init", "k.cu").output
+
+
+def test_a_reader_that_leaves_does_not_fail_the_batch(project):
+    project.add_scale()
+    with project.spawn("run", ".", "--backend", "cpu") as process:
+        process.stdout.close()
+        assert process.wait() == 0
+
+
+def test_a_database_in_a_read_only_folder_can_be_read(approved):
+    approved.db.parent.chmod(0o555)
+    as_anyone = (
+        ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
+    )
+    done = subprocess.run(
+        [*as_anyone, sys.executable, "-m", "goldendb", "log"], cwd=approved.root, capture_output=True
+    )
+    approved.db.parent.chmod(0o755)
+    assert b"the first values" in done.stdout, done.stderr
 
 
 def test_ctrl_c_keeps_the_finished_runs(project):

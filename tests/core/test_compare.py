@@ -100,6 +100,14 @@ def test_an_element_that_is_no_longer_written_differs_even_from_zero():
     assert (found.first.index, found.first.actual) == ((1,), "unwritten")
 
 
+def test_a_shorter_append_shows_the_values_that_were_lost():
+    golden = output(np.array([9, -4, 7, 0, 0], np.int32), [0, 0, 0, 1, 1])
+    found = compare(
+        golden, output(np.array([7, -4, 0, 0, 0], np.int32), [0, 0, 1, 1, 1]), Tolerance(), unordered=True
+    )
+    assert (found.count, found.first.expected, found.first.actual) == (1, "9", "unwritten")
+
+
 MEMORY, UNMET = Finding("fail", "memory", "memory"), Finding("fail", "expectation", "unmet")
 DIFF, STALE, NEW = (Finding(verdict, "golden", verdict) for verdict in ("diff", "stale", "new"))
 

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Sequence
 
 from goldendb.compilers.host.options import Options
-from goldendb.compilers.signature import decode_parameters
+from goldendb.compilers.signature import decode_parameters, decode_symbol
 from goldendb.compilers.workspace import Workspace
 from goldendb.model.build import Entry, Symbol
 from goldendb.model.kernel import Kernel
@@ -49,7 +49,8 @@ def exports(kernel: Kernel, assertions: Sequence[tuple[str, int]]) -> str:
         ]
     for number in range(len(kernel.symbols)):
         lines.append(f"{export} void* goldendb_find_{number}() {{ return (void*)goldendb_symbol_{number}; }}")
-    sizes = ", ".join(f"sizeof *goldendb_symbol_{number}" for number in range(len(kernel.symbols)))
+    addresses = [f"goldendb_symbol_{number}" for number in range(len(kernel.symbols))]
+    sizes = ", ".join(f"sizeof *{name}, goldendb::variable<decltype({name})>::value" for name in addresses)
     sites = "".join(f"{{{_file_literal(file)}, {line}}}, " for file, line in assertions)
     lines += [
         f"{export} constexpr auto goldendb_sizes =",
@@ -71,7 +72,10 @@ def entries(kernel: Kernel, library: bytes) -> dict[str, Entry]:
 
 def symbols(kernel: Kernel, library: bytes) -> dict[str, Symbol]:
     sizes = _facts(library, "sizes")
-    return {name: Symbol(f"goldendb_find_{n}", sizes[n]) for n, name in enumerate(kernel.symbols)}
+    return {
+        name: decode_symbol(f"goldendb_find_{n}", *sizes[2 * n : 2 * n + 2])
+        for n, name in enumerate(kernel.symbols)
+    }
 
 
 def machine_code(library: bytes, assertions: int) -> str:

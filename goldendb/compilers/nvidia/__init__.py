@@ -5,10 +5,10 @@ import time
 from collections.abc import Sequence
 
 from goldendb.compilers.nvidia import cubin, nvcc, nvrtc, toolkit
-from goldendb.compilers.signature import decode_parameters
+from goldendb.compilers.signature import decode_parameters, decode_symbol
 from goldendb.compilers.workspace import INCLUDE_DIR, Workspace, headers_digest, workspace
 from goldendb.model.blob import Blob
-from goldendb.model.build import Build, Symbol
+from goldendb.model.build import Build
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import Kernel
 
@@ -55,7 +55,7 @@ def build(kernel: Kernel, target: str) -> Build:
         machine_code=cubin.machine_code(compiled.cubin, [entry.symbol for entry in entries.values()]),
         seconds={compiler.split()[0].lower(): seconds},
         symbols={
-            name: Symbol(compiled.lowered[f"&{name}"], described[index][0])
+            name: decode_symbol(compiled.lowered[f"&{name}"], *described[index])
             for index, name in enumerate(kernel.symbols, len(kernel.entries))
         },
         generated=Blob(compiled.ptx),
@@ -102,7 +102,9 @@ def _assembled_for(asked: str, device: str) -> str:
 def _descriptions(kernel: Kernel) -> str:
     """Empty kernels whose mangled names spell the entries' parameters and the symbols' sizes."""
     codes = [f"goldendb::signature<decltype(&{entry})>::type" for entry in kernel.entries]
-    codes += [f"goldendb::codes<sizeof({symbol})>" for symbol in kernel.symbols]
+    codes += [
+        f"goldendb::codes<sizeof({s}), goldendb::variable<decltype(&{s})>::value>" for s in kernel.symbols
+    ]
     lines = [
         "",
         "#include <goldendb/signature.h>",

@@ -9,7 +9,12 @@ import msgspec
 
 from goldendb.formats.context import ReadContext, read_text
 from goldendb.formats.native.arguments import ArgumentReader, BufferArgument
-from goldendb.formats.native.launches import check_argument_order, check_entries, read_launches
+from goldendb.formats.native.launches import (
+    check_argument_order,
+    check_entries,
+    check_field_order,
+    read_launches,
+)
 from goldendb.formats.native.params import Params, variants_of
 from goldendb.formats.native.tables import ArgumentTable, CaseTable, Number, at, read_table, unknown
 from goldendb.formats.sources import gather_kernel
@@ -79,6 +84,10 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
         kernel = msgspec.structs.replace(kernel, symbols=tuple(table.symbols))
         check_entries(kernel)
         check_argument_order(kernel, launches)
+        for name, dtype in [(a.buffer.name, a.buffer.dtype) for a in buffers] + [
+            (v.name, v.dtype) for v in values
+        ]:
+            check_field_order(kernel, name, dtype)
     else:
         from goldendb.formats.native import shader
 
@@ -99,6 +108,11 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
         slowdown_percent=_positive(table.slowdown_percent, "slowdown_percent", params),
     )
     check_addresses(case)
+    # In TOML, a key that is written below [params] belongs to it.
+    if stray := sorted(params.values.keys() & set(table.__struct_fields__) - params.used):
+        raise CaseError(
+            f"params.{stray[0]}: nothing uses this param. If it is the top-level key, move it above [params]"
+        )
     if not any(buffer.is_output for buffer in case.buffers):
         raise CaseError('args: nothing would be compared. Give a buffer access = "out" or "inout"')
     return case if language == "cuda" else shader.complete(case, arguments, params)
@@ -147,6 +161,8 @@ def read_options(table: CaseTable, params: Params, folder: Path) -> tuple[list[s
         for word in words:
             if not word.isprintable():
                 raise CaseError(f"{word!r} holds a control character")
+            if re.search(r"\s--?[A-Za-z]", word):
+                raise CaseError(f"{word!r} holds several options. Give each a string of its own")
             if word in ("-I", "--include-path", "-arch", "--gpu-architecture"):
                 word = f"{word}={next(words, '')}"
             if include := _INCLUDE_OPTION.fullmatch(word):

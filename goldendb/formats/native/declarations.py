@@ -128,6 +128,16 @@ def _template_parameter(tokens: list[str]) -> DeclaredParameter:
     return _parameter(["class" if token == "typename" else token for token in tokens])
 
 
+@lru_cache(maxsize=256)
+def struct_members(source: str) -> tuple[tuple[str, ...], ...]:
+    """The names of the members of each struct that holds nothing but data."""
+    found = []
+    for body in re.findall(r"\bstruct\b[^;{}]*\{([^{}]*)\}", without_comments(source)):
+        declarators = re.split("[;,]", re.sub(r"\[[^\]]*\]|<[^;]*>|=[^;,]*", "", body))
+        found.append(tuple(match[1] for part in declarators if (match := re.search(r"(\w+)\s*$", part))))
+    return tuple(found)
+
+
 def parameter_names(sources: list[str], entry: str) -> list[str | None] | None:
     """The names of an entry's parameters, if exactly one declaration fits."""
     name = re.sub(r"\s|^::", "", entry.partition("<")[0])

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from goldendb.formats.native.declarations import (
@@ -19,6 +20,7 @@ _SIZE_NAME = re.compile(
     r"[mnkwh]|n[xyz]|.*(size|count|len|length|num|rows|cols|width|height|dim|stride|elements).*|n_.*|ld.",
     re.I,
 )
+_CONSTANT = re.compile(r"__constant__\s+([\w: ]+?)\s+(\w+)\s*((?:\[\s*\w+\s*\])*)\s*;")
 _MAX_NESTING = 8
 
 
@@ -36,6 +38,7 @@ class Drafter:
             raise CaseError(f"{self._source} declares no __global__ function. `init` reads CUDA C++")
         if entry is None:
             return list({kernel.name: kernel for kernel in found}.values())
+        entry = entry.partition("<")[0]
         if chosen := [kernel for kernel in found if entry in (kernel.name, kernel.name.rpartition("::")[2])]:
             return chosen[:1]
         raise unknown("kernel", entry, [kernel.name for kernel in found])
@@ -87,7 +90,19 @@ class Drafter:
                 else ""
             )
             lines.append(f"{name} = {{ dtype = {_toml(dtype or 'uint8')}, {settings} }}{note}")
-        return "\n".join(lines) + "\n"
+        symbols = list(self._symbols(body))
+        return "\n".join([*lines, *(["", "[symbols]"] if symbols else []), *symbols]) + "\n"
+
+    def _symbols(self, body: str) -> Iterator[str]:
+        """The `__constant__` variables that the kernel names, and that have no initializer."""
+        for seed, (type_name, name, extents) in enumerate(_CONSTANT.findall(self._code), 101):
+            if re.search(rf"\b{name}\b", body):
+                dtype, shape = self._dtype(type_name, {}), re.findall(r"\[\s*(\w+)\s*\]", extents)
+                if dtype and all(map(str.isdecimal, shape)):
+                    settings = f"shape = [{', '.join(shape)}], {_random(dtype, seed)}"
+                    yield f"{name} = {{ dtype = {_toml(dtype)}, {settings} }}"
+                else:
+                    yield f"# {name} = {{ ... }}  # a {type_name}{extents}, which is zero unless it is set here"
 
     def _body(self, kernel: Declaration) -> str:
         start = re.search(
@@ -146,21 +161,16 @@ def _template_value(parameter: DeclaredParameter) -> object:
 def _contents(name: str, parameter: DeclaredParameter, dtype: object, body: str, seed: int) -> str:
     uses = re.findall(rf"\b{re.escape(name)}\b", body)
     stores = re.findall(rf"\b{re.escape(name)}\s*\[[^;=]*\]\s*=[^=]", body)
-    is_updated = re.search(
-        rf"\b{re.escape(name)}\s*\[[^;=]*\](\.\w+)?\s*[-+*/|&^]?=[^=]|[(,=]\s*&?\s*{re.escape(name)}\b(?!\[)|&\s*{re.escape(name)}\b|\*{re.escape(name)}\b",
-        body,
-    )
     if not parameter.const and stores and len(stores) == len(uses):
         return 'access = "out"'
-    bounds = (
-        "low = 0, high = 2"
-        if "bool" in str(dtype)
-        else "low = 0, high = 16"
-        if re.search("int|char|short|long|pointer", str(dtype or "int"))
-        else "low = -1, high = 1"
-    )
-    access = ', access = "inout"' if is_updated and not parameter.const else ""
-    return f"random = {{ seed = {seed}, {bounds} }}{access}"
+    return _random(dtype, seed) + ("" if parameter.const else ', access = "inout"')
+
+
+def _random(dtype: object, seed: int) -> str:
+    """Integers are small, since they may be indices."""
+    is_integer = re.search("int|char|short|long|pointer", str(dtype or "int"))
+    low, high = (0, 2) if "bool" in str(dtype) else (0, 16) if is_integer else (-1, 1)
+    return f"random = {{ seed = {seed}, low = {low}, high = {high} }}"
 
 
 def _sample(dtype: object) -> str:

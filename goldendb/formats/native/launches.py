@@ -6,10 +6,11 @@ from typing import cast
 
 import msgspec
 
-from goldendb.formats.native.declarations import declarations, parameter_names
+from goldendb.formats.native.declarations import declarations, parameter_names, struct_members
 from goldendb.formats.native.params import Params
 from goldendb.formats.native.tables import CaseTable, Extents, LaunchTable, at, read_table, unknown
 from goldendb.model.case import Dim3, Launch
+from goldendb.model.dtypes import DType
 from goldendb.model.errors import CaseError
 from goldendb.model.kernel import Kernel
 
@@ -65,7 +66,9 @@ def _launch(table: LaunchTable, params: Params, names: Collection[str], is_shade
 
 
 def _dimensions(raw: Extents, params: Params, limits: Dim3) -> Dim3:
-    extents = params.extents(raw, least=1)
+    extents = params.extents(raw, least=0)
+    if 0 in extents:
+        raise CaseError("must be at least 1, but is 0. For an empty input, write max(1, ...)")
     if not 1 <= len(extents) <= 3:
         raise CaseError(f"expected one to three numbers, got {len(extents)}")
     for axis, extent, limit in zip("xyz", extents, limits, strict=False):
@@ -85,6 +88,21 @@ def check_argument_order(kernel: Kernel, launches: Sequence[Launch]) -> None:
                 f"arguments: {launch.entry} takes ({', '.join(map(str, declared))}), but is given "
                 f"({', '.join(given)}). Put them in the kernel's order, or rename them if the swap is meant"
             )
+
+
+def check_field_order(kernel: Kernel, name: str, dtype: DType) -> None:
+    """As with arguments, only names can give two swapped fields away."""
+    if isinstance(dtype, str):
+        return
+    given = tuple(field.name for field in dtype.fields)
+    structs = [members for blob in kernel.files.values() for members in struct_members(blob.text)]
+    alike = [members for members in structs if sorted(members) == sorted(given)]
+    if alike and given not in alike:
+        raise CaseError(
+            f"args.{name}.dtype: the kernel's struct has these fields in the order {', '.join(alike[0])}"
+        )
+    for field in dtype.fields:
+        check_field_order(kernel, name, field.dtype)
 
 
 def check_entries(kernel: Kernel) -> None:

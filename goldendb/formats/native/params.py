@@ -69,6 +69,7 @@ class Params:
 
     def __init__(self, values: dict[str, Param], varying: list[str]) -> None:
         self.values = values
+        self.used: set[str] = set()
         self.variant = ",".join(f"{name}={_spelled(values[name])}" for name in sorted(varying))
 
     def number(self, raw: object) -> int | float:
@@ -97,10 +98,12 @@ class Params:
         if not match[2]:
             raise CaseError(f"{match[0][:40]!r} lacks its closing brace")
         name = match[1].strip()
+        self.used.add(name)
         return _spelled(self.values[name] if name in self.values else self._evaluate(name))
 
     def _evaluate(self, text: str) -> int | float:
         tree, names = _parse(text)
+        self.used |= names
         for name in sorted(names):
             if name not in self.values:
                 raise unknown("param", name, self.values)

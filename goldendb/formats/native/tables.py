@@ -133,6 +133,9 @@ _TOML_WORDS = {
 }
 
 
+_EXAMPLES = {"random": "{ seed = 1 }", **dict.fromkeys(("tolerance", "expect_tolerance"), "{ atol = 1e-5 }")}
+
+
 def read_table(raw: object, shape: type[T]) -> T:
     for key in raw if isinstance(raw, dict) else ():
         if key not in shape.__struct_fields__:
@@ -144,6 +147,8 @@ def read_table(raw: object, shape: type[T]) -> T:
         problem = problem.replace("Object missing required field", "add the key").replace(" | null", "")
         problem = re.sub(r"`([a-z |]+)`(?=,)|(?<=got )`(\w+)`", _in_toml_words, problem)
         problem = problem[0].lower() + problem[1:]
+        if example := _EXAMPLES.get(key.rstrip("`")):
+            problem += f". Write it as {example}"
         raise (KeyedError(key.rstrip("`"), problem) if key else CaseError(problem)) from None
 
 

@@ -55,6 +55,13 @@ template <class T> struct parameter<T*> {
   static constexpr code value = type<T*>::value | pointee<T>::value << 24;
 };
 
+// A variable, given its address's type, is described as a pointer to its elements.
+template <class T> struct element : parameter<T*> {};
+template <class T, decltype(sizeof(0)) N> struct element<T[N]> : element<T> {};
+template <class Address> struct variable;
+template <class T> struct variable<T*> : element<T> {};
+template <class T> struct variable<T* const> : element<T> {};
+
 template <code... Codes> struct codes {};
 
 // `typename signature<decltype(&kernel)>::type` is `codes<one number a parameter>`.

@@ -2,6 +2,7 @@ import os
 from functools import cache
 
 import pytest
+from databases import empty_file, engine_url, new_url, postgres  # noqa: F401
 from support import Project
 
 from goldendb.runner.machine import Machine

@@ -21,6 +21,9 @@ class Finding(Data, frozen=True):
     buffer: str | None = None
 
 
+COLLECTED = Finding("warning", "database", "its sources and buffers are gone: `goldendb gc` dropped them")
+
+
 class Output(Data, frozen=True):
     """A buffer after the launches, with zeros in its padding."""
 

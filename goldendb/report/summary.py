@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from goldendb.model.device import DeviceInfo
-from goldendb.model.outcome import NO_GOLDEN, Verdict
+from goldendb.model.outcome import COLLECTED, NO_GOLDEN, Verdict
 from goldendb.model.run import Batch, Run, Speed, short
 from goldendb.report.text import coloured, counted, duration, indented, safe
 
@@ -77,6 +77,7 @@ def totals(runs: Sequence[Run]) -> str:
 
 def next_steps(runs: Sequence[Run]) -> list[str]:
     """For runs that nobody has approved yet."""
+    runs = [run for run in runs if COLLECTED not in run.findings]
     broken = [r for r in runs if r.verdict in ("error", "crash", "timeout", "fail", "flaky")]
     changed = [r for r in runs if r.verdict in ("diff", "stale")]
     sound = [r for r in runs if r.is_pending and not r.failed_checks]

@@ -1,5 +1,6 @@
 """A case loaded on a device: fills its memory, launches it, and reads what it left."""
 
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,7 @@ class Observation:
 class LoadedCase:
     def __init__(self, device: Device, build: Build, bound: Bound, timeout: float) -> None:
         self.case, self._layouts, self._timeout = bound.case, bound.layouts, timeout
+        self._launch_seconds = timeout  # of the latest launch
         self._allocations = bound.plan.allocations
         self._buffers = {buffer.name: buffer for buffer in self.case.buffers}
         supervision.stage("loading the build", _TRANSFER_SECONDS)
@@ -43,8 +45,7 @@ class LoadedCase:
 
     def observe(self, poison: int, reorder: bool = False) -> Observation:
         images = self._fill(poison)
-        supervision.stage(supervision.KERNEL, self._timeout)
-        self.program.launch(reorder)
+        self._launch(reorder)
         supervision.stage("reading the buffers", _TRANSFER_SECONDS)
         seen = Observation(poison, {}, {}, {}, supervision.take_output())
         for allocation in self._allocations:
@@ -60,11 +61,16 @@ class LoadedCase:
         ]
         self.program.checkpoint([a.name for a in self._allocations if a.name in changing and _is_writable(a)])
         if warm_up:
-            supervision.stage(supervision.KERNEL, self._timeout)
-            self.program.launch()
+            self._launch()
+
+    def _launch(self, reorder: bool = False) -> None:
+        supervision.stage(supervision.KERNEL, self._timeout)
+        start = time.monotonic()
+        self.program.launch(reorder)
+        self._launch_seconds = time.monotonic() - start
 
     def time(self, count: int) -> list[float]:
-        supervision.stage(supervision.KERNEL, self._timeout * count)
+        supervision.stage(supervision.KERNEL, self._timeout + 2 * count * self._launch_seconds)
         return self.program.time(count)
 
     def _guard_pattern(self, poison: int) -> int:

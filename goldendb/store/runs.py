@@ -12,7 +12,7 @@ from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import UsageError
-from goldendb.model.outcome import Difference, Element, Finding, Output, Timing
+from goldendb.model.outcome import COLLECTED, Difference, Element, Finding, Output, Timing
 from goldendb.model.plan import Plan
 from goldendb.model.run import Batch, Run, Speed, short
 from goldendb.store import Store
@@ -20,8 +20,6 @@ from goldendb.store.documents import slices
 from goldendb.store.schema import DROPPED, batches, builds, cases, devices, diffs, runs, timings
 
 RUNS_JOINED = runs.join(batches).join(cases).join(devices).outerjoin(builds)
-
-_GONE = Finding("warning", "database", "its sources and buffers are gone: `goldendb gc` dropped them")
 
 _BUILD = sa.select(builds.c.document).where(builds.c.key == sa.bindparam("key"))
 _RUN = sa.select(
@@ -132,7 +130,7 @@ def _run(row: Any, timed: list[Timing], differing: list[Difference]) -> Run:
         verdict=row.verdict,
         reason=row.reason,
         findings=msgspec.json.decode(row.findings, type=tuple[Finding, ...])
-        + (_GONE,) * (row.kept == DROPPED),
+        + (COLLECTED,) * (row.kept == DROPPED),
         expectation=row.expectation,
         kernel_hash=row.kernel_hash,
         build_key=row.build_key,

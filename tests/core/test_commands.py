@@ -1,5 +1,6 @@
 """The command line, from outside."""
 
+import functools
 import os
 import signal
 import subprocess
@@ -125,7 +126,7 @@ def test_wrong_usage_exits_2(project):
     ] == [2] * 4
     project.add_scale()
     assert "goldendb init scale.cu" in project.cli("run", "scale.cu").output
-    assert project.run("-k", "absent").status == 2
+    assert (project.run("-k", "absent").status, project.cli("run", ".", "--json", "-").status) == (2, 2)
     project.edit("scale.case.toml", "[params]", 'backends = ["cuda"]\n[params]')
     assert (project.run().status, project.cli("show", "zz").status) == (2, 2)
     project.write("goldendb.toml", "timout = 3")
@@ -203,7 +204,9 @@ def test_ctrl_c_keeps_the_finished_runs(project):
         "spin.case.toml",
         'source = "spin.cu"\nentry = "spin"\ngrid = 1\nblock = 1\nargs.y = { dtype = "int32", shape = 1, access = "out" }',
     )
-    with project.spawn("run", ".", "--backend", "cpu", "-j", "2") as process:
+    # A shell's background job inherits a SIGINT that is ignored.
+    as_in_a_terminal = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with project.spawn("run", ".", "--backend", "cpu", "-j", "2", preexec_fn=as_in_a_terminal) as process:
         next(line for line in process.stdout if "scale.case.toml" in line)
         time.sleep(0.2)
         process.send_signal(signal.SIGINT)

@@ -2,7 +2,6 @@ import re
 import shutil
 
 import pytest
-from store.conftest import engine_url, new_url, postgres  # noqa: F401
 from support import Project
 
 KERNELS = {

@@ -177,6 +177,7 @@ def test_runs_whose_payloads_are_gone_are_still_reported(planted):
     assert planted.cli("gc", "--older-than", 0).status == 0
     gone = planted.id_of("third[n=60]")
     assert "gc" in planted.cli("explain", gone).output
+    assert "goldendb diff" not in planted.cli("status").output
     assert "source or options changed" in planted.cli("triage", "--batch", batch).output
     assert planted.cli("report", "--html", "page.html", "--batch", batch).status == 0
     assert planted.cli("review", "--batch", batch, input="S\nm\nq\n").status == 0

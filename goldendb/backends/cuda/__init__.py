@@ -11,6 +11,6 @@ def open_device() -> Device:
         if "libcuda" in str(error):
             raise DeviceUnavailable("NVIDIA's driver (libcuda) is not installed") from None
         raise DeviceUnavailable(
-            f"{error}. With a CUDA toolkit on PATH, install goldendb's `cuda` extra: pip install '.[cuda]'"
+            f"{error}. With a CUDA toolkit on PATH, install goldendb's `cuda` extra: pip install 'goldendb[cuda]'"
         ) from None
     return CudaDevice()

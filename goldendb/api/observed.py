@@ -19,12 +19,12 @@ from goldendb.model.case import Buffer, Bytes, Case
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError, Damaged, UsageError
 from goldendb.model.kernel import Kernel
-from goldendb.model.outcome import Finding, Output
+from goldendb.model.outcome import Output
 from goldendb.model.run import Batch, Run, new_id, now
 from goldendb.model.tolerance import Tolerance
 from goldendb.runner.baselines import baselines_for
 from goldendb.runner.exclusive import exclusive
-from goldendb.runner.judging import concluded, held_against, with_known_failure
+from goldendb.runner.judging import judged, with_damaged_golden
 from goldendb.runner.project import Project
 from goldendb.store import Store
 from goldendb.store.saving import save_runs
@@ -86,10 +86,9 @@ class Witness:
         assert run.case
         try:
             standing = baselines_for(self.store, self.project).lookup(run.name, run.device.target)
-            run = concluded(held_against(run, input_digests(run.case), standing))
+            return judged(run, input_digests(run.case), standing)
         except Damaged as damage:
-            return concluded(run, Finding("error", "database", f"its golden cannot be read: {damage}"))
-        return with_known_failure(run, standing.known_failure) if standing.known_failure else run
+            return with_damaged_golden(run, damage)
 
     def _stored(self, run: Run) -> Result:
         save_runs(self.store, self.batch, [run])

@@ -9,6 +9,7 @@ from goldendb.api.result import Result, Results
 from goldendb.api.warm import warm_machine
 from goldendb.formats.native.tables import unknown
 from goldendb.model import case as model
+from goldendb.model.case import MAX_TIMEOUT_SECONDS
 from goldendb.model.device import BACKENDS
 from goldendb.model.errors import UsageError
 from goldendb.model.run import Batch, Run
@@ -19,8 +20,6 @@ from goldendb.runner.selection import Selected, find_files, keyword_filter
 from goldendb.store import Store
 
 PathName = str | os.PathLike[str]
-
-_MAX_TIMEOUT = 86400
 
 
 @dataclass(frozen=True)
@@ -77,8 +76,8 @@ def check_backend(backend: str) -> str:
 
 
 def _options(backends: Sequence[str], keywords: str | None, timeout: float | None) -> RunOptions:
-    if timeout is not None and not 0 < timeout <= _MAX_TIMEOUT:
-        raise UsageError(f"timeout must be above 0 and at most {_MAX_TIMEOUT} seconds, not {timeout}")
+    if timeout is not None and not 0 < timeout <= MAX_TIMEOUT_SECONDS:
+        raise UsageError(f"timeout must be above 0 and at most {MAX_TIMEOUT_SECONDS} seconds, not {timeout}")
     named = [backends] if isinstance(backends, str) else backends
     return RunOptions(list(map(check_backend, named)), keyword_filter(keywords), timeout)
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
+from goldendb.compilers.workspace import user_cache
 from goldendb.model.errors import CaseError, Unsupported
 
 Argument = str | Path
@@ -108,8 +109,7 @@ def _cached(key: Sequence[Argument], make: Callable[[Path], None]) -> Path:
 
 
 def _cache_root() -> Path:
-    root = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
-    root = root.absolute() / "goldendb" / "cxx"
+    root = user_cache("cxx")
     try:
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError:

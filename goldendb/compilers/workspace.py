@@ -1,6 +1,7 @@
 """A kernel's files laid out in a scratch folder, so that a build depends on nothing that is not stored."""
 
 import hashlib
+import os
 import posixpath
 import tempfile
 from collections.abc import Iterator
@@ -49,6 +50,12 @@ def workspace(kernel: Kernel) -> Iterator[Workspace]:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(blob.data)
         yield space
+
+
+def user_cache(name: str) -> Path:
+    """One of this user's cache folders, which may not exist yet."""
+    root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    return Path(root).absolute() / "goldendb" / name
 
 
 @cache

@@ -15,6 +15,7 @@ Access = Literal["in", "out", "inout", "scratch"]
 Dim3 = tuple[int, int, int]
 
 MAX_BUFFER_BYTES = 4 << 30
+MAX_TIMEOUT_SECONDS = 86400
 
 
 class Pointer(Data, frozen=True):

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 
+from goldendb.compilers.workspace import user_cache
 from goldendb.model.blob import fingerprint
 from goldendb.model.device import DeviceInfo
 from goldendb.runner import supervision
@@ -35,7 +35,7 @@ def exclusive(device: DeviceInfo) -> Iterator[None]:
 def _lock_file(device_name: str) -> int | None:
     """By name, which CUDA and Vulkan spell alike. Where none can be made, each process goes its own way."""
     which = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "goldendb", "locks").expanduser()
+    folder = user_cache("locks")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         return os.open(

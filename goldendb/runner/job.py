@@ -16,7 +16,7 @@ from goldendb.model.run import Run, new_id, now
 from goldendb.runner import supervision, tasks
 from goldendb.runner.baselines import Baselines, Standing
 from goldendb.runner.builds import Builder
-from goldendb.runner.judging import concluded, held_against, with_known_failure
+from goldendb.runner.judging import concluded, judged, with_damaged_golden
 from goldendb.runner.machine import Machine
 from goldendb.runner.speed import with_speed
 from goldendb.runner.steps import Steps, result_of
@@ -32,9 +32,8 @@ class CaseRunner:
     timeout: float
     launches: int = 2
     slowdown_percent: float = 3.0
-    stand_in: Callable[["CaseRunner", Run], Steps[Standing]] | None = (
-        None  # gives baselines in place of approvals
-    )
+    # Gives baselines in place of approvals.
+    stand_in: Callable[["CaseRunner", Run], Steps[Standing]] | None = None
 
     def run(self, case: Case | Unrunnable, device: DeviceInfo, build: Build | None = None) -> Steps[Run]:
         """With `build`, nothing is compiled."""
@@ -47,7 +46,7 @@ class CaseRunner:
         try:
             return (yield from self._judge(run, inputs, case.timeout or self.timeout))
         except Damaged as damage:
-            return concluded(run, Finding("error", "database", f"its golden cannot be read: {damage}"))
+            return with_damaged_golden(run, damage)
 
     def execute(self, run: Run, case: Case, build: Build | None = None) -> Steps[tuple[Run, dict[str, str]]]:
         """The run with all but its verdict, and the digests of its inputs."""
@@ -103,9 +102,7 @@ class CaseRunner:
             standing = yield from self.stand_in(self, run)
         else:
             standing = self.baselines.lookup(run.name, run.device.target)
-        run = concluded(held_against(run, inputs, standing))
-        if standing.known_failure:
-            run = with_known_failure(run, standing.known_failure)
+        run = judged(run, inputs, standing)
         if standing.speed and run.verdict in ("pass", "diff", "xpass"):
             run = yield from with_speed(
                 run, standing.speed, self.machine, self.builder, self.slowdown_percent, timeout

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from goldendb.compare import golden as against_golden
 from goldendb.compare.outputs import compare
 from goldendb.compare.verdicts import decide, in_order
+from goldendb.model.errors import Damaged
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Run, now, short
 from goldendb.model.tolerance import EXACT
@@ -17,7 +18,17 @@ def concluded(run: Run, *more: Finding) -> Run:
     return replace(run, findings=findings, verdict=verdict, reason=reason, finished_at=now())
 
 
-def held_against(run: Run, inputs: dict[str, str], standing: Standing) -> Run:
+def judged(run: Run, inputs: dict[str, str], standing: Standing) -> Run:
+    """For a run that has outputs. `inputs` has the digest of each input."""
+    run = concluded(_held_against(run, inputs, standing))
+    return _with_known_failure(run, standing.known_failure) if standing.known_failure else run
+
+
+def with_damaged_golden(run: Run, damage: Damaged) -> Run:
+    return concluded(run, Finding("error", "database", f"its golden cannot be read: {damage}"))
+
+
+def _held_against(run: Run, inputs: dict[str, str], standing: Standing) -> Run:
     assert run.case and run.outputs is not None
     if (golden := standing.golden) is None:
         return replace(run, findings=(*run.findings, Finding("new", "golden", standing.absence)))
@@ -29,7 +40,7 @@ def held_against(run: Run, inputs: dict[str, str], standing: Standing) -> Run:
     return replace(run, golden=golden.run, differences=tuple(differences), findings=findings)
 
 
-def with_known_failure(run: Run, known: KnownFailure) -> Run:
+def _with_known_failure(run: Run, known: KnownFailure) -> Run:
     """That exact wrong output is excused, with the checks that it failed then, and nothing else."""
     if known.inputs_digest != run.inputs_digest:
         return run

@@ -12,6 +12,7 @@ import msgspec
 import goldendb
 from goldendb.formats.context import read_text
 from goldendb.formats.native.tables import read_table
+from goldendb.model.case import MAX_TIMEOUT_SECONDS
 from goldendb.model.errors import CaseError, UsageError
 from goldendb.model.run import Batch, new_id, now
 
@@ -23,7 +24,7 @@ class Settings(msgspec.Struct, frozen=True):
     goldens: Annotated[str, msgspec.Meta(min_length=1)] | None = None  # a folder, to be kept in git
     backends: tuple[Literal["cuda", "cpu", "vulkan"], ...] = ()
     jobs: Annotated[int, msgspec.Meta(ge=1)] | None = None
-    timeout: Annotated[float, msgspec.Meta(gt=0, le=86400)] = 60.0
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=MAX_TIMEOUT_SECONDS)] = 60.0
     strict: bool | None = None
     slowdown_percent: Annotated[float, msgspec.Meta(gt=0)] = 3.0
 

@@ -105,9 +105,8 @@ def execute(case: Case, build: Build, backend: str, timeout: float, launches: in
     unmet = check_expectations(case, {output.name: output for output in checked.outputs}, checked.log)
     findings = (*checked.findings, *unmet)
     if timing and (throttling := _throttling(backend)):
-        timing = replace(
-            timing, method=f"{timing.method}, throttled"
-        )  # which keeps it out of the usual series
+        # Another method's name keeps the samples out of the usual series.
+        timing = replace(timing, method=f"{timing.method}, throttled")
         findings += (
             Finding("warning", "execution", f"the device was throttled while it was timed ({throttling})"),
         )

@@ -18,7 +18,7 @@ from goldendb.formats.native.launches import (
 from goldendb.formats.native.params import Params, variants_of
 from goldendb.formats.native.tables import ArgumentTable, CaseTable, Number, at, read_table, unknown
 from goldendb.formats.sources import gather_kernel
-from goldendb.model.case import Buffer, Case, Unrunnable, Value
+from goldendb.model.case import MAX_TIMEOUT_SECONDS, Buffer, Case, Unrunnable, Value
 from goldendb.model.device import BACKENDS
 from goldendb.model.errors import CaseError
 from goldendb.model.expectations import Expectation, Reference
@@ -29,7 +29,6 @@ FORMAT = 1
 _SHADER_LANGUAGES: dict[str, Language] = {".slang": "slang", ".hlsl": "hlsl"}
 _INCLUDE_OPTION = re.compile(r"(?:-I|--include-path)[ =]?(.*)")
 _ARCH_OPTION = re.compile(r"(?:-arch|--gpu-architecture)[ =](.*)")
-_MAX_TIMEOUT = 86400
 
 
 def read_cases(path: Path, context: ReadContext) -> Iterator[Case | Unrunnable]:
@@ -101,7 +100,7 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
         tuple(argument.buffer for argument in buffers),
         tuple(values),
         expectations=_expectations(table, buffers, params, path.parent),
-        timeout=_positive(table.timeout, "timeout", params, _MAX_TIMEOUT),
+        timeout=_positive(table.timeout, "timeout", params, MAX_TIMEOUT_SECONDS),
         xfail=table.xfail,
         bytes_moved=int(_positive(table.bytes, "bytes", params) or 0) or None,
         flops=int(_positive(table.flops, "flops", params) or 0) or None,

@@ -3,9 +3,16 @@ from functools import cache
 
 import pytest
 from databases import empty_file, engine_url, new_url, postgres  # noqa: F401
+from hypothesis import HealthCheck, settings
 from support import Project
 
 from goldendb.runner.machine import Machine
+
+# The same examples in every run. To search further: pytest --hypothesis-profile deep
+_COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=100, derandomize=True, **_COMMON)
+settings.register_profile("deep", max_examples=5000, **_COMMON)
+settings.load_profile("quick")
 
 
 @cache

@@ -2,6 +2,8 @@
 
 import base64
 import hashlib
+import math
+import re
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeVar
 
@@ -18,6 +20,8 @@ BlobOf = Callable[[str, int], Blob]  # by digest and size
 
 _INLINE_BYTES = 128  # a smaller blob takes less room in its document than in rows of its own
 _KEYS_PER_QUERY = 500
+# Release 0.1.0 wrote an infinity in these fields as null.
+_LOST_INFINITY = re.compile(rb'("(?:max_(?:abs|rel|ulp)|epsilon|zero_tolerance|min_lod|lod_bias)":)null')
 
 BODY = sa.select(documents.c.body).where(documents.c.digest == sa.bindparam("digest"))
 
@@ -38,7 +42,19 @@ def encode(value: object) -> tuple[bytes, dict[str, Blob]]:
         named[blob.digest] = blob
         return {"blob": blob.digest, "size": blob.size}
 
-    return msgspec.json.encode(value, enc_hook=encode_blob, order="deterministic"), named
+    body = msgspec.json.encode(value, enc_hook=encode_blob, order="deterministic")
+    if b"null" in body:  # which is also what msgspec makes of NaN and the infinities
+        plain = msgspec.to_builtins(value, enc_hook=encode_blob, order="deterministic")
+        body = msgspec.json.encode(_with_non_finite_as_text(plain))
+    return body, named
+
+
+def _with_non_finite_as_text(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _with_non_finite_as_text(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_with_non_finite_as_text, value))
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def decode(body: bytes, shape: type[T], blob_of: BlobOf, fetch_absent: Callable[[str], bytes]) -> T:
@@ -49,7 +65,10 @@ def decode(body: bytes, shape: type[T], blob_of: BlobOf, fetch_absent: Callable[
             return AbsentBlob(stored["absent"], stored["size"], fetch_absent)
         return blob_of(stored["blob"], stored["size"])
 
-    return msgspec.json.decode(body, type=shape, dec_hook=decode_blob)
+    if b":null" in body:
+        body = _LOST_INFINITY.sub(rb'\1"inf"', body)
+    # Without `strict`, the texts "nan", "inf" and "-inf" are read as floats.
+    return msgspec.json.decode(body, type=shape, dec_hook=decode_blob, strict=False)
 
 
 class DocumentWriter:

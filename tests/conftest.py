@@ -2,11 +2,12 @@ import os
 from functools import cache
 
 import pytest
-from databases import empty_file, engine_url, new_url, postgres  # noqa: F401
 from hypothesis import HealthCheck, settings
 from support import Project
 
-from goldendb.runner.machine import Machine
+from goldendb.pool.machine import Machine
+
+pytest_plugins = [f"fixtures.{name}" for name in ("databases", "failures", "library", "shaders", "stores")]
 
 # The same examples in every run. To search further: pytest --hypothesis-profile deep
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}

@@ -8,9 +8,10 @@ from contextlib import nullcontext
 from goldendb.api.names import new_names
 from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.run import Approval, ApprovalKind, Run, short
+from goldendb.project import Project
 from goldendb.runner.baselines import Baselines, Decision, baselines_for, goldens_folder
-from goldendb.runner.project import Project
-from goldendb.store import Store, approvals, deciding, renaming
+from goldendb.store import Store, approvals, deciding
+from goldendb.store.rename import case_paths, rename
 
 SCOPES = ("target", "backend", "any")  # what a golden serves
 
@@ -114,9 +115,7 @@ def move(store: Store, project: Project, old: str, new: str) -> dict[str, str]:
     folder = goldens_folder(project)
     with folder.locked() if folder else nullcontext():
         records = [record for _, record in folder.records()] if folder else []
-        moves = new_names(
-            project.root, renaming.case_paths(store) | {r.case: r.file for r in records}, old, new
-        )
+        moves = new_names(project.root, case_paths(store) | {r.case: r.file for r in records}, old, new)
         moving = [record for record in records if record.case in moves]
         if folder:
             taken = [r.case for r in moving if not folder.can_move(r, *moves[r.case])]
@@ -131,7 +130,7 @@ def move(store: Store, project: Project, old: str, new: str) -> dict[str, str]:
                 f"{moves[min(taken)][0]} has a golden of its own, so nothing was moved. "
                 "To replace that, `undo` its approval first"
             )
-        renaming.rename(store, [(name, *heir) for name, heir in moves.items()], approver(project))
+        rename(store, [(name, *heir) for name, heir in moves.items()], approver(project))
         for record in moving:
             assert folder
             folder.move(record, *moves[record.case])

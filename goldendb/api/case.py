@@ -20,13 +20,11 @@ from goldendb.formats.sources import gather_kernel, includes, normalized
 from goldendb.model import case as model
 from goldendb.model.dtypes import describe
 from goldendb.model.errors import CaseError
-from goldendb.model.kernel import Language
+from goldendb.model.targets import LANGUAGES, language_of
+from goldendb.project import find_project
 from goldendb.report.text import table
-from goldendb.runner.project import find_project
 
 Extents = int | Sequence[int]
-
-_SUFFIXES: dict[str, Language] = {".cu": "cuda", ".cuh": "cuda", ".slang": "slang", ".hlsl": "hlsl"}
 
 
 class Case:
@@ -60,10 +58,11 @@ class Case:
         launch |= {"cluster": cluster, "cooperative": cooperative}
         self._table = read_table(plain({"source": "", "options": options, **launch}), CaseTable)
         self._language = _language(language, "" if is_text else Path(source).suffix)
-        stand_in = f"{file_name(self._name)}.{'cu' if self._language == 'cuda' else self._language}"
+        self._is_shader = LANGUAGES[self._language].is_shader
+        stand_in = file_name(self._name) + LANGUAGES[self._language].suffixes[0]
         self._main = self._folder / (stand_in if is_text else source)
         self._read_arguments(args, symbols or {})
-        self._launches = tuple(read_launches(self._table, NO_PARAMS, args, self._language != "cuda"))
+        self._launches = tuple(read_launches(self._table, NO_PARAMS, args, self._is_shader))
 
     @property
     def name(self) -> str:
@@ -81,7 +80,7 @@ class Case:
                 raise CaseError(f'{group}: expected a dict by name, such as {{"n": 1000, "x": x}}')
             for name, given in table_of.items():
                 with at(f"{group}.{name}"):
-                    if group == "symbols" and (name in args or self._language != "cuda"):
+                    if group == "symbols" and (name in args or self._is_shader):
                         raise CaseError("a symbol is a CUDA variable, whose name no argument has")
                     argument = self._arguments[name] = read_argument(name, given, group == "symbols")
                     if isinstance(argument, model.Buffer) and (expected := read_expectation(given, argument)):
@@ -93,16 +92,15 @@ class Case:
         """Checked as a case file is."""
         buffers = tuple(a for a in self._arguments.values() if isinstance(a, model.Buffer))
         values = tuple(a for a in self._arguments.values() if isinstance(a, model.Value))
-        is_cuda = self._language == "cuda"
         options, folders = native.read_options(self._table, NO_PARAMS, self._folder)
-        entries, scan = [self._launches[0].entry], includes if is_cuda else references
+        entries, scan = [self._launches[0].entry], references if self._is_shader else includes
         kernel = gather_kernel(self._main, root, self._language, entries, options, folders, scan, self._text)
         kernel = replace(kernel, symbols=tuple(buffer.name for buffer in buffers if buffer.symbol))
         case = model.Case(
             path, "", kernel, self._launches, buffers, values, expectations=tuple(self._expectations)
         )
         native.check_addresses(case)
-        if not is_cuda:
+        if self._is_shader:
             return shader.complete(case, dict.fromkeys(self._arguments, ArgumentTable()), NO_PARAMS)
         check_entries(kernel)
         check_argument_order(kernel, self._launches)
@@ -120,12 +118,10 @@ class Case:
 
 
 def _is_named(source: str) -> bool:
-    return "\n" not in source and Path(source).suffix in _SUFFIXES
+    return "\n" not in source and language_of(Path(source).suffix) is not None
 
 
-def _language(named: str | None, suffix: str) -> Language:
-    if named is None:
-        return _SUFFIXES.get(suffix, "cuda")
-    if found := next((language for language in _SUFFIXES.values() if language == named), None):
-        return found
-    raise unknown("language", named, dict.fromkeys(_SUFFIXES.values()))
+def _language(named: str | None, suffix: str) -> str:
+    if named is not None and named not in LANGUAGES:
+        raise unknown("language", named, LANGUAGES)
+    return named or language_of(suffix) or "cuda"

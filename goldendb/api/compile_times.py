@@ -14,12 +14,13 @@ from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError, UsageError
 from goldendb.model.shader import ShaderOptions
-from goldendb.runner import tasks
-from goldendb.runner.machine import Machine
-from goldendb.runner.project import Project
+from goldendb.model.targets import BACKENDS, language_of
+from goldendb.pool.machine import Machine
+from goldendb.project import Project
 from goldendb.runner.selection import find_files
+from goldendb.worker import tasks
 
-_BACKENDS = {"spirv": "vulkan", "cuda": "cuda", "cpp": "cpu"}
+_BACKENDS = {backend.slang_target: name for name, backend in BACKENDS.items()}
 _ENTRY = re.compile(r"((?:\[[^\]\n]*\]\s*)+)[\w<>]+\s+(\w+)\s*\(")
 _STAGE = re.compile(r'shader\s*\(\s*"(\w+)"')
 
@@ -44,9 +45,7 @@ def shader_cases(
         distinct = {
             case.kernel.hash if isinstance(case, Case) else case.name: case for case in reversed(cases)
         }
-        found += [
-            case for case in distinct.values() if not isinstance(case, Case) or case.kernel.language != "cuda"
-        ]
+        found += [case for case in distinct.values() if not isinstance(case, Case) or case.kernel.is_shader]
     return found
 
 
@@ -61,9 +60,7 @@ def _plain_shader(path: Path, context: ReadContext, entries: Sequence[str]) -> C
     if not (chosen := list(entries or stages)):
         raise UsageError(f"{path.name} marks no entry with [shader] or [numthreads]. Name one with --entry")
     try:
-        kernel = shader.gather(
-            path, context.root, "hlsl" if path.suffix == ".hlsl" else "slang", chosen, (), ()
-        )
+        kernel = shader.gather(path, context.root, language_of(path.suffix) or "slang", chosen, (), ())
     except CaseError as error:
         raise UsageError(str(error)) from None
     options = replace(

@@ -11,8 +11,8 @@ from goldendb.api import approving
 from goldendb.api.result import Result, Results
 from goldendb.model.dtypes import Array
 from goldendb.model.errors import UsageError
+from goldendb.project import Project, find_project
 from goldendb.report.details import buffer_array
-from goldendb.runner.project import Project, find_project
 from goldendb.store import Store, runs, tables
 
 if TYPE_CHECKING:

@@ -5,18 +5,17 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from goldendb.api.approving import has_outputs, undecided
-from goldendb.compare.kinds import is_all_zero
-from goldendb.compare.outputs import columns
+from goldendb.compare.outputs import columns, is_all_zero
 from goldendb.model.blob import Blob
 from goldendb.model.case import Case
 from goldendb.model.errors import UsageError
 from goldendb.model.outcome import Output
 from goldendb.model.run import Run, short
 from goldendb.model.tolerance import EXACT, Tolerance
-from goldendb.report.groups import require_batch, triage
-from goldendb.runner.project import Project
+from goldendb.project import Project
 from goldendb.store import Store, history
 from goldendb.store.runs import load_batch_runs
+from goldendb.triage.groups import require_batch, triage
 
 
 def pending_runs(store: Store, project: Project, batch_id: str | None, only_new: bool) -> list[Run]:

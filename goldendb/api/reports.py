@@ -7,9 +7,9 @@ import pandas as pd
 from goldendb.api.database import Filters, require_cases, to_filter
 from goldendb.model.errors import UsageError
 from goldendb.model.outcome import Verdict
+from goldendb.project import Project
 from goldendb.report import frames
 from goldendb.report.trends import trends
-from goldendb.runner.project import Project
 from goldendb.store import Store
 
 

@@ -14,18 +14,17 @@ from goldendb.formats.native.writer import file_name, write_case
 from goldendb.model.case import Case
 from goldendb.model.dtypes import Array
 from goldendb.model.errors import CaseError, UsageError
-from goldendb.model.expectations import ExpectedValues
+from goldendb.model.expectations import ExpectedValues, SlangExpectation
 from goldendb.model.outcome import Output
 from goldendb.model.run import short
-from goldendb.model.slang_expectation import SlangExpectation
+from goldendb.project import SETTINGS_FILE
 from goldendb.report.details import buffer_array, npy_bytes, run_details
-from goldendb.report.diagnosis import Diagnosis, diagnose
 from goldendb.report.explanation import brief_lines, layer_lines
-from goldendb.report.groups import require_batch
-from goldendb.runner.project import SETTINGS_FILE
 from goldendb.runner.replay import stored_case
 from goldendb.store import Store
-from goldendb.store.saving import save_runs
+from goldendb.store.writer import save_runs
+from goldendb.triage.diagnosis import Diagnosis, diagnose
+from goldendb.triage.groups import require_batch
 
 _DATABASE = "repro.db"
 

@@ -11,10 +11,10 @@ from goldendb.compare.verdicts import fails_batch
 from goldendb.model.dtypes import Array, describe
 from goldendb.model.outcome import Output, Verdict
 from goldendb.model.run import Run, short
+from goldendb.project import Project
 from goldendb.report import summary
 from goldendb.report.differences import diff_lines
 from goldendb.report.text import duration
-from goldendb.runner.project import Project
 from goldendb.store import Store
 from goldendb.store.runs import load_run
 
@@ -44,7 +44,7 @@ class Result:
 
     @property
     def reason(self) -> str:
-        return summary.reason_of(self._run)
+        return self._run.why
 
     @property
     def expectation(self) -> Literal["met", "unmet", "none"]:
@@ -53,7 +53,7 @@ class Result:
     @property
     def seconds(self) -> float | None:
         """The median time of a launch."""
-        return summary.median_seconds(self._run)
+        return self._run.median_seconds()
 
     @property
     def speed(self) -> Literal["same", "slower", "faster", "unsure"] | None:
@@ -152,6 +152,6 @@ def _html_table(results: Iterable[Result]) -> str:
 
     rows = [row("th", ("verdict", "run", "case", "target", "time", "reason"))]
     for r in results:
-        cells = summary.label_of(r._run), short(r.id), r.case, r.target, duration(r.seconds), r.reason
+        cells = r._run.label, short(r.id), r.case, r.target, duration(r.seconds), r.reason
         rows.append(row("td", cells, "inherit" if r or r.verdict in ("new", "skip") else "#d1242f"))
     return f"<table>{''.join(rows)}</table>"

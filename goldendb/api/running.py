@@ -6,16 +6,15 @@ from dataclasses import dataclass
 
 from goldendb.api.case import Case
 from goldendb.api.result import Result, Results
-from goldendb.api.warm import warm_machine
 from goldendb.formats.native.tables import unknown
 from goldendb.model import case as model
 from goldendb.model.case import MAX_TIMEOUT_SECONDS
-from goldendb.model.device import BACKENDS
 from goldendb.model.errors import UsageError
 from goldendb.model.run import Batch, Run
+from goldendb.model.targets import BACKENDS
+from goldendb.pool.machine import chosen_backends, warm_machine
+from goldendb.project import Project
 from goldendb.runner.batch import Observer, RunOptions, run_files
-from goldendb.runner.machine import chosen_backends
-from goldendb.runner.project import Project
 from goldendb.runner.selection import Selected, find_files, keyword_filter
 from goldendb.store import Store
 

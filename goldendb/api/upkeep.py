@@ -11,13 +11,14 @@ from goldendb.api.approving import approver
 from goldendb.formats import SUFFIXES, read_cases
 from goldendb.formats.context import ReadContext
 from goldendb.model.case import Unrunnable
-from goldendb.model.device import BACKENDS, DeviceInfo
+from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import Damaged
 from goldendb.model.run import Run
+from goldendb.model.targets import BACKENDS
+from goldendb.project import Project
 from goldendb.runner.baselines import goldens_folder
-from goldendb.runner.project import Project
 from goldendb.store import Store, approvals
-from goldendb.store.renaming import case_paths
+from goldendb.store.rename import case_paths
 from goldendb.store.runs import load_run
 
 

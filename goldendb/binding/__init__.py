@@ -7,7 +7,7 @@ from goldendb.model.case import Case
 
 def bind(case: Case, build: Build, backend: str) -> Bound:
     """The case's buffers already hold `Bytes` or nothing. Raises `CaseError` or `Unsupported`."""
-    if case.kernel.language == "cuda":
+    if not case.kernel.is_shader:
         from goldendb.binding.arguments import bind_arguments
 
         return bind_arguments(case, build)

@@ -119,3 +119,11 @@ def matrix_stride(layout: TypeLayout) -> int:
     """Between rows, or columns if it is column-major. The size may lack the last one's padding."""
     lines = layout.columns if layout.column_major else layout.count or 1
     return -(-layout.size // (lines * layout.alignment)) * layout.alignment
+
+
+_SPELLINGS = {"intp": "int64", "uintp": "uint64", "float8_e4m3fn": "uint8", "float8_e5m2": "uint8"}
+
+
+def dtype_name(scalar: str, size: int) -> str:
+    """The model's name for a scalar of this size in memory."""
+    return "uint32" if scalar == "bool" and size == 4 else _SPELLINGS.get(scalar, scalar)

@@ -73,7 +73,12 @@ class DescriptorPacker(Packer):
             cursor.block.point(cursor.offset, buffer.name)
         else:
             raise cursor.error(f"is given the buffer {buffer.name}")
-        if buffer and not buffer.texture and not self.case.lenient and (respaced := fit(buffer, cursor)):
+        if (
+            buffer
+            and not buffer.texture
+            and not self.case.rules.untyped_buffers
+            and (respaced := fit(buffer, cursor))
+        ):
             self.layouts[buffer.name] = respaced
 
     def store_block(self, cursor: Cursor, block: Block) -> None:
@@ -120,7 +125,9 @@ class DescriptorPacker(Packer):
 
     def _describe(self, place: _Place, kind: DescriptorKind, allocation: str, format: str = "") -> None:
         # Drivers drop what goes past the bound range, and upstream's tests rely on that.
-        spans_guard = kind == "storage_buffer" and not (self.case.lenient or self.module.measures_buffers)
+        spans_guard = kind == "storage_buffer" and not (
+            self.case.rules.may_overrun or self.module.measures_buffers
+        )
         slot = place.set, place.binding, place.index
         self._descriptors[slot] = Descriptor(*slot, kind, allocation, format, spans_guard)
 
@@ -149,7 +156,7 @@ class DescriptorPacker(Packer):
             place = _Place(heaps[0].set, heaps[0].binding, next(self._handles))
             self._describe(place, heaps[0].kind, name)
             cursor.write(place.index.to_bytes(8, "little"))
-        elif not self.case.lenient:
+        elif not self.case.rules.may_leave_unused:
             raise cursor.error(f"is given {name}, but is not used as a handle to such a resource")
 
     def _store_texture(self, cursor: Cursor, buffer: Buffer) -> None:

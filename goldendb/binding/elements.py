@@ -6,8 +6,7 @@ from math import prod
 import numpy as np
 from msgspec.structs import replace
 
-from goldendb.binding.cursor import Cursor, matrix_stride, scalar_size
-from goldendb.binding.values import dtype_name
+from goldendb.binding.cursor import Cursor, dtype_name, matrix_stride, scalar_size
 from goldendb.model.case import Buffer, Bytes
 from goldendb.model.dtypes import Array, DType, Field, Record, describe, size_of, without_padding
 from goldendb.model.reflection import TypeLayout

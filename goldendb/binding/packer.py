@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from goldendb.binding.cursor import Block, Cursor, suggestion
-from goldendb.binding.values import store_value
-from goldendb.model.case import Case
+from goldendb.binding.cursor import Block, Cursor, dtype_name, scalar_size, suggestion
+from goldendb.model.case import Case, Pointer, Value
+from goldendb.model.dtypes import DType, Record, describe, size_of
 from goldendb.model.errors import CaseError
 from goldendb.model.plan import Binding
 from goldendb.model.reflection import Reflection, TypeLayout
@@ -192,3 +192,54 @@ def _holds_blocks(layout: TypeLayout) -> bool:
     if layout.kind == "array" and layout.element:
         return _holds_blocks(layout.element)
     return layout.kind == "block" or any(_holds_blocks(variable.type) for variable in layout.fields)
+
+
+def store_value(packer: Packer, cursor: Cursor, value: Value) -> None:
+    """Stores a typed value number by number, so that it need not have the shader's layout."""
+    pointers = {pointer.at: pointer for pointer in value.pointers}
+
+    def store(cursor: Cursor, dtype: DType, shape: tuple[int, ...], start: int) -> None:
+        cursor = packer.enter(cursor)
+        if shape:
+            _check_length(cursor, dtype, shape)
+            for index in range(shape[0]):
+                store(
+                    packer.child(cursor, index), dtype, shape[1:], start + index * size_of(dtype, shape[1:])
+                )
+        elif isinstance(dtype, Record):
+            for field in dtype.fields:
+                member = cursor.named(field.name)
+                store(member, field.dtype, field.shape, start + field.offset)
+                if not isinstance(field.dtype, Record):
+                    packer.note(member, _target(pointers.get(start + field.offset)))
+        else:
+            _store_number(cursor, dtype, value.data[start : start + size_of(dtype)], pointers.get(start))
+            if start in pointers:
+                packer.uses.setdefault(pointers[start].target, cursor)
+
+    store(cursor, value.dtype, value.shape, 0)
+    if not isinstance(value.dtype, Record):
+        packer.note(cursor, _target(pointers.get(0)))
+
+
+def _target(pointer: Pointer | None) -> str | None:
+    return pointer.target if pointer else None
+
+
+def _check_length(cursor: Cursor, dtype: DType, shape: tuple[int, ...]) -> None:
+    if cursor.type.kind not in ("array", "vector", "matrix") or cursor.type.count not in (None, shape[0]):
+        raise cursor.error(f"is given {describe(dtype, shape)}")
+
+
+def _store_number(cursor: Cursor, dtype: str, data: bytes, pointer: Pointer | None) -> None:
+    layout = cursor.type
+    if layout.kind not in ("scalar", "pointer"):
+        raise cursor.error(f"is given a single {dtype}")
+    wanted = "uint64" if layout.kind == "pointer" else dtype_name(layout.scalar, 0)
+    # Between signed and unsigned, only a number that both can hold has one meaning.
+    either_sign = wanted.removeprefix("u") == dtype.removeprefix("u") and data[-1] < 0x80
+    if dtype != wanted and not either_sign:
+        raise cursor.error(f'is given {dtype}. Write dtype = "{wanted}"')
+    cursor.write(data.ljust(scalar_size(layout), b"\0"))
+    if pointer:
+        cursor.block.point(cursor.offset, pointer.target, pointer.offset)

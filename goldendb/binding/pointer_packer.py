@@ -13,6 +13,7 @@ from goldendb.model.errors import Unsupported
 from goldendb.model.plan import Allocation, Dispatch, Packed, Plan
 from goldendb.model.reflection import BUFFER_KINDS, GLOBALS_SYMBOL, Reflection
 from goldendb.model.shader import Named
+from goldendb.model.targets import BACKENDS
 
 _COUNT = 8  # a count follows its pointer
 _COUNTER = 16  # an append buffer's counter is a second buffer
@@ -21,7 +22,7 @@ _COUNTER = 16  # an append buffer's counter is a second buffer
 class PointerPacker(Packer):
     def __init__(self, case: Case, build: Build, backend: str) -> None:
         super().__init__(case, Reflection.from_blob(build.reflection))
-        self.build, self.backend = build, backend
+        self.build, self.backend, self._traits = build, backend, BACKENDS[backend]
         self.layouts: dict[str, Layout] = {}
         self._buffers = {buffer.name: buffer for buffer in case.buffers}
         self._blocks: list[Block] = []
@@ -32,7 +33,7 @@ class PointerPacker(Packer):
         buffer, kind = self._buffers.get(resource.name), cursor.type.kind
         if buffer is None:
             check_sampler(cursor)
-            if self.backend == "cpu":  # on cuda a sampler's state is part of each texture
+            if self._traits.separate_samplers:
                 cursor.block.point(cursor.offset, resource.name)
         elif buffer.texture:
             self._store_texture(cursor, buffer)
@@ -45,7 +46,7 @@ class PointerPacker(Packer):
             raise cursor.error(f"is given the buffer {buffer.name}")
 
     def _fit(self, cursor: Cursor, buffer: Buffer) -> None:
-        if not self.case.lenient and (layout := fit(buffer, cursor)):
+        if not self.case.rules.untyped_buffers and (layout := fit(buffer, cursor)):
             self.layouts[buffer.name] = layout
 
     def _store_buffer(self, cursor: Cursor, buffer: Buffer, resource: Named) -> None:
@@ -100,7 +101,7 @@ class PointerPacker(Packer):
     def bound(self) -> Bound:
         """Call it once everything is assigned."""
         allocations = [self._allocation(buffer) for buffer in self.case.buffers]
-        if self.backend == "cpu":
+        if self._traits.separate_samplers:
             allocations += [Allocation(sampler.name, 0, sampler=sampler) for sampler in self.case.samplers]
         allocations += [
             Allocation(block.name, len(block.data), contents=block.packed()) for block in self._blocks
@@ -126,13 +127,13 @@ class PointerPacker(Packer):
         if buffer.name not in self._textures:
             return Allocation(buffer.name, size, guard_for(size))
         allocation = replace(self._textures[buffer.name], size=size)
-        if self.backend == "cpu" or allocation.sampler or self.uses[buffer.name].type.writable:
+        if self._traits.separate_samplers or allocation.sampler or self.uses[buffer.name].type.writable:
             return allocation
         parameters = (sampler for sampler in self.case.samplers if sampler.name in self.uses)
         return replace(allocation, sampler=only_sampler(buffer, parameters))
 
     def _arguments(self, block: Block, extents: tuple[tuple[int, int], ...]) -> tuple[Packed, ...]:
-        if self.backend == "cpu":
+        if self._traits.globals_as_argument:
             return block.packed(), self.globals.block.packed()
         return tuple(block.packed(offset, size) for offset, size in extents)
 

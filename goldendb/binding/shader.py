@@ -14,13 +14,17 @@ from goldendb.binding.registers import bind_registers
 from goldendb.model.build import Build
 from goldendb.model.case import Buffer, Case
 from goldendb.model.errors import CaseError
-from goldendb.model.expectations import Expectation
+from goldendb.model.expectations import Expectation, SlangExpectation
 from goldendb.model.shader import PathBindings
-from goldendb.model.slang_expectation import SlangExpectation
+from goldendb.model.targets import BACKENDS
 
 
 def bind_shader(case: Case, build: Build, backend: str) -> Bound:
-    packer = DescriptorPacker(case, build) if backend == "vulkan" else PointerPacker(case, build, backend)
+    packer = (
+        DescriptorPacker(case, build)
+        if BACKENDS[backend].binds_descriptors
+        else PointerPacker(case, build, backend)
+    )
     if not isinstance(case.bindings, PathBindings):
         assert case.bindings, "every reader of shaders gives bindings"
         return bind_registers(packer, case.bindings)
@@ -37,7 +41,7 @@ def bind_shader(case: Case, build: Build, backend: str) -> Bound:
 def with_reflected_types(bound: Bound, uses: Mapping[str, Cursor], build: Build) -> Bound:
     """A Slang test gives only words. What they are, and whether they may change, is for the shader to say."""
     case = bound.case
-    if not case.lenient:
+    if not case.rules.untyped_buffers:
         return bound
     buffers = tuple(
         _reflected(buffer, uses[buffer.name], buffer.name in bound.layouts) if buffer.name in uses else buffer

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from goldendb.binding.cursor import Cursor, scalar_size
+from goldendb.binding.cursor import Cursor, dtype_name, scalar_size
 from goldendb.binding.texels import TexelLayout, format_of_attribute
-from goldendb.binding.values import dtype_name
 from goldendb.model.case import Buffer, Bytes, Case
 from goldendb.model.errors import Unsupported
 from goldendb.model.plan import Allocation
 from goldendb.model.shader import Sampler, Texture
+from goldendb.model.targets import BACKENDS
 from goldendb.model.texels import TexelFormat
 
 
@@ -49,7 +49,7 @@ def bind_texture(
     texture = fitted_texture(buffer.texture, cursor)
     stored = held = TexelFormat(buffer.dtype, texture.channels, texture.normalized)
     sampler = next((sampler for sampler in case.samplers if sampler.name == texture.sampler), None)
-    if backend == "cuda":
+    if not BACKENDS[backend].converts_texels:
         held = _format_on_cuda(stored, cursor)
     texture = replace(texture, channels=held.channels, normalized=held.normalized)
     allocation = Allocation(buffer.name, buffer.size, texture=texture, texel=held.scalar, sampler=sampler)

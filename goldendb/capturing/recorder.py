@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from goldendb.capturing.case_folder import save_case
 from goldendb.capturing.launch import SeenLaunch, Source
-from goldendb.capturing.shelf import shelve
 from goldendb.capturing.signature import Signature, signature_of
 from goldendb.capturing.snapshot import Snapshot
 from goldendb.capturing.sources import cpp_name, kernel_of
@@ -125,7 +125,7 @@ class Recorder:
             case, note = snapshot.without_results(), f"It faulted, so it expects nothing ({fault})."
         else:
             case, note = snapshot.after(), f"It was number {number} of its shape, on {seen.memory.target}."
-        if (path := shelve(case, self._folder, note)) not in tally.cases:
+        if (path := save_case(case, self._folder, note)) not in tally.cases:
             tally.cases.add(path)
             self._report("case", str(path))
         tally.is_closed = len(tally.cases) >= self._per_kernel

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from goldendb.api.warm import warm_machine
 from goldendb.capturing.sources import cpp_name
 from goldendb.formats.native.declarations import DeclaredParameter, declarations, without_comments
 from goldendb.formats.native.dtypes import read_dtype
@@ -13,7 +12,8 @@ from goldendb.model.build import Parameter
 from goldendb.model.dtypes import SCALARS, DType, size_of
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import Kernel
-from goldendb.runner import tasks
+from goldendb.pool.machine import warm_machine
+from goldendb.worker import tasks
 
 _VARIABLE = re.compile(r"^(?:\.\w+ )?\.(?:const|global) [^=;\n]*\.[bsuf]\d+ ([\w$]+)(?:\[\d+\])?( =)?", re.M)
 _SPACE = r"__(?:constant|device|managed)__"

@@ -12,14 +12,14 @@ from goldendb.cli.approve import caution_lines
 from goldendb.cli.common import say
 from goldendb.model.errors import UsageError
 from goldendb.model.run import Approval
+from goldendb.project import Project
 from goldendb.report.details import run_details
-from goldendb.report.diagnosis import Diagnosis, diagnose
 from goldendb.report.differences import diff_lines
 from goldendb.report.explanation import brief_lines, group_title, layer_lines
-from goldendb.report.groups import Group, Member, require_batch
 from goldendb.report.text import counted, safe
-from goldendb.runner.project import Project
 from goldendb.store import Store, approvals
+from goldendb.triage.diagnosis import Diagnosis, diagnose
+from goldendb.triage.groups import Group, Member, require_batch
 
 _ELEMENTS = 5
 _HELP = """\

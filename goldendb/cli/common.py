@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from goldendb.model.errors import UsageError
+from goldendb.model.targets import BACKENDS
 
 if TYPE_CHECKING:
-    from goldendb.runner.project import Project
+    from goldendb.project import Project
     from goldendb.store import Store
 
-BACKEND = click.Choice(["cuda", "cpu", "vulkan"])
+BACKEND = click.Choice(list(BACKENDS))
 
 
 class _OutputFile(click.Path):
@@ -37,7 +38,7 @@ db_option: Decorator = click.option(
 @contextmanager
 def opened(db: str | None, create: bool = False) -> Iterator[tuple["Store", "Project"]]:
     from goldendb.api.database import open_store
-    from goldendb.runner.project import find_project
+    from goldendb.project import find_project
 
     project = find_project()
     with closing(open_store(project, db, create)) as store:

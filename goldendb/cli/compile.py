@@ -8,6 +8,7 @@ import click
 
 from goldendb.cli.common import db_option, opened, say
 from goldendb.model.errors import UsageError
+from goldendb.model.targets import BACKENDS
 from goldendb.report.text import duration
 
 if TYPE_CHECKING:
@@ -16,7 +17,12 @@ if TYPE_CHECKING:
 
 @click.command("compile")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
-@click.option("--target", type=click.Choice(["spirv", "cuda", "cpp"]), default="spirv", show_default=True)
+@click.option(
+    "--target",
+    type=click.Choice([backend.slang_target for backend in BACKENDS.values()]),
+    default="spirv",
+    show_default=True,
+)
 @click.option("--repeat", type=click.IntRange(1, 10_000), default=5, show_default=True, metavar="N")
 @click.option(
     "--entry",
@@ -34,9 +40,9 @@ def compile_command(
     PATH holds Slang or HLSL cases of any format, or is a plain shader file. No device is needed.
     """
     from goldendb.api.compile_times import compile_device, shader_cases
+    from goldendb.pool.machine import Machine
     from goldendb.report.summary import device_line, totals
     from goldendb.runner.compile_times import time_compiles
-    from goldendb.runner.machine import Machine
 
     runs: list[Run] = []
 
@@ -59,14 +65,14 @@ def compile_command(
 
 
 def _lines(run: "Run") -> list[str]:
-    from goldendb.report.summary import median_seconds, run_lines
+    from goldendb.report.summary import run_lines
 
     lines = run_lines(run)
     if whole := run.timing("compile"):
         stages = [t.metric for t in run.timings if t is not whole]
         parts = [
-            f"{stage.removeprefix('compile.')} {duration(median_seconds(run, stage))}" for stage in stages
+            f"{stage.removeprefix('compile.')} {duration(run.median_seconds(stage))}" for stage in stages
         ]
         spread = f"{duration(min(whole.seconds))} to {duration(max(whole.seconds))}"
-        lines[0] += f"{duration(median_seconds(run, 'compile'))} ({'; '.join([spread, *parts])})"
+        lines[0] += f"{duration(run.median_seconds('compile'))} ({'; '.join([spread, *parts])})"
     return lines

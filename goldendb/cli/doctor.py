@@ -13,7 +13,7 @@ from goldendb.model.errors import GoldenDBError
 from goldendb.report.text import safe
 
 if TYPE_CHECKING:
-    from goldendb.runner.machine import Machine
+    from goldendb.pool.machine import Machine
 
 _LANGUAGES = {"cuda": "CUDA C++", "slang": "Slang and HLSL"}
 
@@ -26,9 +26,9 @@ def doctor(db: str | None) -> None:
     Exits 1 if the default backend or the database cannot be used.
     """
     from goldendb.api.database import open_store
-    from goldendb.model.device import BACKENDS
-    from goldendb.runner.machine import Machine, chosen_backends
-    from goldendb.runner.project import find_project
+    from goldendb.model.targets import BACKENDS
+    from goldendb.pool.machine import Machine, chosen_backends
+    from goldendb.project import find_project
 
     project = find_project()
     click.echo(

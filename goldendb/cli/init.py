@@ -19,7 +19,7 @@ from goldendb.report.text import safe
 def init(source: Path, entry: str | None, output: Path | None, db: str | None) -> None:
     """Draft a case file from a CUDA kernel's signature."""
     from goldendb.formats.native.draft import Drafter
-    from goldendb.runner.project import find_project
+    from goldendb.project import find_project
 
     drafter = Drafter(source, find_project().root)
     kernels = drafter.kernels(entry)

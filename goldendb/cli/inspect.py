@@ -25,7 +25,7 @@ def status(batch_id: str | None, db: str | None) -> None:
             click.echo("Nothing has run yet. Start with: goldendb run PATH")
             return
         runs = load_batch_runs(store, batch.id)
-        notable = list(filter(summary.needs_attention, runs))
+        notable = [run for run in runs if run.needs_attention]
         waiting = undecided(store, notable, project)
     git = details.git_state(batch)
     click.echo(

@@ -12,7 +12,7 @@ from goldendb.cli.common import BACKEND, db_option, opened, say
 from goldendb.report.text import counted, indented, safe
 
 if TYPE_CHECKING:
-    from goldendb.api.replaying import Replayed
+    from goldendb.api.replay import Replayed
 
 _ELEMENTS = 4
 _AGREEMENTS = {
@@ -33,7 +33,7 @@ def replay(run_id: str, backend: str | None, rebuild: bool, sanitize: bool, db: 
 
     This executes code that the database holds. Exits 0 if the run's outputs come again, right or wrong.
     """
-    from goldendb.api.replaying import replay_run
+    from goldendb.api.replay import replay_run
 
     with opened(db) as (store, project):
         replayed = replay_run(store, project, run_id, backend, rebuild, sanitize)
@@ -44,10 +44,10 @@ def replay(run_id: str, backend: str | None, rebuild: bool, sanitize: bool, db: 
 def _replay_lines(replayed: "Replayed") -> Iterator[str]:
     from msgspec.structs import replace
 
-    from goldendb.compare.layers import conclusion, layers
     from goldendb.model.run import short
     from goldendb.report.differences import diff_lines
     from goldendb.report.summary import device_line, run_lines
+    from goldendb.triage.layers import conclusion, layers
 
     original, run = replayed.original, replayed.run
     yield device_line(run.device)

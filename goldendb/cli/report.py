@@ -77,8 +77,8 @@ def report(
 
 
 def _write_page(file: Path, batch: str | None, db: str | None) -> None:
-    from goldendb.report.groups import triage
     from goldendb.report.page import page
+    from goldendb.triage.groups import triage
 
     with opened(db) as (store, _):
         found = triage(store, batch)

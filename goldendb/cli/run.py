@@ -17,8 +17,8 @@ from goldendb.report.text import safe
 
 if TYPE_CHECKING:
     from goldendb.model.run import Batch, Run
+    from goldendb.project import Project
     from goldendb.runner.batch import RunOptions
-    from goldendb.runner.project import Project
     from goldendb.runner.selection import Predicate
     from goldendb.store import Store
 
@@ -94,10 +94,10 @@ class _Request:
 def run(**given: Any) -> None:
     """Run cases, store the runs, and hold them against their goldens."""
     request, start = _Request(**given), time.monotonic()
-    from goldendb.runner.machine import chosen_backends, machine_for
-    from goldendb.runner.project import find_project
-    from goldendb.runner.selection import find_files, keyword_filter
-    from goldendb.runner.shards import shard_filter
+    from goldendb.pool.cluster import machine_for
+    from goldendb.pool.machine import chosen_backends
+    from goldendb.project import find_project
+    from goldendb.runner.selection import find_files, keyword_filter, shard_filter
 
     sys.setswitchinterval(0.0005)  # a worker idles until the thread that feeds it gets the interpreter
     project = find_project()

@@ -60,10 +60,10 @@ def trends(case: str | None, backend: str | None, db: str | None) -> None:
 @db_option
 def calibrate(backend: str | None, trials: int, db: str | None) -> None:
     """Measure this machine's noise, false alarms and smallest detectable slowdown."""
-    from goldendb.api.calibrate import Calibration
+    from goldendb.api.calibration import Calibration
+    from goldendb.pool.machine import Machine, chosen_backends
+    from goldendb.project import find_project
     from goldendb.report.summary import device_line
-    from goldendb.runner.machine import Machine, chosen_backends
-    from goldendb.runner.project import find_project
 
     project = find_project()
     threshold = project.settings.slowdown_percent

@@ -16,8 +16,8 @@ _RUNS_SHOWN = 3
 @db_option
 def explain(run_id: str, generated: bool, db: str | None) -> None:
     """Say why and how a run differs from its golden."""
-    from goldendb.report.diagnosis import diagnose
     from goldendb.report.explanation import brief_lines, layer_lines
+    from goldendb.triage.diagnosis import diagnose
 
     with opened(db) as (store, _):
         diagnosis = diagnose(store, run_id)
@@ -30,8 +30,8 @@ def explain(run_id: str, generated: bool, db: str | None) -> None:
 @db_option
 def triage(batch_id: str | None, everything: bool, db: str | None) -> None:
     """Group the latest batch's failures by cause and kind, worst first."""
-    from goldendb.report import groups
     from goldendb.report.explanation import triage_lines
+    from goldendb.triage import groups
 
     with opened(db) as (store, _):
         say(triage_lines(groups.triage(store, batch_id), None if everything else _RUNS_SHOWN))
@@ -45,7 +45,7 @@ def triage(batch_id: str | None, everything: bool, db: str | None) -> None:
 def review(batch_id: str | None, number: int | None, why: str, db: str | None) -> None:
     """Step through the waiting runs: approve, reject or skip each."""
     from goldendb.cli._review import Review
-    from goldendb.report import groups
+    from goldendb.triage import groups
 
     with opened(db) as (store, project):
         found = groups.triage(store, batch_id)

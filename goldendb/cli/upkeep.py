@@ -12,7 +12,7 @@ from goldendb.report.text import counted, moment, safe
 
 if TYPE_CHECKING:
     from goldendb.model.run import Approval
-    from goldendb.runner.project import Project
+    from goldendb.project import Project
     from goldendb.store import Store
 
 _MOST_BATCHES = 32  # that `merge` lists: the latest
@@ -20,7 +20,7 @@ _MOST_BATCHES = 32  # that `merge` lists: the latest
 
 def _opened_with_goldens(db: str | None) -> "AbstractContextManager[tuple[Store, Project]]":
     """A fresh clone has goldens, but no database yet."""
-    from goldendb.runner.project import find_project
+    from goldendb.project import find_project
 
     return opened(db, create=bool(find_project().settings.goldens) and not db)
 
@@ -31,7 +31,8 @@ def _opened_with_goldens(db: str | None) -> "AbstractContextManager[tuple[Store,
 def merge(sources: tuple[str, ...], db: str | None) -> None:
     """Copy other databases into this one. Exits 1 if their approvals conflict."""
     from goldendb.model.run import short
-    from goldendb.store import Store, merging
+    from goldendb.store import Store
+    from goldendb.store.merge import merge as merge_into
 
     for source in sources:  # so that a mistyped name changes nothing
         Store(source).close()
@@ -39,7 +40,7 @@ def merge(sources: tuple[str, ...], db: str | None) -> None:
     with opened(db, create=True) as (store, project):
         for source in sources:
             with closing(Store(source)) as other:
-                merged = merging.merge(store, other)
+                merged = merge_into(store, other)
             added = f"{counted(merged.runs, 'run')} and {counted(merged.approvals, 'approval')}"
             click.echo(safe(f"Added {added} from {other.name}"))
             say(f"  batch {short(batch)}" for batch in merged.batches[-_MOST_BATCHES:])
@@ -116,7 +117,7 @@ def gc(days: int, dry_run: bool, db: str | None) -> None:
     Verdicts and timings stay, and so does all that was ever approved.
     """
     from goldendb.model.run import now
-    from goldendb.store.collecting import collect
+    from goldendb.store.gc import collect
 
     with opened(db) as (store, _):
         dropped = collect(store, now() - timedelta(days=days), dry_run)
@@ -131,10 +132,10 @@ def gc(days: int, dry_run: bool, db: str | None) -> None:
 def check(db: str | None) -> None:
     """Verify every digest and reference, in the goldens folder too. Exits 1 on damage."""
     from goldendb.runner.baselines import goldens_folder
-    from goldendb.store import checking
+    from goldendb.store.check import check as verify
 
     with _opened_with_goldens(db) as (store, project):
-        found = checking.check(store, goldens_folder(project))
+        found = verify(store, goldens_folder(project))
     say(safe(f"damage: {problem}") for problem in found.problems)
     scope = [counted(found.runs, "run"), counted(found.blobs, "blob")]
     scope += [f"{counted(found.records, 'record')} in {project.settings.goldens}"] * bool(

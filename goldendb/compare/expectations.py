@@ -4,10 +4,8 @@ from collections.abc import Mapping
 
 from goldendb.compare.outputs import compare, summarize
 from goldendb.model.case import Case
-from goldendb.model.expectations import Expectation, ExpectedValues
-from goldendb.model.offload_expectation import OffloadExpectation
+from goldendb.model.expectations import Expectation, ExpectedValues, OffloadExpectation, SlangExpectation
 from goldendb.model.outcome import Finding, Output
-from goldendb.model.slang_expectation import SlangExpectation
 
 
 def check_expectations(case: Case, outputs: Mapping[str, Output], log: str) -> list[Finding]:

@@ -75,3 +75,9 @@ def _passes(expected: Array, actual: Array, tolerance: Tolerance) -> Array:
             allowed = tolerance.atol + tolerance.rtol * np.abs(expected.astype(np.float64))
             passes |= finite & (absolute_error(expected, actual) <= allowed)
     return passes
+
+
+def is_zero(values: Array) -> Array:
+    """By its bits, as a processor that flushes subnormals would compare them equal to zero."""
+    bits = bits_of(values)
+    return np.asarray((bits << 1 if is_float(values.dtype) else bits) == 0)

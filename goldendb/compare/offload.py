@@ -8,7 +8,7 @@ from goldendb.compare.filecheck import filecheck
 from goldendb.compare.offload_printing import FinalBuffer, print_failure, print_pipeline
 from goldendb.model.case import Case
 from goldendb.model.dtypes import Array, bits_of
-from goldendb.model.offload_expectation import OffloadExpectation, PipelineBuffer, ResultRule
+from goldendb.model.expectations import OffloadExpectation, PipelineBuffer, ResultRule
 from goldendb.model.outcome import Output
 
 _CHUNK = 1 << 16

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from goldendb.model.dtypes import SCALARS, Array, bits_of
-from goldendb.model.offload_expectation import FORMAT_DTYPES, OffloadExpectation, PipelineBuffer, ResultRule
+from goldendb.model.expectations import FORMAT_DTYPES, OffloadExpectation, PipelineBuffer, ResultRule
 
 _KEY_WIDTH = 17
 _WRAP_COLUMN = 70

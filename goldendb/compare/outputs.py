@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from goldendb.compare.numbers import absolute_error, mismatches, ordered, ulp_distance
+from goldendb.compare.numbers import absolute_error, is_zero, mismatches, ordered, ulp_distance
 from goldendb.model.dtypes import Array, bits_of, is_float, leaves
 from goldendb.model.outcome import Difference, Element, Output
 from goldendb.model.tolerance import EXACT, Tolerance
@@ -141,3 +141,7 @@ def _spelled(values: Array, unwritten: Array | None, position: int) -> tuple[str
     value = values[position]
     text = str(np.float32(value)) if values.dtype.name == "bfloat16" else str(value)
     return text, f"0x{int(bits_of(values)[position]):0{2 * values.itemsize}x}"
+
+
+def is_all_zero(output: Output) -> bool:
+    return all(is_zero(leaf).all() for _, leaf in leaves(output.array))

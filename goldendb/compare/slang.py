@@ -10,8 +10,8 @@ import numpy as np
 
 from goldendb.compare.filecheck import filecheck
 from goldendb.model.case import Case
+from goldendb.model.expectations import SlangExpectation
 from goldendb.model.outcome import Output
-from goldendb.model.slang_expectation import SlangExpectation
 
 _FLOATS = {
     "float16": "half", "float32": "float", "float64": "double", "bfloat16": "bfloat16",

@@ -6,6 +6,8 @@ from typing import Protocol, cast
 from goldendb.model.build import Build
 from goldendb.model.errors import Unsupported
 from goldendb.model.kernel import Kernel
+from goldendb.model.targets import BACKENDS, LANGUAGES, Target
+from goldendb.model.targets import language_of as language_of
 
 
 class Compiler(Protocol):
@@ -18,8 +20,8 @@ class Compiler(Protocol):
 
 
 def compiler_for(language: str, target: str) -> Compiler:
-    backend = target.partition("/")[0]
-    module = {"cuda": "nvidia", "cpu": "host"}.get(backend) if language == "cuda" else "slang"
+    backend = Target.parse(target).backend
+    module = "slang" if LANGUAGES[language].is_shader else BACKENDS[backend].cuda_compiler
     if module is None:
         raise Unsupported(f"CUDA C++ does not run on the {backend} backend")
     return cast(Compiler, import_module(f"{__name__}.{module}"))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from goldendb.formats.sources import gather_kernel, includes
 from goldendb.model.kernel import Kernel
+from goldendb.model.targets import language_of
 
 _IMPORT = re.compile(r'\b(?:import|__import|__include|implementing)\s+(?:"([^"\n]+)"|(\w+(?:\s*\.\s*\w+)*))')
 
@@ -34,6 +35,4 @@ def gather_shader(
             folders.append(relative_to / (word[2:] or next(words, ".")))
         else:
             kept.append(word)
-    return gather_kernel(
-        main, root, "hlsl" if main.suffix == ".hlsl" else "slang", entries, kept, folders, references
-    )
+    return gather_kernel(main, root, language_of(main.suffix) or "slang", entries, kept, folders, references)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from goldendb.model.blob import Blob, fingerprint
 from goldendb.model.errors import CaseError
-from goldendb.model.kernel import Kernel, Language
+from goldendb.model.kernel import Kernel
 
 _INCLUDE = re.compile(r'#[ \t]*include(?:_next)?[ \t]*["<]([^">\n]+)[">]')
 _MACRO_INCLUDE = re.compile(r"#[ \t]*include[ \t]+\w")
@@ -31,7 +31,7 @@ def normalized(data: bytes) -> Blob:
 def gather_kernel(
     main: Path,
     root: Path,
-    language: Language,
+    language: str,
     entries: Sequence[str],
     options: Sequence[str] = (),
     include_dirs: Sequence[Path] = (),

@@ -1,6 +1,6 @@
 """A case: one thing to run, as plain data."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from goldendb.model.base import Data
 from goldendb.model.blob import Blob
@@ -26,19 +26,19 @@ class Pointer(Data, frozen=True):
     offset: int = 0
 
 
-class Bytes(Data, frozen=True, tag=True):
+class Bytes(Data, frozen=True, tag="Bytes"):
     data: Blob
 
 
-class Fill(Data, frozen=True, tag=True):
+class Fill(Data, frozen=True, tag="Fill"):
     element: bytes  # repeated to the end
 
 
-class Arange(Data, frozen=True, tag=True):
+class Arange(Data, frozen=True, tag="Arange"):
     pass
 
 
-class Random(Data, frozen=True, tag=True):
+class Random(Data, frozen=True, tag="Random"):
     seed: int
     distribution: Literal["uniform", "integer", "normal"]
     parameters: tuple[int | float, int | float]  # low and exclusive high, or mean and standard deviation
@@ -93,6 +93,20 @@ class Launch(Data, frozen=True):
     draw: Draw | None = None
 
 
+class Rules(NamedTuple):
+    """What a format lets its tests do."""
+
+    may_overrun: bool = False  # guard bands hold zeros, and a memory check that trips is a warning
+    may_write_inputs: bool = False
+    may_rely_on_order: bool = False  # of threads, so that no launch reorders them
+    may_leave_unused: bool = False  # a resource that no parameter takes
+    may_fail_to_build: bool = False  # under `xfail`
+    untyped_buffers: bool = False  # they hold words in the shader's layout, and get their types from it
+
+
+_OWN_RULES, _UPSTREAM_RULES = Rules(), Rules(*[True] * len(Rules._fields))
+
+
 def case_name(path: str, variant: str) -> str:
     return f"{path}[{variant}]" if variant else path
 
@@ -109,8 +123,7 @@ class Case(Data, frozen=True):
     expectations: tuple[Expectation, ...] = ()
     timeout: float | None = None
     xfail: str | None = None
-    # In upstream's formats a memory check that trips is a warning, since some tests overrun on purpose.
-    lenient: bool = False
+    lenient: bool = False  # it is in one of upstream's formats; ask `rules` what that allows
     bytes_moved: int | None = None  # as the author counts them, to show GB/s and FLOP/s
     flops: int | None = None
     slowdown_percent: float | None = None  # in place of the project's threshold
@@ -118,6 +131,10 @@ class Case(Data, frozen=True):
     @property
     def name(self) -> str:
         return case_name(self.path, self.variant)
+
+    @property
+    def rules(self) -> Rules:
+        return _UPSTREAM_RULES if self.lenient else _OWN_RULES
 
     def buffer(self, name: str) -> Buffer:
         return next(buffer for buffer in self.buffers if buffer.name == name)

@@ -2,8 +2,6 @@
 
 from goldendb.model.base import Data
 
-BACKENDS = ("cuda", "cpu", "vulkan")
-
 
 class DeviceInfo(Data, frozen=True):
     backend: str

@@ -1,19 +1,17 @@
 """A kernel: all that a compiler needs, with no reference to where the checkout lies."""
 
 import posixpath
-from typing import Literal
 
 from goldendb.model.base import Data
 from goldendb.model.blob import Blob, fingerprint
 from goldendb.model.shader import ShaderOptions
-
-Language = Literal["cuda", "slang", "hlsl", "python"]  # Python is only stored, for the pytest fixture
+from goldendb.model.targets import LANGUAGES
 
 
 class Kernel(Data, frozen=True):
     """Paths are relative to `base`, the deepest folder that holds every file, and never contain `..`."""
 
-    language: Language
+    language: str  # a key of LANGUAGES, or "python", which is only stored, for the pytest fixture
     main: str
     files: dict[str, Blob]  # without BOM, with LF line ends
     entries: tuple[str, ...]
@@ -23,6 +21,10 @@ class Kernel(Data, frozen=True):
     shader: ShaderOptions | None = None
     base: str = ""  # from the project root; only for messages
     outside_headers: str = ""  # a digest, which enters the build's key
+
+    @property
+    def is_shader(self) -> bool:
+        return self.language in LANGUAGES and LANGUAGES[self.language].is_shader
 
     @property
     def hash(self) -> str:

@@ -28,7 +28,7 @@ class Register(Data, frozen=True):
     members: tuple[Named, ...]
 
 
-class RegisterBindings(Data, frozen=True, tag=True):
+class RegisterBindings(Data, frozen=True, tag="RegisterBindings"):
     registers: tuple[Register, ...]
     push_constants: Blob | None = None
     specialization: tuple[tuple[int, bytes], ...] = ()  # constant id, value

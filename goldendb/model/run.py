@@ -1,6 +1,7 @@
 """What the database remembers: batches, runs and approvals."""
 
 import secrets
+import statistics
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -54,6 +55,14 @@ class Speed(Data, frozen=True):
     high: float | None = None
     note: str = ""
 
+    def __str__(self) -> str:
+        if self.ratio is None or self.low is None or self.high is None:
+            return f"{self.verdict}: {self.note}"
+        change = f"{self.ratio - 1:+.1%} (from {self.low - 1:+.1%} to {self.high - 1:+.1%})"
+        return f"{self.verdict}: {change} against {short(self.baseline)}" + (
+            f"; {self.note}" * bool(self.note)
+        )
+
 
 class Run(Data, frozen=True):
     """One case on one device. What is optional is absent where the run did not get that far."""
@@ -90,8 +99,25 @@ class Run(Data, frozen=True):
     @property
     def is_pending(self) -> bool:
         """Whether its verdict asks for an approval."""
-        is_slower = self.verdict == "pass" and self.speed is not None and self.speed.verdict == "slower"
-        return is_slower or self.verdict in ("new", "diff", "stale")
+        return self.label in ("new", "diff", "stale", "slower")
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.label not in ("pass", "skip", "xfail")
+
+    @property
+    def label(self) -> str:
+        """Its verdict, or `slower` for a pass that is."""
+        return (
+            "slower"
+            if self.verdict == "pass" and self.speed and self.speed.verdict == "slower"
+            else self.verdict
+        )
+
+    @property
+    def why(self) -> str:
+        """The reason for its label."""
+        return self.reason or (str(self.speed) if self.speed and self.speed.verdict != "same" else "")
 
     def without_payloads(self) -> "Run":
         return replace(self, case=None, build=None, plan=None, outputs=None, repeat_outputs=None, log="")
@@ -106,6 +132,10 @@ class Run(Data, frozen=True):
 
     def timing(self, metric: str = "run") -> Timing | None:
         return next((timing for timing in self.timings if timing.metric == metric), None)
+
+    def median_seconds(self, metric: str = "run") -> float | None:
+        timing = self.timing(metric)
+        return statistics.median(timing.seconds) if timing else None
 
 
 class Approval(Data, frozen=True):

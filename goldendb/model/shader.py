@@ -63,13 +63,13 @@ class Sampler(Data, frozen=True):
     lod_bias: float = 0.0
 
 
-class Raw(Data, frozen=True, tag=True):
+class Raw(Data, frozen=True, tag="Raw"):
     """Bytes copied to the destination as they are, clipped at the end of its block."""
 
     data: Blob
 
 
-class Named(Data, frozen=True, tag=True):
+class Named(Data, frozen=True, tag="Named"):
     """One of the case's buffers, textures, samplers or values. To a pointer, a buffer gives its address."""
 
     name: str
@@ -78,13 +78,13 @@ class Named(Data, frozen=True, tag=True):
     counter: str | None = None  # the buffer that holds its 32-bit counter
 
 
-class Members(Data, frozen=True, tag=True):
+class Members(Data, frozen=True, tag="Members"):
     """A struct's fields, a vector's components or an array's elements, by name or else by position."""
 
     items: "tuple[tuple[str | None, ShaderValue], ...]"
 
 
-class New(Data, frozen=True, tag=True):
+class New(Data, frozen=True, tag="New"):
     """The contents of a constant buffer or parameter block, or a value of a concrete type."""
 
     value: "ShaderValue"
@@ -106,7 +106,7 @@ def spell_path(path: tuple[str | int, ...]) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
 
 
-class PathBindings(Data, frozen=True, tag=True):
+class PathBindings(Data, frozen=True, tag="PathBindings"):
     """Assignments to a shader's parameters, applied in order over zeros."""
 
     assignments: tuple[Assignment, ...]

@@ -6,6 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from goldendb.model.targets import BACKENDS
+from goldendb.model.targets import LANGUAGES as LANGUAGES
+from goldendb.model.targets import Target as Target
+from goldendb.model.targets import language_of as language_of
+
 if TYPE_CHECKING:
     from goldendb.pytest_plugin.fixture import Golden
     from goldendb.pytest_plugin.session import Session
@@ -20,7 +25,7 @@ def pytest_addoption(parser: "pytest.Parser") -> None:
     )
     group.addoption(
         "--golden-backend",
-        choices=("cuda", "cpu", "vulkan"),
+        choices=list(BACKENDS),
         help="for golden.run and golden.time (default: cuda with a GPU, else cpu)",
     )
     group.addoption(
@@ -56,7 +61,7 @@ class Ledger:
         if self.approvable and not self.is_worker:
             from goldendb.pytest_plugin.session import conclude
 
-            self._lines = conclude(self, session)
+            self._lines = conclude(session, self.batch_id, self.approvable)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._lines:
@@ -66,9 +71,14 @@ class Ledger:
 
 @pytest.fixture(scope="session")
 def _goldendb_session(pytestconfig: "pytest.Config") -> Iterator["Session"]:
+    from goldendb.pytest_plugin.fixture import Outcomes
     from goldendb.pytest_plugin.session import open_session
 
-    yield from open_session(pytestconfig)
+    plugins = pytestconfig.pluginmanager
+    if not plugins.has_plugin("goldendb-outcomes"):
+        plugins.register(Outcomes(), "goldendb-outcomes")
+    ledger: Ledger = plugins.get_plugin("goldendb-ledger")  # type: ignore[assignment]
+    yield from open_session(pytestconfig, ledger.batch_id)
 
 
 @pytest.fixture

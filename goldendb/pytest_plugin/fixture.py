@@ -14,7 +14,7 @@ import pytest
 
 from goldendb.api.arguments import Tolerance
 from goldendb.api.case import Case
-from goldendb.api.observed import Witness
+from goldendb.api.observations import Witness
 from goldendb.api.result import Result, Results
 from goldendb.api.running import Launcher, PathName, only
 from goldendb.model.blob import Blob

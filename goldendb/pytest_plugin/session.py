@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import pytest
 from msgspec.structs import replace
@@ -14,14 +13,11 @@ from goldendb.api.database import open_store
 from goldendb.api.result import unstyled
 from goldendb.model.errors import GoldenDBError
 from goldendb.model.run import Batch, Run
+from goldendb.project import Project, find_project
 from goldendb.report import summary
 from goldendb.report.text import counted, safe
-from goldendb.runner.project import Project, find_project
 from goldendb.store import Store
 from goldendb.store.runs import load_batch_runs, load_run
-
-if TYPE_CHECKING:
-    from goldendb.pytest_plugin import Ledger
 
 
 @dataclass(frozen=True)
@@ -34,17 +30,12 @@ class Session:
     db_flag: str  # what a command needs to find this database
 
 
-def open_session(config: pytest.Config) -> Iterator[Session]:
-    from goldendb.pytest_plugin.fixture import Outcomes
-
+def open_session(config: pytest.Config, batch_id: str) -> Iterator[Session]:
     try:
         store, project = _open(config)
     except GoldenDBError as error:
         raise pytest.fail.Exception(f"goldendb: {safe(error)}", pytrace=False) from None
-    if not config.pluginmanager.has_plugin("goldendb-outcomes"):
-        config.pluginmanager.register(Outcomes(), "goldendb-outcomes")
-    ledger: Ledger = config.pluginmanager.get_plugin("goldendb-ledger")  # type: ignore[assignment]
-    batch = replace(project.new_batch("run"), id=ledger.batch_id)
+    batch = replace(project.new_batch("run"), id=batch_id)
     option = config.option
     with closing(store):
         yield Session(
@@ -68,17 +59,17 @@ def next_steps(runs: list[Run], db_flag: str) -> list[str]:
     return [f"{command.rstrip() + db_flag:34} #{why}" for command, _, why in steps]
 
 
-def conclude(ledger: "Ledger", session: pytest.Session) -> list[str]:
+def conclude(session: pytest.Session, batch_id: str, approvable: dict[str, list[str]]) -> list[str]:
     """The summary. Approvals wait until now, so that one `undo` takes them all back."""
     try:
-        store, project = _open(ledger.config)
+        store, project = _open(session.config)
         with closing(store):
-            if not (runs := load_batch_runs(store, ledger.batch_id)):
+            if not (runs := load_batch_runs(store, batch_id)):
                 return []
-            lines, flag = [unstyled([summary.totals(runs)])], _db_flag(ledger.config, store)
-            if not ledger.config.option.golden_approve:
+            lines, flag = [unstyled([summary.totals(runs)])], _db_flag(session.config, store)
+            if not session.config.option.golden_approve:
                 return lines + next_steps(runs, flag)
-            wanted = {run_id for run_ids in ledger.approvable.values() for run_id in run_ids}
+            wanted = {run_id for run_ids in approvable.values() for run_id in run_ids}
             # Several tests may run one case file.
             chosen = {(run.name, run.device.target): run.id for run in runs if run.id in wanted}
             loaded = [load_run(store, run_id) for run_id in chosen.values()]

@@ -9,7 +9,7 @@ import numpy as np
 from goldendb.model.case import Buffer, Bytes, Case
 from goldendb.model.dtypes import SCALARS, Array, describe, view
 from goldendb.model.run import Batch, Run, short
-from goldendb.report.summary import device_line, median_seconds, speed_phrase
+from goldendb.report.summary import device_line
 from goldendb.report.text import coloured, duration, indented, moment, safe, table
 
 _PREVIEW = 6
@@ -73,13 +73,13 @@ def _facts(run: Run, batch: Batch) -> Iterator[tuple[str, str | None]]:
                 spills = f"{entry.spill_bytes} bytes spilled, {entry.shared_bytes} bytes shared"
                 yield "resources", f"{name}: {entry.registers} registers, {spills}"
     yield "time", _time(run)
-    yield "speed", speed_phrase(run.speed) if run.speed else None
+    yield "speed", str(run.speed) if run.speed else None
     yield "expectation", run.expectation
     yield "golden", run.golden and short(run.golden)
 
 
 def _time(run: Run) -> str:
-    timing, median = run.timing(), median_seconds(run)
+    timing, median = run.timing(), run.median_seconds()
     if not timing or not median:
         return ""
     spread = f"{duration(min(timing.seconds))} to {duration(max(timing.seconds))}"

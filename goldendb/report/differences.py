@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterator, Sequence
 
 from goldendb.compare.golden import input_digests, staleness
-from goldendb.compare.kinds import classify
 from goldendb.compare.outputs import columns, compare
 from goldendb.model.case import Case
 from goldendb.model.dtypes import describe
@@ -14,6 +13,7 @@ from goldendb.model.outcome import Difference, Element, Output
 from goldendb.model.run import Run, short
 from goldendb.model.tolerance import EXACT, Tolerance
 from goldendb.report.text import indented, safe, table
+from goldendb.triage.kinds import classify
 
 
 def diff_lines(run: Run, other: Run | None, rows: int, exact: bool = False) -> Iterator[str]:

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
-from goldendb.compare.edits import unified
-from goldendb.compare.layers import Layer, conclusion, layers
 from goldendb.model.run import Batch, Run, short
 from goldendb.model.tolerance import Tolerance
-from goldendb.report.diagnosis import Diagnosis, Symptom, spelled
-from goldendb.report.groups import Group, Member, Triage
-from goldendb.report.summary import label_of, reason_of, totals
+from goldendb.report.summary import totals
 from goldendb.report.text import coloured, counted, indented, moment, safe, table
+from goldendb.triage.diagnosis import Diagnosis, Symptom, spelled
+from goldendb.triage.edits import unified
+from goldendb.triage.groups import Group, Member, Triage
+from goldendb.triage.layers import Layer, conclusion, layers
 
 _AGAINST = {"golden": "", "first launch": ", between two launches", "expected": ", against its expectation"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -51,7 +51,7 @@ def advice(symptom: Symptom) -> str:
 
 def brief_lines(diagnosis: Diagnosis) -> Iterator[str]:
     run = diagnosis.run
-    yield f"{coloured(label_of(run))} {short(run.id)}  {safe(run.name)}  {click.style(safe(run.device.target), dim=True)}"
+    yield f"{coloured(run.label)} {short(run.id)}  {safe(run.name)}  {click.style(safe(run.device.target), dim=True)}"
     yield from _labelled("Why:", why(diagnosis) if run.verdict != "new" else [])
     yield from _labelled("How:", how(diagnosis))
     yield from _labelled("What:", what(run))
@@ -67,7 +67,7 @@ def what(run: Run) -> list[str]:
         else f.message
         for f in run.findings
     ]
-    return [text for text in dict.fromkeys([reason_of(run), *messages]) if text]
+    return [text for text in dict.fromkeys([run.why, *messages]) if text]
 
 
 def _labelled(label: str, texts: Iterable[str], wrap: bool = True) -> Iterator[str]:

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from goldendb.model.outcome import Element
-from goldendb.report import groups
 from goldendb.store import Store, history, tables, views
 from goldendb.store.runs import load_batch
+from goldendb.triage import groups
 
 _NOT_TEXT = {
     "time": "datetime64[us, UTC]",

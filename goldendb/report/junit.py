@@ -8,7 +8,7 @@ import click
 
 from goldendb.compare.verdicts import fails_batch
 from goldendb.model.run import Batch, Run
-from goldendb.report.summary import label_of, median_seconds, next_steps, reason_of, run_lines
+from goldendb.report.summary import next_steps, run_lines
 from goldendb.report.text import safe
 
 _COUNTS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
@@ -40,16 +40,16 @@ def _outcome(run: Run, strict: bool) -> str | None:
 def _totals(runs: Sequence[Run], strict: bool) -> dict[str, str]:
     outcomes = Counter(_outcome(run, strict) for run in runs)
     counts = {attribute: str(outcomes[tag]) for tag, attribute in _COUNTS.items()}
-    return {"tests": str(len(runs)), **counts, "time": f"{sum(median_seconds(r) or 0 for r in runs):.6f}"}
+    return {"tests": str(len(runs)), **counts, "time": f"{sum(r.median_seconds() or 0 for r in runs):.6f}"}
 
 
 def _test(run: Run, strict: bool) -> xml.Element:
     names = {"classname": safe(run.device.target), "name": safe(run.name), "file": safe(run.path)}
-    test = xml.Element("testcase", names, time=f"{median_seconds(run) or 0:.6f}")
+    test = xml.Element("testcase", names, time=f"{run.median_seconds() or 0:.6f}")
     text = click.unstyle("\n".join([*run_lines(run), *next_steps([run])]))
     if outcome := _outcome(run, strict):
-        message = safe(f"{label_of(run)}: {reason_of(run)}").splitlines()[0]
-        xml.SubElement(test, outcome, message=message, type=label_of(run)).text = text
+        message = safe(f"{run.label}: {run.why}").splitlines()[0]
+        xml.SubElement(test, outcome, message=message, type=run.label).text = text
     elif run.findings:
         xml.SubElement(test, "system-out").text = text
     return test

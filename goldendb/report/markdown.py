@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import click
 
 from goldendb.model.run import Batch, Run, short
-from goldendb.report.summary import device_line, label_of, needs_attention, next_steps, reason_of, totals
+from goldendb.report.summary import device_line, next_steps, totals
 from goldendb.report.text import counted, safe, shortened
 
 _MOST_ROWS = 100  # with the two limits below, this keeps within the 65,536 characters of a GitHub comment
@@ -39,7 +39,7 @@ def batch_markdown(batch: Batch, runs: Sequence[Run]) -> str:
         "",
         f"Batch {literal(short(batch.id))}{commit}, on {'; '.join(map(literal, devices)) or 'no device'}",
     ]
-    notable = sorted(filter(needs_attention, runs), key=lambda run: run.verdict == "new")
+    notable = sorted((run for run in runs if run.needs_attention), key=lambda run: run.verdict == "new")
     if notable:
         rows = map(_row, notable[:_MOST_ROWS])
         lines += ["", *markdown_table(("verdict", "case", "target", "run", "why"), rows)]
@@ -51,5 +51,5 @@ def batch_markdown(batch: Batch, runs: Sequence[Run]) -> str:
 
 
 def _row(run: Run) -> tuple[str, ...]:
-    name, why = shortened(run.name, _NAME_LENGTH), shortened(reason_of(run), _REASON_LENGTH)
-    return label_of(run), name, run.device.target, short(run.id), why
+    name, why = shortened(run.name, _NAME_LENGTH), shortened(run.why, _REASON_LENGTH)
+    return run.label, name, run.device.target, short(run.id), why

@@ -11,17 +11,17 @@ from typing import Any
 import jinja2
 
 from goldendb.compare.changepoints import changepoints
-from goldendb.compare.layers import layers
 from goldendb.model.errors import StoreError
 from goldendb.model.run import Run, short
 from goldendb.report import explanation
 from goldendb.report.details import git_state
-from goldendb.report.diagnosis import Diagnosis, Pair, diagnose
-from goldendb.report.groups import Group, Member, Triage
 from goldendb.report.pictures import Picture, picture
-from goldendb.report.summary import device_line, label_of, median_seconds, reason_of, speed_phrase
+from goldendb.report.summary import device_line
 from goldendb.report.text import safe, shortened
 from goldendb.store import Store, history
+from goldendb.triage.diagnosis import Diagnosis, Pair, diagnose
+from goldendb.triage.groups import Group, Member, Triage
+from goldendb.triage.layers import layers
 
 MOST_PICTURED = 500  # runs, worst first
 _MOST_BUFFERS = 4  # pictured for one run
@@ -101,11 +101,11 @@ def _run(run: Run, times: list[Any]) -> Json:
         "id": short(run.id),
         "name": run.name,
         "target": run.device.target,
-        "verdict": label_of(run),
-        "seconds": median_seconds(run),
+        "verdict": run.label,
+        "seconds": run.median_seconds(),
         "messages": [shortened(message, _MESSAGE_LENGTH) for message in explanation.what(run)],
-        "speed": [speed_phrase(run.speed)]
-        if run.speed and speed_phrase(run.speed) != reason_of(run) and (run.speed.ratio or run.speed.note)
+        "speed": [str(run.speed)]
+        if run.speed and str(run.speed) != run.why and (run.speed.ratio or run.speed.note)
         else [],
         "history": _history(run, times),
     }

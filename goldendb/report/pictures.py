@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from goldendb.compare.kinds import moved_numbers
 from goldendb.compare.numbers import absolute_error
 from goldendb.compare.outputs import Column, columns
 from goldendb.model.dtypes import Array, describe
 from goldendb.model.shader import Texture
-from goldendb.report.diagnosis import Pair
+from goldendb.triage.diagnosis import Pair
+from goldendb.triage.kinds import moved_numbers
 
 _POINTS, _CELLS, _PIXELS = 240, 64, 96  # of a line, and along a side of a heat map and of an image
 _SHORTEST_SIDE = 4  # a narrower matrix is a list of vectors, and is drawn as a line

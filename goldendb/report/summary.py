@@ -1,6 +1,5 @@
 """A batch in brief: a line a run, the totals, and the command to type next."""
 
-import statistics
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, get_args
@@ -10,7 +9,7 @@ import msgspec
 
 from goldendb.model.device import DeviceInfo
 from goldendb.model.outcome import COLLECTED, NO_GOLDEN, Verdict
-from goldendb.model.run import Batch, Run, Speed, short
+from goldendb.model.run import Batch, Run, short
 from goldendb.report.text import coloured, counted, duration, indented, safe
 
 _REASON_LINES = 12
@@ -21,38 +20,11 @@ def device_line(device: DeviceInfo) -> str:
     return safe(f"{device.target}: {device.name}" + (f", {device.driver}" if device.driver else ""))
 
 
-def median_seconds(run: Run, metric: str = "run") -> float | None:
-    timing = run.timing(metric)
-    return statistics.median(timing.seconds) if timing else None
-
-
-def speed_phrase(speed: Speed) -> str:
-    if speed.ratio is None or speed.low is None or speed.high is None:
-        return f"{speed.verdict}: {speed.note}"
-    change = f"{speed.ratio - 1:+.1%} (from {speed.low - 1:+.1%} to {speed.high - 1:+.1%})"
-    return f"{speed.verdict}: {change} against {short(speed.baseline)}" + (
-        f"; {speed.note}" if speed.note else ""
-    )
-
-
-def label_of(run: Run) -> str:
-    """Its verdict, or `slower` for a pass that is."""
-    return "slower" if run.verdict == "pass" and run.speed and run.speed.verdict == "slower" else run.verdict
-
-
-def reason_of(run: Run) -> str:
-    return run.reason or (speed_phrase(run.speed) if run.speed and run.speed.verdict != "same" else "")
-
-
-def needs_attention(run: Run) -> bool:
-    return label_of(run) not in ("pass", "skip", "xfail")
-
-
 def run_lines(run: Run, with_backend: bool = False) -> list[str]:
-    label = label_of(run)
+    label = run.label
     name = safe(run.name) + (f" ({run.device.backend})" if with_backend else "")
     lines = [
-        f"{coloured(label, 7)} {short(run.id)}  {name}  {click.style(duration(median_seconds(run)), dim=True)}".rstrip()
+        f"{coloured(label, 7)} {short(run.id)}  {name}  {click.style(duration(run.median_seconds()), dim=True)}".rstrip()
     ]
     if run.verdict in ("xfail", "xpass"):
         lines += indented(run.reason, 8, _REASON_LINES)
@@ -61,7 +33,7 @@ def run_lines(run: Run, with_backend: bool = False) -> list[str]:
             prefix = "" if finding.verdict == run.verdict else f"{finding.verdict}: "
             lines += indented(prefix + finding.message, 8, _REASON_LINES)
     if run.speed and (run.speed.verdict != "same" or run.speed.note):
-        lines += indented(speed_phrase(run.speed), 8)
+        lines += indented(str(run.speed), 8)
     return lines
 
 
@@ -121,7 +93,7 @@ def _run_json(run: Run) -> dict[str, Any]:
         "messages": [msgspec.structs.asdict(finding) for finding in run.findings],
         "expectation": run.expectation,
         "golden": run.golden,
-        "seconds": median_seconds(run),
+        "seconds": run.median_seconds(),
         "speed": run.speed and run.speed.verdict,
         "speed_ratio": run.speed and run.speed.ratio,
         "reason": run.reason,

@@ -9,7 +9,7 @@ import pandas as pd
 from goldendb.compare.changepoints import Change, changes
 from goldendb.report.frames import frame
 from goldendb.store import Store, tables
-from goldendb.store.series import SERIES
+from goldendb.store.tables import SERIES
 
 _SERIES = ("case", "target", "device", "metric", "method")
 _COLUMNS = (

@@ -1,1 +1,1 @@
-"""Schedules cases on worker processes, and records what they give."""
+"""Runs a batch, and takes each case from its source to its verdict."""

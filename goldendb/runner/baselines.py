@@ -16,10 +16,10 @@ from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.outcome import NO_GOLDEN, Finding, Output
 from goldendb.model.run import ApprovalKind, Batch, Run
-from goldendb.runner.project import Project
+from goldendb.project import Project
 from goldendb.store import Store, approvals
 from goldendb.store.folder import GoldensFolder
-from goldendb.store.records import Entry, Place, Record
+from goldendb.store.folder.records import Entry, Place, Record
 from goldendb.store.runs import renamed
 from goldendb.store.schema import WHOLE
 

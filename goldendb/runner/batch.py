@@ -1,26 +1,31 @@
-"""Runs the cases of many files."""
+"""Runs the cases of many files, and stores the runs as they finish."""
 
+import signal
+import threading
+import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Self
 
+from goldendb.checkout import checked_out
 from goldendb.formats.context import ReadContext
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import DeviceUnavailable
 from goldendb.model.run import Batch, Run
-from goldendb.runner.against import revision
+from goldendb.pool.machine import Machine, chosen_backends
+from goldendb.pool.steps import Steps, drive
+from goldendb.project import Project
+from goldendb.runner.against import Revision
 from goldendb.runner.baselines import baselines_for
-from goldendb.runner.builds import Builder
-from goldendb.runner.cross_check import cross_checked
-from goldendb.runner.job import CaseRunner
-from goldendb.runner.machine import Machine, chosen_backends
-from goldendb.runner.project import Project
-from goldendb.runner.reading import Readings, read_files
-from goldendb.runner.recorder import Recorder
+from goldendb.runner.cache import Builder
+from goldendb.runner.evaluation import CaseRunner
+from goldendb.runner.judge import cross_checked
+from goldendb.runner.read_ahead import Readings, read_files
 from goldendb.runner.selection import Predicate, Selected
-from goldendb.runner.steps import Steps, drive
 from goldendb.store import Store
+from goldendb.store.writer import save_runs
 
 Placed = list[tuple[Case | Unrunnable, DeviceInfo]]  # one case, as each backend reads it
 
@@ -126,7 +131,8 @@ def run_files(
     )
     with ExitStack() as stack:
         if options.against:
-            old = stack.enter_context(revision(project, options.against, store, options.ignore_conditions))
+            checkout = stack.enter_context(checked_out(project, options.against))
+            old = Revision(checkout, project, store, options.ignore_conditions)
             runner = replace(runner, stand_in=old.standing)
         finder = CaseFinder(project, options, *open_devices(machine, options, project))
         observer.started(batch, finder.devices, finder.missing)
@@ -161,3 +167,54 @@ def record(
     with Recorder(store, batch, announce) as recorder:
         for runs in drive(jobs, width=3 * machine.jobs + 4):
             recorder.add(runs or [])
+
+
+_EVERY_SECONDS = 0.25
+_MAX_PENDING_BYTES = 32 << 20
+
+
+class Recorder:
+    """A run is announced only once it is stored. Leaving the block, by Ctrl-C too, stores the rest."""
+
+    def __init__(self, store: Store, batch: Batch, announce: Callable[[Run], None]) -> None:
+        self._store, self._batch, self._announce = store, batch, announce
+        self._pending: list[Run] = []
+        self._pending_bytes = 0
+        self._flushed_at = time.monotonic()
+
+    def add(self, runs: list[Run]) -> None:
+        self._pending += runs
+        self._pending_bytes += sum(buffer.size for run in runs if run.case for buffer in run.case.buffers)
+        if time.monotonic() - self._flushed_at > _EVERY_SECONDS or self._pending_bytes > _MAX_PENDING_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        with _uninterrupted():
+            runs, self._pending, self._pending_bytes = self._pending, [], 0
+            if runs:
+                save_runs(self._store, self._batch, runs)
+            for run in runs:
+                self._announce(run)
+        self._flushed_at = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._flush()
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Holds Ctrl-C back until the block has ended."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    interrupts: list[int] = []
+    previous = signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    if interrupts:
+        signal.raise_signal(signal.SIGINT)

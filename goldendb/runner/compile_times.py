@@ -11,14 +11,14 @@ from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Batch, Run, new_id, now
-from goldendb.runner import tasks
+from goldendb.pool.machine import Machine
+from goldendb.pool.processes import WorkerLost
+from goldendb.pool.steps import Steps, result_of
 from goldendb.runner.batch import record
-from goldendb.runner.builds import compile_timings
-from goldendb.runner.judging import concluded
-from goldendb.runner.machine import Machine
-from goldendb.runner.steps import Steps, result_of
-from goldendb.runner.worker import WorkerLost
+from goldendb.runner.cache import compile_timings
+from goldendb.runner.judge import concluded
 from goldendb.store import Store
+from goldendb.worker import tasks
 
 
 def time_compiles(

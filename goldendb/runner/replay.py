@@ -11,15 +11,15 @@ from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import DeviceUnavailable, UsageError
 from goldendb.model.run import Run, short
-from goldendb.runner import tasks
+from goldendb.pool.machine import Machine
+from goldendb.pool.steps import Steps
+from goldendb.project import Project
 from goldendb.runner.baselines import Standing, baselines_for
 from goldendb.runner.batch import record
-from goldendb.runner.builds import Builder
-from goldendb.runner.job import CaseRunner
-from goldendb.runner.machine import Machine
-from goldendb.runner.project import Project
-from goldendb.runner.steps import Steps
+from goldendb.runner.cache import Builder
+from goldendb.runner.evaluation import CaseRunner
 from goldendb.store import Store
+from goldendb.worker import tasks
 
 
 def stored_case(run: Run) -> Case:

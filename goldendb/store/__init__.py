@@ -14,8 +14,14 @@ from goldendb.model.errors import Damaged, StoreError
 from goldendb.model.run import Batch, Run
 from goldendb.store.blobs import CHUNK_BYTES, CHUNKS, expanded, read_blob, verify_blob
 from goldendb.store.documents import BODY, decode, insert, verified_body
-from goldendb.store.engine import begin_snapshot, begin_writing, bring_up_to_date, connect, display_name
-from goldendb.store.lookups import look_up
+from goldendb.store.engine import (
+    begin_snapshot,
+    begin_writing,
+    bring_up_to_date,
+    connect,
+    display_name,
+    look_up,
+)
 from goldendb.store.schema import damage
 
 T = TypeVar("T")

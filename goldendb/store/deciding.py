@@ -12,8 +12,8 @@ from goldendb.model.run import Approval, ApprovalKind, Batch, Run, short
 from goldendb.store import Store, approvals
 from goldendb.store.documents import encode
 from goldendb.store.folder import GoldensFolder
+from goldendb.store.folder.snapshots import Snapshot, snapshot_of
 from goldendb.store.runs import load_batch, load_runs
-from goldendb.store.snapshots import Snapshot, snapshot_of
 
 Decisions = Sequence[tuple[Run, ApprovalKind, str]]  # with the target, backend or `any` that each is to serve
 

@@ -15,6 +15,7 @@ from goldendb.model.errors import UsageError
 from goldendb.model.outcome import COLLECTED, Difference, Element, Finding, Output, Timing
 from goldendb.model.plan import Plan
 from goldendb.model.run import Batch, Run, Speed, short
+from goldendb.model.targets import Target
 from goldendb.store import Store
 from goldendb.store.documents import slices
 from goldendb.store.schema import DROPPED, batches, builds, cases, devices, diffs, runs, timings
@@ -116,7 +117,6 @@ def _difference(row: dict[str, Any]) -> Difference:
 
 
 def _run(row: Any, timed: list[Timing], differing: list[Difference]) -> Run:
-    backend, _, architecture = row.target.partition("/")
     speed = row.speed and Speed(
         row.speed, row.speed_baseline_uid, row.speed_ratio, row.speed_low, row.speed_high, row.speed_note
     )
@@ -125,7 +125,7 @@ def _run(row: Any, timed: list[Timing], differing: list[Difference]) -> Run:
         batch=row.batch,
         name=row.name,
         path=row.path,
-        device=DeviceInfo(backend, architecture, row.device, row.driver),
+        device=DeviceInfo(*Target.parse(row.target), row.device, row.driver),
         finished_at=row.finished_at,
         verdict=row.verdict,
         reason=row.reason,

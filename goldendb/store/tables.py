@@ -94,3 +94,10 @@ def listing(store: Store, query: sa.Select[Any], wanted: Filter) -> dict[str, li
         result = connection.execute(newest_first.limit(wanted.limit))
         rows = result.all()[::-1]
         return {name: [row[index] for row in rows] for index, name in enumerate(result.keys())}
+
+
+SERIES = TIMINGS.with_only_columns(*(c for c in TIMINGS.selected_columns if c.name != "samples")).where(
+    # Runs of old revisions and replays happen today, but are not today's code.
+    batches.c.command.not_in(["against", "replay"]),
+    ~timings.c.metric.startswith("rematch"),
+)

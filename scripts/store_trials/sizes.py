@@ -16,7 +16,7 @@ from goldendb.model.blob import Blob
 from goldendb.model.run import new_id
 from goldendb.store import Store
 from goldendb.store.runs import load_batch, load_run
-from goldendb.store.saving import save_runs
+from goldendb.store.writer import save_runs
 from store_trials import Project
 
 MIB = 1 << 20

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from store.samples import dump, saved
+from fixtures.samples import dump, saved
 from support import REPOSITORY
 
 from goldendb.model.errors import StoreError

@@ -2,14 +2,14 @@ from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
-from store.samples import dump, saved
+from fixtures.samples import dump, saved
 
 from goldendb.api import approving
 from goldendb.model.errors import UsageError
 from goldendb.model.run import now
-from goldendb.store.checking import check
-from goldendb.store.collecting import collect
+from goldendb.store.check import check
 from goldendb.store.engine import is_sqlite
+from goldendb.store.gc import collect
 from goldendb.store.runs import find_build, load_run
 
 MONTH_AGO = now() - timedelta(days=30)

@@ -2,17 +2,17 @@ import itertools
 import random
 
 import pytest
-from store.samples import dump, flip_a_byte, saved
+from fixtures.samples import dump, flip_a_byte, saved
 
 from goldendb.api import approving
 from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.run import now
+from goldendb.project import Project, Settings
 from goldendb.runner.baselines import baselines_for
-from goldendb.runner.project import Project, Settings
 from goldendb.store import Store
-from goldendb.store.checking import check
-from goldendb.store.collecting import collect
-from goldendb.store.merging import merge
+from goldendb.store.check import check
+from goldendb.store.gc import collect
+from goldendb.store.merge import merge
 from goldendb.store.runs import load_run
 
 

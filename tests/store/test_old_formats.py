@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from support import Project
 
+from goldendb.project import Project as Checkout
+from goldendb.project import Settings
 from goldendb.runner.baselines import baselines_for
-from goldendb.runner.project import Project as Checkout
-from goldendb.runner.project import Settings
 from goldendb.store import Store, approvals, schema
 from goldendb.store.documents import encode
 from goldendb.store.runs import load_run

@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
+from fixtures.samples import saved
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from msgspec import inspect
-from store.samples import saved
 from support import Project
 
 from goldendb.api import approving
@@ -27,9 +27,9 @@ from goldendb.model.outcome import Difference, Output
 from goldendb.model.plan import Plan
 from goldendb.model.run import Batch, Run, new_id
 from goldendb.model.tolerance import EXACT
+from goldendb.project import Project as Checkout
+from goldendb.project import Settings
 from goldendb.runner.baselines import baselines_for
-from goldendb.runner.project import Project as Checkout
-from goldendb.runner.project import Settings
 from goldendb.store import Store
 from goldendb.store.documents import decode, encode
 from goldendb.store.runs import load_run

@@ -4,7 +4,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 import sqlalchemy as sa
-from store.samples import count, flip_a_byte, make_run, saved
+from fixtures.samples import count, flip_a_byte, make_run, saved
 
 from goldendb.api import approving
 from goldendb.model.blob import Blob
@@ -12,7 +12,7 @@ from goldendb.model.errors import Damaged
 from goldendb.model.outcome import Output
 from goldendb.runner.baselines import baselines_for
 from goldendb.store import Store, schema, tables
-from goldendb.store.checking import check
+from goldendb.store.check import check
 from goldendb.store.runs import find_build, load_run
 
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from support import Project
 
-from goldendb.compare.kinds import classify
 from goldendb.compare.outputs import compare
 from goldendb.model.blob import Blob
 from goldendb.model.dtypes import Field, Record
 from goldendb.model.outcome import Output
 from goldendb.model.tolerance import EXACT, Tolerance
+from goldendb.triage.kinds import classify
 
 # In the order of the kernel's cases: the bug, its kind, and what is said of it.
 BUGS = [

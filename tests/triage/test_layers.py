@@ -4,14 +4,14 @@ import difflib
 
 from msgspec.structs import replace
 
-from goldendb.compare.edits import unified
-from goldendb.compare.layers import causes, conclusion, layers
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, Entry
 from goldendb.model.case import Case, Launch, Value
 from goldendb.model.device import DeviceInfo
 from goldendb.model.kernel import Kernel
 from goldendb.model.run import Run, now
+from goldendb.triage.edits import unified
+from goldendb.triage.layers import causes, conclusion, layers
 
 
 def run(source="y = 1;", main="k.cu", nvrtc="13.0", registers=40, code="a", driver="580.1", a=2, **kernel):

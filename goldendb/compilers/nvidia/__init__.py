@@ -11,6 +11,10 @@ from goldendb.model.blob import Blob
 from goldendb.model.build import Build
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import Kernel
+from goldendb.model.targets import BACKENDS as BACKENDS
+from goldendb.model.targets import LANGUAGES as LANGUAGES
+from goldendb.model.targets import Target
+from goldendb.model.targets import language_of as language_of
 
 _HOST_HEADER = re.compile(r'source file "([a-z_]+|(std\w+|math|assert|float|limits|string|time|unistd)\.h)"')
 _DESCRIBED = re.compile(rb"\.entry _ZN8goldendb9describedILi(\d+)E(\w+)")
@@ -31,7 +35,7 @@ def build(kernel: Kernel, target: str) -> Build:
     start = time.perf_counter()
     with workspace(kernel) as space:
         try:
-            compiler, compiled = _compile(space, target.partition("/")[2], expressions)
+            compiler, compiled = _compile(space, Target.parse(target).architecture, expressions)
         except CaseError as error:
             raise CaseError(space.in_users_terms(cubin.without_report(str(error)))) from None
         diagnostics = space.in_users_terms(cubin.without_report(compiled.log))

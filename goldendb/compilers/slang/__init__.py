@@ -18,8 +18,9 @@ from goldendb.model.blob import Blob
 from goldendb.model.build import Build, Entry
 from goldendb.model.errors import CaseError
 from goldendb.model.kernel import Kernel
-
-_TARGETS = {"cpu": "cpp", "cuda": "cuda", "vulkan": "spirv"}
+from goldendb.model.targets import BACKENDS, Target
+from goldendb.model.targets import LANGUAGES as LANGUAGES
+from goldendb.model.targets import language_of as language_of
 
 
 class Downstream(Protocol):
@@ -44,11 +45,11 @@ def toolchain(backend: str) -> str:
 
 
 def build(kernel: Kernel, target: str) -> Build:
-    backend, _, architecture = target.partition("/")
+    backend, architecture = Target.parse(target)
     original, on_directx = kernel, None
     if kernel.shader and kernel.shader.directx:
-        kernel, on_directx = directx.prepare(kernel, _TARGETS[backend])
-    translation = generate(kernel, _TARGETS[backend])
+        kernel, on_directx = directx.prepare(kernel, BACKENDS[backend].slang_target)
+    translation = generate(kernel, BACKENDS[backend].slang_target)
     if on_directx:
         translation = replace_fields(translation, code=directx.mended(original, translation.code))
     seconds = dict(translation.seconds)

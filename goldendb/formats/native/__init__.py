@@ -19,14 +19,13 @@ from goldendb.formats.native.params import Params, variants_of
 from goldendb.formats.native.tables import ArgumentTable, CaseTable, Number, at, read_table, unknown
 from goldendb.formats.sources import gather_kernel
 from goldendb.model.case import MAX_TIMEOUT_SECONDS, Buffer, Case, Unrunnable, Value
-from goldendb.model.device import BACKENDS
 from goldendb.model.errors import CaseError
 from goldendb.model.expectations import Expectation, Reference
-from goldendb.model.kernel import Language
+from goldendb.model.targets import BACKENDS, LANGUAGES, language_of
+from goldendb.model.targets import Target as Target
 
 FORMAT = 1
 
-_SHADER_LANGUAGES: dict[str, Language] = {".slang": "slang", ".hlsl": "hlsl"}
 _INCLUDE_OPTION = re.compile(r"(?:-I|--include-path)[ =]?(.*)")
 _ARCH_OPTION = re.compile(r"(?:-arch|--gpu-architecture)[ =](.*)")
 
@@ -69,15 +68,16 @@ def _parse(text: str) -> CaseTable:
 def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContext) -> Case:
     with at("source"):
         source = _existing(path.parent, params.text(table.source))
-    language = _SHADER_LANGUAGES.get(source.suffix, "cuda")
+    language = language_of(source.suffix) or "cuda"
+    is_shader = LANGUAGES[language].is_shader
     reader = ArgumentReader(params, path.parent)
     arguments = {name: _table(raw, f"args.{name}") for name, raw in table.args.items()}
-    buffers, values = _read_arguments(table, arguments, reader, is_shader=language != "cuda")
-    launches = read_launches(table, params, arguments, is_shader=language != "cuda")
+    buffers, values = _read_arguments(table, arguments, reader, is_shader)
+    launches = read_launches(table, params, arguments, is_shader)
     options, include_dirs = read_options(table, params, path.parent)
     entries = [launch.entry for launch in launches]
 
-    if language == "cuda":
+    if not is_shader:
         with at("source"):
             kernel = gather_kernel(source, context.root, language, entries, options, include_dirs)
         kernel = msgspec.structs.replace(kernel, symbols=tuple(table.symbols))
@@ -114,7 +114,7 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
         )
     if not any(buffer.is_output for buffer in case.buffers):
         raise CaseError('args: nothing would be compared. Give a buffer access = "out" or "inout"')
-    return case if language == "cuda" else shader.complete(case, arguments, params)
+    return shader.complete(case, arguments, params) if is_shader else case
 
 
 def _table(raw: object, key: str) -> ArgumentTable:

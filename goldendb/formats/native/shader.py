@@ -15,7 +15,7 @@ from goldendb.formats.native.tables import ArgumentTable, Extents, Number, at, r
 from goldendb.model.case import Buffer, Case
 from goldendb.model.dtypes import describe
 from goldendb.model.errors import CaseError
-from goldendb.model.kernel import Kernel, Language
+from goldendb.model.kernel import Kernel
 from goldendb.model.shader import Assignment, Named, PathBindings, Sampler, Texture
 
 _PATH = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*|\[\d{1,9}\])*")
@@ -43,7 +43,7 @@ class SamplerTable(msgspec.Struct):
 def gather(
     main: Path,
     root: Path,
-    language: Language,
+    language: str,
     entries: Sequence[str],
     options: Sequence[str],
     include_dirs: Sequence[Path],

@@ -6,7 +6,7 @@ from goldendb.formats.offload.document import Node
 from goldendb.model.blob import Blob
 from goldendb.model.case import Bytes, Fill
 from goldendb.model.dtypes import size_of
-from goldendb.model.offload_expectation import FORMAT_DTYPES, PipelineBuffer
+from goldendb.model.expectations import FORMAT_DTYPES, PipelineBuffer
 
 BUFFER_KEYS = "Name Format Channels Stride RawSize ArraySize Data FillSize ZeroInitSize FillValue OutputProps"
 MAX_BYTES = 1 << 30

@@ -22,10 +22,11 @@ from goldendb.formats.sources import includes
 from goldendb.model.blob import Blob
 from goldendb.model.case import Case
 from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.expectations import OffloadExpectation
 from goldendb.model.kernel import Kernel
-from goldendb.model.offload_expectation import OffloadExpectation
 from goldendb.model.pipeline import RegisterBindings
 from goldendb.model.shader import ShaderOptions
+from goldendb.model.targets import BACKENDS
 
 _BEFORE_BUFFERS = "Shaders RuntimeSettings"
 _AFTER_BUFFERS = "Samplers Results DescriptorSets Bindings PushConstants DispatchParameters"
@@ -115,7 +116,9 @@ def _kernel(test: TestFile, objects: Sequence[Compile]) -> Kernel:
 def _resources(pipeline: Node, kernel: Kernel, backend: str) -> Resources:
     declared = _by_name(pipeline.get("Buffers"))
     buffers = {name: read_buffer(node.only(BUFFER_KEYS), name) for name, node in declared.items()}
-    resources = Resources(buffers, _by_name(pipeline.get("Samplers")), for_vulkan=backend == "vulkan")
+    resources = Resources(
+        buffers, _by_name(pipeline.get("Samplers")), for_vulkan=BACKENDS[backend].binds_descriptors
+    )
     directx = pipeline.get("RuntimeSettings").only("DirectX").get("DirectX").only("RootParameters")
     resources.add_root_parameters(directx.get("RootParameters"), kernel.files[kernel.main].text)
     resources.add_sets(pipeline["DescriptorSets"])

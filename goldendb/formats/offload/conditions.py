@@ -8,6 +8,7 @@ from lark import Lark, LarkError, Token, Tree
 
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError
+from goldendb.model.targets import BACKENDS
 
 _GRAMMAR = Lark(
     r"""
@@ -28,13 +29,12 @@ _BY_FEATURE = {
     "atomic-int64": ("Int64GroupSharedAtomics", "Int64TypedResourceAtomics", "VulkanInt64BufferAtomics"),
     "VK_KHR_compute_shader_derivatives": ("DerivativesInCompute",),
 }
-_BY_BACKEND = {"vulkan": "Vulkan", "cuda": "CUDA", "cpu": "CPU"}
 _BY_VULKAN_VENDOR = {"10de": "NV", "1002": "AMD", "8086": "Intel", "5143": "QC", "10005": "Lavapipe"}
 
 
 def true_names(device: DeviceInfo) -> frozenset[str]:
     # A test that needs a reference picture is held against its golden instead.
-    names = {"true", "Slang", "goldenimage", platform.system(), _BY_BACKEND[device.backend]}
+    names = {"true", "Slang", "goldenimage", platform.system(), BACKENDS[device.backend].title}
     names.update(f"SM_6_{minor}" for minor in range(10))
     names.update(name for feature in device.features for name in _BY_FEATURE.get(feature, ()))
     names.update(feature for feature in device.features if feature.startswith("VK_"))

@@ -9,7 +9,7 @@ from goldendb.model.blob import Blob
 from goldendb.model.case import Dim3, Launch
 from goldendb.model.dtypes import size_of
 from goldendb.model.errors import Unsupported
-from goldendb.model.offload_expectation import FORMAT_DTYPES
+from goldendb.model.expectations import FORMAT_DTYPES
 from goldendb.model.pipeline import Draw, VertexAttribute
 from goldendb.model.texels import TexelFormat
 

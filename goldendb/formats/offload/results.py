@@ -2,7 +2,7 @@
 
 from goldendb.formats.offload.document import Node
 from goldendb.formats.offload.resources import Resources
-from goldendb.model.offload_expectation import ResultRule
+from goldendb.model.expectations import ResultRule
 
 _COMMON = "Result Rule Actual Expected"
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from goldendb.model.dtypes import SCALARS
-from goldendb.model.offload_expectation import FORMAT_DTYPES
+from goldendb.model.expectations import FORMAT_DTYPES
 
 _INTEGER = re.compile(r"(-?)(0[xX][0-9a-fA-F]+|0[bB][01]+|0o[0-7]+|0[0-7]*|[1-9][0-9]*)")
 _DECIMAL = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)", re.IGNORECASE | re.ASCII)

@@ -14,8 +14,8 @@ from goldendb.formats.slang.lines import PROFILE, Line, ignores_itself, lines_fo
 from goldendb.model.blob import Blob
 from goldendb.model.case import Case, Launch, Unrunnable
 from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.expectations import Printed, SlangExpectation
 from goldendb.model.shader import PathBindings
-from goldendb.model.slang_expectation import Printed, SlangExpectation
 
 ENTRY = "computeMain"
 _RUNNERS_MACROS = ("-D__SLANG__=1", "-D__HLSL__=1")

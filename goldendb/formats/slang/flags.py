@@ -8,6 +8,7 @@ from itertools import takewhile
 from goldendb.formats.slang.lines import API_FLAGS, Line
 from goldendb.model.case import Dim3
 from goldendb.model.errors import CaseError
+from goldendb.model.targets import BACKENDS
 
 # These change nothing on any of our backends.
 _IGNORED = {
@@ -61,7 +62,7 @@ def read_flags(line: Line, backend: str) -> Flags:
         elif word == "-allow-glsl" or word.startswith("-D"):
             flags.compiler.append(word)
         elif word == "-emit-spirv-via-glsl":
-            targeting += [word] if backend == "vulkan" else []
+            targeting += [word] if BACKENDS[backend].slang_target == "spirv" else []
         elif word not in _IGNORED | API_FLAGS | _OTHER_PIPELINES:
             raise CaseError(
                 f"{word} is not a flag of a compute test. Put -xslang before one for the compiler"

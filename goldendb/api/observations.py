@@ -1,0 +1,128 @@
+"""Runs that goldendb did not launch: arrays and timings that the caller hands over."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from msgspec.structs import replace
+
+from goldendb import backends
+from goldendb.api.arguments import buffer_of, read_tolerance
+from goldendb.api.result import Result
+from goldendb.compare.golden import input_digests
+from goldendb.formats.native.tables import at, unknown
+from goldendb.interop import driver, stopwatch
+from goldendb.interop.arrays import to_host
+from goldendb.model.blob import fingerprint
+from goldendb.model.case import Buffer, Bytes, Case
+from goldendb.model.device import DeviceInfo
+from goldendb.model.errors import CaseError, Damaged, UsageError
+from goldendb.model.kernel import Kernel
+from goldendb.model.outcome import Output
+from goldendb.model.run import Batch, Run, new_id, now
+from goldendb.model.tolerance import Tolerance
+from goldendb.project import Project
+from goldendb.runner.baselines import baselines_for
+from goldendb.runner.judge import judged, with_damaged_golden
+from goldendb.store import Store
+from goldendb.store.writer import save_runs
+from goldendb.worker.gpu_lock import exclusive
+
+
+@dataclass(frozen=True)
+class Witness:
+    """Each run is stored as a case with no launches, whose source is the Python that made it."""
+
+    store: Store
+    project: Project
+    batch: Batch
+    source: Kernel
+
+    def check(
+        self,
+        name: str,
+        outputs: Mapping[str, Any],
+        inputs: Mapping[str, Any],
+        tolerance: Mapping[str, Any] | None,
+        backend: str | None,
+    ) -> Result:
+        if not outputs:
+            raise UsageError("there is nothing to check. Name the arrays, as in check(y=y)")
+        if not isinstance(inputs, Mapping) or not all(isinstance(key, str) for key in inputs):
+            raise UsageError('inputs is a dict by name, such as {"x": x}')
+        if both := inputs.keys() & outputs.keys():
+            raise UsageError(f"{min(both)!r} names both an input and an output. Rename the input")
+        tolerances = _tolerances(tolerance, list(outputs))
+        buffers, gpus = [], []
+        for key, given in {**outputs, **inputs}.items():
+            with at(key):
+                array, gpu = to_host(given)
+                buffers.append(buffer_of(key, array))
+            gpus += [gpu] if gpu else []
+        device = gpus[0] if gpus and backend != "cpu" else _device(backend or "cpu")
+        results, stored_inputs = buffers[: len(outputs)], buffers[len(outputs) :]
+        declared = [replace(b, access="out", contents=None, tolerance=tolerances[b.name]) for b in results]
+        case = Case(name, "", self.source, (), (*stored_inputs, *declared))
+        return self._stored(self._judged(self._run(case, device, tuple(map(_output, results)))))
+
+    def time(self, name: str, work: Callable[[], object], backend: str) -> Result:
+        if not callable(work):
+            raise UsageError("time needs a function, such as lambda: kernel(x), and not what it returned")
+        if _checked(backend) == "cuda":
+            # Other xdist workers keep their goldendb launches off the GPU meanwhile.
+            with exclusive(replace(_device(backend), features=("hardware-device",))):
+                timing, device = stopwatch.time_on_gpu(work)
+        else:
+            timing, device = stopwatch.time_on_host(work), _host()
+        run = self._run(Case(name, "", self.source, (), ()), device, ())
+        return self._stored(replace(run, verdict="pass", reason="it is only timed", timings=(timing,)))
+
+    def _run(self, case: Case, device: DeviceInfo, outputs: tuple[Output, ...]) -> Run:
+        run = Run(new_id(), self.batch.id, case.name, case.path, device, now(), "error")
+        return replace(run, case=case, outputs=outputs, inputs_digest=fingerprint(input_digests(case)))
+
+    def _judged(self, run: Run) -> Run:
+        assert run.case
+        try:
+            standing = baselines_for(self.store, self.project).lookup(run.name, run.device.target)
+            return judged(run, input_digests(run.case), standing)
+        except Damaged as damage:
+            return with_damaged_golden(run, damage)
+
+    def _stored(self, run: Run) -> Result:
+        save_runs(self.store, self.batch, [run])
+        return Result(self.store, self.project, run)
+
+
+def _output(buffer: Buffer) -> Output:
+    assert isinstance(buffer.contents, Bytes)
+    return Output(buffer.name, buffer.dtype, buffer.shape, buffer.contents.data)
+
+
+def _tolerances(given: Mapping[str, Any] | None, names: list[str]) -> dict[str, Tolerance]:
+    """One for all the outputs, or a dict of them by name."""
+    with at("tolerance"):
+        if not (isinstance(given, dict) and any(isinstance(value, dict) for value in given.values())):
+            return dict.fromkeys(names, read_tolerance(given))
+        if strangers := given.keys() - set(names):
+            raise unknown("output", str(strangers.pop()), names)
+        return {name: read_tolerance(given.get(name)) for name in names}
+
+
+def _checked(backend: str) -> str:
+    if backend not in ("cuda", "cpu"):
+        raise CaseError(f'what Python computes is for the backend "cuda" or "cpu", not {backend!r}')
+    return backend
+
+
+def _device(backend: str) -> DeviceInfo:
+    if _checked(backend) == "cpu":
+        return _host()
+    with driver.context_of():
+        return driver.current_device()
+
+
+@cache
+def _host() -> DeviceInfo:
+    return backends.open_device("cpu").info

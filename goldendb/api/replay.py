@@ -1,0 +1,58 @@
+"""Repeats a stored run, and says whether it came out the same."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from goldendb.compare.golden import differences, staleness
+from goldendb.model.errors import Unsupported, UsageError
+from goldendb.model.run import Run
+from goldendb.pool.machine import Machine
+from goldendb.project import Project
+from goldendb.runner.replay import device_for, replay, stored_case
+from goldendb.store import Store
+from goldendb.store.runs import load_run
+from goldendb.worker.sanitizer import ToolReport, find_sanitizer, sanitize
+
+
+@dataclass(frozen=True)
+class Replayed:
+    original: Run
+    run: Run
+    reports: list[ToolReport]
+
+    @property
+    def agreement(self) -> Literal["same", "close", "different", "incomparable"]:
+        """`close` is within the tolerances. A run that crashed has nothing to compare."""
+        case, before, after = self.run.case, self.original.outputs, self.run.outputs
+        if case is None or before is None or after is None:
+            return "incomparable"
+        if before == after:
+            return "same"
+        return (
+            "different" if staleness({}, before, {}, after) or differences(case, before, after) else "close"
+        )
+
+    @property
+    def succeeded(self) -> bool:
+        is_clean = self.run.outputs is not None and not any(report.problems for report in self.reports)
+        return is_clean and self.agreement != "different"
+
+
+def replay_run(
+    store: Store, project: Project, run_id: str, backend: str | None, rebuild: bool, sanitized: bool
+) -> Replayed:
+    original = load_run(store, run_id)
+    timeout = stored_case(original).timeout or project.settings.timeout
+    if sanitized:
+        if (backend or original.device.backend) != "cuda":
+            raise UsageError("--sanitize works on the cuda backend. Add --backend cuda")
+        find_sanitizer()
+    with Machine(1) as machine:
+        device = device_for(machine, original, backend, rebuild)
+        run = replay(project, store, machine, original, device, rebuild or bool(backend))
+    if run.verdict == "skip":
+        raise Unsupported(f"{run.name} cannot run here: {run.reason}")
+    reports = (
+        sanitize(run.case, run.build, timeout) if sanitized and run.case and run.build and run.plan else []
+    )
+    return Replayed(original, run, reports)

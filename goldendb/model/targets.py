@@ -1,0 +1,62 @@
+"""The tables of backends and languages. It imports nothing heavy, so that `--help` can read it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+ANY = "any"  # the scope of a golden that serves every backend
+
+
+@dataclass(frozen=True)
+class Backend:
+    title: str  # as lit's conditions spell it
+    slang_target: str
+    cuda_compiler: str | None  # the kind of toolchain that builds CUDA C++ for it
+    binds_descriptors: bool = False  # or else a shader's resources are pointers and handles
+    separate_samplers: bool = True  # or else a sampler's state is part of each texture
+    converts_texels: bool = True  # between a writable texture's format and the shader's type
+    globals_as_argument: bool = False  # a shader's global parameters follow those of its entry
+
+
+BACKENDS = {
+    "cuda": Backend("CUDA", "cuda", "nvidia", separate_samplers=False, converts_texels=False),
+    "cpu": Backend("CPU", "cpp", "host", globals_as_argument=True),
+    "vulkan": Backend("Vulkan", "spirv", None, binds_descriptors=True),
+}
+
+
+@dataclass(frozen=True)
+class Language:
+    title: str
+    suffixes: tuple[str, ...]
+    is_shader: bool  # it binds by reflection, and not by the order of its arguments
+
+
+LANGUAGES = {
+    "cuda": Language("CUDA C++", (".cu", ".cuh"), is_shader=False),
+    "slang": Language("Slang", (".slang",), is_shader=True),
+    "hlsl": Language("HLSL", (".hlsl",), is_shader=True),
+}
+
+
+def language_of(suffix: str) -> str | None:
+    return next((name for name, language in LANGUAGES.items() if suffix in language.suffixes), None)
+
+
+class Target(NamedTuple):
+    """What a build is for, such as `cuda/sm_90`."""
+
+    backend: str
+    architecture: str
+
+    @staticmethod
+    def parse(text: str) -> "Target":
+        backend, _, architecture = text.partition("/")
+        return Target(backend, architecture)
+
+    def __str__(self) -> str:
+        return f"{self.backend}/{self.architecture}"
+
+    @property
+    def scopes(self) -> tuple[str, str, str]:
+        """The scopes whose goldens serve it, the most exact first."""
+        return str(self), self.backend, ANY

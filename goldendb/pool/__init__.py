@@ -1,0 +1,1 @@
+"""The processes, GPUs and clusters that run the workers."""

@@ -1,0 +1,121 @@
+"""Gives a run its verdict, from its own findings, its baselines and its runs on other backends."""
+
+from itertools import combinations
+
+from msgspec.structs import replace
+
+from goldendb.compare import golden as against_golden
+from goldendb.compare.outputs import compare, summarize
+from goldendb.compare.verdicts import decide, in_order
+from goldendb.model.case import Case
+from goldendb.model.errors import Damaged
+from goldendb.model.expectations import ExpectedValues, OffloadExpectation
+from goldendb.model.outcome import Finding
+from goldendb.model.run import Run, now, short
+from goldendb.model.tolerance import EXACT, Tolerance
+from goldendb.runner.baselines import KnownFailure, Standing
+
+
+def concluded(run: Run, *more: Finding) -> Run:
+    findings = in_order([*run.findings, *more])
+    verdict, reason = (
+        decide(findings, run.case.xfail, run.case.rules.may_fail_to_build) if run.case else decide(findings)
+    )
+    return replace(run, findings=findings, verdict=verdict, reason=reason, finished_at=now())
+
+
+def judged(run: Run, inputs: dict[str, str], standing: Standing) -> Run:
+    """For a run that has outputs. `inputs` has the digest of each input."""
+    run = concluded(_held_against(run, inputs, standing))
+    return _with_known_failure(run, standing.known_failure) if standing.known_failure else run
+
+
+def with_damaged_golden(run: Run, damage: Damaged) -> Run:
+    return concluded(run, Finding("error", "database", f"its golden cannot be read: {damage}"))
+
+
+def _held_against(run: Run, inputs: dict[str, str], standing: Standing) -> Run:
+    assert run.case and run.outputs is not None
+    if (golden := standing.golden) is None:
+        return replace(run, findings=(*run.findings, Finding("new", "golden", standing.absence)))
+    same_inputs = golden.inputs_digest == run.inputs_digest
+    golden_inputs = inputs if same_inputs else golden.inputs()
+    stale = against_golden.staleness(golden_inputs, golden.outputs, inputs, run.outputs)
+    differences = against_golden.differences(run.case, golden.outputs, run.outputs) if same_inputs else []
+    findings = (*run.findings, *stale, *against_golden.diff_findings(differences))
+    return replace(run, golden=golden.run, differences=tuple(differences), findings=findings)
+
+
+def _with_known_failure(run: Run, known: KnownFailure) -> Run:
+    """That exact wrong output is excused, with the checks that it failed then, and nothing else."""
+    if known.inputs_digest != run.inputs_digest:
+        return run
+    label = f"known failure {short(known.run)}" + (f" ({known.why})" if known.why else "")
+    if _has_outputs_of(run, known):
+        excused = {(finding.check, finding.buffer) for finding in known.findings}
+        others = [f for f in run.findings if f.check != "golden" and (f.check, f.buffer) not in excused]
+        verdict, reason = decide(others)
+        return (
+            replace(run, verdict="xfail", reason=label)
+            if verdict == "pass"
+            else replace(run, verdict=verdict, reason=reason)
+        )
+    if run.verdict == "pass" or (run.verdict == "new" and run.expectation == "met"):
+        return replace(
+            run, verdict="xpass", reason=f"the {label} has gone. To confirm: goldendb approve {short(run.id)}"
+        )
+    if run.verdict == "new":
+        return concluded(run, Finding("diff", "golden", f"it differs from the {label}, and has no golden"))
+    return concluded(run, Finding("warning", "golden", f"this is not the {label}"))
+
+
+def _has_outputs_of(run: Run, known: KnownFailure) -> bool:
+    assert run.case and run.outputs is not None
+    if against_golden.staleness({}, known.outputs, {}, run.outputs):
+        return False
+    wrong = {output.name: output for output in known.outputs}
+    return not any(compare(wrong[o.name], o, EXACT, run.case.buffer(o.name).unordered) for o in run.outputs)
+
+
+def cross_checked(runs: list[Run]) -> list[Run]:
+    """Both runs of a pair that disagrees fail, since either may be the wrong one."""
+    findings: dict[str, list[Finding]] = {run.id: [] for run in runs}
+    for first, second in combinations([run for run in runs if run.outputs is not None], 2):
+        found = _disagreements(first, second)
+        findings[second.id] += found
+        findings[first.id] += found
+    return [concluded(run, *findings[run.id]) if findings[run.id] else run for run in runs]
+
+
+def _disagreements(first: Run, second: Run) -> list[Finding]:
+    assert first.case and first.outputs is not None and second.outputs is not None
+    slack = _slack(first.case)
+    pair = f"{second.device.backend} disagrees with {first.device.backend}"
+    others = {output.name: output for output in second.outputs}
+    findings = []
+    for output in first.outputs:
+        buffer, other = first.case.buffer(output.name), others.get(output.name)
+        if other is None or other.data.size != output.data.size:
+            findings.append(
+                Finding("fail", "cross-check", f"{pair} on the size of {output.name}", output.name)
+            )
+            continue
+        other = replace(other, dtype=output.dtype, shape=output.shape)
+        if difference := compare(output, other, slack.get(output.name, buffer.tolerance), buffer.unordered):
+            message = f"{pair}: {summarize(difference, first.device.backend)}"
+            findings.append(Finding("fail", "cross-check", message, output.name))
+    return findings
+
+
+def _slack(case: Case) -> dict[str, Tolerance]:
+    """Another backend is another implementation, and gets the slack that the author gives the expectation."""
+    slack = {}
+    for expectation in case.expectations:
+        if isinstance(expectation, ExpectedValues):
+            slack[expectation.buffer] = expectation.tolerance
+        elif isinstance(expectation, OffloadExpectation):
+            members = {buffer.name: buffer.members for buffer in expectation.buffers}
+            for rule in expectation.results:
+                tolerance = Tolerance(rule.ulp, rule.epsilon or rule.zero_tolerance)
+                slack |= {output: tolerance for output, _ in members[rule.actual] if output}
+    return slack

@@ -1,0 +1,239 @@
+"""One case's approvals for one target, as a small text file with its objects beside it.
+
+Records share no file, so approvals of different cases cannot conflict in a merge. Git stores equal objects once.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+
+from goldendb.model.base import Data
+from goldendb.model.blob import Blob, LazyBlob
+from goldendb.model.dtypes import describe, word_of
+from goldendb.model.errors import Damaged, StoreError
+from goldendb.model.run import Approval, ApprovalKind, Run
+from goldendb.store.documents import decode, encode
+from goldendb.store.folder import objects
+from goldendb.store.folder.snapshots import OutputSummary, Snapshot, summary_of
+
+RECORD_FILE = "golden.json"
+FORMAT = 1
+
+_MAX_DOCUMENT_BYTES = 256 << 20
+_CONFLICT = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
+
+
+class Entry(Data, frozen=True):
+    kind: ApprovalKind
+    who: str
+    why: str
+    at: datetime
+    id: str  # the approval's
+    run: str
+    device: str
+    toolchain: str
+    inputs: str  # a digest, as are the next two
+    details: str  # the object that holds the `Snapshot`
+    sources: str  # the object that holds the snapshot's blobs, other than outputs
+    outputs: dict[str, OutputSummary]
+
+    def object_names(self) -> set[str]:
+        digests = [self.details, self.sources, *(output.sha256 for output in self.outputs.values())]
+        return set(map(objects.object_name, digests))
+
+
+class Record(Data, frozen=True):
+    format: int
+    case: str
+    file: str
+    target: str  # or a backend, or `any`
+    approvals: tuple[Entry, ...]  # newest first, and at most one of a kind
+
+    def encoded(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def parse_record(data: bytes) -> Record:
+    if _CONFLICT.search(data):
+        raise Damaged("it has git's conflict markers, since two branches approved this case")
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    try:
+        if (found := msgspec.json.decode(data, type=_Versioned).format) > FORMAT:
+            raise StoreError(f"a golden has format {found}, from a newer goldendb. Upgrade goldendb")
+        return msgspec.json.decode(data, type=Record)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Damaged(f"it is not a golden's record: {error}") from None
+
+
+@dataclass(frozen=True)
+class Place:
+    """The folder of one record."""
+
+    folder: Path
+    label: str  # the record's path, as messages give it
+
+    @contextmanager
+    def _named(self) -> Iterator[None]:
+        try:
+            yield
+        except Damaged as damage:
+            raise Damaged(f"{self.label}: {damage}. Restore it with git, or approve a new run") from None
+
+    def read(self) -> Record | None:
+        with self._named():
+            try:
+                return parse_record((self.folder / RECORD_FILE).read_bytes())
+            except FileNotFoundError:
+                return None
+            except OSError as error:
+                raise Damaged(f"it cannot be read: {error.strerror}") from None
+
+    def snapshot(self, entry: Entry) -> Snapshot:
+        """Its blobs are read and verified whenever they are used."""
+        output_digests = {output.sha256 for output in entry.outputs.values()}
+        sources: dict[str, bytes] = {}
+
+        def fetch(digest: str, size: int) -> bytes:
+            with self._named():
+                if digest in output_digests:
+                    return objects.read_object(self.folder, digest, size)
+                if not sources:
+                    sources.update(self._sources(entry))
+                if digest not in sources:
+                    raise Damaged("its sources are not those of its run")
+                return sources[digest]
+
+        def blob_of(digest: str, size: int) -> Blob:
+            return LazyBlob(digest, size, lambda _: fetch(digest, size))
+
+        with self._named():
+            body = objects.read_object(self.folder, entry.details, _MAX_DOCUMENT_BYTES)
+            try:
+                found = decode(body, Snapshot, blob_of, _never_kept)
+            except (msgspec.DecodeError, KeyError) as error:
+                raise Damaged(
+                    f"its details cannot be read, perhaps needing a newer goldendb: {error}"
+                ) from None
+            _check_agreement(entry, found)
+        for output in found.run.outputs or ():
+            output.data.word = word_of(output.dtype)
+        return found
+
+    def run(self, entry: Entry) -> Run:
+        return self.snapshot(entry).run
+
+    def _sources(self, entry: Entry) -> dict[str, bytes]:
+        packed = objects.read_object(self.folder, entry.sources, _MAX_DOCUMENT_BYTES)
+        try:
+            return {Blob(data).digest: data for data in msgspec.msgpack.decode(packed, type=list[bytes])}
+        except msgspec.DecodeError:
+            raise Damaged("its sources cannot be read") from None
+
+    def verify(self, entry: Entry) -> None:
+        for blob in encode(self.snapshot(entry))[1].values():
+            _ = blob.data
+
+    def add_objects(self, approval: Approval, snapshot: Snapshot) -> Entry:
+        run = snapshot.run
+        assert run.outputs is not None
+        body, blobs = encode(snapshot)
+        outputs = {output.data.digest: output.data for output in run.outputs}
+        sources = Blob(msgspec.msgpack.encode([blobs[d].data for d in sorted(blobs.keys() - outputs.keys())]))
+        details = Blob(body)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        # A small output is inside the details.
+        for blob in (details, sources, *(outputs[digest] for digest in outputs.keys() & blobs.keys())):
+            objects.write_object(self.folder, blob)
+        return Entry(
+            kind=approval.kind,
+            who=approval.who,
+            why=approval.why,
+            at=approval.at.replace(microsecond=0),
+            id=approval.id,
+            run=run.id,
+            device=f"{run.device.name} ({run.device.target})",
+            toolchain=run.build.toolchain if run.build else "",
+            inputs=run.inputs_digest or "",
+            details=details.digest,
+            sources=sources.digest,
+            outputs={output.name: summary_of(output) for output in run.outputs},
+        )
+
+    def stage(self, record: Record) -> None:
+        with objects.staged_file(self.folder / RECORD_FILE) as file:
+            file.write(record.encoded())
+
+    def publish(self) -> None:
+        """The staged record takes effect, in one step."""
+        objects.publish(self.folder / RECORD_FILE)
+        objects.sync_folder(self.folder)
+        self.sweep()
+
+    def remove(self) -> None:
+        (self.folder / RECORD_FILE).unlink(missing_ok=True)
+        self.sweep()
+
+    def sweep(self) -> None:
+        """Deletes the files of ours that the record does not name."""
+        try:
+            record = self.read()
+            wanted = (
+                {name for entry in record.approvals for name in entry.object_names()} if record else set()
+            )
+        except Damaged:
+            return
+        for path in self._files(r"(golden\.json|[0-9a-f]{32}\.zst)\.partial|[0-9a-f]{32}\.zst"):
+            if path.name not in wanted:
+                path.unlink()
+        with suppress(OSError):  # unless it is empty
+            self.folder.rmdir()
+
+    def _files(self, pattern: str) -> Sequence[Path]:
+        found = self.folder.iterdir() if self.folder.is_dir() else ()
+        return [path for path in found if re.fullmatch(pattern, path.name)]
+
+    def contents(self) -> dict[str, Blob]:
+        """Its files as they are, for `restore`."""
+        if not (self.folder / RECORD_FILE).exists():
+            return {}
+        return {path.name: Blob(path.read_bytes()) for path in self._files(r"golden\.json|[0-9a-f]{32}\.zst")}
+
+    def restore(self, contents: dict[str, Blob], name: str, path: str) -> None:
+        """Makes these the files of the case of this name."""
+        if not contents:
+            self.remove()
+            return
+        data = contents[RECORD_FILE].data
+        with suppress(Damaged):  # then it comes back as it was
+            if (record := parse_record(data)).case != name:
+                data = msgspec.structs.replace(record, case=name, file=path).encoded()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for file_name in filter(objects.OBJECT_NAME.fullmatch, contents):
+            with objects.staged_file(self.folder / file_name) as file:
+                file.write(contents[file_name].data)
+            objects.publish(self.folder / file_name)
+        with objects.staged_file(self.folder / RECORD_FILE) as file:
+            file.write(data)
+        self.publish()
+
+
+def _never_kept(_: str) -> bytes:
+    raise StoreError("a goldens folder keeps no inputs and no binary")
+
+
+def _check_agreement(entry: Entry, snapshot: Snapshot) -> None:
+    """What a reviewer reads must be what is compared."""
+    run = snapshot.run
+    stated = {name: (output.type, output.sha256) for name, output in entry.outputs.items()}
+    held = {o.name: (describe(o.dtype, o.shape), o.data.digest) for o in run.outputs or ()}
+    if (entry.run, entry.inputs, stated) != (run.id, run.inputs_digest or "", held):
+        raise Damaged("it was edited, and no longer describes the run beside it")

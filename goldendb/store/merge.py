@@ -1,0 +1,186 @@
+"""Copies one database into another. Where both have a row the fuller one is kept, so order does not matter."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from goldendb.model.errors import Damaged
+from goldendb.model.run import Approval
+from goldendb.store import Store, schema
+from goldendb.store.approvals import all_standing
+from goldendb.store.blobs import verify_blob
+from goldendb.store.documents import insert, pages, present, verified_body
+from goldendb.store.rename import apply_rename
+from goldendb.store.writer import STAND_IN, Row, existing_ids, ids_of
+
+_RIVAL_KINDS = (("output",), ("speed",), ("output", "known-failure"))
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """Two approvals that disagree, each made without knowing of the other."""
+
+    stands: Approval
+    overruled: Approval
+
+
+@dataclass(frozen=True)
+class Merged:
+    runs: int  # that were new
+    approvals: int
+    conflicts: list[Conflict]
+    batches: list[str]  # the ids of those that were new, oldest first
+
+
+def merge(store: Store, source: Store) -> Merged:
+    """In one transaction. A damaged source adds nothing."""
+    with source.snapshot() as theirs, store.writing() as ours:
+        try:
+            return _Merge(ours, theirs).run()
+        except Damaged as damage:
+            raise Damaged(f"{source.name} is not merged: {damage} --db {source.name}") from None
+
+
+class _Merge:
+    def __init__(self, ours: sa.Connection, theirs: sa.Connection) -> None:
+        self.ours, self.theirs = ours, theirs
+
+    def run(self) -> Merged:
+        self._copy_blobs()
+        self._copy_documents()
+        renames = self._exchange_renames()
+        batches = [
+            row for rows in self._missing(schema.batches.c.uid) for row in rows if row["command"] == "run"
+        ]
+        batch_ids = [row["uid"] for row in sorted(batches, key=lambda row: row["started_at"])]
+        links = {
+            "case_id": self._copy_cases(renames),
+            "batch_id": self._copy(schema.batches.c.uid, lambda row: row["command"] == "golden"),
+            "device_id": self._copy(schema.devices.c.key, lambda _: 0),
+            "build_id": self._copy(schema.builds.c.key, _build_rank),
+        }
+        runs = sum(self._copy_runs(page, links) for page in pages(self.theirs, schema.runs.c.id))
+        ours_only = self._standing_but_unknown(self.ours, self.theirs)
+        theirs_only = {entry.id for entry in self._standing_but_unknown(self.theirs, self.ours)}
+        approvals = self._copy_approvals(links["case_id"])
+        arrived = [entry for entry in all_standing(self.ours) if entry.id in theirs_only]
+        return Merged(runs, approvals, list(dict.fromkeys(self._conflicts(ours_only, arrived))), batch_ids)
+
+    def _missing(self, key: sa.Column[Any]) -> Iterator[list[Row]]:
+        for page in pages(self.theirs, key):
+            known = set(present(self.ours, key, [row[key.name] for row in page]))
+            yield [row for row in page if row[key.name] not in known]
+
+    def _rows(self, column: sa.Column[Any], values: list[Any]) -> list[Row]:
+        return [row._asdict() for row in self.theirs.execute(column.table.select().where(column.in_(values)))]
+
+    def _copy_blobs(self) -> None:
+        chunks = schema.blob_chunks
+        for rows in self._missing(schema.blobs.c.digest):
+            insert(self.ours, schema.blobs, rows)
+            for row in rows:
+                verify_blob(self.theirs, row["digest"])
+                query = chunks.select().where(chunks.c.blob == row["digest"]).execution_options(yield_per=4)
+                for some in self.theirs.execute(query).partitions():
+                    insert(self.ours, chunks, [chunk._asdict() for chunk in some])
+
+    def _copy_documents(self) -> None:
+        for rows in self._missing(schema.documents.c.digest):
+            for row in rows:
+                verified_body(row["digest"], row["body"])
+            insert(self.ours, schema.documents, rows)
+            named = self._rows(schema.document_blobs.c.document, [row["digest"] for row in rows])
+            insert(self.ours, schema.document_blobs, named)
+
+    def _exchange_renames(self) -> list[Row]:
+        """Applies theirs here, and gives ours that they lack."""
+        query = schema.renames.select().order_by(schema.renames.c.at, schema.renames.c.uid)
+        ours, theirs = (
+            {row.uid: row._asdict() for row in c.execute(query)} for c in (self.ours, self.theirs)
+        )
+        for row in (row for uid, row in theirs.items() if uid not in ours):
+            apply_rename(self.ours, row)
+        return [row for uid, row in ours.items() if uid not in theirs]
+
+    def _copy_cases(self, renames: list[Row]) -> dict[int, int]:
+        called = {row.name: [(row.id, row.path)] for row in self.theirs.execute(schema.cases.select())}
+        for rename in renames:
+            moved = [(case, rename["path"]) for case, _ in called.pop(rename["old_name"], [])]
+            called.setdefault(rename["name"], []).extend(moved)
+        rows = [{"name": name, "path": found[0][1]} for name, found in called.items() if found]
+        ids = ids_of(self.ours, schema.cases.c.name, rows)
+        return {case: ids[name] for name, found in called.items() for case, _ in found}
+
+    def _copy(self, key: sa.Column[Any], rank: Callable[[Row], Any]) -> dict[int, int]:
+        """Our ids by theirs. Of two rows with one key, that of the lower rank is kept."""
+        table = key.table
+        mapping: dict[int, int] = {}
+        for page in pages(self.theirs, table.c.id):
+            their_ids = {row[key.name]: row.pop("id") for row in page}
+            by_key = {row[key.name]: row for row in page}
+            for ours in self.ours.execute(table.select().where(key.in_(list(by_key)))).all():
+                if rank(theirs := by_key[ours._mapping[key]]) < rank(ours._asdict()):
+                    self.ours.execute(table.update().where(table.c.id == ours.id).values(theirs))
+            mapping |= {their_ids[value]: found for value, found in ids_of(self.ours, key, page).items()}
+        return mapping
+
+    def _copy_runs(self, page: list[Row], links: dict[str, dict[int, int]]) -> int:
+        runs, builds = schema.runs, schema.builds
+        uids = {row.pop("id"): row["uid"] for row in page}
+        rows = {row["uid"]: row | {name: ids.get(row[name]) for name, ids in links.items()} for row in page}
+        query = sa.select(runs.c.uid, runs.c.kept, builds.c.key).select_from(runs.outerjoin(builds))
+        for uid, kept, build_key in self.ours.execute(query.where(runs.c.uid.in_(list(rows)))).all():
+            theirs = rows.pop(uid)
+            better = ["kept", *schema.PAYLOADS] if theirs["kept"] > kept else []
+            better += ["build_id"] if (build_key or "").startswith(STAND_IN) else []
+            if better:
+                self.ours.execute(
+                    runs.update().where(runs.c.uid == uid).values({n: theirs[n] for n in better})
+                )
+        ids = ids_of(self.ours, runs.c.uid, list(rows.values()))
+        new = {their_id: ids[uid] for their_id, uid in uids.items() if uid in ids}
+        for table in (schema.timings, schema.diffs):
+            found = self._rows(table.c.run_id, list(new))
+            insert(self.ours, table, [row | {"run_id": new[row["run_id"]]} for row in found])
+        return len(new)
+
+    def _copy_approvals(self, case_ids: dict[int, int]) -> int:
+        runs, count = schema.runs, 0
+        for rows in self._missing(schema.approvals.c.uid):
+            uids = {run["id"]: run["uid"] for run in self._rows(runs.c.id, [row["run_id"] for row in rows])}
+            run_ids = existing_ids(self.ours, runs.c.uid, list(uids.values()))
+            for row in rows:
+                del row["id"]
+                row |= {"case_id": case_ids[row["case_id"]], "run_id": run_ids[uids[row["run_id"]]]}
+            insert(self.ours, schema.approvals, rows)
+            count += len(rows)
+        return count
+
+    @staticmethod
+    def _standing_but_unknown(here: sa.Connection, there: sa.Connection) -> list[Approval]:
+        entries = all_standing(here)
+        known = set(present(there, schema.approvals.c.uid, [entry.id for entry in entries]))
+        return [entry for entry in entries if entry.id not in known]
+
+    def _conflicts(self, ours: list[Approval], theirs: list[Approval]) -> Iterator[Conflict]:
+        for kinds in _RIVAL_KINDS:
+            here, there = (
+                {(e.name, e.target): e for e in side[::-1] if e.kind in kinds} for side in (ours, theirs)
+            )
+            for key in sorted(here.keys() & there.keys()):
+                if self._meaning(here[key]) != self._meaning(there[key]):
+                    yield Conflict(*sorted((here[key], there[key]), key=lambda e: (e.at, e.id), reverse=True))
+
+    def _meaning(self, entry: Approval) -> tuple[Any, ...]:
+        """Two people who approved the same result do not disagree."""
+        runs = schema.runs
+        approved = runs.c.code_digest if entry.kind == "speed" else runs.c.outputs_document
+        query = sa.select(runs.c.inputs_digest, approved).where(runs.c.uid == entry.run)
+        return (entry.kind, *self.ours.execute(query).one())
+
+
+def _build_rank(row: Row) -> tuple[bool, str, str]:
+    """Two compiles under one key are as good as each other, so any fixed choice will do."""
+    return row["document"] is None, row["document"] or "", row["machine_code"]

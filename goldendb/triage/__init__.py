@@ -1,0 +1,1 @@
+"""Finds the causes and kinds of failures, and groups runs by them."""

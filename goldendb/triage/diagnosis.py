@@ -1,0 +1,127 @@
+"""Why and how one run went wrong, from the database alone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from goldendb.model.dtypes import describe
+from goldendb.model.errors import Damaged, UsageError
+from goldendb.model.expectations import ExpectedValues
+from goldendb.model.outcome import Output
+from goldendb.model.run import Run
+from goldendb.model.tolerance import Tolerance
+from goldendb.store import Store, history
+from goldendb.store.runs import load_run
+from goldendb.triage.kinds import KINDS, Kind, classify
+from goldendb.triage.layers import Layer, layers
+
+Against = Literal["golden", "first launch", "expected"]
+
+
+@dataclass(frozen=True)
+class Pair:
+    """An output, and what it should have been."""
+
+    against: Against
+    expected: Output
+    actual: Output
+    tolerance: Tolerance
+    unordered: bool
+
+    @property
+    def by_writes(self) -> bool:
+        return self.against != "expected"
+
+
+@dataclass(frozen=True)
+class Symptom:
+    pair: Pair
+    kind: Kind
+
+    @property
+    def suggestion(self) -> str:
+        """What to write for the buffer in its case file. A real change gets none."""
+        is_flaky = self.pair.against == "first launch"
+        if self.kind.name == "reordered":
+            return "unordered = true" if is_flaky else ""
+        if not (self.kind.tolerance and (is_flaky or self.kind.is_benign)):
+            return ""
+        return "expect_" * (self.pair.against == "expected") + spelled(self.kind.tolerance)
+
+
+def spelled(tolerance: Tolerance) -> str:
+    limits = ", ".join(
+        f"{name} = {limit!r}" for name, limit in msgspec.structs.asdict(tolerance).items() if limit
+    )
+    return f"tolerance = {{ {limits} }}"
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    run: Run
+    golden: Run | None  # of a slower run, its speed baseline
+    last_good: Run | None  # the golden, unless a later run matched it
+    layers: list[Layer]  # since `last_good`
+    symptoms: list[Symptom]  # the one that gave the verdict first
+    unreadable: str = ""  # why there are no symptoms, where bytes are damaged
+
+
+def diagnose(store: Store, run_id: str) -> Diagnosis:
+    run = load_run(store, run_id)
+    if run.label == "slower" and run.speed:
+        golden = last_good = _stored(store, run.speed.baseline)
+    else:
+        golden, good_id = _stored(store, run.golden), history.last_good(store, run)
+        last_good = golden if good_id in (None, run.golden) else _stored(store, good_id)
+    try:
+        found = layers(last_good, run) if last_good else []
+        return Diagnosis(run, golden, last_good, found, symptoms(run, golden))
+    except Damaged as damage:
+        return Diagnosis(run, golden, None, [], [], str(damage))
+
+
+def _stored(store: Store, run_id: str | None) -> Run | None:
+    """A golden that came from another database may be known by its id alone."""
+    try:
+        return load_run(store, run_id) if run_id else None
+    except (UsageError, Damaged):
+        return None
+
+
+def symptoms(run: Run, golden: Run | None) -> list[Symptom]:
+    found = [
+        Symptom(pair, kind)
+        for pair in pairs(run, golden)
+        if (kind := classify(pair.expected, pair.actual, pair.tolerance, pair.unordered, pair.by_writes))
+    ]
+    order = ["first launch", "golden", "expected"]
+    return sorted(found, key=lambda s: (order.index(s.pair.against), list(KINDS).index(s.kind.name)))
+
+
+def pairs(run: Run, golden: Run | None) -> Iterator[Pair]:
+    """Those that the run's checks found to differ."""
+    case, outputs = run.case, run.outputs
+    if not case or outputs is None:
+        return
+
+    def matched(against: Against, before: Sequence[Output], after: Sequence[Output]) -> Iterator[Pair]:
+        earlier = {(output.name, describe(output.dtype, output.shape)): output for output in before}
+        for output in after:
+            old, buffer = (
+                earlier.get((output.name, describe(output.dtype, output.shape))),
+                case.buffer(output.name),
+            )
+            if old and old != output:
+                yield Pair(against, old, output, buffer.tolerance, buffer.unordered)
+
+    yield from matched("first launch", outputs, run.repeat_outputs or ())
+    if golden and run.differences:
+        yield from matched("golden", golden.outputs or (), outputs)
+    actual = {output.name: output for output in outputs}
+    for wanted in case.expectations if run.expectation == "unmet" else ():
+        if isinstance(wanted, ExpectedValues):
+            output = actual[wanted.buffer]
+            expected = Output(output.name, output.dtype, output.shape, wanted.data)
+            yield Pair("expected", expected, output, wanted.tolerance, case.buffer(output.name).unordered)

@@ -1,0 +1,188 @@
+"""Groups the runs of a batch by cause and kind, worst first."""
+
+import re
+import textwrap
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from goldendb.model.errors import Damaged, UsageError
+from goldendb.model.run import Batch, Run
+from goldendb.store import Store, history
+from goldendb.store.runs import load_batch, load_batch_runs
+from goldendb.triage.diagnosis import Diagnosis, Symptom, diagnose
+from goldendb.triage.kinds import KINDS
+from goldendb.triage.layers import Layer, causes, conclusion, listed
+
+_VERDICTS = ("error", "crash", "timeout", "fail", "flaky", "diff", "stale", "slower", "xpass", "new")
+# The kinds of runs that have no two buffers to compare.
+_OTHER_KINDS = {
+    "memory": "fails a memory check",
+    "error": "cannot be read, compiled or bound",
+    "crash": "the kernel faulted",
+    "timeout": "runs too long",
+    "unmet": "misses its expectation",
+    "unknown": "its outputs cannot be compared",
+    "stale": "not comparable with its golden",
+    "slower": "got slower",
+    "xpass": "a known failure has gone",
+    "new": "no golden yet",
+}
+_PHRASES = _OTHER_KINDS | KINDS
+_SEVERITY = ["memory", *KINDS, *_OTHER_KINDS]
+_GENERALLY = {
+    "source": "the same edit in several files",
+    "inputs": "inputs changed",
+    "launch": "launch changed",
+}
+_PARTICULARS = re.compile(r"\S*[/\\]\S*|\S+\.\w+[:(]\S*|\b0x[0-9a-f]+|\d[\d,.]*")
+
+
+@dataclass(frozen=True)
+class Member:
+    diagnosis: Diagnosis
+    decision: str  # approved, rejected, or empty while it waits
+
+    @property
+    def run(self) -> Run:
+        return self.diagnosis.run
+
+    @property
+    def symptom(self) -> Symptom | None:
+        """The one that gave the verdict."""
+        is_about_values = self.run.verdict in ("flaky", "diff", "fail") and not self._fails_memory_check
+        return next(iter(self.diagnosis.symptoms), None) if is_about_values else None
+
+    @property
+    def kind(self) -> str:
+        if self.symptom:
+            return self.symptom.kind.name
+        label = self.run.label
+        if label == "fail":
+            return "memory" if self._fails_memory_check else "unmet"
+        return label if label in _OTHER_KINDS else "unknown"
+
+    @property
+    def detail(self) -> str:
+        if self.symptom:
+            return f"{self.symptom.pair.actual.name}: {self.symptom.kind.phrase}"
+        return self.diagnosis.unreadable or _headline(self.run.why)
+
+    @property
+    def _fails_memory_check(self) -> bool:
+        return any(finding.check == "memory" for finding in self.run.failed_checks)
+
+
+@dataclass(frozen=True)
+class Group:
+    number: int
+    verdict: str
+    kind: str
+    cause: str
+    members: list[Member]
+
+    @property
+    def phrase(self) -> str:
+        """Of its kind: the members' own, where they agree."""
+        phrases = {
+            member.symptom.kind.phrase
+            for member in self.members
+            if member.symptom and member.kind == self.kind
+        }
+        return phrases.pop() if len(phrases) == 1 else _PHRASES[self.kind]
+
+    @property
+    def waiting(self) -> list[Member]:
+        return [member for member in self.members if not member.decision]
+
+
+@dataclass(frozen=True)
+class Triage:
+    batch: Batch
+    runs: list[Run]  # all the batch's, without payloads
+    groups: list[Group]
+
+    def group(self, number: int) -> Group:
+        if not 1 <= number <= len(self.groups):
+            raise UsageError(
+                f"there is no group {number}: the batch has {len(self.groups)}. See: goldendb triage"
+            )
+        return self.groups[number - 1]
+
+
+def require_batch(store: Store, batch_id: str | None) -> Batch:
+    if batch := load_batch(store, None if batch_id == "latest" else batch_id):
+        return batch
+    raise UsageError("nothing has run yet. Start with: goldendb run PATH")
+
+
+def triage(store: Store, batch_id: str | None = None) -> Triage:
+    """Runs that have been decided keep their places, so that approving one group renumbers no other."""
+    batch = require_batch(store, batch_id)
+    runs, decided = load_batch_runs(store, batch.id), history.decisions(store, batch.id)
+    by_cause: dict[Hashable, list[Member]] = defaultdict(list)
+    for run in (run for run in runs if run.needs_attention):
+        decision = {None: "", "known-failure": "rejected"}.get(decided.get(run.id), "approved")
+        member = Member(_diagnosis(store, run), decision)
+        by_cause[run.label, _cause_key(member)].append(member)
+    found = [(kind, some) for members in by_cause.values() for kind, some in _by_kind(members).items()]
+    found.sort(key=lambda g: (_VERDICTS.index(g[1][0].run.label), _SEVERITY.index(g[0]), -len(g[1])))
+    groups = [
+        Group(number, members[0].run.label, kind, _cause(members), members)
+        for number, (kind, members) in enumerate(found, 1)
+    ]
+    return Triage(batch, runs, groups)
+
+
+def _diagnosis(store: Store, run: Run) -> Diagnosis:
+    try:
+        return Diagnosis(run, None, None, [], []) if run.verdict == "new" else diagnose(store, run.id)
+    except Damaged as damage:
+        return Diagnosis(run, None, None, [], [], str(damage))
+
+
+def _blamed(member: Member) -> list[Layer]:
+    found = causes(member.diagnosis.layers)
+    if member.run.verdict == "stale":  # whatever else changed, it is the inputs that forbid a comparison
+        return [layer for layer in found if layer.name == "inputs"] or found
+    return found
+
+
+def _cause_key(member: Member) -> Hashable:
+    if blamed := _blamed(member):
+        return tuple((layer.name, layer.cause) for layer in blamed)
+    is_message = member.run.verdict in ("error", "crash")
+    is_known = [layer.state != "unknown" for layer in member.diagnosis.layers[:1]]  # of its source
+    return *is_known, _PARTICULARS.sub("", member.detail) if is_message else ""
+
+
+def _by_kind(members: list[Member]) -> dict[str, list[Member]]:
+    """A buffer too small to show a pattern joins the commonest that it fits, among those of its cause."""
+    found: dict[str, list[Member]] = defaultdict(list)
+    clear = [m.kind for m in members if not (m.symptom and m.symptom.kind.might_be)]
+    counts = {kind: clear.count(kind) for kind in set(clear)}
+    for member in sorted(members, key=lambda m: bool(m.symptom and m.symptom.kind.might_be)):
+        fits = [member.kind, *sorted(member.symptom.kind.might_be if member.symptom else ())]
+        found[max(fits, key=lambda kind: counts.get(kind, 0))].append(member)
+    return found
+
+
+def _cause(members: Sequence[Member]) -> str:
+    phrases = []
+    for alike in zip(*map(_blamed, members), strict=True):
+        spellings = list(dict.fromkeys(layer.phrase for layer in alike))
+        phrases.append(
+            spellings[0] if len(spellings) == 1 else _GENERALLY.get(alike[0].name, listed(spellings, 2))
+        )
+    if phrases:
+        return "; ".join(phrases)
+    first = members[0]
+    if first.run.verdict in ("error", "crash"):
+        return textwrap.shorten(first.detail, 200, placeholder="...")
+    return conclusion(first.diagnosis.layers) if first.diagnosis.layers else "no earlier good run"
+
+
+def _headline(reason: str) -> str:
+    """Of a compiler's many lines, the first error."""
+    lines = reason.splitlines() or [""]
+    return next((line for line in lines if re.search(r"\berror\b", line)), lines[0]).strip()

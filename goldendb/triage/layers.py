@@ -1,0 +1,214 @@
+"""Compares two runs layer by layer, from source to device, to say why their results differ."""
+
+import re
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from goldendb.compare.golden import input_digests
+from goldendb.model.build import Build
+from goldendb.model.case import Case
+from goldendb.model.dtypes import describe, view
+from goldendb.model.kernel import Kernel
+from goldendb.model.run import Run
+from goldendb.triage.edits import edits
+
+_OF_CASE = ("source", "options", "inputs", "launch")
+_OF_BUILD = ("toolchain", "generated code", "machine code", "resources")
+_COMPILED = ("source", "options", "toolchain")
+_RESOURCES = {
+    "registers": "registers",
+    "spill_bytes": "spilled bytes",
+    "stack_bytes": "stack bytes",
+    "shared_bytes": "shared bytes",
+}
+_LAUNCH = {
+    "entry": "entry",
+    "grid": "grid",
+    "block": "block",
+    "arguments": "arguments",
+    "shared_bytes": "shared bytes",
+    "cluster": "cluster",
+    "cooperative": "cooperative",
+}
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    state: Literal["same", "changed", "unknown"]
+    phrase: str = ""
+    cause: Hashable = None  # equal where one act changed two cases; None for what cannot be a cause
+    diff: tuple[str, ...] = ()
+
+
+def layers(old: Run, new: Run) -> list[Layer]:
+    """A layer is unknown where a run did not get that far, or its payload has been dropped."""
+    found = [Layer(name, "unknown") for name in (*_OF_CASE, *_OF_BUILD)]
+    if old.case and new.case:
+        found[:4] = [
+            _source(old.case.kernel, new.case.kernel),
+            _options(old.case.kernel, new.case.kernel),
+            _inputs(old.case, new.case) if old.inputs_digest and new.inputs_digest else found[2],
+            _launch(old.case, new.case),
+        ]
+    elif old.kernel_hash and new.kernel_hash and old.kernel_hash != new.kernel_hash:
+        found[0] = Layer("source", "changed", "source or options changed", "dropped")
+    elif old.kernel_hash and new.kernel_hash:
+        found[:2] = Layer("source", "same"), Layer("options", "same")
+    if old.build and new.build:
+        found[4:] = _built(old.build, new.build)
+    driver = _versions("driver", old.device.driver, new.device.driver)
+    was, now = old.device.name, new.device.name
+    device = (
+        Layer("device", "same", now) if was == now else Layer("device", "changed", f"{was} to {now}", now)
+    )
+    return [*found, driver, device]
+
+
+def causes(found: list[Layer]) -> list[Layer]:
+    """The changes that can explain another result."""
+    changed = [layer for layer in found if layer.cause is not None]
+    if any(layer.name == "machine code" and layer.state == "same" for layer in found):
+        # The code's digest leaves out initialized data, so the compiler is cleared only if something else is left.
+        return [layer for layer in changed if layer.name not in _COMPILED] or changed
+    return changed
+
+
+def conclusion(found: list[Layer]) -> str:
+    """For example `same source; NVRTC 13.0 to 13.2; registers 40 to 72`."""
+    by_name = {layer.name: layer for layer in found}
+    changed = [layer for layer in found if layer.state == "changed"]
+    if not changed and by_name["source"].phrase:
+        return by_name["source"].phrase
+    if not changed:
+        is_whole = all(layer.state == "same" for layer in found if layer.name != "generated code")
+        return "nothing that is recorded changed" if is_whole else "nothing that can be compared changed"
+    blamed = causes(found)
+    parts = ["same source"] if by_name["source"].state == "same" else []
+    for layer in found:
+        if layer.name == "machine code" and layer.state == "same":
+            parts += ["same machine code"] * any(other.name in _COMPILED for other in changed)
+        elif layer.state == "changed" and not (blamed and layer.name in ("generated code", "machine code")):
+            parts.append(layer.phrase)
+    return "; ".join(parts)
+
+
+def _source(old: Kernel, new: Kernel) -> Layer:
+    edited = edits(old, new)
+    diff = tuple(line for edit in edited for line in edit.diff)
+    if real := [edit for edit in edited if edit.hunks]:
+        hunks = frozenset(hunk for edit in real for hunk in edit.hunks)
+        return Layer("source", "changed", f"{listed([edit.path for edit in real])} edited", hunks, diff)
+    if old.outside_headers != new.outside_headers:
+        return Layer("source", "changed", "headers outside the project changed", "outside", diff)
+    if edited:
+        return Layer("source", "changed", "only comments and spacing edited", None, diff)
+    if new.language == "python":  # of a test that checks arrays, only its own function is stored
+        return Layer("source", "unknown", "the code under test is not recorded: see git")
+    return Layer("source", "same")
+
+
+def _options(old: Kernel, new: Kernel) -> Layer:
+    gone = [option for option in old.options if option not in new.options]
+    come = [option for option in new.options if option not in old.options]
+    phrases = []
+    if gone and come:
+        phrases.append(f"options {' '.join(gone)} to {' '.join(come)}")
+    elif gone or come:
+        phrases.append(
+            f"option{'s' * (len(gone + come) > 1)} {' '.join(gone + come)} {'added' if come else 'removed'}"
+        )
+    elif old.options != new.options:
+        phrases.append("options reordered")
+    if old.shader != new.shader:
+        phrases.append("specialization changed")
+    if old.include_dirs != new.include_dirs and old.base == new.base:
+        phrases.append("include folders changed")
+    if not phrases:
+        return Layer("options", "same", " ".join(new.options))
+    return Layer("options", "changed", ", ".join(phrases), tuple(phrases))
+
+
+def _inputs(old: Case, new: Case) -> Layer:
+    before, after = input_digests(old), input_digests(new)
+    values = [{v.name: view(v.data, v.dtype, v.shape) for v in case.values} for case in (old, new)]
+    phrases = []
+    for name in (name for name in {**before, **after} if before.get(name) != after.get(name)):
+        was, now = (side.get(name) for side in values)
+        if was is not None and now is not None and was.size == now.size == 1 and str(was) != str(now):
+            phrases.append(f"input {name} {was!s} to {now!s}")
+        else:
+            change = "removed" if name not in after else "changed" if name in before else "added"
+            phrases.append(f"input {name} {change}")
+    types = [{b.name: describe(b.dtype, b.shape) for b in case.buffers if b.is_output} for case in (old, new)]
+    for name in {**types[0], **types[1]}:
+        first, second = (side.get(name, "absent") for side in types)
+        phrases += [f"output {name} {first} to {second}"] * (first != second)
+    return Layer("inputs", "changed", listed(phrases), "inputs") if phrases else Layer("inputs", "same")
+
+
+def _launch(old: Case, new: Case) -> Layer:
+    if len(old.launches) != len(new.launches):
+        return Layer("launch", "changed", f"launches {len(old.launches)} to {len(new.launches)}", "count")
+    changes = {}
+    for before, after in zip(old.launches, new.launches, strict=True):
+        for field, label in _LAUNCH.items():
+            was, now = (
+                list(v) if isinstance(v := getattr(side, field), tuple) else v for side in (before, after)
+            )
+            if was != now:
+                changes[f"{label} {was} to {now}"] = field
+        if before.draw != after.draw:
+            changes["the draw changed"] = "draw"
+    if not changes:
+        return Layer("launch", "same")
+    # A grid follows from its block, and with some sizes comes out the same.
+    fields = frozenset(changes.values())
+    return Layer("launch", "changed", listed(list(changes)), fields - {"grid"} or fields)
+
+
+def _built(old: Build, new: Build) -> Iterator[Layer]:
+    yield _versions("toolchain", old.toolchain, new.toolchain)
+    for name, was, now in (
+        ("generated code", old.generated, new.generated),
+        ("machine code", old.machine_code, new.machine_code),
+    ):
+        if was is None or now is None:
+            yield Layer(name, "unknown")
+        else:
+            yield Layer(name, "same") if was == now else Layer(name, "changed", f"other {name}")
+    figures = [
+        (label, before, after)
+        for field, label in _RESOURCES.items()
+        if (before := _most(old, field)) is not None and (after := _most(new, field)) is not None
+    ]
+    if moved := [f"{label} {was} to {now}" for label, was, now in figures if was != now]:
+        yield Layer("resources", "changed", ", ".join(moved))
+    else:
+        yield Layer("resources", "same", ", ".join(f"{now} {label}" for label, _, now in figures))
+
+
+def _most(build: Build, field: str) -> int | None:
+    return max(
+        (n for entry in build.entries.values() if (n := getattr(entry, field)) is not None), default=None
+    )
+
+
+def _versions(name: str, old: str, new: str) -> Layer:
+    """Both are lists such as `NVRTC 13.0, CUDA headers 13.0`. Goldens of several ages share the cause."""
+    if old == new:
+        return Layer(name, "same", new)
+    before, after = old.split(", "), new.split(", ")
+    pairs = zip(before, after, strict=True) if len(before) == len(after) else [(old, new)]
+    phrases = []
+    for was, now in pairs:
+        if was != now:
+            tool = re.match(r"(?:[^\s\d]+ )*", was)
+            phrases.append(f"{was or 'unknown'} to {now.removeprefix(tool[0] if tool else '') or 'unknown'}")
+    prefix = "driver " if name == "driver" else ""
+    return Layer(name, "changed", prefix + ", ".join(phrases), new)
+
+
+def listed(items: list[str], most: int = 3) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")

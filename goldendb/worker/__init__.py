@@ -1,0 +1,1 @@
+"""What runs in a child process: it compiles, launches, checks and times."""

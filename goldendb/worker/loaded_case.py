@@ -1,0 +1,141 @@
+"""A case loaded on a device: fills its memory, launches it, and reads what it left."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from goldendb.backends import Device
+from goldendb.binding.bound import Bound
+from goldendb.compare import memory
+from goldendb.model.build import Build
+from goldendb.model.case import Buffer, Bytes
+from goldendb.model.dtypes import Array
+from goldendb.model.plan import Allocation, Packed
+from goldendb.worker import supervision
+
+# As floats these are tiny and huge, as integers negative and positive, so no accumulation hides both.
+POISONS = (0xA5, 0x5A)
+
+_TRANSFER_SECONDS = 600.0
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What one launch sequence left behind."""
+
+    poison: int
+    outputs: dict[str, Array]  # bytes, laid out as the case has them
+    overruns: dict[str, list[str]]
+    changed_inputs: dict[str, str]
+    log: str
+
+
+class LoadedCase:
+    def __init__(self, device: Device, build: Build, bound: Bound, timeout: float) -> None:
+        self.case, self._layouts, self._timeout = bound.case, bound.layouts, timeout
+        self._launch_seconds = timeout  # of the latest launch
+        self._allocations = bound.plan.allocations
+        self._buffers = {buffer.name: buffer for buffer in self.case.buffers}
+        supervision.stage("loading the build", _TRANSFER_SECONDS)
+        self.program = device.load(build, bound.plan)
+
+    def close(self) -> None:
+        self.program.close()
+
+    def observe(self, poison: int, reorder: bool = False) -> Observation:
+        images = self._fill(poison)
+        self._launch(reorder)
+        supervision.stage("reading the buffers", _TRANSFER_SECONDS)
+        seen = Observation(poison, {}, {}, {}, supervision.take_output())
+        for allocation in self._allocations:
+            if buffer := self._buffers.get(allocation.name):
+                self._inspect(allocation, buffer, images[allocation.name], seen)
+        return seen
+
+    def prepare_timing(self, warm_up: bool = False) -> None:
+        self._fill(POISONS[0])
+        changing = [
+            b.name
+            for b in self.case.buffers
+            if b.contents and (b.access != "in" or self.case.rules.may_write_inputs)
+        ]
+        self.program.checkpoint([a.name for a in self._allocations if a.name in changing and _is_writable(a)])
+        if warm_up:
+            self._launch()
+
+    def _launch(self, reorder: bool = False) -> None:
+        supervision.stage(supervision.KERNEL, self._timeout)
+        start = time.monotonic()
+        self.program.launch(reorder)
+        self._launch_seconds = time.monotonic() - start
+
+    def time(self, count: int) -> list[float]:
+        supervision.stage(supervision.KERNEL, self._timeout + 2 * count * self._launch_seconds)
+        return self.program.time(count)
+
+    def _guard_pattern(self, poison: int) -> int:
+        # Upstream's tests may read past a buffer on purpose, and must see the same there every time.
+        return 0 if self.case.rules.may_overrun else poison
+
+    def _initial(self, buffer: Buffer, poison: int) -> Array:
+        if not isinstance(buffer.contents, Bytes):
+            return np.full(buffer.size, poison, np.uint8)
+        return np.frombuffer(buffer.contents.data.data, np.uint8)
+
+    def _fill(self, poison: int) -> dict[str, Array]:
+        images = {}
+        for allocation in self._allocations:
+            if not (allocation.size or allocation.guard):
+                images[allocation.name] = np.empty(0, np.uint8)
+                continue
+            image = np.empty(allocation.size + 2 * allocation.guard, np.uint8)
+            before, body, after = _split(image, allocation)
+            before[:] = after[:] = self._guard_pattern(poison)
+            if allocation.contents:
+                body[:] = self._resolved(allocation.contents)
+            elif buffer := self._buffers.get(allocation.name):
+                data, layout = self._initial(buffer, poison), self._layouts.get(buffer.name)
+                if buffer.pointers and isinstance(buffer.contents, Bytes):
+                    data = self._resolved(Packed(buffer.contents.data, buffer.pointers))
+                body[:] = layout.to_device(data) if layout else data
+            else:
+                body[:] = 0
+            self.program.memory[allocation.name].write(image)
+            images[allocation.name] = body
+        return images
+
+    def _resolved(self, packed: Packed) -> Array:
+        return np.frombuffer(packed.resolve(lambda name: self.program.memory[name].address), np.uint8)
+
+    def _inspect(self, allocation: Allocation, buffer: Buffer, written: Array, seen: Observation) -> None:
+        if not buffer.is_output and not _is_writable(allocation):
+            return
+        has_bytes = allocation.size or allocation.guard
+        before, body, after = _split(
+            self.program.memory[buffer.name].read() if has_bytes else written, allocation
+        )
+        if messages := memory.overruns(buffer, before, after, self._guard_pattern(seen.poison)):
+            seen.overruns[buffer.name] = messages
+        if buffer.access == "scratch" or (buffer.access == "in" and np.array_equal(body, written)):
+            return
+        for pointer in buffer.pointers:  # an address differs from run to run, and is no result
+            place = slice(pointer.at, pointer.at + 8)
+            if np.array_equal(body[place], written[place]):
+                body[place] = 0
+        initial = self._initial(buffer, seen.poison)
+        if layout := self._layouts.get(buffer.name):
+            body = layout.from_device(body, initial)
+        if buffer.is_output:
+            seen.outputs[buffer.name] = body
+        elif message := memory.changed_input(buffer, initial, body):
+            seen.changed_inputs[buffer.name] = message
+
+
+def _is_writable(allocation: Allocation) -> bool:
+    return allocation.texture is None or allocation.texture.writable
+
+
+def _split(image: Array, allocation: Allocation) -> tuple[Array, Array, Array]:
+    end = allocation.guard + allocation.size
+    return image[: allocation.guard], image[allocation.guard : end], image[end:]

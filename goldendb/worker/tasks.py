@@ -1,0 +1,152 @@
+"""The functions that run in worker processes."""
+
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache
+
+from msgspec.structs import replace
+
+from goldendb import backends
+from goldendb.binding import bind
+from goldendb.compare.expectations import check_expectations
+from goldendb.compare.golden import input_digests
+from goldendb.compilers import compiler_for
+from goldendb.model.build import Build
+from goldendb.model.case import Case
+from goldendb.model.device import DeviceInfo
+from goldendb.model.errors import KernelFault
+from goldendb.model.expectations import Expectation, Reference
+from goldendb.model.kernel import Kernel
+from goldendb.model.outcome import Finding, Output, Timing
+from goldendb.model.plan import Plan
+from goldendb.worker import supervision
+from goldendb.worker.checks import launch_and_check
+from goldendb.worker.gpu_lock import exclusive
+from goldendb.worker.inputs import materialize
+from goldendb.worker.loaded_case import LoadedCase
+from goldendb.worker.timing import Rematch, measure, rematch
+
+COMPILE_SECONDS = 300.0
+_PREPARE_SECONDS = 600.0
+
+device = cache(backends.open_device)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """All that is learned of a case without its golden."""
+
+    case: Case
+    plan: Plan
+    inputs: dict[str, str]
+    findings: tuple[Finding, ...] = ()
+    outputs: tuple[Output, ...] | None = None
+    repeat_outputs: tuple[Output, ...] | None = None
+    log: str = ""
+    timing: Timing | None = None
+
+
+def describe_device(backend: str) -> DeviceInfo:
+    supervision.stage(f"the {backend} driver", 120)
+    return device(backend).info
+
+
+def name_toolchain(language: str, backend: str) -> str:
+    supervision.stage("the compiler", COMPILE_SECONDS)
+    return compiler_for(language, backend).toolchain(backend)
+
+
+def compile_kernel(kernel: Kernel, target: str, timeout: float) -> Build:
+    supervision.stage("the compiler", max(timeout, COMPILE_SECONDS))
+    return compiler_for(kernel.language, target).build(kernel, target)
+
+
+def resolve(case: Case) -> Case:
+    """Turns all contents into bytes, and references into the values that they give."""
+    supervision.stage("making the inputs", _PREPARE_SECONDS)
+    case = replace(case, buffers=tuple(replace(b, contents=materialize(b)) for b in case.buffers))
+    expectations: list[Expectation] = []
+    for expectation in case.expectations:
+        if isinstance(expectation, Reference):
+            from goldendb.worker.reference import expected_values
+
+            supervision.stage(f"the reference {expectation.label}", _PREPARE_SECONDS)
+            expectations += expected_values(expectation, case)
+        else:
+            expectations.append(expectation)
+    return replace(case, expectations=tuple(expectations))
+
+
+def bind_only(case: Case, build: Build, backend: str) -> Trial:
+    """What can be recorded of a case that killed its worker."""
+    bound = bind(resolve(case), build, backend)
+    return Trial(bound.case, bound.plan, input_digests(bound.case))
+
+
+def execute(case: Case, build: Build, backend: str, timeout: float, launches: int) -> Trial:
+    bound = bind(resolve(case), build, backend)
+    case, inputs = bound.case, input_digests(bound.case)
+    try:
+        with (
+            exclusive(device(backend).info),
+            closing(LoadedCase(device(backend), build, bound, timeout)) as loaded,
+        ):
+            start = time.perf_counter()
+            checked = launch_and_check(loaded, launches)
+            is_sound = not any(finding.verdict == "fail" for finding in checked.findings)
+            timing = measure(loaded, (time.perf_counter() - start) / launches) if is_sound else None
+    except KernelFault as fault:
+        supervision.retire()
+        finding = Finding("crash", "execution", f"the kernel faulted: {fault}")
+        return Trial(case, bound.plan, inputs, (finding,), log=supervision.take_output())
+    supervision.stage("checking the expectation", _PREPARE_SECONDS)
+    unmet = check_expectations(case, {output.name: output for output in checked.outputs}, checked.log)
+    findings = (*checked.findings, *unmet)
+    if timing and (throttling := _throttling(backend)):
+        # Another method's name keeps the samples out of the usual series.
+        timing = replace(timing, method=f"{timing.method}, throttled")
+        findings += (
+            Finding("warning", "execution", f"the device was throttled while it was timed ({throttling})"),
+        )
+    return Trial(
+        case, bound.plan, inputs, findings, checked.outputs, checked.repeat_outputs, checked.log, timing
+    )
+
+
+def time_both(
+    new: tuple[Case, Build],
+    old: tuple[Case, Build],
+    backend: str,
+    seconds: float,
+    threshold: float,
+    timeout: float,
+) -> tuple[Rematch, str | None]:
+    """The rematch, and why the device was throttled, if it was."""
+    first, second = (
+        (build, bind(resolve(replace(case, expectations=())), build, backend)) for case, build in (new, old)
+    )
+    try:
+        with exclusive(device(backend).info):
+            return rematch(device(backend), first, second, seconds, threshold, timeout), _throttling(backend)
+    except KernelFault:
+        supervision.retire()
+        raise
+
+
+def time_compiler(
+    kernel: Kernel, target: str, repeat: int, timeout: float
+) -> tuple[str, list[dict[str, float]]]:
+    """Slang's version, and the stages' seconds in each compile, after one that pays for its start-up."""
+    from goldendb.compilers import slang
+
+    samples = []
+    for _ in range(repeat + 1):
+        supervision.stage("the compiler", timeout)
+        samples.append(slang.time_compile(kernel, target))
+    return slang.toolchain("vulkan"), samples[1:]
+
+
+def _throttling(backend: str) -> str | None:
+    found = device(backend)
+    return found.throttling() if isinstance(found, backends.Throttles) else None

@@ -1,0 +1,116 @@
+"""Times a case: alone, for its history, or in a rematch against another build on today's device."""
+
+import math
+import statistics
+import time
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+
+from goldendb.backends import Device
+from goldendb.binding.bound import Bound
+from goldendb.compare.speed import LOOKS, Estimate, estimate, typical
+from goldendb.model.build import Build
+from goldendb.model.outcome import Timing
+from goldendb.worker.loaded_case import LoadedCase
+
+_BUDGET_SECONDS = 0.02
+_FEWEST, _USUAL, _MOST = 3, 8, 64
+_WANTED_ERROR, _RESOLUTION_SECONDS = 0.01, 2e-7  # of the median: the larger of the two will do
+
+
+def measure(loaded: LoadedCase, launch_seconds: float) -> Timing:
+    """The checked launches were the warm-up, and `launch_seconds` bounds what one costs."""
+    loaded.prepare_timing()
+    start = time.perf_counter()
+    affordable = int(_BUDGET_SECONDS / launch_seconds)
+    samples = loaded.time(1 if launch_seconds > 1 else max(_FEWEST, min(_USUAL, affordable)))
+    while (
+        len(samples) < _MOST
+        and 2 * (time.perf_counter() - start) < _BUDGET_SECONDS
+        and not _is_settled(samples)
+    ):
+        samples += loaded.time(min(len(samples), _MOST - len(samples)))
+    return Timing("run", loaded.program.timing_method, tuple(samples))
+
+
+def _is_settled(samples: list[float]) -> bool:
+    if len(samples) < _USUAL:
+        return False
+    median = statistics.median(samples)
+    deviation = 1.4826 * statistics.median(abs(sample - median) for sample in samples)
+    error: float = 1.2533 * deviation / len(samples) ** 0.5
+    return error <= max(_WANTED_ERROR * median, _RESOLUTION_SECONDS)
+
+
+Contender = tuple[Build, Bound]
+
+_REMATCH_SECONDS = 3.0
+_TURN_SECONDS, _MOST_PER_TURN = 0.002, 8
+_LONG_SECONDS = 0.05  # beside such a launch, where its buffers lie no longer matters
+
+
+@dataclass(frozen=True)
+class Rematch:
+    estimate: Estimate
+    method: str
+    new: tuple[float, ...]  # one figure for each observation
+    old: tuple[float, ...]
+
+
+def rematch(
+    device: Device, new: Contender, old: Contender, seconds: float, threshold: float, timeout: float
+) -> Rematch:
+    """Observes until the verdict is sure or the budget is spent. `seconds` is roughly what a launch takes."""
+    start = time.monotonic()
+    pairs: list[tuple[float, float]] = []
+    with closing(_observations(device, (new, old), seconds, timeout)) as observations:
+        for count in LOOKS:
+            while len(pairs) < count:
+                method, new_seconds, old_seconds = next(observations)
+                pairs.append((new_seconds, old_seconds))
+            found = estimate([math.log(a / b) for a, b in pairs])
+            if found.verdict(threshold) != "unsure" or time.monotonic() - start > _REMATCH_SECONDS:
+                break
+    return Rematch(found, method, tuple(a for a, _ in pairs), tuple(b for _, b in pairs))
+
+
+def _observations(
+    device: Device, contenders: Sequence[Contender], seconds: float, timeout: float
+) -> Generator[tuple[str, float, float], None, None]:
+    """Each side's time, with every advantage given to both sides once.
+
+    Which program is loaded first decides where its code and buffers lie, and that alone moves a 4 µs kernel
+    by 3%. So an observation loads the two in both orders.
+    """
+    per_turn = max(1, min(_MOST_PER_TURN, int(_TURN_SECONDS / max(seconds, 1e-9))))
+    if seconds > _LONG_SECONDS:
+        with _loaded(device, contenders, timeout) as programs:
+            while True:
+                new, old = _alternate(programs, per_turn)
+                yield programs[0].program.timing_method, typical(new), typical(old)
+    while True:
+        with _loaded(device, contenders, timeout) as programs:
+            new, old = _alternate(programs, per_turn)
+        with _loaded(device, contenders[::-1], timeout) as programs:
+            old_again, new_again = _alternate(programs, per_turn)
+        yield programs[0].program.timing_method, typical(new + new_again), typical(old + old_again)
+
+
+@contextmanager
+def _loaded(device: Device, contenders: Sequence[Contender], timeout: float) -> Iterator[list[LoadedCase]]:
+    with ExitStack() as stack:
+        programs = [
+            stack.enter_context(closing(LoadedCase(device, *contender, timeout))) for contender in contenders
+        ]
+        for program in programs:
+            program.prepare_timing(warm_up=True)
+        yield programs
+
+
+def _alternate(programs: Sequence[LoadedCase], per_turn: int) -> tuple[list[float], list[float]]:
+    """In the order ABBA, which cancels a steady drift of the clock."""
+    samples: tuple[list[float], list[float]] = [], []
+    for turn in (0, 1, 1, 0):
+        samples[turn].extend(programs[turn].time(per_turn))
+    return samples

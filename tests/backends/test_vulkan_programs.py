@@ -1,0 +1,89 @@
+"""What only the vulkan backend does."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+from support import REPOSITORY
+
+from goldendb.binding import bind
+from goldendb.compilers import compiler_for
+from goldendb.formats import read_cases
+from goldendb.formats.context import ReadContext
+from goldendb.model.errors import CaseError, Unsupported
+from goldendb.worker import tasks
+from goldendb.worker.loaded_case import LoadedCase
+
+TRIANGLES = (REPOSITORY / "corpus" / "offload" / "triangles.test").read_text(encoding="utf-8")
+HEAD = "//TEST:COMPARE_COMPUTE:-vk\n//TEST_INPUT: set y = out ubuffer(data=[0 0 0], stride=4)\nRWStructuredBuffer<int> y;\n"
+
+
+@pytest.fixture
+def compiled(tmp_path, vulkan):
+    def compiled(name, text):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        info = tasks.device(vulkan).info
+        (case,) = read_cases(tmp_path / name, ReadContext(tmp_path, info))
+        return case, compiler_for(case.kernel.language, info.target).build(case.kernel, info.target)
+
+    return compiled
+
+
+def outputs(case, build):
+    return {output.name: output.array for output in tasks.execute(case, build, "vulkan", 60, 2).outputs}
+
+
+def test_each_timed_launch_starts_from_the_inputs(compiled):
+    source = """
+//TEST_INPUT: set image = RWTexture2D(format=R32Sint, size=1, content=one)
+RWTexture2D<int> image;
+[numthreads(1, 1, 1)] void computeMain() { y[0] += 1; image[uint2(0)] = image[uint2(0)] + 1; y[1] = image[uint2(0)]; }"""
+    case, build = compiled("a.slang", HEAD + source)
+    bound = bind(tasks.resolve(case), build, "vulkan")
+    with closing(LoadedCase(tasks.device("vulkan"), build, bound, 60)) as loaded:
+        loaded.prepare_timing()
+        samples = loaded.time(5)
+        guard = next(one.guard for one in bound.plan.allocations if one.name == "y")
+        assert loaded.program.memory["y"].read()[guard:-guard].view(np.int32).tolist() == [1, 2, 0]
+    assert len(samples) == 5
+    assert min(samples) > 0
+
+
+def test_handles_multisampling_and_unbound_resources(compiled):
+    source = """
+//TEST_INPUT: set handle = ubuffer(data=[42], stride=4)
+uniform StructuredBuffer<int>.Handle handle;
+//TEST_INPUT: set samples = Texture2D(size=2, content=one, sampleCount=four)
+Texture2DMS<float4> samples;
+StructuredBuffer<int> nothing;
+[numthreads(1, 1, 1)] void computeMain() {
+  y[0] = handle[0];
+  y[1] = int(samples.Load(int2(1, 1), 3).z);
+  y[2] = nothing[0] + 5;
+}"""
+    assert outputs(*compiled("a.slang", HEAD + source))["y"].tolist() == [42, 1, 5]
+
+
+def test_an_array_of_arrays_skips_before_the_driver_sees_it(compiled):
+    source = "StructuredBuffer<int> grid[2][2];\n[numthreads(1, 1, 1)] void computeMain() { y[0] = grid[1][1][0]; }"
+    with pytest.raises(Unsupported, match="grid an array of arrays"):
+        outputs(*compiled("a.slang", HEAD + source))
+
+
+@pytest.mark.parametrize(("semantic", "shades"), [("SV_CullDistance", [7, 9]), ("SV_ClipDistance", [7, 0])])
+def test_a_cull_distance_drops_only_whole_triangles(compiled, semantic, shades):
+    text = TRIANGLES.replace("SHADE;\n", f"SHADE;\n  float distance : {semantic};\n", 1)
+    text = text.replace("  return result;", "  result.distance = -position.x;\n  return result;")
+    assert outputs(*compiled("a.test", text))["Picture"][0, :, 0].tolist() == shades
+
+
+def test_a_missing_vertex_attribute_is_named(compiled):
+    with pytest.raises(CaseError, match="reads SHADE, but the attributes are POSITION, TINT"):
+        outputs(*compiled("a.test", TRIANGLES.replace("Name: SHADE", "Name: TINT")))
+
+
+def test_without_a_driver_a_named_backend_says_what_to_install(project):
+    project.write("a.test", TRIANGLES)
+    process = project.spawn("run", ".", "--backend", "vulkan", env={"VK_DRIVER_FILES": "/absent.json"})
+    assert "install-lavapipe" in process.communicate()[0]
+    assert process.returncode == 2

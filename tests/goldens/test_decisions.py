@@ -1,0 +1,165 @@
+"""The log and a goldens folder must decide alike."""
+
+import pytest
+from fixtures.samples import saved
+
+from goldendb.api import approving, upkeep
+from goldendb.model.errors import UsageError
+from goldendb.model.run import Speed
+from goldendb.runner.baselines import baselines_for
+from goldendb.store import approvals
+from goldendb.store.runs import load_run
+
+
+class Team:
+    def __init__(self, store, home):
+        self.store, self.home = store, home
+
+    def approve(self, *arguments, scope="target", **options):
+        run = saved(self.store, *arguments, **options)
+        approving.approve(self.store, self.home, [run], "why", False, scope)
+        return run.id
+
+    def standing(self, target="cuda/sm_90", name="k.case.toml"):
+        return baselines_for(self.store, self.home).lookup(name, target)
+
+    def golden(self, *arguments, **options):
+        golden = self.standing(*arguments, **options).golden
+        return golden and golden.run
+
+    def undo(self):
+        return [entry.run for entry in approving.undo(self.store, self.home, "")]
+
+
+@pytest.fixture
+def team(store, either_home):
+    return Team(store, either_home)
+
+
+def test_the_most_exact_scope_wins(team):
+    exact = team.approve(seed=1, target="cuda/sm_80")
+    anywhere = team.approve(seed=2, target="cpu/x86_64", scope="any")
+    backend = team.approve(seed=3, target="cuda/sm_90", scope="backend")
+    targets = ["cuda/sm_80", "cuda/sm_90", "cuda/sm_100", "cpu/aarch64", "vulkan/1-2"]
+    assert list(map(team.golden, targets)) == [exact, backend, backend, anywhere, anywhere]
+    assert team.standing("vulkan/1-2").speed is None
+    today = saved(team.store, seed=4).case
+    case, build = team.standing("cuda/sm_100").speed.load(today)
+    assert build is None  # the one for sm_90 would not load
+    assert case.kernel.files["k.cu"].text.startswith("// kernel 3")
+    assert case.buffers[0].contents.data.data == today.buffers[0].contents.data.data
+
+
+def test_a_wide_approval_always_serves_its_own_target(team):
+    exact = team.approve(seed=1)
+    wide = team.approve(seed=2, scope="any")
+    assert team.golden() == team.golden("cpu/x86_64") == wide
+    team.undo()
+    assert (team.golden(), team.golden("cpu/x86_64")) == (exact, None)
+
+
+def test_each_kind_moves_only_its_own_baseline_and_undo_walks_back(team):
+    def roles():
+        standing = team.standing()
+        return [role and role.run for role in (standing.golden, standing.speed, standing.known_failure)]
+
+    golden = team.approve()
+    slower = team.approve(seed=1, verdict="pass", findings=(), speed=Speed("slower", golden))
+    wrong = saved(team.store, seed=2, verdict="diff")
+    approving.reject(team.store, team.home, [wrong], "a bug")
+    assert roles() == [golden, slower, wrong.id]
+    fixed = team.approve(seed=3)
+    for undone, before in [
+        (fixed, [fixed, fixed, None]),
+        (wrong.id, [golden, slower, wrong.id]),
+        (slower, [golden, slower, None]),
+        (golden, [golden, golden, None]),
+    ]:
+        assert roles() == before
+        assert team.undo() == [undone]
+    assert roles() == [None, None, None]
+    assert len(approvals.log(team.store)) == 8
+    with pytest.raises(UsageError, match="no approval to undo"):
+        team.undo()
+
+
+def test_approving_twice_adds_nothing(team):
+    run = load_run(team.store, team.approve())
+    assert approving.approve(team.store, team.home, [run], "", False) == []
+    assert approving.undecided(team.store, [run], team.home) == []
+
+
+def test_awkward_names_keep_apart_and_inside(team):
+    names = ["../up.case.toml", "k.case.toml[T=a/b]", "k.case.toml[T=a_b]", "k.case.toml[t=a_b]", "/abs.test"]
+    names += ["t.py::test[" + "x" * 400 + "]::y", "k.case.toml[..]", ".git/x.test"]
+    runs = [team.approve(name, seed) for seed, name in enumerate(names)]
+    assert [team.golden(name=name) for name in names] == runs
+    records = [str(path.relative_to(team.home.root)).lower() for path in team.home.root.rglob("golden.json")]
+    assert len(set(records)) == len(names) * bool(team.home.settings.goldens)
+    assert all(record.startswith("goldens/") and "/." not in record for record in records)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "name"),
+    [
+        ("a/k.case.toml", "b/m.case.toml", "b/m.case.toml[n=1]"),
+        ("a", "b/c", "b/c/k.case.toml[n=1]"),
+        ("a/k.case.toml", ".", "k.case.toml[n=1]"),
+        ("a/k.case.toml[n=1]", "a/k.case.toml[size=1]", "a/k.case.toml[size=1]"),
+    ],
+)
+def test_mv_keeps_goldens_and_history(team, old, new, name):
+    first = team.approve("a/k.case.toml[n=1]")
+    second = team.approve("a/k.case.toml[n=1]", seed=1)
+    bystander = team.approve("ab/k.case.toml[n=1]")
+    since = saved(team.store, name)
+    assert approving.move(team.store, team.home, old, new) == {"a/k.case.toml[n=1]": name}
+    assert (team.golden(name=name), team.golden(name="a/k.case.toml[n=1]")) == (second, None)
+    assert team.golden(name="ab/k.case.toml[n=1]") == bystander
+    for run in (load_run(team.store, run_id) for run_id in (first, second, since.id)):
+        assert (run.name, run.case.name, run.path) == (name, name, name.partition("[")[0])
+    team.undo()
+    team.undo()
+    assert team.golden(name=name) == first
+
+
+def test_mv_refuses_what_would_lose_a_golden(team):
+    goldens = [team.approve(name) for name in ("a.case.toml", "b.case.toml")]
+    for old, new, message in [
+        ("a.case.toml", "b.case.toml", "a golden of its own"),
+        ("a.case.toml", "a.case.toml", "onto itself"),
+        ("a.case.toml", "a.txt", "not the name of a case file"),
+        ("c.case.toml", "d.case.toml", "no case is or was"),
+    ]:
+        with pytest.raises(UsageError, match=message):
+            approving.move(team.store, team.home, old, new)
+    assert [team.golden(name=name) for name in ("a.case.toml", "b.case.toml")] == goldens
+
+
+def test_prune_finds_only_what_is_gone(team):
+    files = {
+        "k.cu": "__global__ void k() {}",
+        "k.case.toml": 'source="k.cu"\nentry="k"\ngrid=[1]\nblock=[1]\nbackends=["vulkan"]\n[params]\nn=[1, 2]\n'
+        '[args]\ny = { dtype = "int32", shape = [1], access = "out" }',
+        "broken.case.toml": "source = ",
+        "test_a.py": "",
+    }
+    for name, text in files.items():
+        (team.home.root / name).write_text(text)
+    alive = ["k.case.toml[n=1]", "broken.case.toml[n=1]", "test_a.py::test::y", "python::saxpy"]
+    gone = ["deleted.case.toml", "k.case.toml[n=3]", "test_b.py::test::y"]
+    for name in alive + gone:
+        team.approve(name)
+    found = upkeep.orphans(team.store, team.home)
+    assert sorted(case.name for case in found) == gone
+    upkeep.retire(team.store, team.home, found)
+    assert [name for name in alive + gone if team.golden(name=name)] == alive
+
+
+def test_a_new_case_with_a_vanished_kernel_gets_a_hint(team):
+    team.approve("old.case.toml[n=1]", seed=1)
+    team.approve("here.case.toml[n=1]", seed=2)
+    (team.home.root / "here.case.toml").touch()
+    runs = [saved(team.store, f"new {seed}.case.toml[n=1]", seed) for seed in (1, 2, 3)]
+    (hint,) = upkeep.rename_hints(team.store, team.home, runs)
+    assert hint.endswith("goldendb mv old.case.toml 'new 1.case.toml'")

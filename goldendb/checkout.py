@@ -10,6 +10,7 @@ from pathlib import Path
 
 from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext
+from goldendb.formats.sources import SourceTree
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import UsageError
@@ -21,6 +22,10 @@ class Checkout:
     name: str  # as the user spelled it
     commit: str
     root: Path  # the project's, in a scratch folder
+
+    @property
+    def tree(self) -> SourceTree:
+        return SourceTree(self.root)
 
     def cases(self, path: str, device: DeviceInfo, ignore_conditions: bool) -> list[Case | Unrunnable]:
         """The cases that a file of the project held then."""

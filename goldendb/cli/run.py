@@ -38,6 +38,7 @@ class _Request:
     ignore_conditions: bool
     cross_check: bool
     against: str | None
+    rebuild: bool
     json_file: Path | None
     junit_file: Path | None
     markdown_file: Path | None
@@ -86,6 +87,7 @@ class _Request:
     metavar="REV",
     help="Compare with the cases as they were at a git revision, not with goldens.",
 )
+@click.option("--rebuild", is_flag=True, help="Compile every case again, whatever the cache holds.")
 @click.option("--json", "json_file", type=OUTPUT_FILE, help="Write the verdicts as JSON.")
 @click.option("--junit", "junit_file", type=OUTPUT_FILE, help="Write them as JUnit XML.")
 @click.option("--markdown", "markdown_file", type=OUTPUT_FILE, help="Write a summary for a pull request.")
@@ -159,6 +161,7 @@ def _options(request: _Request, filters: "list[Predicate]", store: "Store", stri
         request.ignore_conditions,
         request.cross_check,
         request.against,
+        request.rebuild,
     )
 
 

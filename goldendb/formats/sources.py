@@ -18,6 +18,13 @@ _MACRO_NAMING_FILE = re.compile(r'(?:#[ \t]*define[ \t]+\w+[ \t]+|=)["<]([^">\n]
 Scanner = Callable[[str], Iterable[str]]
 
 
+@dataclass(frozen=True)
+class SourceTree:
+    """Where a kernel's files were read."""
+
+    root: Path  # the project's, or that of a revision's checkout
+
+
 def includes(text: str) -> list[str]:
     """The names after `#include`, whatever `#if` they stand in: one too many only widens the hash."""
     return _INCLUDE.findall(text)

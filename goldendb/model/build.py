@@ -44,3 +44,11 @@ class Build(Data, frozen=True):
     generated: Blob | None = None  # PTX, or the code that Slang wrote
     reflection: Blob | None = None  # JSON, for a shader's binder
     diagnostics: str = ""
+
+
+class ToolchainSpec(Data, frozen=True):
+    """Chooses a compiler."""
+
+    kind: str
+    path: str | None = None  # without one, the compiler that this machine has
+    options: tuple[str, ...] = ()

@@ -1,5 +1,6 @@
 """Takes each case's baseline from a git revision, in place of an approval."""
 
+import dataclasses
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -19,7 +20,7 @@ from goldendb.store.writer import save_runs
 
 class Revision:
     def __init__(self, checkout: Checkout, project: Project, store: Store, ignore_conditions: bool) -> None:
-        self._name, self._store = checkout.name, store
+        self._name, self._tree, self._store = checkout.name, checkout.tree, store
         self._batch = replace(
             project.new_batch("against"), git_commit=checkout.commit, git_branch=None, git_dirty=False
         )
@@ -32,7 +33,7 @@ class Revision:
         case = self._cases_of(run.path, run.device).get(run.name)
         if not isinstance(case, Case):
             return Standing(absence=f"nothing was compared: {self._name} has no such case that runs here")
-        old, inputs = yield from runner.execute(
+        old, inputs = yield from dataclasses.replace(runner, tree=self._tree).execute(
             Run(new_id(), self._batch.id, run.name, run.path, run.device, now(), "new"), case
         )
         old = concluded(old, Finding("new", "golden", f"it stands for {self._name}, and has no golden"))

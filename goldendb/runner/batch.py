@@ -10,6 +10,7 @@ from typing import Self
 
 from goldendb.checkout import checked_out
 from goldendb.formats.context import ReadContext
+from goldendb.formats.sources import SourceTree
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import DeviceUnavailable
@@ -39,6 +40,7 @@ class RunOptions:
     ignore_conditions: bool = False
     cross_check: bool = False
     against: str | None = None  # a git revision, whose cases stand in for the goldens
+    rebuild: bool = False
 
 
 class Observer:
@@ -122,12 +124,13 @@ def run_files(
     batch = batch or project.new_batch("run")
     runner = CaseRunner(
         machine,
-        Builder(machine, store),
+        Builder(machine, store, options.rebuild),
         baselines_for(store, project),
         batch.id,
         options.timeout or project.settings.timeout,
         options.launches,
         project.settings.slowdown_percent,
+        SourceTree(project.root),
     )
     with ExitStack() as stack:
         if options.against:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from goldendb.compare.speed import environment_change
+from goldendb.formats.sources import SourceTree
 from goldendb.model.blob import fingerprint
 from goldendb.model.build import Build
 from goldendb.model.case import Case, Unrunnable
@@ -33,6 +34,7 @@ class CaseRunner:
     timeout: float
     launches: int = 2
     slowdown_percent: float = 3.0
+    tree: SourceTree | None = None
     # Gives baselines in place of approvals.
     stand_in: Callable[["CaseRunner", Run], Steps[Standing]] | None = None
 
@@ -58,8 +60,11 @@ class CaseRunner:
         run = replace(run, kernel_hash=case.kernel.hash, case=storable)
         try:
             if build is None:
-                key, build, timings = yield from self.builder.build(case.kernel, run.device.target, timeout)
-                run = replace(run, build_key=key, timings=timings)
+                kernel, key, build, timings = yield from self.builder.build(
+                    case.kernel, run.device.target, timeout, self.tree
+                )
+                case, storable = replace(case, kernel=kernel), replace(storable, kernel=kernel)
+                run = replace(run, kernel_hash=kernel.hash, case=storable, build_key=key, timings=timings)
             run = replace(run, build=build)
             if storable.expectations != case.expectations:  # the user's code stays out of a GPU's worker
                 case = yield from result_of(self.machine.host.submit(tasks.resolve, case))
@@ -124,7 +129,7 @@ def with_speed(
     try:
         old_case, old_build = baseline.load(run.case)
         if old_build is None:
-            _, old_build, _ = yield from builder.build(old_case.kernel, run.device.target, timeout)
+            old_build = (yield from builder.build(old_case.kernel, run.device.target, timeout)).build
             if old_build.machine_code == run.build.machine_code and old_case.launches == run.case.launches:
                 return replace(run, speed=_of_same_code(run, timing, baseline))
         sides = (run.case, run.build), (old_case, old_build)

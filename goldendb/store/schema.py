@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "goldendb_version"
 
 
@@ -137,6 +137,9 @@ builds = sa.Table(
     sa.Column("spill_bytes", sa.Integer),
     sa.Column("shared_bytes", sa.Integer),
     sa.Column("document", _KEY),  # null after `gc`
+    sa.Column(
+        "request", _KEY, index=True
+    ),  # a digest of what was asked for, before the compiler read anything
 )
 
 # One case on one device.

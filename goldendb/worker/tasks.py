@@ -84,7 +84,9 @@ def bind_only(case: Case, build: Build, backend: str) -> Trial:
     return Trial(bound.case, bound.plan, input_digests(bound.case))
 
 
-def execute(case: Case, build: Build, backend: str, timeout: float, launches: int) -> Trial:
+def execute(
+    case: Case, build: Build, backend: str, timeout: float, launches: int, timed: bool = True
+) -> Trial:
     bound = bind(resolve(case), build, backend)
     case, inputs = bound.case, input_digests(bound.case)
     try:
@@ -95,7 +97,7 @@ def execute(case: Case, build: Build, backend: str, timeout: float, launches: in
             start = time.perf_counter()
             checked = launch_and_check(loaded, launches)
             is_sound = not any(finding.verdict == "fail" for finding in checked.findings)
-            timing = measure(loaded, (time.perf_counter() - start) / launches) if is_sound else None
+            timing = measure(loaded, (time.perf_counter() - start) / launches) if is_sound and timed else None
     except KernelFault as fault:
         supervision.retire()
         finding = Finding("crash", "execution", f"the kernel faulted: {fault}")

@@ -14,7 +14,7 @@ from goldendb.store import Store, approvals, schema
 from goldendb.store.documents import encode
 from goldendb.store.runs import load_run
 
-ARCHIVES = sorted((Path(__file__).parent / "formats").glob("*.tar.xz"))
+ARCHIVES = sorted((Path(__file__).parent / "formats").glob("????.tar.xz"))
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)

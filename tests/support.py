@@ -98,6 +98,18 @@ class Project:
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, **options}
         return subprocess.Popen(command, cwd=self.root, env=environment, **options)
 
+    def git(self, *arguments):
+        identity = ["-c", "user.name=T", "-c", "user.email=t@example.org", "-c", "commit.gpgsign=false"]
+        command = ["git", *identity, *map(str, arguments)]
+        done = subprocess.run(command, cwd=self.root, capture_output=True, text=True)
+        if done.returncode:
+            raise subprocess.CalledProcessError(done.returncode, [*command, done.stdout, done.stderr])
+        return done.stdout
+
+    def commit(self):
+        self.git("add", "--all", "--", ".", ":!.runs.json")
+        self.git("commit", "--allow-empty", "-m", "Change")
+
     def open(self):
         with contextlib.chdir(self.root):
             return goldendb.open(self.db)

@@ -1,4 +1,4 @@
-"""Finds the shaders whose compile times are wanted."""
+"""Finds the shaders whose compile times are wanted, and times them."""
 
 import re
 from collections.abc import Sequence
@@ -6,6 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from goldendb.api.batches import Progress
+from goldendb.api.session import Session
 from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext, read_text
 from goldendb.formats.native import shader
@@ -17,6 +19,7 @@ from goldendb.model.shader import ShaderOptions
 from goldendb.model.targets import BACKENDS, language_of
 from goldendb.pool.machine import Machine
 from goldendb.project import Project
+from goldendb.runner.compile_times import time_compiles
 from goldendb.runner.selection import find_files
 from goldendb.worker import tasks
 
@@ -25,13 +28,30 @@ _ENTRY = re.compile(r"((?:\[[^\]\n]*\]\s*)+)[\w<>]+\s+(\w+)\s*\(")
 _STAGE = re.compile(r'shader\s*\(\s*"(\w+)"')
 
 
-def compile_device(machine: Machine, target: str) -> DeviceInfo:
+def time_shaders(
+    session: Session,
+    paths: Sequence[str],
+    target: str,
+    repeat: int,
+    entries: Sequence[str],
+    progress: Progress,
+) -> None:
+    with Machine(1) as machine:  # one worker, so that the compiles do not slow each other
+        device = _compile_device(machine, target)
+        cases = _shader_cases(session.project, [Path(path) for path in paths], target, entries)
+        if not cases:
+            raise UsageError(f"there is no Slang or HLSL kernel in {', '.join(paths)}")
+        progress.started(batch := session.project.new_batch("compile"), [device], {})
+        time_compiles(session.store, machine, batch, cases, device, repeat, progress.finished)
+
+
+def _compile_device(machine: Machine, target: str) -> DeviceInfo:
     """What a compile's series is keyed by: Slang's target, and the processor that compiled."""
     processor = machine.host.submit(tasks.describe_device, "cpu").result()
     return DeviceInfo("compile", target, processor.name, processor.driver)
 
 
-def shader_cases(
+def _shader_cases(
     project: Project, paths: Sequence[Path], target: str, entries: Sequence[str]
 ) -> list[Case | Unrunnable]:
     """One case for each distinct kernel of a file. In a folder, files that are no tests are taken for modules."""

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from goldendb import backends
 from goldendb.api.arguments import buffer_of, read_tolerance
 from goldendb.api.result import Result
+from goldendb.api.session import Session
 from goldendb.compare.golden import input_digests
 from goldendb.formats.native.tables import at, unknown
 from goldendb.interop import driver, stopwatch
@@ -22,10 +23,7 @@ from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Output
 from goldendb.model.run import Batch, Run, new_id, now
 from goldendb.model.tolerance import Tolerance
-from goldendb.project import Project
-from goldendb.runner.baselines import baselines_for
 from goldendb.runner.judge import judged, with_damaged_golden
-from goldendb.store import Store
 from goldendb.store.writer import save_runs
 from goldendb.worker.gpu_lock import exclusive
 
@@ -34,8 +32,7 @@ from goldendb.worker.gpu_lock import exclusive
 class Witness:
     """Each run is stored as a case with no launches, whose source is the Python that made it."""
 
-    store: Store
-    project: Project
+    session: Session
     batch: Batch
     source: Kernel
 
@@ -83,16 +80,15 @@ class Witness:
         return replace(run, case=case, outputs=outputs, inputs_digest=fingerprint(input_digests(case)))
 
     def _judged(self, run: Run) -> Run:
-        assert run.case
         try:
-            standing = baselines_for(self.store, self.project).lookup(run.name, run.device.target)
-            return judged(run, input_digests(run.case), standing)
+            return judged(run, self.session.goldens.lookup(run))
         except Damaged as damage:
             return with_damaged_golden(run, damage)
 
     def _stored(self, run: Run) -> Result:
-        save_runs(self.store, self.batch, [run])
-        return Result(self.store, self.project, run)
+        self.session.goldens.copy_into_history([run])
+        save_runs(self.session.store, self.batch, [run])
+        return Result(self.session, run)
 
 
 def _output(buffer: Buffer) -> Output:

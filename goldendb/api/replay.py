@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from goldendb.api.session import Session
 from goldendb.compare.golden import differences, staleness
 from goldendb.model.errors import Unsupported, UsageError
 from goldendb.model.run import Run
 from goldendb.pool.machine import Machine
-from goldendb.project import Project
 from goldendb.runner.replay import device_for, replay, stored_case
-from goldendb.store import Store
-from goldendb.store.runs import load_run
+from goldendb.triage.layers import conclusion, layers
 from goldendb.worker.sanitizer import ToolReport, find_sanitizer, sanitize
 
 
@@ -33,23 +32,28 @@ class Replayed:
         )
 
     @property
+    def why(self) -> str:
+        """What differs between the two, other than their outputs."""
+        return conclusion(layers(self.original, self.run))
+
+    @property
     def succeeded(self) -> bool:
         is_clean = self.run.outputs is not None and not any(report.problems for report in self.reports)
         return is_clean and self.agreement != "different"
 
 
 def replay_run(
-    store: Store, project: Project, run_id: str, backend: str | None, rebuild: bool, sanitized: bool
+    session: Session, run_id: str, backend: str | None, rebuild: bool, sanitized: bool
 ) -> Replayed:
-    original = load_run(store, run_id)
-    timeout = stored_case(original).timeout or project.settings.timeout
+    original = session.run(run_id)
+    timeout = stored_case(original).timeout or session.project.settings.timeout
     if sanitized:
         if (backend or original.device.backend) != "cuda":
             raise UsageError("--sanitize works on the cuda backend. Add --backend cuda")
         find_sanitizer()
     with Machine(1) as machine:
         device = device_for(machine, original, backend, rebuild)
-        run = replay(project, store, machine, original, device, rebuild or bool(backend))
+        run = replay(session.goldens, machine, original, device, rebuild or bool(backend))
     if run.verdict == "skip":
         raise Unsupported(f"{run.name} cannot run here: {run.reason}")
     reports = (

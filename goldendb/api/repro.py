@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
+from goldendb.api.session import Session
 from goldendb.compare.golden import staleness
 from goldendb.formats.native.writer import file_name, write_case
 from goldendb.model.case import Case
@@ -24,7 +25,6 @@ from goldendb.runner.replay import stored_case
 from goldendb.store import Store
 from goldendb.store.writer import save_runs
 from goldendb.triage.diagnosis import Diagnosis, diagnose
-from goldendb.triage.groups import require_batch
 
 _DATABASE = "repro.db"
 
@@ -35,8 +35,8 @@ class Repro:
     expected: str  # where the expected outputs came from
 
 
-def write_repro(store: Store, run_id: str, folder: Path) -> Repro:
-    diagnosis = diagnose(store, run_id)
+def write_repro(session: Session, run_id: str, folder: Path) -> Repro:
+    diagnosis = diagnose(session.goldens, run_id)
     run, case = diagnosis.run, stored_case(diagnosis.run)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} exists and is not an empty folder. Name another with -o")
@@ -53,10 +53,10 @@ def write_repro(store: Store, run_id: str, folder: Path) -> Repro:
         files |= _arrays("inputs", inputs) | _arrays("expected", [(o.name, o.array) for o in expected])
         files |= dict(_expected_texts(case))
         with closing(Store(folder / _DATABASE, create=True)) as alone:
-            save_runs(alone, require_batch(store, run.batch), [run])
+            save_runs(alone, session.batch(run.batch), [run])
         command = f"goldendb replay {short(run.id)} --rebuild --db {_DATABASE}"
     repro = Repro(command, origin)
-    notes = click.unstyle("\n".join(_notes(store, diagnosis, repro))) + "\n"
+    notes = click.unstyle("\n".join(_notes(session, diagnosis, repro))) + "\n"
     _write(folder, {SETTINGS_FILE: b"", "README.txt": notes.encode(), **files})
     return repro
 
@@ -98,13 +98,13 @@ def _arrays(folder: str, arrays: Sequence[tuple[str, Array]]) -> dict[str, bytes
     return files
 
 
-def _notes(store: Store, diagnosis: Diagnosis, repro: Repro) -> Iterator[str]:
+def _notes(session: Session, diagnosis: Diagnosis, repro: Repro) -> Iterator[str]:
     run = diagnosis.run
     yield from brief_lines(diagnosis)
     yield from ("", f"To reproduce, in this folder: {repro.command}")
     yield f"The expected outputs are {repro.expected}. What the run gave is in actual/."
     yield from layer_lines(diagnosis)
-    yield from ("", *list(run_details(run, require_batch(store, run.batch)))[1:])
+    yield from ("", *list(run_details(run, session.batch(run.batch)))[1:])
 
 
 def _check_paths(files: dict[str, bytes]) -> None:

@@ -1,29 +1,28 @@
 """A run, as Python sees it."""
 
 import html
-from collections.abc import Iterable, Iterator, Mapping
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
 import click
 
-from goldendb.api import approving
+from goldendb.api import decisions
+from goldendb.api.session import Session
 from goldendb.compare.verdicts import fails_batch
 from goldendb.model.dtypes import Array, describe
 from goldendb.model.outcome import Output, Verdict
 from goldendb.model.run import Run, short
-from goldendb.project import Project
 from goldendb.report import summary
 from goldendb.report.differences import diff_lines
 from goldendb.report.text import duration
-from goldendb.store import Store
-from goldendb.store.runs import load_run
 
 
 class Result:
     """A stored run. It is true if it `passed`, so `assert result` checks it."""
 
-    def __init__(self, store: Store, project: Project, run: Run) -> None:
-        self._store, self._project, self._run = store, project, run.without_payloads()
+    def __init__(self, session: Session, run: Run) -> None:
+        self._session, self._run = session, run.without_payloads()
 
     @property
     def id(self) -> str:
@@ -79,17 +78,17 @@ class Result:
         run = self._loaded()
         if run.outputs is None:
             return ""
-        golden = load_run(self._store, run.golden) if run.golden else None
+        golden = self._session.run(run.golden) if run.golden else None
         return unstyled(diff_lines(run, golden if golden and golden.outputs is not None else None, rows))
 
     def approve(
         self, why: str = "", *, force: bool = False, scope: Literal["target", "backend", "any"] = "target"
     ) -> None:
         """Makes it its case's golden. One that failed a check needs `force`."""
-        approving.approve(self._store, self._project, [self._loaded()], why, force, scope)
+        approve_and_warn(self._session, [self.id], why, force, scope)
 
     def _loaded(self) -> Run:
-        return load_run(self._store, self.id)
+        return self._session.run(self.id)
 
     def __bool__(self) -> bool:
         return self.passed
@@ -107,11 +106,11 @@ class Result:
 class Results(tuple[Result, ...]):
     """The runs of several cases, by name. It is true if none failed, and not all were skipped."""
 
-    __slots__ = ()
+    _has_passed: bool | None = None  # as the batch that made it was judged
 
     def __bool__(self) -> bool:
         ran = [result for result in self if result.verdict != "skip"]
-        return bool(ran) and all(ran)
+        return bool(ran) and all(ran) if self._has_passed is None else self._has_passed
 
     def __repr__(self) -> str:
         return unstyled([*map(repr, self), summary.totals([result._run for result in self])])
@@ -139,6 +138,11 @@ class _Outputs(Mapping[str, Array]):
 
     def __repr__(self) -> str:
         return repr(dict(self))
+
+
+def approve_and_warn(session: Session, run_ids: Sequence[str], why: str, force: bool, scope: str) -> None:
+    for caution in decisions.approve(session, decisions.by_ids(session, run_ids), why, force, scope).cautions:
+        warnings.warn(f"this golden tests little: {caution}", stacklevel=3)
 
 
 def unstyled(lines: Iterable[str]) -> str:

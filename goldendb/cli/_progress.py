@@ -2,20 +2,18 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Self
 
+from goldendb.api.batches import Progress
 from goldendb.cli.common import say
 from goldendb.model.device import DeviceInfo
 from goldendb.model.run import Batch, Run
-from goldendb.report.summary import device_line, run_lines
-from goldendb.report.text import safe
-from goldendb.runner.batch import Observer
+from goldendb.report.summary import device_line, run_lines, steps_after, totals, warnings_about
+from goldendb.report.text import duration, safe
 
 
-class BatchDisplay(Observer):
+class BatchDisplay(Progress):
     def __init__(self, quiet: bool = False) -> None:
-        self.runs: list[Run] = []
-        self.batch: Batch | None = None
+        super().__init__()
         self._quiet = quiet
         self._backends = 1
         self._missing: dict[str, str] = {}
@@ -40,11 +38,9 @@ class BatchDisplay(Observer):
             self._bar.update(self._task, total=runs + files - files_read)
 
     def finished(self, run: Run) -> None:
-        self.runs.append(run.without_payloads())
-        is_dull = run.verdict in ("pass", "skip", "xfail") and not run.is_pending
-        if not (self._quiet and is_dull) and not (
-            run.verdict == "skip" and run.device.backend in self._missing
-        ):
+        super().finished(run)
+        is_dull = self._quiet or (run.verdict == "skip" and run.device.backend in self._missing)
+        if run.needs_attention or run.has_golden_warning or not is_dull:
             self._print("\n".join(run_lines(run, with_backend=self._backends > 1)))
         if self._bar:
             self._bar.advance(self._task)
@@ -57,9 +53,36 @@ class BatchDisplay(Observer):
         else:
             say([text])
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def ended(self, batch: Batch) -> None:
         if self._bar:
             self._bar.stop()
+        if self.runs:
+            say(
+                [
+                    "",
+                    f"{totals(self.runs)} in {self.seconds:.1f} s",
+                    *warnings_about(batch),
+                    *steps_after(batch, self.runs),
+                ]
+            )
+
+
+class CompileDisplay(Progress):
+    def started(self, batch: Batch, devices: Sequence[DeviceInfo], missing: dict[str, str]) -> None:
+        say(map(device_line, devices))
+
+    def finished(self, run: Run) -> None:
+        super().finished(run)
+        say(_compile_lines(run))
+
+
+def _compile_lines(run: Run) -> list[str]:
+    lines = run_lines(run)
+    if whole := run.timing("compile"):
+        stages = [t.metric for t in run.timings if t is not whole]
+        parts = [
+            f"{stage.removeprefix('compile.')} {duration(run.median_seconds(stage))}" for stage in stages
+        ]
+        spread = f"{duration(min(whole.seconds))} to {duration(max(whole.seconds))}"
+        lines[0] += f"{duration(run.median_seconds('compile'))} ({'; '.join([spread, *parts])})"
+    return lines

@@ -7,19 +7,17 @@ from collections.abc import Sequence
 import click
 from msgspec.structs import replace
 
-from goldendb.api import approving
-from goldendb.cli.approve import caution_lines
+from goldendb.api import decisions, history
+from goldendb.api.history import Diagnosis, Group, Member
+from goldendb.api.session import Session
 from goldendb.cli.common import say
+from goldendb.cli.decisions import caution_lines, left_out_lines
 from goldendb.model.errors import UsageError
-from goldendb.model.run import Approval
-from goldendb.project import Project
+from goldendb.model.run import Approval, Batch
 from goldendb.report.details import run_details
 from goldendb.report.differences import diff_lines
 from goldendb.report.explanation import brief_lines, group_title, layer_lines
 from goldendb.report.text import counted, safe
-from goldendb.store import Store, approvals
-from goldendb.triage.diagnosis import Diagnosis, diagnose
-from goldendb.triage.groups import Group, Member, require_batch
 
 _ELEMENTS = 5
 _HELP = """\
@@ -33,14 +31,17 @@ _HELP = """\
 
 
 class Review:
-    def __init__(self, store: Store, project: Project, groups: Sequence[Group], why: str) -> None:
-        self._store, self._project, self._why = store, project, why
+    def __init__(self, session: Session, batch: Batch, groups: Sequence[Group], why: str) -> None:
+        self._session, self._batch, self._why = session, batch, why
         waiting = [(group, member) for group in groups for member in group.waiting]
-        self._queue = [(group, member) for group, member in waiting if approving.has_outputs(member.run)]
-        self._without_outputs = len(waiting) - len(self._queue)
+        self._queue = [
+            (group, member) for group, member in waiting if member.run.gave_outputs and not member.obstacle
+        ]
+        self._without_outputs = sum(not member.run.gave_outputs for _, member in waiting)
+        self._obstacles = Counter(member.obstacle for _, member in waiting if member.obstacle)
         self._position = 0
         self._decided: dict[str, str] = {}
-        self._last: tuple[int, list[Approval]] | None = None
+        self._last: tuple[int, Sequence[Approval]] | None = None
 
     def hold(self) -> None:
         group = None
@@ -62,10 +63,10 @@ class Review:
 
     def _consider(self, member: Member) -> None:
         """Returns when the position has moved."""
-        diagnosis = member.diagnosis if member.run.case else diagnose(self._store, member.run.id)
+        diagnosis = member.diagnosis if member.run.case else history.diagnose(self._session, member.run.id)
         title, *rest = brief_lines(diagnosis)
         say(["", f"[{self._position + 1}/{len(self._queue)}] {title}", *rest])
-        say(f"  {line}" for line in caution_lines(self._store, [member.run]))
+        say(f"  {line}" for line in caution_lines(decisions.cautions(self._session, [member.run])))
         position = self._position
         while self._position == position:
             key = _ask_key(self._prompt())
@@ -111,28 +112,29 @@ class Review:
             raise UsageError(f"{counted(len(failed), 'run')} of these failed a check. Decide them one by one")
         if failed and _ask_key("  It failed a check. Approve it all the same? [y/N] ").lower() != "y":
             return
-        say(f"  {line}" for line in caution_lines(self._store, runs[1:]))
-        entries = approving.approve(self._store, self._project, runs, self._why, force=bool(failed))
-        self._advance(members, "approved", entries)
+        say(f"  {line}" for line in caution_lines(decisions.cautions(self._session, runs[1:])))
+        selection = decisions.Selection(runs, self._batch)
+        self._advance(
+            members, "approved", decisions.approve(self._session, selection, self._why, force=bool(failed))
+        )
 
     def _reject(self, members: list[Member]) -> None:
         if why := _ask_line("  What is wrong with it? (nothing cancels) "):
-            entries = approving.reject(self._store, self._project, [member.run for member in members], why)
-            self._advance(members, "rejected", entries)
+            selection = decisions.Selection([member.run for member in members], self._batch)
+            self._advance(members, "rejected", decisions.reject(self._session, selection, why))
 
-    def _advance(self, members: list[Member], verb: str, entries: list[Approval]) -> None:
-        click.echo(f"  {verb.capitalize()} {counted(len(members), 'run')}.")
-        self._decided |= {member.run.id: verb for member in members}
-        self._last = (self._position, entries) if entries else None
+    def _advance(self, members: list[Member], verb: str, decided: decisions.Decided) -> None:
+        say(f"  {line}" for line in left_out_lines(decided))
+        click.echo(f"  {verb.capitalize()} {counted(len(decided.entries), 'run')}.")
+        self._decided |= {entry.run: verb for entry in decided.entries}
+        self._last = (self._position, decided.entries) if decided.entries else None
         self._position += len(members)
 
     def _undo(self) -> None:
         if not self._last:
             raise UsageError("Only the last decision can be undone here. For earlier ones: goldendb undo")
         position, entries = self._last
-        if approvals.log(self._store, limit=1)[0].group != entries[0].group:
-            raise UsageError("Another decision has been made since. See: goldendb log")
-        approving.undo(self._store, self._project, "undone in review")
+        self._session.goldens.undo("undone in review", only=entries[0].decision)
         click.echo(f"  Took back {counted(len(entries), 'decision')}.")
         for entry in entries:
             del self._decided[entry.run]
@@ -147,7 +149,7 @@ class Review:
         if golden:
             say([*layer_lines(diagnosis, only_changed=True), "", *values, ""])
         else:
-            say(["", *list(run_details(run, require_batch(self._store, run.batch)))[1:], "", *values])
+            say(["", *list(run_details(run, self._batch))[1:], "", *values])
 
     def _summary(self) -> list[str]:
         counts = [f"{count:,} {verb}" for verb, count in Counter(self._decided.values()).items()]
@@ -159,7 +161,7 @@ class Review:
             lines.append(
                 f"{counted(self._without_outputs, 'run')} gave no outputs to decide on. See: goldendb triage"
             )
-        return lines
+        return lines + [f"{counted(count, 'run')} left out: {why}." for why, count in self._obstacles.items()]
 
 
 def _ask_key(prompt: str) -> str:

@@ -2,19 +2,16 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from goldendb.model.errors import UsageError
 from goldendb.model.targets import BACKENDS
 
 if TYPE_CHECKING:
-    from goldendb.project import Project
-    from goldendb.store import Store
+    from goldendb.api.session import Session
 
 BACKEND = click.Choice(list(BACKENDS))
 
@@ -35,14 +32,16 @@ db_option: Decorator = click.option(
 )
 
 
-@contextmanager
-def opened(db: str | None, create: bool = False) -> Iterator[tuple["Store", "Project"]]:
-    from goldendb.api.database import open_store
-    from goldendb.project import find_project
+def opened(db: str | None, create: bool = False) -> "Session":
+    from goldendb.api.session import open_session
 
-    project = find_project()
-    with closing(open_store(project, db, create)) as store:
-        yield store, project
+    return open_session(db, create)
+
+
+def opened_with_goldens(db: str | None) -> "Session":
+    from goldendb.api.session import open_with_goldens
+
+    return open_with_goldens(db)
 
 
 def say(lines: Iterable[str]) -> None:
@@ -52,11 +51,3 @@ def say(lines: Iterable[str]) -> None:
             click.echo(line)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def write_file(path: Path, data: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None

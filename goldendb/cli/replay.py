@@ -35,8 +35,8 @@ def replay(run_id: str, backend: str | None, rebuild: bool, sanitize: bool, db: 
     """
     from goldendb.api.replay import replay_run
 
-    with opened(db) as (store, project):
-        replayed = replay_run(store, project, run_id, backend, rebuild, sanitize)
+    with opened(db) as session:
+        replayed = replay_run(session, run_id, backend, rebuild, sanitize)
         say(_replay_lines(replayed))
     sys.exit(int(not replayed.succeeded))
 
@@ -47,7 +47,6 @@ def _replay_lines(replayed: "Replayed") -> Iterator[str]:
     from goldendb.model.run import short
     from goldendb.report.differences import diff_lines
     from goldendb.report.summary import device_line, run_lines
-    from goldendb.triage.layers import conclusion, layers
 
     original, run = replayed.original, replayed.run
     yield device_line(run.device)
@@ -61,7 +60,7 @@ def _replay_lines(replayed: "Replayed") -> Iterator[str]:
     else:
         yield _AGREEMENTS[replayed.agreement].format(short(original.id))
     if replayed.agreement == "different":
-        yield from indented(f"Why: {conclusion(layers(original, run))}", 2)
+        yield from indented(f"Why: {replayed.why}", 2)
         yield from diff_lines(replace(run, expectation="none", repeat_outputs=None), original, _ELEMENTS)
     for report in replayed.reports:
         yield f"{report.tool}: {counted(report.problems, 'problem') if report.problems else 'clean'}"
@@ -84,7 +83,7 @@ def repro(run_id: str, folder: Path, db: str | None) -> None:
     """Write a run's sources, inputs, expected outputs and a case file, to attach to a bug report."""
     from goldendb.api.repro import write_repro
 
-    with opened(db) as (store, _):
-        written = write_repro(store, run_id, folder)
+    with opened(db) as session:
+        written = write_repro(session, run_id, folder)
     click.echo(safe(f"Wrote {folder}. The expected outputs are {written.expected}."))
     click.echo(safe(f"Next: cd {shlex.quote(str(folder))} && {written.command}"))

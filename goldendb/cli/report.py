@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from goldendb.cli.common import BACKEND, OUTPUT_FILE, db_option, opened, say, write_file
+from goldendb.api.files import write_file
+from goldendb.cli.common import BACKEND, OUTPUT_FILE, db_option, opened, say
 from goldendb.report.text import counted, safe
 
 if TYPE_CHECKING:
@@ -67,24 +68,23 @@ def report(
     if html:
         _write_page(html, filters.get("batch"), db)
     elif name:
-        from goldendb.api.reports import report_frame
+        from goldendb.api import history
 
         format = _chosen(format, output)
-        with opened(db) as (store, project):
-            frame = report_frame(store, project, name, filters)
+        with opened(db) as session:
+            frame = history.frame(session, name, filters, checked=True)
         brief = _BRIEF[name].split() if format in ("table", "markdown") else []
         _emit(_narrowed(frame, columns.replace(",", " ").split() if columns else brief), format, output)
 
 
 def _write_page(file: Path, batch: str | None, db: str | None) -> None:
-    from goldendb.report.page import page
-    from goldendb.triage.groups import triage
+    from goldendb.api import history
 
-    with opened(db) as (store, _):
-        found = triage(store, batch)
-        write_file(file, page(store, found).encode())
+    with opened(db) as session:
+        found = history.triage(session, batch)
+        write_file(file, history.page(session, found).encode())
     click.echo(
-        safe(f"Wrote {file}: {counted(len(found.runs), 'run')}, {counted(len(found.groups), 'group')}")
+        safe(f"Wrote {file}: {counted(len(found.status.runs), 'run')}, {counted(len(found.groups), 'group')}")
     )
 
 
@@ -103,16 +103,15 @@ def _narrowed(frame: "pd.DataFrame", names: list[str]) -> "pd.DataFrame":
 @db_option
 def sql(query: str | None, format: str | None, output: Path | None, db: str | None) -> None:
     """Run one read-only SELECT. Without one, list the views that it may read."""
-    from goldendb.store.views import VIEWS
+    from goldendb.api import history
 
     if query is None:
-        say(f"{name}({', '.join(view.selected_columns.keys())})" for name, view in VIEWS.items())
+        say(f"{name}({', '.join(columns)})" for name, columns in history.views().items())
         return
-    from goldendb.report import frames
 
     format = _chosen(format, output)
-    with opened(db) as (store, _):
-        _emit(frames.sql(store, query), format, output)
+    with opened(db) as session:
+        _emit(history.sql(session, query), format, output)
 
 
 def _chosen(format: str | None, output: Path | None) -> str:

@@ -1,5 +1,7 @@
 """The commands about speed."""
 
+from typing import Any
+
 import click
 
 from goldendb.cli.common import BACKEND, db_option, opened, say
@@ -10,17 +12,14 @@ from goldendb.report.text import duration, moment, safe, table
 @click.argument("case", required=False)
 @click.option("--backend", type=BACKEND)
 @db_option
-def trends(case: str | None, backend: str | None, db: str | None) -> None:
+def trends(db: str | None, **options: str | None) -> None:
     """List the steps and slow drifts in run times and compile times."""
-    from goldendb.api.database import require_cases
+    from goldendb.api import history
     from goldendb.model.run import short
-    from goldendb.report.trends import trends as find_trends
-    from goldendb.store.tables import Filter
 
-    with opened(db) as (store, project):
-        found = find_trends(
-            store, Filter(names=require_cases(store, project, case) if case else None, backend=backend)
-        )
+    filters: Any = {key: value for key, value in options.items() if value}
+    with opened(db) as session:
+        found = history.frame(session, "trends", filters, checked=True)
     if found.empty:
         click.echo("No steps or drifts. A series needs six runs or more to show one.")
     for _, changes in found.fillna({"git_commit": ""}).groupby(
@@ -60,18 +59,11 @@ def trends(case: str | None, backend: str | None, db: str | None) -> None:
 @db_option
 def calibrate(backend: str | None, trials: int, db: str | None) -> None:
     """Measure this machine's noise, false alarms and smallest detectable slowdown."""
-    from goldendb.api.calibration import Calibration
-    from goldendb.pool.machine import Machine, chosen_backends
-    from goldendb.project import find_project
+    from goldendb.api.calibration import calibrating
     from goldendb.report.summary import device_line
 
-    project = find_project()
-    threshold = project.settings.slowdown_percent
-    with Machine(1) as machine:
-        calibration = Calibration(
-            machine, chosen_backends([backend] if backend else [], project)[0], threshold
-        )
-        click.echo(f"{device_line(calibration.device)}; threshold {threshold:g}%")
+    with calibrating(backend) as calibration:
+        click.echo(f"{device_line(calibration.device)}; threshold {calibration.threshold:g}%")
         click.echo(f"{'kernel':>8}  noise  {'false alarms':>14}  {'unsure':>10}  smallest slowdown found")
         is_gpu = "hardware-device" in calibration.device.features
         for seconds in (5e-6, 5e-5, 1e-3) if is_gpu else (1e-3, 5e-3):

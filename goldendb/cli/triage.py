@@ -2,8 +2,8 @@
 
 import click
 
-from goldendb.cli.approve import batch_option, message_option
 from goldendb.cli.common import db_option, opened, say
+from goldendb.cli.decisions import batch_option, message_option
 
 _RUNS_SHOWN = 3
 
@@ -16,11 +16,11 @@ _RUNS_SHOWN = 3
 @db_option
 def explain(run_id: str, generated: bool, db: str | None) -> None:
     """Say why and how a run differs from its golden."""
+    from goldendb.api import history
     from goldendb.report.explanation import brief_lines, layer_lines
-    from goldendb.triage.diagnosis import diagnose
 
-    with opened(db) as (store, _):
-        diagnosis = diagnose(store, run_id)
+    with opened(db) as session:
+        diagnosis = history.diagnose(session, run_id)
         say([*brief_lines(diagnosis), *layer_lines(diagnosis, generated)])
 
 
@@ -30,11 +30,11 @@ def explain(run_id: str, generated: bool, db: str | None) -> None:
 @db_option
 def triage(batch_id: str | None, everything: bool, db: str | None) -> None:
     """Group the latest batch's failures by cause and kind, worst first."""
+    from goldendb.api import history
     from goldendb.report.explanation import triage_lines
-    from goldendb.triage import groups
 
-    with opened(db) as (store, _):
-        say(triage_lines(groups.triage(store, batch_id), None if everything else _RUNS_SHOWN))
+    with opened(db) as session:
+        say(triage_lines(history.triage(session, batch_id), None if everything else _RUNS_SHOWN))
 
 
 @click.command()
@@ -44,9 +44,13 @@ def triage(batch_id: str | None, everything: bool, db: str | None) -> None:
 @db_option
 def review(batch_id: str | None, number: int | None, why: str, db: str | None) -> None:
     """Step through the waiting runs: approve, reject or skip each."""
+    from goldendb.api import decisions, history
     from goldendb.cli._review import Review
-    from goldendb.triage import groups
+    from goldendb.report.summary import warnings_about
 
-    with opened(db) as (store, project):
-        found = groups.triage(store, batch_id)
-        Review(store, project, found.groups if number is None else [found.group(number)], why).hold()
+    with opened(db) as session:
+        found = history.triage(session, decisions.batch_to_decide(session, batch_id).id)
+        say(warnings_about(found.status.batch, found.status.outdated))
+        Review(
+            session, found.status.batch, found.groups if number is None else [found.group(number)], why
+        ).hold()

@@ -1,28 +1,17 @@
 """The commands that look after a database and its goldens."""
 
 import sys
-from contextlib import AbstractContextManager, closing
-from datetime import timedelta
 from typing import TYPE_CHECKING
 
 import click
 
-from goldendb.cli.common import db_option, opened, say
+from goldendb.cli.common import db_option, opened, opened_with_goldens, say
 from goldendb.report.text import counted, moment, safe
 
 if TYPE_CHECKING:
     from goldendb.model.run import Approval
-    from goldendb.project import Project
-    from goldendb.store import Store
 
 _MOST_BATCHES = 32  # that `merge` lists: the latest
-
-
-def _opened_with_goldens(db: str | None) -> "AbstractContextManager[tuple[Store, Project]]":
-    """A fresh clone has goldens, but no database yet."""
-    from goldendb.project import find_project
-
-    return opened(db, create=bool(find_project().settings.goldens) and not db)
 
 
 @click.command()
@@ -30,25 +19,21 @@ def _opened_with_goldens(db: str | None) -> "AbstractContextManager[tuple[Store,
 @db_option
 def merge(sources: tuple[str, ...], db: str | None) -> None:
     """Copy other databases into this one. Exits 1 if their approvals conflict."""
+    from goldendb.api import upkeep
     from goldendb.model.run import short
-    from goldendb.store import Store
-    from goldendb.store.merge import merge as merge_into
 
-    for source in sources:  # so that a mistyped name changes nothing
-        Store(source).close()
     conflicts = []
-    with opened(db, create=True) as (store, project):
-        for source in sources:
-            with closing(Store(source)) as other:
-                merged = merge_into(store, other)
-            added = f"{counted(merged.runs, 'run')} and {counted(merged.approvals, 'approval')}"
-            click.echo(safe(f"Added {added} from {other.name}"))
-            say(f"  batch {short(batch)}" for batch in merged.batches[-_MOST_BATCHES:])
-            # Beside a goldens folder, the log decides nothing.
-            for conflict in [] if project.settings.goldens else merged.conflicts:
-                conflicts.append(conflict)
-                click.echo(safe(f"conflict: {conflict.stands.name} on {conflict.stands.target}"))
-                say([_side("stands:   ", conflict.stands), _side("overruled:", conflict.overruled)])
+    for name, merged in upkeep.merge(sources, db):
+        click.echo(
+            safe(
+                f"Added {counted(merged.runs, 'run')} and {counted(merged.approvals, 'approval')} from {name}"
+            )
+        )
+        say(f"  batch {short(batch)}" for batch in merged.batches[-_MOST_BATCHES:])
+        for conflict in merged.conflicts:
+            conflicts.append(conflict)
+            click.echo(safe(f"conflict: {conflict.stands.name} on {conflict.stands.target}"))
+            say([_side("stands:   ", conflict.stands), _side("overruled:", conflict.overruled)])
     if conflicts:
         click.echo(
             f"{counted(len(conflicts), 'conflict')}: the later approval stands. "
@@ -73,12 +58,12 @@ def mv(old: str, new: str, db: str | None) -> None:
 
     Your own files are not moved: use `git mv` for those, before or after.
     """
-    from goldendb.api import approving
-
-    with _opened_with_goldens(db) as (store, project):
-        moved = approving.move(store, project, old, new)
+    with opened_with_goldens(db) as session:
+        moved = session.goldens.move(old, new)
     say(safe(f"{before} -> {after}") for before, after in moved.items())
-    click.echo(f"Moved the history and goldens of {counted(len(moved), 'case')}.")
+    click.echo(
+        f"Moved the history and goldens of {counted(len(moved), 'case')}. To take that back: goldendb undo"
+    )
 
 
 @click.command()
@@ -88,14 +73,14 @@ def prune(delete: bool, db: str | None) -> None:
     """List the goldens whose cases are gone."""
     from goldendb.api import upkeep
 
-    with _opened_with_goldens(db) as (store, project):
-        gone = upkeep.orphans(store, project)
-        if delete:
-            upkeep.retire(store, project, gone)
+    with opened_with_goldens(db) as session:
+        gone = upkeep.prune(session, delete)
     say(safe(f"{'removed' if delete else 'gone'}  {case.name}  ({case.target})") for case in gone)
     if not gone:
         click.echo("Every golden has its case.")
-    elif not delete:
+    elif delete:
+        click.echo("To take that back: goldendb undo")
+    else:
         click.echo("If a case was renamed: goldendb mv OLD NEW. To remove them all: goldendb prune --delete")
 
 
@@ -116,11 +101,10 @@ def gc(days: int, dry_run: bool, db: str | None) -> None:
 
     Verdicts and timings stay, and so does all that was ever approved.
     """
-    from goldendb.model.run import now
-    from goldendb.store.gc import collect
+    from goldendb.api import upkeep
 
-    with opened(db) as (store, _):
-        dropped = collect(store, now() - timedelta(days=days), dry_run)
+    with opened(db) as session:
+        dropped = upkeep.gc(session, days, dry_run)
     click.echo(
         f"{'Would drop' if dry_run else 'Dropped'} the payloads of {counted(dropped.runs, 'run')} "
         f"older than {counted(days, 'day')}: {dropped.bytes / 1e6:,.1f} MB."
@@ -131,20 +115,17 @@ def gc(days: int, dry_run: bool, db: str | None) -> None:
 @db_option
 def check(db: str | None) -> None:
     """Verify every digest and reference, in the goldens folder too. Exits 1 on damage."""
-    from goldendb.runner.baselines import goldens_folder
-    from goldendb.store.check import check as verify
+    from goldendb.api import upkeep
 
-    with _opened_with_goldens(db) as (store, project):
-        found = verify(store, goldens_folder(project))
+    with opened_with_goldens(db) as session:
+        found, folder = upkeep.check(session), session.goldens.folder_name
     say(safe(f"damage: {problem}") for problem in found.problems)
     scope = [counted(found.runs, "run"), counted(found.blobs, "blob")]
-    scope += [f"{counted(found.records, 'record')} in {project.settings.goldens}"] * bool(
-        project.settings.goldens
-    )
+    scope += [f"{counted(found.records, 'record')} in {folder}"] * bool(folder)
     verdict = counted(len(found.problems), "problem") if found.problems else "no damage"
     click.echo(safe(f"Checked {', '.join(scope)}: {verdict}."))
     if found.problems:
         click.echo(
-            "Running a case again mends its stored bytes, if it gives the same ones. Else use a backup."
+            "Running a case again repairs its stored bytes, if it gives the same ones. Else use a backup."
         )
         sys.exit(1)

@@ -1,8 +1,8 @@
-"""Holds a run against its golden."""
+"""Compares a run with its golden."""
 
 from collections.abc import Mapping, Sequence
 
-from goldendb.compare.outputs import compare, summarize
+from goldendb.compare.outputs import compare, is_all_zero, summarize
 from goldendb.model.blob import fingerprint
 from goldendb.model.case import Case
 from goldendb.model.dtypes import describe
@@ -56,4 +56,22 @@ def differences(case: Case, golden_outputs: Sequence[Output], outputs: Sequence[
 def diff_findings(found: Sequence[Difference]) -> list[Finding]:
     return [
         Finding("diff", "golden", summarize(difference, "golden"), difference.buffer) for difference in found
+    ]
+
+
+def passing_zeros(golden_outputs: Sequence[Output], outputs: Sequence[Output]) -> list[Finding]:
+    """Warnings for the outputs that matched within their tolerance although they are all zero."""
+    golden = {output.name: output for output in golden_outputs}
+    return [
+        Finding(
+            "warning",
+            "golden",
+            f"{new.name} is all zero, and passes only because its tolerance allows that",
+            new.name,
+        )
+        for new in outputs
+        if (old := golden.get(new.name))
+        and old.data != new.data
+        and is_all_zero(new)
+        and not is_all_zero(old)
     ]

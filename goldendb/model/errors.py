@@ -25,6 +25,10 @@ class StoreError(GoldenDBError):
     """The database cannot be used."""
 
 
+class NoDatabase(StoreError):
+    """There is no database yet."""
+
+
 class Damaged(StoreError):
     """Stored bytes are missing, or no longer have their digest."""
 

@@ -11,8 +11,6 @@ Verdict = Literal[
 ]
 Check = Literal["setup", "execution", "memory", "repeat", "golden", "expectation", "cross-check", "database"]
 
-NO_GOLDEN = "it has no golden yet"
-
 
 class Finding(Data, frozen=True):
     verdict: Verdict | Literal["warning"]
@@ -20,7 +18,13 @@ class Finding(Data, frozen=True):
     message: str
     buffer: str | None = None
 
+    @property
+    def is_golden_warning(self) -> bool:
+        """Whether it says that the golden vouches for less than the verdict suggests. Even `-q` shows that."""
+        return (self.verdict, self.check) == ("warning", "golden")
 
+
+NO_GOLDEN = Finding("new", "golden", "it has no golden yet")
 COLLECTED = Finding("warning", "database", "its sources and buffers are gone: `goldendb gc` dropped them")
 
 

@@ -1,4 +1,4 @@
-"""What the database remembers: batches, runs and approvals."""
+"""What the database remembers: batches, runs and decisions."""
 
 import secrets
 import statistics
@@ -18,6 +18,7 @@ from goldendb.model.plan import Plan
 SHORT_ID = 10  # hex digits on screen: among a million runs, one in a million is ambiguous
 
 ApprovalKind = Literal["output", "speed", "known-failure"]
+Action = Literal["approve", "reject", "prune", "mv", "undo"]
 
 
 def new_id() -> str:
@@ -36,13 +37,15 @@ class Batch(Data, frozen=True):
     """The runs of one invocation."""
 
     id: str
-    command: str  # run, compile or replay
+    command: str  # run, compile or replay; `against` for a revision's runs, `golden` for those from a folder
     started_at: datetime
     host: str
     version: str  # of goldendb
     git_commit: str | None = None
     git_branch: str | None = None
     git_dirty: bool | None = None
+    against: str | None = None  # the commit that its runs were compared with, in place of the goldens
+    finished: bool = True  # false while it runs, and for good if it was interrupted
 
 
 class Speed(Data, frozen=True):
@@ -87,7 +90,8 @@ class Run(Data, frozen=True):
     repeat_outputs: tuple[Output, ...] | None = None  # of a flaky run: those of the launch that disagreed
     log: str = ""  # what the kernel printed
     timings: tuple[Timing, ...] = ()
-    golden: str | None = None  # the id of the run that it was held against
+    golden: str | None = None  # the id of the run that it was compared with
+    known_failure: str | None = None  # likewise
     differences: tuple[Difference, ...] = ()
     speed: Speed | None = None
 
@@ -95,6 +99,16 @@ class Run(Data, frozen=True):
     def failed_checks(self) -> list[Finding]:
         """What is wrong with it, whatever its golden holds."""
         return [finding for finding in self.findings if finding.verdict in ("fail", "flaky")]
+
+    @property
+    def gave_outputs(self) -> bool:
+        """Whether its launches ended. Unlike `outputs`, this is known without the payloads."""
+        stops = ("skip", "error", "crash", "timeout")
+        return not any(f.verdict in stops and f.check not in ("golden", "database") for f in self.findings)
+
+    @property
+    def has_golden_warning(self) -> bool:
+        return any(finding.is_golden_warning for finding in self.findings)
 
     @property
     def is_pending(self) -> bool:
@@ -138,17 +152,30 @@ class Run(Data, frozen=True):
         return statistics.median(timing.seconds) if timing else None
 
 
+class Decision(Data, frozen=True):
+    """One command that changed the goldens, which `undo` takes back whole."""
+
+    id: str
+    at: datetime
+    who: str
+    why: str
+    action: Action
+    in_folder: bool
+    undoes: str | None = None
+
+
 class Approval(Data, frozen=True):
     """An entry of the append-only log."""
 
     id: str
-    group: str  # the entries of one command, which `undo` takes back together
+    decision: str  # its id; empty for an entry that is read from a goldens folder
     at: datetime
     who: str
     why: str
     kind: ApprovalKind
     name: str  # the case's
-    target: str
+    path: str
+    target: str  # its scope: a target, a backend or `any`
     run: str
     supersedes: str | None = None  # the entry of this kind that stood before
     undoes: str | None = None

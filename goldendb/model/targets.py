@@ -60,3 +60,8 @@ class Target(NamedTuple):
     def scopes(self) -> tuple[str, str, str]:
         """The scopes whose goldens serve it, the most exact first."""
         return str(self), self.backend, ANY
+
+
+def scopes_overlap(first: str, second: str) -> bool:
+    """Whether goldens of these scopes could serve one target."""
+    return first in Target.parse(second).scopes or second in Target.parse(first).scopes

@@ -196,7 +196,3 @@ def _check_likeness(machine: Machine, expected: _Expected) -> None:
                 f"the cluster's workers differ: the batch began with {wanted}, but one has {here}. "
                 "Give each kind of machine a scheduler of its own"
             )
-
-
-def machine_for(scheduler: str | None, jobs: int | None) -> Machine:
-    return Machine(jobs) if scheduler is None else Cluster(scheduler, jobs)

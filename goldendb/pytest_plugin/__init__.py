@@ -13,7 +13,7 @@ from goldendb.model.targets import language_of as language_of
 
 if TYPE_CHECKING:
     from goldendb.pytest_plugin.fixture import Golden
-    from goldendb.pytest_plugin.session import Session
+    from goldendb.pytest_plugin.suite import Suite
 
 
 def pytest_addoption(parser: "pytest.Parser") -> None:
@@ -56,12 +56,14 @@ class Ledger:
     def pytest_runtest_logreport(self, report: "pytest.TestReport") -> None:
         if (runs := getattr(report, "goldendb_approvable", None)) is not None:
             self.approvable[report.nodeid] = runs
+        elif report.failed and report.nodeid in self.approvable:  # as when its xdist worker has died
+            self.approvable[report.nodeid] = []
 
     def pytest_sessionfinish(self, session: "pytest.Session") -> None:
         if self.approvable and not self.is_worker:
-            from goldendb.pytest_plugin.session import conclude
+            from goldendb.pytest_plugin.suite import conclude
 
-            self._lines = conclude(session, self.batch_id, self.approvable)
+            self._lines = conclude(session, self.batch_id, set().union(*self.approvable.values()))
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._lines:
@@ -70,22 +72,22 @@ class Ledger:
 
 
 @pytest.fixture(scope="session")
-def _goldendb_session(pytestconfig: "pytest.Config") -> Iterator["Session"]:
+def _goldendb_suite(pytestconfig: "pytest.Config") -> Iterator["Suite"]:
     from goldendb.pytest_plugin.fixture import Outcomes
-    from goldendb.pytest_plugin.session import open_session
+    from goldendb.pytest_plugin.suite import open_suite
 
     plugins = pytestconfig.pluginmanager
     if not plugins.has_plugin("goldendb-outcomes"):
         plugins.register(Outcomes(), "goldendb-outcomes")
     ledger: Ledger = plugins.get_plugin("goldendb-ledger")  # type: ignore[assignment]
-    yield from open_session(pytestconfig, ledger.batch_id)
+    yield from open_suite(pytestconfig, ledger.batch_id)
 
 
 @pytest.fixture
-def golden(request: "pytest.FixtureRequest", _goldendb_session: "Session") -> Iterator["Golden"]:
-    """Holds kernels and arrays against their goldens: golden.run(case), golden.check(y=y), golden.time(fn)."""
+def golden(request: "pytest.FixtureRequest", _goldendb_suite: "Suite") -> Iterator["Golden"]:
+    """Compares kernels and arrays with their goldens: golden.run(case), golden.check(y=y), golden.time(fn)."""
     from goldendb.pytest_plugin.fixture import GOLDEN, Golden
 
-    fixture = request.node.stash[GOLDEN] = Golden(request.node, _goldendb_session)
+    fixture = request.node.stash[GOLDEN] = Golden(request.node, _goldendb_suite)
     yield fixture
     fixture._settle()  # for the checks of other fixtures' teardowns

@@ -3,6 +3,7 @@
 import inspect
 import os
 import textwrap
+import warnings
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,29 +12,30 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from _pytest.skipping import evaluate_xfail_marks
 
 from goldendb.api.arguments import Tolerance
+from goldendb.api.batches import PathName, Request, default_backend
 from goldendb.api.case import Case
+from goldendb.api.database import RunOptions, run_all, run_one
 from goldendb.api.observations import Witness
 from goldendb.api.result import Result, Results
-from goldendb.api.running import Launcher, PathName, only
 from goldendb.model.blob import Blob
 from goldendb.model.errors import GoldenDBError
 from goldendb.model.kernel import Kernel
 from goldendb.model.run import short
-from goldendb.pytest_plugin.session import Session, next_steps
+from goldendb.pytest_plugin.suite import Suite, next_steps
 from goldendb.report.text import safe
 
 
 class Golden:
-    """A result that an approval would mend fails the test only at its end, so one approval serves them all."""
+    """A result that only waits for an approval fails the test only at its end, so one approval serves them all."""
 
-    def __init__(self, test: pytest.Item, session: Session) -> None:
-        self._test, self._session = test, session
-        self._launcher = Launcher(session.store, session.project, session.batch)
+    def __init__(self, test: pytest.Item, suite: Suite) -> None:
+        self._test, self._suite = test, suite
         self._uses: Counter[str] = Counter()
         self._complaints: list[str] = []
-        self._approvable: list[str] = []
+        self._approvable: list[Result] = []
         self._has_failed = False
 
     def run(
@@ -42,7 +44,8 @@ class Golden:
         """Runs a `Case`, whose golden is this test's, or a case file, whose golden is its own."""
         __tracebackhide__ = True
         with _as_failure():
-            result = only(self._launcher.run(case, self._name, backend or self._session.backend, timeout))
+            request, suite = Request(timeout=timeout), self._suite
+            result = run_one(suite.session, case, self._name, request, backend or suite.backend, suite.batch)
         self._judge([result])
         return result
 
@@ -55,9 +58,10 @@ class Golden:
     ) -> Results:
         """Runs every case in these files and folders."""
         __tracebackhide__ = True
-        backends = backends or ([self._session.backend] if self._session.backend else ())
+        backends = backends or ([self._suite.backend] if self._suite.backend else ())
         with _as_failure():
-            results = self._launcher.run_all(paths, backends, keywords, timeout)
+            options = RunOptions(backends=backends, keywords=keywords, timeout=timeout)
+            results = run_all(self._suite.session, paths, options, self._suite.batch)
         self._judge(results)
         return results
 
@@ -71,7 +75,7 @@ class Golden:
         backend: str | None = None,
         **outputs: Any,
     ) -> Result:
-        """Holds arrays against their golden, which is known by this test and by `label` or the arrays' names."""
+        """Compares arrays with their golden, which is known by this test and by `label` or the arrays' names."""
         __tracebackhide__ = True
         if not isinstance(label, str):
             pytest.fail("goldendb: give the array a name, as in golden.check(y=y)")
@@ -86,13 +90,13 @@ class Golden:
     ) -> float:
         """Calls it several times, records the timings for the trends, and gives their median in seconds."""
         __tracebackhide__ = True
-        backend = backend or self._session.backend or self._launcher.default_backend()
+        backend = backend or self._suite.backend or default_backend(self._suite.session.project)
         with _as_failure():
             return self._witness.time(self._name(label), function, backend).seconds or 0.0
 
     def _name(self, label: str) -> str:
         """Not pytest's id, which changes with its root directory and with xdist's groups."""
-        file = Path(os.path.relpath(self._test.path, self._session.project.root)).as_posix()
+        file = Path(os.path.relpath(self._test.path, self._suite.session.project.root)).as_posix()
         classes = [node.name for node in self._test.listchain() if isinstance(node, pytest.Class)]
         self._uses[label] += 1
         repeat = f"#{self._uses[label]}" if self._uses[label] > 1 else ""
@@ -106,28 +110,37 @@ class Golden:
             text = ""
         file = self._test.path.name
         source = Kernel("python", file, {file: Blob(text.encode())}, ())
-        return Witness(self._session.store, self._session.project, self._session.batch, source)
+        return Witness(self._suite.session, self._suite.batch, source)
 
     def _judge(self, results: Sequence[Result]) -> None:
         __tracebackhide__ = True
+        for run in (result._run for result in results):
+            for finding in (f for f in run.findings if f.is_golden_warning and not run.needs_attention):
+                warnings.warn(safe(f"goldendb: {run.name}: {finding.message}"), stacklevel=3)
         if all(result.verdict == "skip" for result in results):
             pytest.skip(results[0].reason)
         failing = [result for result in results if not result and result.verdict != "skip"]
-        mendable = [r for r in failing if r._run.is_pending and not r._run.failed_checks]
-        self._approvable += [result.id for result in mendable]
-        if self._session.approves:
-            failing = [result for result in failing if result not in mendable]
+        pending = [r for r in failing if r._run.is_pending and not r._run.failed_checks]
+        self._approvable += pending
+        if self._suite.approves:
+            failing = [result for result in failing if result not in pending]
         self._complaints += [self._complaint(result) for result in failing]
-        if any(result not in mendable for result in failing):
+        if any(result not in pending for result in failing):
             self._settle()
 
     def _complaint(self, result: Result) -> str:
-        run, flag = result._run, self._session.db_flag
+        run, flag = result._run, self._suite.db_flag
         if run.verdict == "new":
             command = f"goldendb approve {short(run.id)}{flag}"
             return f"{result!r}\nIt has no golden on {result.target}. Make it one with `{command}`, or with --golden-approve"
         diff = result.diff() if run.differences or run.failed_checks else ""
         return "\n".join(filter(None, [repr(result), diff, *next_steps([run], flag)]))
+
+    def _approve_nothing(self) -> None:
+        """The test's results are known to be wrong, so they fail it as they would without --golden-approve."""
+        if self._suite.approves:
+            self._complaints += map(self._complaint, self._approvable)
+        self._has_failed = True
 
     def _take_complaints(self) -> str:
         text, self._complaints = "\n\n".join(self._complaints), []
@@ -155,6 +168,8 @@ class Outcomes:
                 golden._settle()
             raise
         if golden:
+            if not item.config.option.runxfail and evaluate_xfail_marks(item):
+                golden._approve_nothing()
             golden._settle()
         return outcome
 
@@ -167,7 +182,9 @@ class Outcomes:
                 golden._has_failed = True
                 if text := golden._take_complaints():
                     _add_section(report, text)
-            report.goldendb_approvable = [] if golden._has_failed else list(golden._approvable)
+            report.goldendb_approvable = (
+                [] if golden._has_failed else [result.id for result in golden._approvable]
+            )
         return report
 
 

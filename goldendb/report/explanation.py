@@ -3,13 +3,14 @@
 import shutil
 import sys
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
 from goldendb.model.run import Batch, Run, short
 from goldendb.model.tolerance import Tolerance
-from goldendb.report.summary import totals
+from goldendb.report.summary import totals, warnings_about
 from goldendb.report.text import coloured, counted, indented, moment, safe, table
 from goldendb.triage.diagnosis import Diagnosis, Symptom, spelled
 from goldendb.triage.edits import unified
@@ -122,16 +123,16 @@ def diff_coloured(lines: Iterable[str], indent: int = 2) -> list[str]:
     return [" " * indent + click.style(safe(line), fg=_DIFF_COLOURS.get(line[:1])) for line in lines]
 
 
-def approve_command(run: Run) -> str:
-    """Empty for a run that has no outputs."""
-    if run.verdict in ("error", "crash", "timeout", "skip"):
+def approve_command(member: Member) -> str:
+    """Empty for a run that has no outputs, or that should run again first."""
+    if member.run.verdict in ("error", "crash", "timeout", "skip") or member.obstacle:
         return ""
-    return f"goldendb approve {short(run.id)}" + " --force" * bool(run.failed_checks)
+    return f"goldendb approve {short(member.run.id)}" + " --force" * bool(member.run.failed_checks)
 
 
 def group_command(batch: Batch, group: Group) -> str:
     """It names the batch, so that it means the same after another has run."""
-    if not any(approve_command(m.run) and not m.run.failed_checks for m in group.waiting):
+    if not any(approve_command(m) and not m.run.failed_checks for m in group.waiting):
         return ""
     return f"goldendb approve --group {group.number} --batch {short(batch.id)}"
 
@@ -144,12 +145,13 @@ def group_title(group: Group) -> str:
 
 
 def triage_lines(found: Triage, most: int | None) -> Iterator[str]:
-    yield f"Batch {short(found.batch.id)}, {moment(found.batch.started_at)}. {totals(found.runs)}"
-    several = len({run.device.target for run in found.runs}) > 1
+    yield f"Batch {short(found.status.batch.id)}, {moment(found.status.batch.started_at)}. {totals(found.status.runs)}"
+    yield from warnings_about(found.status.batch, found.status.outdated)
+    several = len({run.device.target for run in found.status.runs}) > 1
     for group in found.groups:
         yield from ("", group_title(group))
         if group.waiting:
-            yield from _group_lines(found.batch, group, most, several)
+            yield from _group_lines(found.status.batch, group, most, several)
     waiting = [group for group in found.groups if group.waiting]
     count = sum(len(group.waiting) for group in waiting)
     yield ""
@@ -179,6 +181,10 @@ def _group_lines(batch: Batch, group: Group, most: int | None, with_target: bool
         yield from _labelled(
             "Note:", [f"{failed:,} also failed a check, and can be approved only by id, with --force"]
         )
+    obstacles = Counter(member.obstacle for member in group.waiting if member.obstacle)
+    yield from _labelled(
+        "Note:", (f"{counted(count, 'run')} left out: {why}" for why, count in obstacles.items())
+    )
     yield from _labelled("Try:", _shared_advice(group.waiting))
     look = f"goldendb explain {short(first.run.id)}" if group.verdict != "new" else ""
     yield from _labelled("Next:", [look, group_command(batch, group)], wrap=False)
@@ -194,7 +200,7 @@ def _shared_advice(members: Sequence[Member]) -> list[str]:
     if len({advice(symptom) for symptom in advised}) < 2:
         return [advice(symptom) for symptom in advised[:1]]
     if len(needs) < len(members) or not all(
-        s.kind.is_benign and s.suggestion.startswith("tol") for s in advised
+        s.kind.is_benign and s.pair.against != "expected" for s in advised
     ):
         return ["`explain` suggests what would hold for each run"]
     widest = Tolerance(max(t.ulp for t in needs), max(t.atol for t in needs), max(t.rtol for t in needs))

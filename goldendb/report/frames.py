@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+from goldendb.goldens import Goldens
 from goldendb.model.outcome import Element
 from goldendb.store import Store, history, tables, views
 from goldendb.store.runs import load_batch
@@ -63,13 +64,13 @@ def flakiness(store: Store, wanted: tables.Filter) -> pd.DataFrame:
     )
 
 
-def triage(store: Store, wanted: tables.Filter) -> pd.DataFrame:
+def triage(goldens: Goldens, wanted: tables.Filter) -> pd.DataFrame:
     """Of one batch. Filters choose among the rows, and do not change the groups' numbers."""
     names = "group verdict kind cause run case target buffer detail suggestion decision".split()  # noqa: SIM905
-    rows = []
+    rows, store = [], goldens.store
     if batch := load_batch(store, wanted.batch if wanted.batch != "latest" else None):
         ids = set(tables.listing(store, tables.RUNS, replace(wanted, batch=batch.id, limit=None))["id"])
-        found = groups.triage(store, batch.id).groups
+        found = groups.triage(goldens, batch.id).groups
         rows = [_triage_row(g, member) for g in found for member in g.members if member.run.id in ids]
     columns = {name: [row[index] for row in rows[: wanted.limit]] for index, name in enumerate(names)}
     return frame(columns, {"group": "Int64"})
@@ -82,9 +83,9 @@ def _triage_row(group: groups.Group, member: groups.Member) -> tuple[object, ...
     return group.number, group.verdict, group.kind, group.cause, *of_run
 
 
-def sql(store: Store, query: str) -> pd.DataFrame:
+def sql(goldens: Goldens, query: str) -> pd.DataFrame:
     """Its dtypes follow the values."""
-    names, rows = views.query(store, query)
+    names, rows = views.query(goldens.store, query, goldens.approvals())
     # Not by way of floats, which cannot hold every integer.
     plain = [[float(value) if isinstance(value, Decimal) else value for value in row] for row in rows]
     return pd.DataFrame(plain, columns=names, dtype=object).convert_dtypes()

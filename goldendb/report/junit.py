@@ -8,7 +8,7 @@ import click
 
 from goldendb.compare.verdicts import fails_batch
 from goldendb.model.run import Batch, Run
-from goldendb.report.summary import next_steps, run_lines
+from goldendb.report.summary import UNFINISHED, run_lines, steps_after
 from goldendb.report.text import safe
 
 _COUNTS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
@@ -26,7 +26,16 @@ def junit(batch: Batch, runs: Sequence[Run], strict: bool = False) -> bytes:
         device = members[0].device
         for name, value in {"batch": batch.id, "device": device.name, "driver": device.driver}.items():
             xml.SubElement(properties, "property", name=name, value=safe(value))
-        suite.extend([_test(run, strict) for run in members])
+        suite.extend([_test(batch, run, strict) for run in members])
+    if not batch.finished:
+        suite = xml.SubElement(
+            root, "testsuite", name="goldendb", tests="1", failures="0", errors="1", skipped="0"
+        )
+        xml.SubElement(
+            xml.SubElement(suite, "testcase", classname="goldendb", name="batch"), "error", message=UNFINISHED
+        )
+        for count in ("tests", "errors"):
+            root.set(count, str(int(root.attrib[count]) + 1))
     xml.indent(root)
     return bytes(xml.tostring(root, "utf-8", xml_declaration=True))
 
@@ -43,10 +52,10 @@ def _totals(runs: Sequence[Run], strict: bool) -> dict[str, str]:
     return {"tests": str(len(runs)), **counts, "time": f"{sum(r.median_seconds() or 0 for r in runs):.6f}"}
 
 
-def _test(run: Run, strict: bool) -> xml.Element:
+def _test(batch: Batch, run: Run, strict: bool) -> xml.Element:
     names = {"classname": safe(run.device.target), "name": safe(run.name), "file": safe(run.path)}
     test = xml.Element("testcase", names, time=f"{run.median_seconds() or 0:.6f}")
-    text = click.unstyle("\n".join([*run_lines(run), *next_steps([run])]))
+    text = click.unstyle("\n".join([*run_lines(run), *steps_after(batch, [run])]))
     if outcome := _outcome(run, strict):
         message = safe(f"{run.label}: {run.why}").splitlines()[0]
         xml.SubElement(test, outcome, message=message, type=run.label).text = text

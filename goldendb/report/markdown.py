@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import click
 
 from goldendb.model.run import Batch, Run, short
-from goldendb.report.summary import device_line, next_steps, totals
+from goldendb.report.summary import device_line, steps_after, totals, warnings_about
 from goldendb.report.text import counted, safe, shortened
 
 _MOST_ROWS = 100  # with the two limits below, this keeps within the 65,536 characters of a GitHub comment
@@ -39,17 +39,26 @@ def batch_markdown(batch: Batch, runs: Sequence[Run]) -> str:
         "",
         f"Batch {literal(short(batch.id))}{commit}, on {'; '.join(map(literal, devices)) or 'no device'}",
     ]
-    notable = sorted((run for run in runs if run.needs_attention), key=lambda run: run.verdict == "new")
+    for warning in warnings_about(batch):
+        lines += ["", f"**{click.unstyle(warning)}**"]
+    notable = sorted(
+        (run for run in runs if run.needs_attention or run.has_golden_warning),
+        key=lambda run: run.verdict == "new",
+    )
     if notable:
         rows = map(_row, notable[:_MOST_ROWS])
         lines += ["", *markdown_table(("verdict", "case", "target", "run", "why"), rows)]
     if len(notable) > _MOST_ROWS:
         lines += ["", f"And {counted(len(notable) - _MOST_ROWS, 'more run')}."]
-    if steps := next_steps(runs):
+    if steps := steps_after(batch, runs):
         lines += ["", "```sh", *(click.unstyle(step).removeprefix("Next:").strip() for step in steps), "```"]
     return "\n".join(lines) + "\n"
 
 
 def _row(run: Run) -> tuple[str, ...]:
-    name, why = shortened(run.name, _NAME_LENGTH), shortened(run.why, _REASON_LENGTH)
+    warnings = [f.message for f in run.findings if f.is_golden_warning]
+    name, why = (
+        shortened(run.name, _NAME_LENGTH),
+        shortened("; ".join(filter(None, [run.why, *warnings])), _REASON_LENGTH),
+    )
     return run.label, name, run.device.target, short(run.id), why

@@ -8,17 +8,19 @@ from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
 
+import click
 import jinja2
 
 from goldendb.compare.changepoints import changepoints
+from goldendb.goldens import Goldens
 from goldendb.model.errors import StoreError
 from goldendb.model.run import Run, short
 from goldendb.report import explanation
 from goldendb.report.details import git_state
 from goldendb.report.pictures import Picture, picture
-from goldendb.report.summary import device_line
+from goldendb.report.summary import device_line, warnings_about
 from goldendb.report.text import safe, shortened
-from goldendb.store import Store, history
+from goldendb.store import history
 from goldendb.triage.diagnosis import Diagnosis, Pair, diagnose
 from goldendb.triage.groups import Group, Member, Triage
 from goldendb.triage.layers import layers
@@ -32,21 +34,22 @@ _MESSAGE_LENGTH = 4000
 Json = dict[str, Any]
 
 
-def page(store: Store, found: Triage) -> str:
+def page(goldens: Goldens, found: Triage) -> str:
     assets = {
         name: (files(__package__) / "assets" / name).read_text("utf-8")
         for name in ("page.html", "page.css", "charts.js", "page.js")
     }
     script = assets["charts.js"] + assets["page.js"]
-    data = json.dumps(_text_made_safe(_data(store, found)), separators=(",", ":"), allow_nan=False)
+    data = json.dumps(_text_made_safe(_data(goldens, found)), separators=(",", ":"), allow_nan=False)
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
         assets["page.html"]
     )
     return template.render(
-        batch=safe(short(found.batch.id)),
-        when=found.batch.started_at.strftime("%Y-%m-%d %H:%M UTC"),
-        facts=[safe(fact) for fact in (found.batch.host, git_state(found.batch)) if fact],
-        devices=sorted({device_line(run.device) for run in found.runs}),
+        batch=safe(short(found.status.batch.id)),
+        when=found.status.batch.started_at.strftime("%Y-%m-%d %H:%M UTC"),
+        facts=[safe(fact) for fact in (found.status.batch.host, git_state(found.status.batch)) if fact],
+        warnings=[click.unstyle(line) for line in warnings_about(found.status.batch, found.status.outdated)],
+        devices=sorted({device_line(run.device) for run in found.status.runs}),
         style=assets["page.css"],
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -62,15 +65,17 @@ def _text_made_safe(value: Any) -> Any:
     return safe(value) if isinstance(value, str) else value
 
 
-def _data(store: Store, found: Triage) -> Json:
+def _data(goldens: Goldens, found: Triage) -> Json:
     times: dict[tuple[str, str], list[Any]] = defaultdict(list)
-    for row in history.recent_times(store, found.batch, _MOST_TIMES):
+    for row in history.recent_times(goldens.store, found.status.batch, _MOST_TIMES):
         times[row.name, row.target].append(row)
-    rows = {run.id: _run(run, times[run.name, run.device.target]) for run in found.runs}
+    rows = {run.id: _run(run, times[run.name, run.device.target]) for run in found.status.runs}
     diffs: dict[tuple[str, ...], int] = {(): 0}  # a header's diff is kept once, however many cases it broke
     members = [(group, member) for group in found.groups for member in group.members]
     for rank, (group, member) in enumerate(members):
-        rows[member.run.id] |= {"group": group.number} | _triaged(store, member, diffs, rank < MOST_PICTURED)
+        rows[member.run.id] |= {"group": group.number} | _triaged(
+            goldens, member, diffs, rank < MOST_PICTURED
+        )
     return {
         "runs": list(rows.values()),
         "groups": [_group(found, group) for group in found.groups],
@@ -92,7 +97,7 @@ def _group(found: Triage, group: Group) -> Json:
         "cause": group.cause if group.verdict != "new" else "",
         "count": len(group.members),
         "waiting": len(group.waiting),
-        "command": explanation.group_command(found.batch, group),
+        "command": explanation.group_command(found.status.batch, group),
     }
 
 
@@ -123,28 +128,30 @@ def _history(run: Run, times: list[Any]) -> Json:
     }
 
 
-def _triaged(store: Store, member: Member, diffs: dict[tuple[str, ...], int], with_pictures: bool) -> Json:
+def _triaged(
+    goldens: Goldens, member: Member, diffs: dict[tuple[str, ...], int], with_pictures: bool
+) -> Json:
     run, diagnosis = member.run, member.diagnosis
-    facts = {"kind": member.kind, "decision": member.decision, "command": explanation.approve_command(run)}
+    facts = {"kind": member.kind, "decision": member.decision, "command": explanation.approve_command(member)}
     old = diagnosis.golden or diagnosis.last_good
     found = layers(old, run) if old and not diagnosis.unreadable else []
     try:
-        pictures = list(_pictures(store, diagnosis)) if with_pictures else None
+        pictures = list(_pictures(goldens, diagnosis)) if with_pictures else None
     except StoreError:
         pictures = []
     return facts | {
         "why": explanation.why(diagnosis) if run.verdict != "new" else [],
         "how": explanation.how(diagnosis),
-        "advice": [text for text in map(explanation.advice, diagnosis.symptoms) if text],
+        "advice": [text for text in (member.obstacle, *map(explanation.advice, diagnosis.symptoms)) if text],
         "layers": [(layer.name, layer.state, explanation.layer_note(layer)) for layer in found],
         "diff": diffs.setdefault(found[0].diff if found else (), len(diffs)),
         "pictures": pictures,
     }
 
 
-def _pictures(store: Store, diagnosis: Diagnosis) -> Iterator[Picture]:
+def _pictures(goldens: Goldens, diagnosis: Diagnosis) -> Iterator[Picture]:
     """What differs, or else the outputs alone."""
-    run = diagnose(store, diagnosis.run.id).run if diagnosis.run.verdict == "new" else diagnosis.run
+    run = diagnose(goldens, diagnosis.run.id).run if diagnosis.run.verdict == "new" else diagnosis.run
     if not run.case:
         return
     buffers = {buffer.name: buffer for buffer in run.case.buffers}

@@ -1,7 +1,7 @@
 """A batch in brief: a line a run, the totals, and the command to type next."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, get_args
 
 import click
@@ -11,6 +11,8 @@ from goldendb.model.device import DeviceInfo
 from goldendb.model.outcome import COLLECTED, NO_GOLDEN, Verdict
 from goldendb.model.run import Batch, Run, short
 from goldendb.report.text import coloured, counted, duration, indented, safe
+
+UNFINISHED = "this batch was interrupted, or is still running, so cases may be missing from it"
 
 _REASON_LINES = 12
 _VERDICTS = sorted(get_args(Verdict), key=lambda verdict: (verdict != "pass", verdict != "new"))
@@ -29,7 +31,7 @@ def run_lines(run: Run, with_backend: bool = False) -> list[str]:
     if run.verdict in ("xfail", "xpass"):
         lines += indented(run.reason, 8, _REASON_LINES)
     for finding in run.findings if run.verdict != "xfail" else ():
-        if finding.message != NO_GOLDEN:
+        if finding != NO_GOLDEN:
             prefix = "" if finding.verdict == run.verdict else f"{finding.verdict}: "
             lines += indented(prefix + finding.message, 8, _REASON_LINES)
     if run.speed and (run.speed.verdict != "same" or run.speed.note):
@@ -47,12 +49,23 @@ def totals(runs: Sequence[Run]) -> str:
     return f"{counted(len(runs), 'run')}: {', '.join(parts)}" + (f"; {', '.join(notable)}" if notable else "")
 
 
-def next_steps(runs: Sequence[Run]) -> list[str]:
-    """For runs that nobody has approved yet."""
+def warnings_about(batch: Batch, outdated: int = 0) -> list[str]:
+    """What a reader must know before trusting a batch's verdicts."""
+    warnings = [] if batch.finished else [UNFINISHED]
+    if outdated:
+        warnings.append(
+            f"the goldens have changed since {counted(outdated, 'run')} of this batch ran. "
+            "To run those cases again: goldendb run PATH --last-failed"
+        )
+    return [f"{coloured('warning')}: {warning}" for warning in warnings]
+
+
+def next_steps(runs: Sequence[Run], unapprovable: Container[str] = (), db_flag: str = "") -> list[str]:
+    """For runs that nobody has approved yet. No approval is suggested for the ids in `unapprovable`."""
     runs = [run for run in runs if COLLECTED not in run.findings]
     broken = [r for r in runs if r.verdict in ("error", "crash", "timeout", "fail", "flaky")]
     changed = [r for r in runs if r.verdict in ("diff", "stale")]
-    sound = [r for r in runs if r.is_pending and not r.failed_checks]
+    sound = [r for r in runs if r.is_pending and not r.failed_checks and r.id not in unapprovable]
     moved = [r for r in sound if r.verdict != "new"]
     steps = []
     if len(broken) + len(changed) > 1:
@@ -66,18 +79,20 @@ def next_steps(runs: Sequence[Run]) -> list[str]:
         steps.append(
             (f"goldendb approve {short(moved[0].id)}", "accept the change" + " (or --all)" * (len(moved) > 1))
         )
-    if fixed := next((r for r in runs if r.verdict == "xpass" and "goldendb approve" in r.reason), None):
+    if fixed := next(
+        (r for r in runs if r.verdict == "xpass" and r.known_failure and r.id not in unapprovable), None
+    ):
         steps.append((f"goldendb approve {short(fixed.id)}", "confirm the fix"))
     if count := len(sound) - len(moved):
         steps.append(("goldendb approve --new", f"make {counted(count, 'new run')} golden"))
     return [
-        f"{'Next:' if i == 0 else '':5} {command:28} {click.style('# ' + why, dim=True)}"
+        f"{'Next:' if i == 0 else '':5} {command + db_flag:28} {click.style('# ' + why, dim=True)}"
         for i, (command, why) in enumerate(steps)
     ]
 
 
 def as_json(batch: Batch, runs: Sequence[Run]) -> dict[str, Any]:
-    return {"batch": batch.id, "runs": [_run_json(run) for run in runs]}
+    return {"batch": batch.id, "finished": batch.finished, "runs": [_run_json(run) for run in runs]}
 
 
 def _run_json(run: Run) -> dict[str, Any]:
@@ -98,3 +113,8 @@ def _run_json(run: Run) -> dict[str, Any]:
         "speed_ratio": run.speed and run.speed.ratio,
         "reason": run.reason,
     }
+
+
+def steps_after(batch: Batch, runs: Sequence[Run]) -> list[str]:
+    """For runs that have just ended. Those that were compared with a revision are not for approving."""
+    return next_steps(runs, {run.id for run in runs} if batch.against else ())

@@ -5,28 +5,31 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field, replace
-from typing import Self
+from dataclasses import dataclass, field
+from typing import Protocol, Self
+
+import msgspec
 
 from goldendb.checkout import checked_out
 from goldendb.formats.context import ReadContext
 from goldendb.formats.sources import SourceTree
+from goldendb.goldens import Goldens
+from goldendb.goldens.baselines import Baselines
+from goldendb.goldens.revision import RevisionGoldens
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import DeviceUnavailable
-from goldendb.model.run import Batch, Run
+from goldendb.model.run import Batch, Run, new_id
 from goldendb.pool.machine import Machine, chosen_backends
 from goldendb.pool.steps import Steps, drive
 from goldendb.project import Project
-from goldendb.runner.against import Revision
-from goldendb.runner.baselines import baselines_for
 from goldendb.runner.cache import Builder
-from goldendb.runner.evaluation import CaseRunner
+from goldendb.runner.evaluation import Evaluator
 from goldendb.runner.judge import cross_checked
 from goldendb.runner.read_ahead import Readings, read_files
 from goldendb.runner.selection import Predicate, Selected
 from goldendb.store import Store
-from goldendb.store.writer import save_runs
+from goldendb.store.writer import begin_batch, finish_batch, save_runs
 
 Placed = list[tuple[Case | Unrunnable, DeviceInfo]]  # one case, as each backend reads it
 
@@ -43,17 +46,14 @@ class RunOptions:
     rebuild: bool = False
 
 
-class Observer:
+class Observer(Protocol):
     """Is told how a batch is going."""
 
-    def started(self, batch: Batch, devices: Sequence[DeviceInfo], missing: dict[str, str]) -> None:
-        """`missing` says why a backend has no device."""
+    def started(self, batch: Batch, devices: Sequence[DeviceInfo], missing: dict[str, str]) -> None: ...
 
-    def found(self, runs: int, files_read: int, files: int) -> None:
-        """Files are read while cases run, so the total is known only at the end."""
+    def found(self, runs: int, files_read: int, files: int) -> None: ...
 
-    def finished(self, run: Run) -> None:
-        pass
+    def finished(self, run: Run) -> None: ...
 
 
 def open_devices(
@@ -112,49 +112,50 @@ class CaseFinder:
 
 
 def run_files(
-    project: Project,
-    store: Store,
+    goldens: Goldens,
     machine: Machine,
     files: Sequence[Selected | Case],
     options: RunOptions,
     observer: Observer,
-    batch: Batch | None = None,
-) -> Batch:
-    """The runs are added to `batch`, or to a new one."""
-    batch = batch or project.new_batch("run")
-    runner = CaseRunner(
-        machine,
-        Builder(machine, store, options.rebuild),
-        baselines_for(store, project),
-        batch.id,
-        options.timeout or project.settings.timeout,
-        options.launches,
-        project.settings.slowdown_percent,
-        SourceTree(project.root),
-    )
+    into: Batch | None = None,
+) -> None:
+    """The runs make a batch of their own, which is marked as finished at the end, unless they go `into` another."""
+    project, store = goldens.project, goldens.store
+    batch = into or msgspec.structs.replace(project.new_batch("run"), finished=False)
+    timeout, builder = options.timeout or project.settings.timeout, Builder(machine, store, options.rebuild)
+    baselines: Baselines = goldens
     with ExitStack() as stack:
         if options.against:
             checkout = stack.enter_context(checked_out(project, options.against))
-            old = Revision(checkout, project, store, options.ignore_conditions)
-            runner = replace(runner, stand_in=old.standing)
+            state = {"git_commit": checkout.commit, "git_branch": None, "git_dirty": False, "finished": True}
+            then = msgspec.structs.replace(batch, id=new_id(), command="against", **state)
+            old = Evaluator(machine, builder, then.id, timeout, checkout.tree, timed=False)
+            baselines = RevisionGoldens(store, checkout, then, old.evaluate, options.ignore_conditions)
+            batch = msgspec.structs.replace(batch, against=checkout.commit)
+        evaluator = Evaluator(
+            *(machine, builder, batch.id, timeout, SourceTree(project.root), options.launches, baselines),
+            slowdown_percent=project.settings.slowdown_percent,
+        )
         finder = CaseFinder(project, options, *open_devices(machine, options, project))
+        begin_batch(store, batch)
         observer.started(batch, finder.devices, finder.missing)
-        jobs = stack.enter_context(closing(_jobs(runner, finder, files, observer)))
-        record(store, batch, jobs, machine, observer.finished)
-    return batch
+        jobs = stack.enter_context(closing(_jobs(evaluator, finder, files, observer)))
+        record(store, batch, jobs, machine, observer.finished, baselines)
+    if into is None:
+        finish_batch(store, batch.id)
 
 
 def _jobs(
-    runner: CaseRunner, finder: CaseFinder, files: Sequence[Selected | Case], observer: Observer
+    evaluator: Evaluator, finder: CaseFinder, files: Sequence[Selected | Case], observer: Observer
 ) -> Generator[Steps[list[Run]], None, None]:
     def job(placed: Placed) -> Steps[list[Run]]:
         runs = []
         for case, device in placed:
-            runs.append((yield from runner.run(case, device)))
+            runs.append((yield from evaluator.evaluate(case, device)))
         return cross_checked(runs) if finder.options.cross_check else runs
 
     count = 0
-    for files_read, cases in enumerate(finder.cases(files, runner.machine.jobs), 1):
+    for files_read, cases in enumerate(finder.cases(files, evaluator.machine.jobs), 1):
         count += sum(map(len, cases))
         observer.found(count, files_read, len(files))
         yield from map(job, cases)
@@ -166,8 +167,9 @@ def record(
     jobs: Iterator[Steps[list[Run]]],
     machine: Machine,
     announce: Callable[[Run], None],
+    baselines: Baselines | None = None,
 ) -> None:
-    with Recorder(store, batch, announce) as recorder:
+    with Recorder(store, batch, announce, baselines) as recorder:
         for runs in drive(jobs, width=3 * machine.jobs + 4):
             recorder.add(runs or [])
 
@@ -179,8 +181,10 @@ _MAX_PENDING_BYTES = 32 << 20
 class Recorder:
     """A run is announced only once it is stored. Leaving the block, by Ctrl-C too, stores the rest."""
 
-    def __init__(self, store: Store, batch: Batch, announce: Callable[[Run], None]) -> None:
-        self._store, self._batch, self._announce = store, batch, announce
+    def __init__(
+        self, store: Store, batch: Batch, announce: Callable[[Run], None], baselines: Baselines | None
+    ) -> None:
+        self._store, self._batch, self._announce, self._baselines = store, batch, announce, baselines
         self._pending: list[Run] = []
         self._pending_bytes = 0
         self._flushed_at = time.monotonic()
@@ -194,6 +198,8 @@ class Recorder:
     def _flush(self) -> None:
         with _uninterrupted():
             runs, self._pending, self._pending_bytes = self._pending, [], 0
+            if runs and self._baselines:
+                self._baselines.copy_into_history(runs)
             if runs:
                 save_runs(self._store, self._batch, runs)
             for run in runs:

@@ -7,13 +7,15 @@ from msgspec.structs import replace
 from goldendb.compare import golden as against_golden
 from goldendb.compare.outputs import compare, summarize
 from goldendb.compare.verdicts import decide, in_order
+from goldendb.goldens.baselines import Baseline, Standing
 from goldendb.model.case import Case
 from goldendb.model.errors import Damaged
 from goldendb.model.expectations import ExpectedValues, OffloadExpectation
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Run, now, short
 from goldendb.model.tolerance import EXACT, Tolerance
-from goldendb.runner.baselines import KnownFailure, Standing
+
+_OTHER_INPUTS = Finding("stale", "golden", "the inputs changed since the golden")
 
 
 def concluded(run: Run, *more: Finding) -> Run:
@@ -24,35 +26,40 @@ def concluded(run: Run, *more: Finding) -> Run:
     return replace(run, findings=findings, verdict=verdict, reason=reason, finished_at=now())
 
 
-def judged(run: Run, inputs: dict[str, str], standing: Standing) -> Run:
-    """For a run that has outputs. `inputs` has the digest of each input."""
-    run = concluded(_held_against(run, inputs, standing))
-    return _with_known_failure(run, standing.known_failure) if standing.known_failure else run
+def judged(run: Run, standing: Standing) -> Run:
+    """For a run that has outputs. Raises `Damaged` if a baseline cannot be read."""
+    run = concluded(_compared(run, standing.golden)) if standing.golden else concluded(run, standing.absence)
+    if known := standing.known_failure:
+        return _with_known_failure(replace(run, known_failure=known.run), known)
+    return run
 
 
 def with_damaged_golden(run: Run, damage: Damaged) -> Run:
     return concluded(run, Finding("error", "database", f"its golden cannot be read: {damage}"))
 
 
-def _held_against(run: Run, inputs: dict[str, str], standing: Standing) -> Run:
+def _compared(run: Run, golden: Baseline) -> Run:
     assert run.case and run.outputs is not None
-    if (golden := standing.golden) is None:
-        return replace(run, findings=(*run.findings, Finding("new", "golden", standing.absence)))
-    same_inputs = golden.inputs_digest == run.inputs_digest
-    golden_inputs = inputs if same_inputs else golden.inputs()
-    stale = against_golden.staleness(golden_inputs, golden.outputs, inputs, run.outputs)
-    differences = against_golden.differences(run.case, golden.outputs, run.outputs) if same_inputs else []
-    findings = (*run.findings, *stale, *against_golden.diff_findings(differences))
-    return replace(run, golden=golden.run, differences=tuple(differences), findings=findings)
+    outputs, differences = golden.outputs(), []
+    if golden.facts.inputs_digest == run.inputs_digest:
+        found = against_golden.staleness({}, outputs, {}, run.outputs)
+        differences = against_golden.differences(run.case, outputs, run.outputs)
+        found += against_golden.diff_findings(differences) or against_golden.passing_zeros(
+            outputs, run.outputs
+        )
+    else:
+        before, after = (against_golden.input_digests(case) for case in (golden.case(), run.case))
+        found = against_golden.staleness(before, outputs, after, run.outputs) or [_OTHER_INPUTS]
+    return replace(run, golden=golden.run, differences=tuple(differences), findings=(*run.findings, *found))
 
 
-def _with_known_failure(run: Run, known: KnownFailure) -> Run:
+def _with_known_failure(run: Run, known: Baseline) -> Run:
     """That exact wrong output is excused, with the checks that it failed then, and nothing else."""
-    if known.inputs_digest != run.inputs_digest:
+    if known.facts.inputs_digest != run.inputs_digest:
         return run
     label = f"known failure {short(known.run)}" + (f" ({known.why})" if known.why else "")
     if _has_outputs_of(run, known):
-        excused = {(finding.check, finding.buffer) for finding in known.findings}
+        excused = {(finding.check, finding.buffer) for finding in known.facts.findings}
         others = [f for f in run.findings if f.check != "golden" and (f.check, f.buffer) not in excused]
         verdict, reason = decide(others)
         return (
@@ -69,11 +76,12 @@ def _with_known_failure(run: Run, known: KnownFailure) -> Run:
     return concluded(run, Finding("warning", "golden", f"this is not the {label}"))
 
 
-def _has_outputs_of(run: Run, known: KnownFailure) -> bool:
+def _has_outputs_of(run: Run, known: Baseline) -> bool:
     assert run.case and run.outputs is not None
-    if against_golden.staleness({}, known.outputs, {}, run.outputs):
+    outputs = known.outputs()
+    if against_golden.staleness({}, outputs, {}, run.outputs):
         return False
-    wrong = {output.name: output for output in known.outputs}
+    wrong = {output.name: output for output in outputs}
     return not any(compare(wrong[o.name], o, EXACT, run.case.buffer(o.name).unordered) for o in run.outputs)
 
 

@@ -1,10 +1,10 @@
 """Runs a stored run again, from the database alone."""
 
 import copy
-import dataclasses
 
 from msgspec.structs import replace
 
+from goldendb.goldens import Goldens
 from goldendb.model.blob import fingerprint
 from goldendb.model.build import Build
 from goldendb.model.case import Case
@@ -13,12 +13,9 @@ from goldendb.model.errors import DeviceUnavailable, UsageError
 from goldendb.model.run import Run, short
 from goldendb.pool.machine import Machine
 from goldendb.pool.steps import Steps
-from goldendb.project import Project
-from goldendb.runner.baselines import Standing, baselines_for
 from goldendb.runner.batch import record
 from goldendb.runner.cache import Builder
-from goldendb.runner.evaluation import CaseRunner
-from goldendb.store import Store
+from goldendb.runner.evaluation import Evaluator
 from goldendb.worker import tasks
 
 
@@ -48,28 +45,20 @@ def device_for(machine: Machine, original: Run, backend: str | None, rebuild: bo
     return device
 
 
-def replay(
-    project: Project, store: Store, machine: Machine, original: Run, device: DeviceInfo, rebuild: bool
-) -> Run:
+def replay(goldens: Goldens, machine: Machine, original: Run, device: DeviceInfo, rebuild: bool) -> Run:
     """The new run is stored in a batch of its own, which `status` and `approve --all` do not see."""
+    project, store = goldens.project, goldens.store
     case, batch, timeout = stored_case(original), project.new_batch("replay"), project.settings.timeout
     key, build = original.build_key, None if rebuild else copy.deepcopy(original.build)
     if build is None:
         key, build = _fresh_build(machine, case, device.target, timeout)
-    runner = CaseRunner(
-        machine,
-        Builder(machine, store),
-        baselines_for(store, project),
-        batch.id,
-        timeout,
-        stand_in=_outputs_only,
-    )
+    evaluator = Evaluator(machine, Builder(machine, store), batch.id, timeout, baselines=goldens)
 
     def job() -> Steps[list[Run]]:
-        return [replace((yield from runner.run(case, device, build)), build_key=key)]
+        return [replace((yield from evaluator.evaluate(case, device, build=build)), build_key=key)]
 
     finished: list[Run] = []
-    record(store, batch, iter([job()]), machine, finished.append)
+    record(store, batch, iter([job()]), machine, finished.append, goldens)
     return finished[0]
 
 
@@ -77,9 +66,3 @@ def _fresh_build(machine: Machine, case: Case, target: str, timeout: float) -> t
     """Kept apart from the compile cache, whose keys vouch for headers outside the project as they were then."""
     build = machine.host.submit(tasks.compile_kernel, case.kernel, target, timeout).result()
     return fingerprint(["replay", case.kernel.hash, target, build.toolchain, build.binary]), build
-
-
-def _outputs_only(runner: CaseRunner, run: Run) -> Steps[Standing]:
-    """A replay asks about bytes, and starts no rematch."""
-    yield from ()
-    return dataclasses.replace(runner.baselines.lookup(run.name, run.device.target), speed=None)

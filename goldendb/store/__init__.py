@@ -1,6 +1,6 @@
 """The only SQL. Reading never executes anything that is stored."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,8 @@ import sqlalchemy as sa
 
 from goldendb.model.blob import Blob, LazyBlob
 from goldendb.model.errors import Damaged, StoreError
-from goldendb.model.run import Batch, Run
+from goldendb.model.run import Batch as Batch
+from goldendb.model.run import Run as Run
 from goldendb.store.blobs import CHUNK_BYTES, CHUNKS, expanded, read_blob, verify_blob
 from goldendb.store.documents import BODY, decode, insert, verified_body
 from goldendb.store.engine import (
@@ -34,8 +35,6 @@ class Store:
         self.engine = connect(location, create)
         self.name = display_name(self.engine.url)
         self.damaged: set[str] = set()  # the digests of what could not be read
-        # Goldens from a folder, by id, which the next `save_runs` stores too unless the database has them.
-        self.companions: dict[str, Callable[[], tuple[Batch, Run]]] = {}
         try:
             with self._translated_errors():
                 bring_up_to_date(self.engine, self.name)

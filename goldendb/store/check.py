@@ -12,7 +12,6 @@ from goldendb.store import Store
 from goldendb.store.blobs import read_chunks
 from goldendb.store.documents import pages, present, verified_body
 from goldendb.store.engine import is_sqlite
-from goldendb.store.folder import GoldensFolder
 from goldendb.store.gc import DOCUMENT_COLUMNS, without
 from goldendb.store.schema import (
     DROPPED,
@@ -37,7 +36,7 @@ class Checked:
     problems: list[str] = field(default_factory=list)
 
 
-def check(store: Store, folder: GoldensFolder | None) -> Checked:
+def check(store: Store) -> Checked:
     """What is damaged is noted in the database, so that a run which gives the same bytes mends it."""
     found = Checked()
     try:
@@ -54,15 +53,6 @@ def check(store: Store, folder: GoldensFolder | None) -> Checked:
         store.remember_damage()
     except Damaged as damage:
         found.problems.append(str(damage))
-    for place in folder.places() if folder else ():
-        assert folder
-        found.records += 1
-        try:
-            record = folder.record(place)
-            for entry in record.approvals if record else ():
-                place.verify(entry)
-        except Damaged as damage:
-            found.problems.append(str(damage))
     return found
 
 

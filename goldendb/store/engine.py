@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from goldendb.model.errors import StoreError
+from goldendb.model.errors import NoDatabase, StoreError
 from goldendb.store.schema import REVISION, VERSION_TABLE
 
 _BUSY_SECONDS = 600
@@ -86,7 +86,7 @@ def _prepare_file(path: Path, create: bool) -> None:
         if path.is_dir():
             raise StoreError(f"{path} is a folder. Name a file, such as {path / 'golden.db'}")
         if not path.exists() and not create:
-            raise StoreError(f"there is no database at {path}. Make one with: goldendb run PATH")
+            raise NoDatabase(f"there is no database at {path}. Make one with: goldendb run PATH")
         if not path.parent.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             if path.parent.name == ".goldendb":

@@ -15,12 +15,13 @@ from goldendb.store.schema import (
     blob_chunks,
     blobs,
     builds,
+    changes,
     document_blobs,
     documents,
     runs,
 )
 
-DOCUMENT_COLUMNS = (*runs.c[PAYLOADS], builds.c.document, approvals.c.replaced_document)
+DOCUMENT_COLUMNS = (*runs.c[PAYLOADS], builds.c.document, changes.c.before_document)
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Collected:
 
 
 def collect(store: Store, before: datetime, dry_run: bool = False) -> Collected:
-    """Spares what any approval names, and what the runs since `before` were held against."""
+    """Spares what any approval names, and what the runs since `before` were compared with."""
     with store.writing() as connection:
         if is_sqlite(connection):  # else some builds write zeros over all of it, which a full disk refuses
             connection.exec_driver_sql("PRAGMA secure_delete = OFF")
@@ -64,7 +65,7 @@ def _drop_runs(connection: sa.Connection, before: datetime) -> int:
         sa.select(old.c.uid).join(approvals, approvals.c.run_id == old.c.id),
         *(
             sa.select(c).where(recent.c.finished_at >= before)
-            for c in recent.c["golden_uid", "speed_baseline_uid"]
+            for c in recent.c["golden_uid", "speed_baseline_uid", "known_failure_uid"]
         ),
     )
     drop = runs.update().where(runs.c.uid.in_(doomed)).values(kept=DROPPED, **dict.fromkeys(PAYLOADS))

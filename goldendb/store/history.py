@@ -7,71 +7,52 @@ import sqlalchemy as sa
 
 from goldendb.model.run import Batch, Run
 from goldendb.store import Store
-from goldendb.store.approvals import STANDS
 from goldendb.store.documents import slices
 from goldendb.store.runs import RUNS_JOINED
-from goldendb.store.schema import approvals, batches, cases, devices, runs, timings
-from goldendb.store.tables import Filter
+from goldendb.store.schema import batches, cases, devices, runs, timings
+from goldendb.store.tables import OF_TODAYS_CODE, Filter
 
 _RUNS = runs.join(batches).join(cases).join(devices)
-_DECIDED = sa.exists().where(approvals.c.run_id == runs.c.id, STANDS)
 _AGE = sa.func.row_number().over(
     partition_by=(runs.c.case_id, devices.c.target), order_by=runs.c.finished_at.desc()
 )
 
 
-def latest_runs(store: Store) -> Sequence[Any]:
-    """The last run of each case on each target, among those of `goldendb run` that were not skipped."""
+def latest_runs(store: Store) -> dict[str, bool]:
+    """The ids of each case's last runs on each target, each with whether it was compared with a revision.
+
+    Skips, and the runs of `--against`, have a last one of their own, so that they hide no failure.
+    """
+    is_against = batches.c.against.is_not(None)
+    series = runs.c.case_id, devices.c.target, is_against, runs.c.verdict == "skip"
+    age = sa.func.row_number().over(partition_by=series, order_by=runs.c.finished_at.desc())
     aged = (
-        sa.select(runs.c.id, _AGE.label("age"))
+        sa.select(runs.c.uid, is_against.label("against"), age.label("age"))
         .select_from(runs.join(batches).join(devices))
-        .where(batches.c.command == "run", runs.c.verdict != "skip")
+        .where(batches.c.command == "run")
         .subquery()
     )
-    query = (
-        sa.select(
-            *cases.c["name", "path"],
-            *runs.c["verdict", "speed", "finished_at", "kernel_hash"],
-            _DECIDED.label("decided"),
-        )
-        .select_from(runs.join(cases).join(aged, aged.c.id == runs.c.id))
-        .where(aged.c.age == 1)
-    )
     with store.reading() as connection:
-        return connection.execute(query).all()
+        return {
+            row.uid: bool(row.against) for row in connection.execute(aged.select().where(aged.c.age == 1))
+        }
 
 
-def last_good(store: Store, run: Run) -> str | None:
+def last_good(store: Store, run: Run, golden: str | None) -> str | None:
     """The id of the latest earlier run that was right: its golden, or one that matched it."""
-    if run.golden:
-        passed = sa.and_(runs.c.verdict == "pass", runs.c.golden_uid == run.golden)
-        is_good = sa.or_(passed, runs.c.uid == run.golden)
-    else:
-        is_good = sa.or_(runs.c.verdict == "pass", _DECIDED.where(approvals.c.kind == "output"))
+    passed = sa.and_(runs.c.verdict == "pass", batches.c.command == "run", runs.c.golden_uid == golden)
     query = (
         sa.select(runs.c.uid)
         .select_from(_RUNS)
-        .where(cases.c.name == run.name, devices.c.target == run.device.target, is_good)
+        .where(cases.c.name == run.name, devices.c.target == run.device.target)
         .where(runs.c.finished_at < run.finished_at, runs.c.case_document.is_not(None))
-        .where(sa.or_(batches.c.command == "run", _DECIDED))
+        .where(sa.or_(passed, runs.c.uid == golden))
         .order_by(runs.c.finished_at.desc())
         .limit(1)
     )
     with store.reading() as connection:
         found: str | None = connection.scalar(query)
     return found
-
-
-def decisions(store: Store, batch: str) -> dict[str, str]:
-    """For each of the batch's runs that a standing approval names, the newest one's kind."""
-    query = (
-        sa.select(runs.c.uid, approvals.c.kind)
-        .select_from(runs.join(batches).join(approvals, approvals.c.run_id == runs.c.id))
-        .where(batches.c.uid == batch, STANDS)
-        .order_by(approvals.c.at)
-    )
-    with store.reading() as connection:
-        return {row.uid: row.kind for row in connection.execute(query)}
 
 
 def case_and_outputs(store: Store, run_ids: Sequence[str]) -> dict[str, tuple[str, str]]:
@@ -101,7 +82,7 @@ def recent_times(store: Store, batch: Batch, most: int) -> Sequence[Any]:
         )
         .select_from(_RUNS.join(timings))
         .where(timings.c.metric == "run", batches.c.started_at <= batch.started_at)
-        .where(batches.c.command.not_in(["against", "replay"]))
+        .where(OF_TODAYS_CODE)
         .where(runs.c.case_id.in_(sa.select(members.c.case_id).where(members.c.batch_id == batch_id)))
         .subquery()
     )

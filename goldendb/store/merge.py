@@ -12,8 +12,8 @@ from goldendb.store import Store, schema
 from goldendb.store.approvals import all_standing
 from goldendb.store.blobs import verify_blob
 from goldendb.store.documents import insert, pages, present, verified_body
-from goldendb.store.rename import apply_rename
-from goldendb.store.writer import STAND_IN, Row, existing_ids, ids_of
+from goldendb.store.journal import apply_rename
+from goldendb.store.writer import STAND_IN, Row, ids_of
 
 _RIVAL_KINDS = (("output",), ("speed",), ("output", "known-failure"))
 
@@ -46,25 +46,31 @@ def merge(store: Store, source: Store) -> Merged:
 class _Merge:
     def __init__(self, ours: sa.Connection, theirs: sa.Connection) -> None:
         self.ours, self.theirs = ours, theirs
+        self._their_cases = {
+            c.id: {"name": c.name, "path": c.path} for c in theirs.execute(schema.cases.select())
+        }
+        self._renames: list[Row] = []  # ours, which they lack
 
     def run(self) -> Merged:
         self._copy_blobs()
         self._copy_documents()
-        renames = self._exchange_renames()
+        self._renames = self._exchange_renames()
         batches = [
             row for rows in self._missing(schema.batches.c.uid) for row in rows if row["command"] == "run"
         ]
         batch_ids = [row["uid"] for row in sorted(batches, key=lambda row: row["started_at"])]
         links = {
-            "case_id": self._copy_cases(renames),
-            "batch_id": self._copy(schema.batches.c.uid, lambda row: row["command"] == "golden"),
+            "batch_id": self._copy(
+                schema.batches.c.uid, lambda row: (row["command"] == "golden", not row["finished"])
+            ),
             "device_id": self._copy(schema.devices.c.key, lambda _: 0),
             "build_id": self._copy(schema.builds.c.key, _build_rank),
         }
         runs = sum(self._copy_runs(page, links) for page in pages(self.theirs, schema.runs.c.id))
         ours_only = self._standing_but_unknown(self.ours, self.theirs)
         theirs_only = {entry.id for entry in self._standing_but_unknown(self.theirs, self.ours)}
-        approvals = self._copy_approvals(links["case_id"])
+        approvals = self._copy_approvals()
+        self._copy_decisions()
         arrived = [entry for entry in all_standing(self.ours) if entry.id in theirs_only]
         return Merged(runs, approvals, list(dict.fromkeys(self._conflicts(ours_only, arrived))), batch_ids)
 
@@ -101,17 +107,20 @@ class _Merge:
             {row.uid: row._asdict() for row in c.execute(query)} for c in (self.ours, self.theirs)
         )
         for row in (row for uid, row in theirs.items() if uid not in ours):
-            apply_rename(self.ours, row)
+            apply_rename(self.ours, row, only_earlier=True)
         return [row for uid, row in ours.items() if uid not in theirs]
 
-    def _copy_cases(self, renames: list[Row]) -> dict[int, int]:
-        called = {row.name: [(row.id, row.path)] for row in self.theirs.execute(schema.cases.select())}
-        for rename in renames:
-            moved = [(case, rename["path"]) for case, _ in called.pop(rename["old_name"], [])]
-            called.setdefault(rename["name"], []).extend(moved)
-        rows = [{"name": name, "path": found[0][1]} for name, found in called.items() if found]
-        ids = ids_of(self.ours, schema.cases.c.name, rows)
-        return {case: ids[name] for name, found in called.items() for case, _ in found}
+    def _case_ids(self, rows: list[Row]) -> list[int]:
+        """Our case for each of their runs, after our renames that came later than the run."""
+        placed = []
+        for row in rows:
+            case = self._their_cases[row["case_id"]]
+            for rename in self._renames:
+                if rename["old_name"] == case["name"] and row["finished_at"] < rename["at"]:
+                    case = {"name": rename["name"], "path": rename["path"]}
+            placed.append(case)
+        ids = ids_of(self.ours, schema.cases.c.name, placed)
+        return [ids[case["name"]] for case in placed]
 
     def _copy(self, key: sa.Column[Any], rank: Callable[[Row], Any]) -> dict[int, int]:
         """Our ids by theirs. Of two rows with one key, that of the lower rank is kept."""
@@ -139,24 +148,38 @@ class _Merge:
                 self.ours.execute(
                     runs.update().where(runs.c.uid == uid).values({n: theirs[n] for n in better})
                 )
-        ids = ids_of(self.ours, runs.c.uid, list(rows.values()))
+        missing = list(rows.values())
+        missing = [
+            row | {"case_id": case} for row, case in zip(missing, self._case_ids(missing), strict=True)
+        ]
+        ids = ids_of(self.ours, runs.c.uid, missing)
         new = {their_id: ids[uid] for their_id, uid in uids.items() if uid in ids}
         for table in (schema.timings, schema.diffs):
             found = self._rows(table.c.run_id, list(new))
             insert(self.ours, table, [row | {"run_id": new[row["run_id"]]} for row in found])
         return len(new)
 
-    def _copy_approvals(self, case_ids: dict[int, int]) -> int:
+    def _copy_approvals(self) -> int:
         runs, count = schema.runs, 0
         for rows in self._missing(schema.approvals.c.uid):
             uids = {run["id"]: run["uid"] for run in self._rows(runs.c.id, [row["run_id"] for row in rows])}
-            run_ids = existing_ids(self.ours, runs.c.uid, list(uids.values()))
+            query = sa.select(*runs.c["uid", "id", "case_id"]).where(runs.c.uid.in_(list(uids.values())))
+            ours = {run.uid: {"run_id": run.id, "case_id": run.case_id} for run in self.ours.execute(query)}
             for row in rows:
                 del row["id"]
-                row |= {"case_id": case_ids[row["case_id"]], "run_id": run_ids[uids[row["run_id"]]]}
+                row |= ours[uids[row["run_id"]]]
             insert(self.ours, schema.approvals, rows)
             count += len(rows)
         return count
+
+    def _copy_decisions(self) -> None:
+        for rows in self._missing(schema.decisions.c.uid):
+            insert(self.ours, schema.decisions, rows)
+            insert(
+                self.ours,
+                schema.changes,
+                self._rows(schema.changes.c.decision_uid, [row["uid"] for row in rows]),
+            )
 
     @staticmethod
     def _standing_but_unknown(here: sa.Connection, there: sa.Connection) -> list[Approval]:

@@ -85,9 +85,9 @@ def load_run(store: Store, prefix: str) -> Run:
     return _load(store, runs.c.uid == resolve_id(store, prefix), payloads=True)[0]
 
 
-def load_runs(store: Store, ids: Sequence[str]) -> dict[str, Run]:
+def load_runs(store: Store, ids: Sequence[str], payloads: bool = True) -> dict[str, Run]:
     """By their whole ids."""
-    return {run.id: run for some in slices(ids) for run in _load(store, runs.c.uid.in_(some), payloads=True)}
+    return {run.id: run for some in slices(ids) for run in _load(store, runs.c.uid.in_(some), payloads)}
 
 
 def load_batch_runs(store: Store, batch: str, payloads: bool = False) -> list[Run]:
@@ -137,6 +137,7 @@ def _run(row: Any, timed: list[Timing], differing: list[Difference]) -> Run:
         inputs_digest=row.inputs_digest,
         timings=tuple(timed),
         golden=row.golden_uid,
+        known_failure=row.known_failure_uid,
         differences=tuple(differing),
         speed=speed,
     )
@@ -186,3 +187,15 @@ def case_names(store: Store, containing: str = "") -> list[str]:
     with store.reading() as connection:
         query = sa.select(cases.c.name).where(cases.c.name.icontains(containing, autoescape=True))
         return sorted(connection.scalars(query))
+
+
+def require_batch(store: Store, batch_id: str | None) -> Batch:
+    if batch := load_batch(store, None if batch_id == "latest" else batch_id):
+        return batch
+    raise UsageError("nothing has run yet. Start with: goldendb run PATH")
+
+
+def case_paths(store: Store) -> dict[str, str]:
+    """Each case's file, by the case's name."""
+    with store.reading() as connection:
+        return {row.name: row.path for row in connection.execute(cases.select())}

@@ -106,6 +106,8 @@ batches = sa.Table(
     sa.Column("git_commit", sa.Text),
     sa.Column("git_branch", sa.Text),
     sa.Column("git_dirty", sa.Boolean),
+    _required("finished", sa.Boolean, server_default=sa.true()),
+    sa.Column("against", sa.Text),  # a commit
 )
 
 # A file and variant. History and goldens hang on this row, whatever becomes of the kernel.
@@ -175,6 +177,7 @@ runs = sa.Table(
     sa.Column("speed_note", sa.Text),
     sa.Column("bytes_moved", sa.BigInteger),
     sa.Column("flops", sa.BigInteger),
+    sa.Column("known_failure_uid", _KEY),
     sa.Index("ix_runs_history", "case_id", "finished_at"),
 )
 
@@ -211,7 +214,7 @@ approvals = sa.Table(
     metadata,
     _id(),
     _required("uid", _KEY, unique=True),
-    _required("group_uid"),
+    _required("group_uid"),  # its decision's
     _required("at", Moment, index=True),
     _required("who"),
     _required("why"),
@@ -221,7 +224,31 @@ approvals = sa.Table(
     _link("run_id", "runs", index=True),
     sa.Column("supersedes_uid", _KEY),
     sa.Column("undoes_uid", _KEY, index=True),
-    sa.Column("replaced_document", _KEY),  # what the goldens folder held before, for `undo`
+)
+
+# One command that changed the goldens. The newest that no other undoes is the one that `undo` takes back.
+decisions = sa.Table(
+    "decisions",
+    metadata,
+    sa.Column("uid", _KEY, primary_key=True),
+    _required("at", Moment, index=True),
+    _required("who"),
+    _required("why"),
+    _required("action"),
+    _required("in_folder", sa.Boolean),
+    sa.Column("undoes_uid", _KEY, index=True),
+)
+
+# What a decision did to one case's goldens for one scope, so that `undo` can tell whether that still holds.
+changes = sa.Table(
+    "changes",
+    metadata,
+    sa.Column("decision_uid", _KEY, primary_key=True),
+    sa.Column("name", _KEY, primary_key=True),
+    sa.Column("target", _KEY, primary_key=True),
+    _required("path"),
+    sa.Column("after_uid", _KEY),  # the newest approval that it left there
+    sa.Column("before_document", _KEY),  # the files of a goldens folder that it replaced
 )
 
 # A case that `mv` gave another name, so that a merge can follow it.
@@ -234,6 +261,7 @@ renames = sa.Table(
     _required("old_name"),
     _required("name"),
     _required("path"),
+    sa.Column("decision_uid", _KEY),
 )
 
 PAYLOADS = ("case_document", "plan_document", "outputs_document", "repeat_document", "log_document")

@@ -96,8 +96,10 @@ def listing(store: Store, query: sa.Select[Any], wanted: Filter) -> dict[str, li
         return {name: [row[index] for row in rows] for index, name in enumerate(result.keys())}
 
 
+# The batches whose times show the code of their day, which those of old revisions and replays do not.
+OF_TODAYS_CODE = batches.c.command.in_(["run", "compile", "golden"])
+# The timings that trends are drawn from.
 SERIES = TIMINGS.with_only_columns(*(c for c in TIMINGS.selected_columns if c.name != "samples")).where(
-    # Runs of old revisions and replays happen today, but are not today's code.
-    batches.c.command.not_in(["against", "replay"]),
+    OF_TODAYS_CODE,
     ~timings.c.metric.startswith("rematch"),
 )

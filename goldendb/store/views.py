@@ -11,9 +11,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from goldendb.model.errors import UsageError
+from goldendb.model.run import Approval
 from goldendb.store import Store, tables
-from goldendb.store.approvals import STANDS
-from goldendb.store.schema import approvals, batches, cases, runs
+from goldendb.store.documents import insert
+from goldendb.store.schema import Moment, approvals, batches, cases, runs
 
 MAX_ROWS = 1_000_000
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
@@ -26,6 +27,17 @@ def _public(query: sa.Select[Any], *hidden: str) -> sa.Select[Any]:
     return query.with_only_columns(*(c.label("case_name" if name == "case" else name) for name, c in kept))
 
 
+# The approvals in force, as the owner of the goldens gives them, since the log may not be where they are.
+_IN_FORCE = sa.Table(
+    "approvals_in_force",
+    sa.MetaData(),
+    *(sa.Column(name, sa.Text) for name in ("id", "case_name", "target", "run", "who", "why")),
+    sa.Column("time", Moment),
+    sa.Column("is_golden", sa.Boolean),
+    prefixes=["TEMPORARY"],
+)
+_in_force = sa.table(_IN_FORCE.name, *(sa.column(column.name) for column in _IN_FORCE.c))  # in no schema
+
 _APPROVALS = sa.select(
     approvals.c.uid.label("id"),
     approvals.c.at.label("time"),
@@ -34,16 +46,8 @@ _APPROVALS = sa.select(
     approvals.c.target,
     runs.c.uid.label("run"),
     approvals.c.undoes_uid.label("undoes"),
-    STANDS.label("stands"),
+    approvals.c.uid.in_(sa.select(_in_force.c.id)).label("stands"),
 ).select_from(approvals.join(cases).join(runs, approvals.c.run_id == runs.c.id))
-
-_newest_first = sa.func.row_number().over(
-    partition_by=(approvals.c.case_id, approvals.c.target),
-    order_by=(approvals.c.at.desc(), approvals.c.uid.desc()),
-)
-_outputs = (
-    _APPROVALS.add_columns(_newest_first.label("age")).where(STANDS, approvals.c.kind == "output").subquery()
-)
 
 VIEWS: dict[str, sa.Select[Any]] = {
     "runs": _public(tables.RUNS),
@@ -52,26 +56,36 @@ VIEWS: dict[str, sa.Select[Any]] = {
     "batches": sa.select(
         batches.c.uid.label("id"),
         batches.c.started_at.label("time"),
-        *batches.c["command", "host", "version", "git_commit", "git_branch", "git_dirty"],
+        *batches.c[
+            "command", "host", "version", "git_commit", "git_branch", "git_dirty", "finished", "against"
+        ],
     ),
     "approvals": _APPROVALS,
-    "goldens": sa.select(*_outputs.c["case_name", "target", "run", "time", "who", "why"]).where(
-        _outputs.c.age == 1
+    "goldens": sa.select(*_in_force.c["case_name", "target", "run", "time", "who", "why"]).where(
+        _in_force.c.is_golden
     ),
 }
 
 
-def query(store: Store, text: str) -> tuple[list[str], Sequence[Sequence[Any]]]:
+def query(store: Store, text: str, in_force: Sequence[Approval]) -> tuple[list[str], Sequence[Sequence[Any]]]:
     """The column names and rows of one SELECT. It is the engine that refuses anything else."""
     with store.reading() as connection:
         try:
-            _create_views(connection)
+            _create_views(connection, in_force)
             return _fetch(connection, text)
         finally:
             connection.invalidate()  # its views and restrictions must not return to the pool
 
 
-def _create_views(connection: sa.Connection) -> None:
+def _create_views(connection: sa.Connection, in_force: Sequence[Approval]) -> None:
+    goldens = {(e.name, e.target): e for e in reversed(in_force) if e.kind == "output"}
+    rows = [
+        {name: getattr(e, name) for name in ("id", "target", "run", "who", "why")}
+        | {"case_name": e.name, "time": e.at, "is_golden": goldens.get((e.name, e.target)) is e}
+        for e in in_force
+    ]
+    _IN_FORCE.create(connection)
+    insert(connection, _IN_FORCE, rows)
     schema = connection.dialect.default_schema_name
     for name, select in VIEWS.items():
         body = select.compile(

@@ -1,8 +1,7 @@
 """Writes runs."""
 
 import statistics
-from collections.abc import Container, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Container, Sequence
 from typing import Any
 
 import msgspec
@@ -12,7 +11,6 @@ from msgspec.structs import replace
 
 from goldendb.model.blob import fingerprint
 from goldendb.model.device import DeviceInfo
-from goldendb.model.errors import Damaged
 from goldendb.model.run import Batch, Run
 from goldendb.store import Store, schema
 from goldendb.store.documents import AbsentBlob, DocumentWriter, insert, slices
@@ -25,36 +23,50 @@ _DAMAGE = sa.select(schema.damage.c.digest)
 
 
 def save_runs(store: Store, batch: Batch, runs: Sequence[Run]) -> None:
-    """In one transaction, with the goldens from a folder that they were held against."""
+    """Stores the runs in one transaction."""
     with store.writing() as connection:
         noted = set(connection.scalars(_DAMAGE))
         store.damaged |= noted
         _save(store, connection, [(batch, run) for run in runs], schema.WHOLE)
         for mended in slices(noted - store.damaged):
             connection.execute(schema.damage.delete().where(schema.damage.c.digest.in_(mended)))
-        if store.companions:
-            _save_companions(store, connection)
 
 
-def _save_companions(store: Store, connection: sa.Connection) -> None:
-    waiting, store.companions = store.companions, {}
-    query = sa.select(schema.runs.c.uid, schema.runs.c.kept)
-    kept = {
-        uid: level
-        for some in slices(waiting)
-        for uid, level in connection.execute(query.where(schema.runs.c.uid.in_(some)))
-    }
-    found = []
-    for uid, read in waiting.items():
-        if kept.get(uid, schema.DROPPED) == schema.DROPPED:
-            with suppress(Damaged):  # the comparison did not need that part; `check` reports it
-                found.append(read())
-    built = set(existing_ids(connection, schema.builds.c.key, [run.build_key or "" for _, run in found]))
-    found = [
-        (batch, run if run.build_key in built else replace(run, build_key=f"{STAND_IN}{run.build_key}"))
-        for batch, run in found
-    ]
-    _save(store, connection, found, schema.FROM_FOLDER, revived=kept.keys())
+def begin_batch(store: Store, batch: Batch) -> None:
+    """Stores it before any of its runs, so that a process which is killed early still leaves a trace."""
+    with store.writing() as connection:
+        ids_of(connection, schema.batches.c.uid, [_batch_row(batch)])
+
+
+def finish_batch(store: Store, batch_id: str) -> None:
+    """Marks it as whole. One without runs is removed, so that it does not become the latest."""
+    batches = schema.batches
+    is_empty = ~sa.exists().where(schema.runs.c.batch_id == batches.c.id)
+    with store.writing() as connection:
+        connection.execute(batches.delete().where(batches.c.uid == batch_id, is_empty))
+        connection.execute(batches.update().where(batches.c.uid == batch_id).values(finished=True))
+
+
+def lacking(store: Store, run_ids: Collection[str]) -> set[str]:
+    """Those of these runs that are not stored, or whose payloads have been dropped."""
+    query = sa.select(schema.runs.c.uid).where(schema.runs.c.kept != schema.DROPPED)
+    with store.reading() as connection:
+        found = (connection.scalars(query.where(schema.runs.c.uid.in_(some))) for some in slices(run_ids))
+        return set(run_ids).difference(*found)
+
+
+def save_from_folder(store: Store, found: Sequence[tuple[Batch, Run]]) -> None:
+    """Stores runs as a goldens folder keeps them, unless the database has them already."""
+    with store.writing() as connection:
+        wanted = lacking(store, [run.id for _, run in found])
+        built = existing_ids(connection, schema.builds.c.key, [run.build_key or "" for _, run in found])
+        placed = [
+            (batch, run if run.build_key in built else replace(run, build_key=f"{STAND_IN}{run.build_key}"))
+            for batch, run in found
+            if run.id in wanted
+        ]
+        revived = existing_ids(connection, schema.runs.c.uid, list(wanted))
+        _save(store, connection, placed, schema.FROM_FOLDER, revived)
 
 
 def _save(
@@ -177,6 +189,7 @@ def _run_row(run: Run, writer: DocumentWriter) -> Row:
         "code_digest": run.code_digest,
         **{column: None if value is None else writer.add(value) for column, value in payloads.items()},
         "golden_uid": run.golden,
+        "known_failure_uid": run.known_failure,
         "speed": speed and speed.verdict,
         "speed_baseline_uid": speed and speed.baseline,
         "speed_ratio": speed and speed.ratio,

@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from goldendb.goldens import Goldens
 from goldendb.model.dtypes import describe
 from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.expectations import ExpectedValues
@@ -68,12 +69,14 @@ class Diagnosis:
     unreadable: str = ""  # why there are no symptoms, where bytes are damaged
 
 
-def diagnose(store: Store, run_id: str) -> Diagnosis:
-    run = load_run(store, run_id)
+def diagnose(goldens: Goldens, run_id: str) -> Diagnosis:
+    run = load_run(store := goldens.store, run_id)
     if run.label == "slower" and run.speed:
         golden = last_good = _stored(store, run.speed.baseline)
     else:
-        golden, good_id = _stored(store, run.golden), history.last_good(store, run)
+        # A run that gave no outputs was compared with nothing, so today's golden serves.
+        good_id = history.last_good(store, run, run.golden or goldens.golden_id(run.name, run.device.target))
+        golden = _stored(store, run.golden)
         last_good = golden if good_id in (None, run.golden) else _stored(store, good_id)
     try:
         found = layers(last_good, run) if last_good else []

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+from goldendb.goldens import Goldens
 from goldendb.model.errors import Damaged, UsageError
-from goldendb.model.run import Batch, Run
-from goldendb.store import Store, history
-from goldendb.store.runs import load_batch, load_batch_runs
+from goldendb.model.run import Run
 from goldendb.triage.diagnosis import Diagnosis, Symptom, diagnose
 from goldendb.triage.kinds import KINDS
 from goldendb.triage.layers import Layer, causes, conclusion, listed
+from goldendb.triage.status import Status, batch_status
 
 _VERDICTS = ("error", "crash", "timeout", "fail", "flaky", "diff", "stale", "slower", "xpass", "new")
 # The kinds of runs that have no two buffers to compare.
@@ -42,6 +42,7 @@ _PARTICULARS = re.compile(r"\S*[/\\]\S*|\S+\.\w+[:(]\S*|\b0x[0-9a-f]+|\d[\d,.]*"
 class Member:
     diagnosis: Diagnosis
     decision: str  # approved, rejected, or empty while it waits
+    obstacle: str  # why it can be decided only by its id, if so
 
     @property
     def run(self) -> Run:
@@ -98,8 +99,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Triage:
-    batch: Batch
-    runs: list[Run]  # all the batch's, without payloads
+    status: Status
     groups: list[Group]
 
     def group(self, number: int) -> Group:
@@ -110,20 +110,12 @@ class Triage:
         return self.groups[number - 1]
 
 
-def require_batch(store: Store, batch_id: str | None) -> Batch:
-    if batch := load_batch(store, None if batch_id == "latest" else batch_id):
-        return batch
-    raise UsageError("nothing has run yet. Start with: goldendb run PATH")
-
-
-def triage(store: Store, batch_id: str | None = None) -> Triage:
+def triage(goldens: Goldens, batch_id: str | None = None) -> Triage:
     """Runs that have been decided keep their places, so that approving one group renumbers no other."""
-    batch = require_batch(store, batch_id)
-    runs, decided = load_batch_runs(store, batch.id), history.decisions(store, batch.id)
+    status = batch_status(goldens, batch_id)
     by_cause: dict[Hashable, list[Member]] = defaultdict(list)
-    for run in (run for run in runs if run.needs_attention):
-        decision = {None: "", "known-failure": "rejected"}.get(decided.get(run.id), "approved")
-        member = Member(_diagnosis(store, run), decision)
+    for run in (run for run in status.runs if run.needs_attention):
+        member = Member(_diagnosis(goldens, run), status.decision(run), status.obstacles.get(run.id, ""))
         by_cause[run.label, _cause_key(member)].append(member)
     found = [(kind, some) for members in by_cause.values() for kind, some in _by_kind(members).items()]
     found.sort(key=lambda g: (_VERDICTS.index(g[1][0].run.label), _SEVERITY.index(g[0]), -len(g[1])))
@@ -131,12 +123,12 @@ def triage(store: Store, batch_id: str | None = None) -> Triage:
         Group(number, members[0].run.label, kind, _cause(members), members)
         for number, (kind, members) in enumerate(found, 1)
     ]
-    return Triage(batch, runs, groups)
+    return Triage(status, groups)
 
 
-def _diagnosis(store: Store, run: Run) -> Diagnosis:
+def _diagnosis(goldens: Goldens, run: Run) -> Diagnosis:
     try:
-        return Diagnosis(run, None, None, [], []) if run.verdict == "new" else diagnose(store, run.id)
+        return Diagnosis(run, None, None, [], []) if run.verdict == "new" else diagnose(goldens, run.id)
     except Damaged as damage:
         return Diagnosis(run, None, None, [], [], str(damage))
 

@@ -116,7 +116,7 @@ def test_case_files(db, project):
     assert len(db.run_all(".", backends=["cpu"], keywords="n=40")) == 1
     with pytest.raises(GoldenDBError, match="that is 2 cases"):
         db.run("scale.case.toml", backend="cpu")
-    with pytest.raises(GoldenDBError, match="no case matches 'gemm'"):
+    with pytest.raises(GoldenDBError, match="no case matches -k 'gemm'"):
         db.run_all(".", keywords="gemm", backends=["cpu"])
     project.edit("scale.case.toml", "entry", 'backends = ["cuda"]\nentry')
     assert not db.run_all(".", backends=["cpu"])  # nothing ran

@@ -6,9 +6,8 @@ from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
-from fixtures.samples import count, dump, flip_a_byte, saved
+from fixtures.samples import approve, count, dump, flip_a_byte, saved
 
-from goldendb.api import approving
 from goldendb.store import Store, schema
 from goldendb.store.runs import load_run
 
@@ -68,7 +67,7 @@ def test_a_flipped_byte_is_damage_and_never_a_verdict(project):
 def test_merge_is_loud_about_conflicts(project, home):
     for seed, name in enumerate(["a.db", "b.db"]):
         store = Store(project.root / name, create=True)
-        approving.approve(store, home, [saved(store, seed=seed)], f"reason {seed}", False)
+        approve(store, home, saved(store, seed=seed), why=f"reason {seed}")
         store.close()
     assert project.cli("merge", "a.db", "typo.db").status == 2
     assert not project.db.exists()
@@ -84,7 +83,7 @@ def test_writers_that_start_together_lose_nothing(engine_url, new_store, home):
     def work(number):
         store = Store(engine_url)
         for seed in range(3):
-            approving.approve(store, home, [saved(store, seed=seed)], str(number), False)
+            approve(store, home, saved(store, seed=seed), why=str(number))
         store.close()
 
     with ThreadPoolExecutor(8) as threads:

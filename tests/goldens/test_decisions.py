@@ -1,12 +1,12 @@
 """The log and a goldens folder must decide alike."""
 
 import pytest
-from fixtures.samples import saved
+from fixtures.samples import approve, reject, saved, standing
 
-from goldendb.api import approving, upkeep
+from goldendb.goldens import open_goldens
+from goldendb.goldens.orphans import orphans, rename_hints
 from goldendb.model.errors import UsageError
 from goldendb.model.run import Speed
-from goldendb.runner.baselines import baselines_for
 from goldendb.store import approvals
 from goldendb.store.runs import load_run
 
@@ -15,20 +15,24 @@ class Team:
     def __init__(self, store, home):
         self.store, self.home = store, home
 
+    @property
+    def goldens(self):
+        return open_goldens(self.store, self.home)
+
     def approve(self, *arguments, scope="target", **options):
         run = saved(self.store, *arguments, **options)
-        approving.approve(self.store, self.home, [run], "why", False, scope)
+        approve(self.store, self.home, run, why="why", scope=scope)
         return run.id
 
     def standing(self, target="cuda/sm_90", name="k.case.toml"):
-        return baselines_for(self.store, self.home).lookup(name, target)
+        return standing(self.store, self.home, name, target)
 
     def golden(self, *arguments, **options):
         golden = self.standing(*arguments, **options).golden
         return golden and golden.run
 
     def undo(self):
-        return [entry.run for entry in approving.undo(self.store, self.home, "")]
+        return [entry.run for entry in self.goldens.undo("").entries]
 
 
 @pytest.fixture
@@ -42,9 +46,9 @@ def test_the_most_exact_scope_wins(team):
     backend = team.approve(seed=3, target="cuda/sm_90", scope="backend")
     targets = ["cuda/sm_80", "cuda/sm_90", "cuda/sm_100", "cpu/aarch64", "vulkan/1-2"]
     assert list(map(team.golden, targets)) == [exact, backend, backend, anywhere, anywhere]
-    assert team.standing("vulkan/1-2").speed is None
+    assert team.standing("vulkan/1-2").speed_on("vulkan") is None
     today = saved(team.store, seed=4).case
-    case, build = team.standing("cuda/sm_100").speed.load(today)
+    case, build = team.standing("cuda/sm_100").speed.contender(today, "cuda/sm_100")
     assert build is None  # the one for sm_90 would not load
     assert case.kernel.files["k.cu"].text.startswith("// kernel 3")
     assert case.buffers[0].contents.data.data == today.buffers[0].contents.data.data
@@ -66,7 +70,7 @@ def test_each_kind_moves_only_its_own_baseline_and_undo_walks_back(team):
     golden = team.approve()
     slower = team.approve(seed=1, verdict="pass", findings=(), speed=Speed("slower", golden))
     wrong = saved(team.store, seed=2, verdict="diff")
-    approving.reject(team.store, team.home, [wrong], "a bug")
+    reject(team.store, team.home, wrong)
     assert roles() == [golden, slower, wrong.id]
     fixed = team.approve(seed=3)
     for undone, before in [
@@ -85,8 +89,8 @@ def test_each_kind_moves_only_its_own_baseline_and_undo_walks_back(team):
 
 def test_approving_twice_adds_nothing(team):
     run = load_run(team.store, team.approve())
-    assert approving.approve(team.store, team.home, [run], "", False) == []
-    assert approving.undecided(team.store, [run], team.home) == []
+    assert approve(team.store, team.home, run) == []
+    assert team.goldens.state(run) == "approved"
 
 
 def test_awkward_names_keep_apart_and_inside(team):
@@ -113,14 +117,17 @@ def test_mv_keeps_goldens_and_history(team, old, new, name):
     second = team.approve("a/k.case.toml[n=1]", seed=1)
     bystander = team.approve("ab/k.case.toml[n=1]")
     since = saved(team.store, name)
-    assert approving.move(team.store, team.home, old, new) == {"a/k.case.toml[n=1]": name}
+    assert team.goldens.move(old, new) == {"a/k.case.toml[n=1]": name}
     assert (team.golden(name=name), team.golden(name="a/k.case.toml[n=1]")) == (second, None)
     assert team.golden(name="ab/k.case.toml[n=1]") == bystander
     for run in (load_run(team.store, run_id) for run_id in (first, second, since.id)):
         assert (run.name, run.case.name, run.path) == (name, name, name.partition("[")[0])
     team.undo()
+    assert (team.golden(name=name), team.golden(name="a/k.case.toml[n=1]")) == (None, second)
     team.undo()
-    assert team.golden(name=name) == first
+    assert team.golden(name="ab/k.case.toml[n=1]") is None
+    team.undo()
+    assert team.golden(name="a/k.case.toml[n=1]") == first
 
 
 def test_mv_refuses_what_would_lose_a_golden(team):
@@ -132,7 +139,7 @@ def test_mv_refuses_what_would_lose_a_golden(team):
         ("c.case.toml", "d.case.toml", "no case is or was"),
     ]:
         with pytest.raises(UsageError, match=message):
-            approving.move(team.store, team.home, old, new)
+            team.goldens.move(old, new)
     assert [team.golden(name=name) for name in ("a.case.toml", "b.case.toml")] == goldens
 
 
@@ -142,7 +149,7 @@ def test_prune_finds_only_what_is_gone(team):
         "k.case.toml": 'source="k.cu"\nentry="k"\ngrid=[1]\nblock=[1]\nbackends=["vulkan"]\n[params]\nn=[1, 2]\n'
         '[args]\ny = { dtype = "int32", shape = [1], access = "out" }',
         "broken.case.toml": "source = ",
-        "test_a.py": "",
+        "test_a.py": "def test(golden): pass",
     }
     for name, text in files.items():
         (team.home.root / name).write_text(text)
@@ -150,9 +157,9 @@ def test_prune_finds_only_what_is_gone(team):
     gone = ["deleted.case.toml", "k.case.toml[n=3]", "test_b.py::test::y"]
     for name in alive + gone:
         team.approve(name)
-    found = upkeep.orphans(team.store, team.home)
+    found = orphans(team.goldens)
     assert sorted(case.name for case in found) == gone
-    upkeep.retire(team.store, team.home, found)
+    team.goldens.remove({(case.name, case.target) for case in found})
     assert [name for name in alive + gone if team.golden(name=name)] == alive
 
 
@@ -161,5 +168,5 @@ def test_a_new_case_with_a_vanished_kernel_gets_a_hint(team):
     team.approve("here.case.toml[n=1]", seed=2)
     (team.home.root / "here.case.toml").touch()
     runs = [saved(team.store, f"new {seed}.case.toml[n=1]", seed) for seed in (1, 2, 3)]
-    (hint,) = upkeep.rename_hints(team.store, team.home, runs)
+    (hint,) = rename_hints(team.goldens, runs)
     assert hint.endswith("goldendb mv old.case.toml 'new 1.case.toml'")

@@ -14,17 +14,6 @@ EXPECTED = np.arange(40, dtype=np.float32) * 2 + 1
 DIGEST = hashlib.sha256(EXPECTED.tobytes()).hexdigest()
 
 
-def git(project, *arguments):
-    identity = ["-c", "user.name=T", "-c", "user.email=t@example.org", "-c", "commit.gpgsign=false"]
-    command = ["git", *identity, *arguments]
-    return subprocess.run(command, cwd=project.root, check=True, capture_output=True, text=True).stdout
-
-
-def commit(project):
-    git(project, "add", "-A")
-    git(project, "commit", "-m", "Change")
-
-
 def record_of(project):
     (path,) = project.root.glob(RECORD)
     return path
@@ -35,11 +24,10 @@ def original(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("original"))
     project.add_scale()
     project.write("goldendb.toml", 'goldens = "goldens"')
-    project.write(".gitignore", ".runs.json")
-    git(project, "init", "-b", "main")
+    project.git("init", "-b", "main")
     project.golden = project.run().only["id"]
     assert project.cli("approve", "--new", "-m", "the first").status == 0
-    commit(project)
+    project.commit()
     return project
 
 
@@ -77,7 +65,7 @@ def test_a_record_is_small_and_readable(original):
 
 
 def test_a_fresh_clone_compares_and_explains(original, tmp_path):
-    git(original, "-c", "core.autocrlf=true", "clone", ".", tmp_path / "clone")
+    original.git("-c", "core.autocrlf=true", "clone", ".", tmp_path / "clone")
     clone = Project(tmp_path / "clone")
     clone.write("goldendb.toml", 'goldens = "goldens"')
     assert b"\r\n" in record_of(clone).read_bytes()
@@ -92,7 +80,7 @@ def test_a_fresh_clone_compares_and_explains(original, tmp_path):
     assert "-  if (i < n) y[i] = a * x[i] + 1;" in clone.cli("explain", changed["id"]).output
     assert clone.cli("report", "--html", "page.html").status == 0
     assert "a * x[i] + 1;" in (clone.root / "page.html").read_text()
-    git(clone, "checkout", "goldens")
+    clone.git("checkout", "goldens")
     assert f"{original.golden[:10]} *" in clone.cli("history", "scale").output
     assert clone.cli("check").status == 0
     assert "with git" in clone.cli("undo").output
@@ -109,41 +97,42 @@ def test_a_clone_with_other_inputs_names_them(approved):
 
 
 def test_approvals_follow_branches_and_undo_restores_the_files(approved):
-    git(approved, "checkout", "-b", "triple")
+    approved.git("checkout", "-b", "triple")
     run = change_input(approved)
     assert approved.cli("approve", "--all").status == 0
     assert not (record_of(approved).parent / f"{DIGEST[:32]}.zst").exists()
     assert run["id"][:10] in approved.cli("undo").output
-    assert git(approved, "status", "--porcelain", "goldens") == ""
+    assert approved.git("status", "--porcelain", "goldens") == ""
 
     approved.cli("approve", "--all")
-    commit(approved)
+    approved.commit()
     assert approved.run().only["verdict"] == "pass"
-    git(approved, "checkout", "main")
+    approved.git("checkout", "main")
     assert approved.run().only["verdict"] == "pass"
-    assert approved.golden[:10] in approved.cli("undo").output  # not the other branch's
-    assert not list(approved.root.glob("goldens/*.toml"))
-    assert approved.run().only["verdict"] == "new"
-    assert approved.cli("log").output.count("scale.case.toml") == 5
+    refused = approved.cli("undo")
+    assert refused.status == 2
+    assert "another branch" in refused.output
+    assert approved.git("status", "--porcelain", "goldens") == ""
+    assert approved.cli("log").output.count("scale.case.toml") == 4
 
 
 def test_only_approvals_of_the_same_case_conflict(approved):
     def approve_on(branch, file, old, new):
-        git(approved, "checkout", "-b", branch, "main")
+        approved.git("checkout", "-b", branch, "main")
         approved.write(file, (approved.root / "scale.case.toml").read_text().replace(old, new))
         approved.run(file)
         approved.cli("approve", "--all")
-        commit(approved)
+        approved.commit()
 
     # The second branch needs the very output that the first one deletes.
     approve_on("first", "scale.case.toml", "value = 2", "value = 3")
     approve_on("second", "copy.case.toml", "", "")
-    git(approved, "merge", "first", "-m", "Merge")
+    approved.git("merge", "first", "-m", "Merge")
     assert [run["verdict"] for run in approved.run().runs] == ["pass", "pass"]
 
     approve_on("third", "scale.case.toml", "n = 40", "n = 41")
     with pytest.raises(subprocess.CalledProcessError):
-        git(approved, "merge", "first", "-m", "Merge")
+        approved.git("merge", "first", "-m", "Merge")
     run = approved.run().only
     assert run["verdict"] == "error"
     assert "conflict markers" in run["reason"]
@@ -193,11 +182,11 @@ def test_a_known_failure_travels_with_the_folder(approved):
 
 
 def test_mv_moves_the_record(approved):
-    git(approved, "mv", "scale.case.toml", "double.case.toml")
+    approved.git("mv", "scale.case.toml", "double.case.toml")
     assert approved.cli("mv", "scale.case.toml", "double.case.toml").status == 0
     assert [path.name for path in (approved.root / "goldens").glob("*.toml")] == ["double.case.toml"]
     assert approved.golden[:10] in approved.cli("history", "double.case.toml").output
     shutil.rmtree(approved.db.parent)
     assert approved.cli("mv", "double.case.toml", "twice.case.toml").status == 0  # with no database too
-    git(approved, "mv", "double.case.toml", "twice.case.toml")
+    approved.git("mv", "double.case.toml", "twice.case.toml")
     assert approved.run().only["verdict"] == "pass"

@@ -9,18 +9,18 @@ import signal
 from contextlib import closing
 
 import pytest
-from fixtures.samples import count, saved
+from fixtures.samples import approve, count, saved, standing
 
-from goldendb.api import approving
+from goldendb.api.session import Session
+from goldendb.api.upkeep import check
+from goldendb.goldens import open_goldens
 from goldendb.model.errors import StoreError
 from goldendb.project import Project, Settings
-from goldendb.runner.baselines import baselines_for, goldens_folder
 from goldendb.store import Store, schema
-from goldendb.store.check import check
 
 # A fork server's children start at once and need not import anything.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["goldendb.api.approving", "goldendb.store.migrate", "pytest"])
+PROCESSES.set_forkserver_preload(["goldendb.api.decisions", "goldendb.store.migrate", "pytest"])
 
 NAMES = ["a.case.toml", "b.case.toml"]
 
@@ -37,15 +37,15 @@ def opened(home):
 
 
 def goldens(store, home, names=NAMES):
-    standing = [baselines_for(store, home).lookup(name, "cuda/sm_90").golden for name in names]
-    return [golden and golden.run for golden in standing]
+    found = [standing(store, home, name, "cuda/sm_90").golden for name in names]
+    return [golden and golden.run for golden in found]
 
 
 def run_and_approve(home, barrier):
     barrier.wait()
     with opened(home) as store:
         for seed in range(3):
-            approving.approve(store, home, [saved(store, seed=seed)], "", False)
+            approve(store, home, saved(store, seed=seed))
 
 
 def test_eight_processes_create_and_fill_one_file(home):
@@ -58,7 +58,7 @@ def test_eight_processes_create_and_fill_one_file(home):
     assert [process.exitcode for process in processes] == [0] * 8
     with opened(home) as store:
         assert (count(store, schema.runs), count(store, schema.approvals)) == (24, 24)
-        assert check(store, goldens_folder(home)).problems == []
+        assert check(Session(store, home)).problems == []
 
 
 def failing_at(step, function, fail):
@@ -71,16 +71,16 @@ def act(home, command, runs, killed_at=None):
         os.fsync = failing_at(killed_at, os.fsync, lambda: os.kill(os.getpid(), signal.SIGKILL))
     with opened(home) as store:
         if command == "approve":
-            approving.approve(store, home, runs, "", False)
+            approve(store, home, *runs)
         else:
-            approving.move(store, home, "a.case.toml", "c.case.toml")
+            open_goldens(store, home).move("a.case.toml", "c.case.toml")
 
 
 @pytest.fixture
 def before_and_after(home):
     with opened(home) as store:
         old, new = ([saved(store, name, seed) for name in NAMES] for seed in (0, 1))
-        approving.approve(store, home, old, "", False)
+        approve(store, home, *old)
     return old, new
 
 
@@ -96,7 +96,7 @@ def test_a_kill_at_any_write_leaves_whole_goldens_and_can_be_repeated(home, befo
             break
         assert process.exitcode == -signal.SIGKILL
         with opened(copy) as store:
-            assert check(store, goldens_folder(copy)).problems == []
+            assert check(Session(store, copy)).problems == []
             assert goldens(store, copy)[0] in (old[0].id, new[0].id)
             act(copy, command, new)
             expected = [new[0].id, new[1].id, None] if command == "approve" else [None, old[1].id, old[0].id]

@@ -2,9 +2,9 @@ from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
-from fixtures.samples import dump, saved
+from fixtures.samples import approve, dump, saved
 
-from goldendb.api import approving
+from goldendb.goldens import open_goldens
 from goldendb.model.errors import UsageError
 from goldendb.model.run import now
 from goldendb.store.check import check
@@ -28,10 +28,10 @@ def test_gc_drops_only_old_payloads_that_nothing_needs(store, either_home):
     undone, superseded, golden, held, old = (saved(store, seed=seed, days_ago=40) for seed in range(5))
     large = saved(store, seed=9, days_ago=31, size=4 << 20)
     young = saved(store, seed=5, days_ago=29, golden=held.id)
-    approving.approve(store, either_home, [undone], "", False)
-    approving.undo(store, either_home, "")
+    approve(store, either_home, undone)
+    open_goldens(store, either_home).undo("")
     for run in (superseded, golden):
-        approving.approve(store, either_home, [run], "", False)
+        approve(store, either_home, run)
 
     before, size = dump(store), bytes_on_disk(store)
     foretold = collect(store, MONTH_AGO, dry_run=True)
@@ -42,15 +42,15 @@ def test_gc_drops_only_old_payloads_that_nothing_needs(store, either_home):
     assert collect(store, MONTH_AGO).runs == 0
 
     assert dump(store)["timings"] == before["timings"]
-    assert check(store, None).problems == []
+    assert check(store).problems == []
     for run in (undone, superseded, golden, held, young):
         assert load_run(store, run.id) == run
-    assert approving.undo(store, either_home, "")
+    assert open_goldens(store, either_home).undo("")
     for run in (load_run(store, old.id), load_run(store, large.id)):
         assert (run.verdict, run.outputs, run.case, run.build) == ("new", None, None, None)
         assert "gc" in run.findings[-1].message
     with pytest.raises(UsageError, match="dropped"):
-        approving.approve(store, either_home, [old], "", False)
+        approve(store, either_home, old)
 
 
 def test_a_dropped_build_is_cached_again(store):

@@ -2,13 +2,12 @@ import itertools
 import random
 
 import pytest
-from fixtures.samples import dump, flip_a_byte, saved
+from fixtures.samples import approve, dump, flip_a_byte, reject, saved, standing
 
-from goldendb.api import approving
+from goldendb.goldens import open_goldens
 from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.run import now
 from goldendb.project import Project, Settings
-from goldendb.runner.baselines import baselines_for
 from goldendb.store import Store
 from goldendb.store.check import check
 from goldendb.store.gc import collect
@@ -18,7 +17,7 @@ from goldendb.store.runs import load_run
 
 def approved(store, home, *arguments, **options):
     run = saved(store, *arguments, **options)
-    approving.approve(store, home, [run], "", False)
+    approve(store, home, run)
     return run
 
 
@@ -29,13 +28,13 @@ def live(stores, home, chance):
         act = chance.choice(["run", "approve", "approve", "undo", "gc", "merge", "merge"])
         try:
             if step == 9:
-                approving.move(store, home, name, "moved.case.toml")
+                open_goldens(store, home).move(name, "moved.case.toml")
             elif act == "run":
                 saved(store, name, seed)
             elif act == "approve":
                 approved(store, home, name, seed)
             elif act == "undo":
-                approving.undo(store, home, "")
+                open_goldens(store, home).undo("")
             elif act == "gc":
                 collect(store, now())
             else:
@@ -65,7 +64,7 @@ def test_order_grouping_and_repeats_do_not_matter(new_store, home, seed):
     merge(stores[1], stores[2])
     merge(stores[0], stores[1])
     assert all(result == dump(stores[0]) for result in results)
-    assert check(whole, None).problems == []
+    assert check(whole).problems == []
 
 
 def test_runs_travel_between_engines(store, home, tmp_path):
@@ -89,22 +88,21 @@ def test_only_approvals_that_disagree_unknowingly_conflict(new_store, home):
         approved(store, home, "agrees.case.toml")
     earlier, later = approved(theirs, home, "k.case.toml", 1), approved(ours, home, "k.case.toml", 2)
     approved(ours, home, "disputed.case.toml")
-    approving.reject(theirs, home, [saved(theirs, "disputed.case.toml")], "wrong")
+    reject(theirs, home, saved(theirs, "disputed.case.toml"))
     conflicts = {conflict.stands.name: conflict for conflict in merge(ours, theirs).conflicts}
     assert conflicts.keys() == {"k.case.toml", "disputed.case.toml"}
     assert (conflicts["k.case.toml"].stands.run, conflicts["k.case.toml"].overruled.run) == (
         later.id,
         earlier.id,
     )
-    assert baselines_for(ours, home).lookup("k.case.toml", "cuda/sm_90").golden.run == later.id
+    assert standing(ours, home, "k.case.toml", "cuda/sm_90").golden.run == later.id
 
 
 def test_a_golden_from_a_folder_gives_way_to_the_whole_run(new_store, home):
     home = Project(home.root, Settings(goldens="goldens"))
     author, clone, other_way = new_store(), new_store(), new_store()
     golden = approved(author, home)
-    baselines_for(clone, home).lookup(golden.name, golden.device.target)
-    saved(clone, seed=1)
+    open_goldens(clone, home).copy_into_history([saved(clone, seed=1, golden=golden.id)])
     assert load_run(clone, golden.id).outputs == golden.outputs
     merge(other_way, author)
     merge(other_way, clone)
@@ -120,3 +118,18 @@ def test_a_damaged_source_adds_nothing(new_store):
     with pytest.raises(Damaged, match="is not merged"):
         merge(ours, theirs)
     assert not any(dump(ours).values())
+
+
+@pytest.mark.parametrize("into_renamed", [True, False])
+def test_a_rename_does_not_take_a_later_case_of_the_old_name(new_store, home, into_renamed):
+    renamed, other = new_store(), new_store()
+    earlier = approved(other, home, "k.case.toml")
+    saved(renamed, "k.case.toml")
+    open_goldens(renamed, home).move("k.case.toml", "old.case.toml")
+    later = approved(other, home, "k.case.toml", seed=1)
+
+    whole, source = (renamed, other) if into_renamed else (other, renamed)
+    merge(whole, source)
+
+    assert standing(whole, home, "old.case.toml").golden.run == earlier.id
+    assert standing(whole, home, "k.case.toml").golden.run == later.id

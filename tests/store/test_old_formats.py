@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from support import Project
 
+from goldendb.goldens import open_goldens
 from goldendb.project import Project as Checkout
 from goldendb.project import Settings
-from goldendb.runner.baselines import baselines_for
 from goldendb.store import Store, approvals, schema
 from goldendb.store.documents import encode
 from goldendb.store.runs import load_run
@@ -42,15 +42,14 @@ def test_all_of_it_can_be_read(old):
         for run in runs:
             assert run.case.kernel.hash == run.kernel_hash
             assert all(len(blob.data) == blob.size for blob in encode(run)[1].values())
-        assert {(entry.kind, bool(entry.undoes)) for entry in approvals.log(store)} == {
+        assert {(entry.kind, bool(entry.undoes)) for entry, _ in approvals.log(store)} == {
             *((kind, False) for kind in ("output", "speed", "known-failure")),
             ("output", True),
         }
         for goldens in (None, "goldens"):
-            baselines = baselines_for(store, Checkout(old.root, Settings(goldens=goldens)))
-            standing = baselines.lookup("scale.case.toml", dropped.device.target)
-            assert standing.golden.outputs[0].array.tolist() == [2 * i + 1 for i in range(64)]
-            assert standing.known_failure.outputs[0].array.tolist() == [2 * i + 2 for i in range(64)]
+            standing = open_goldens(store, Checkout(old.root, Settings(goldens=goldens))).lookup(dropped)
+            assert standing.golden.outputs()[0].array.tolist() == [2 * i + 1 for i in range(64)]
+            assert standing.known_failure.outputs()[0].array.tolist() == [2 * i + 2 for i in range(64)]
             assert load_run(store, standing.speed.run).speed.verdict == "slower"
     assert all(old.cli(command, run_id).status == 0 for run_id in ids[1:] for command in ("show", "explain"))
     assert old.cli("undo").status == 0

@@ -9,14 +9,13 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
-from fixtures.samples import saved
+from fixtures.samples import approve, saved, standing
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from msgspec import inspect
 from support import Project
 
-from goldendb.api import approving
 from goldendb.compare.outputs import compare
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build
@@ -29,7 +28,6 @@ from goldendb.model.run import Batch, Run, new_id
 from goldendb.model.tolerance import EXACT
 from goldendb.project import Project as Checkout
 from goldendb.project import Settings
-from goldendb.runner.baselines import baselines_for
 from goldendb.store import Store
 from goldendb.store.documents import decode, encode
 from goldendb.store.runs import load_run
@@ -109,9 +107,9 @@ def test_an_approved_diff_comes_back_from_a_folder(store, tmp_path, dtype, data)
     assert load_run(store, run.id).differences == differences
 
     project = Checkout(tmp_path, Settings(goldens="goldens"))
-    approving.approve(store, project, [run], "", force=False)
+    approve(store, project, run)
     with closing(Store(tmp_path / f"{new_id()}.db", create=True)) as clone:
-        assert baselines_for(clone, project).lookup(run.name, run.device.target).golden.outputs == (after,)
+        assert standing(clone, project, run.name, run.device.target).golden.outputs() == (after,)
 
 
 def test_a_golden_that_0_1_0_wrote_with_null_for_infinity_opens(tmp_path):

@@ -4,13 +4,11 @@ from contextlib import suppress
 import numpy as np
 import pytest
 import sqlalchemy as sa
-from fixtures.samples import count, flip_a_byte, make_run, saved
+from fixtures.samples import approve, count, flip_a_byte, make_run, saved, standing
 
-from goldendb.api import approving
 from goldendb.model.blob import Blob
 from goldendb.model.errors import Damaged
 from goldendb.model.outcome import Output
-from goldendb.runner.baselines import baselines_for
 from goldendb.store import Store, schema, tables
 from goldendb.store.check import check
 from goldendb.store.runs import find_build, load_run
@@ -77,26 +75,26 @@ def test_no_flipped_byte_changes_what_is_read(store):
 
 def test_a_damaged_golden_is_reported_and_mended_by_the_same_bytes(store, home):
     run = saved(store)
-    approving.approve(store, home, [run], "", False)
+    approve(store, home, run)
     flip_a_byte(store, run.outputs[0].data.digest)
     with pytest.raises(Damaged):
-        baselines_for(store, home).lookup(run.name, run.device.target)
+        standing(store, home, run.name, run.device.target).golden.outputs()
     saved(store)
-    assert baselines_for(store, home).lookup(run.name, run.device.target).golden.outputs == run.outputs
+    assert standing(store, home, run.name, run.device.target).golden.outputs() == run.outputs
 
 
 def test_damaged_outputs_cannot_be_approved(store, either_home):
     run = saved(store)
     flip_a_byte(store, run.outputs[0].data.digest)
     with pytest.raises(Damaged):
-        approving.approve(store, either_home, [run], "", False)
+        approve(store, either_home, run)
     assert count(store, schema.approvals) == 0
     assert not list(either_home.root.rglob("*.zst"))
 
 
 def test_check_names_the_run_and_a_later_process_mends_it(store, new_store, engine_url):
     run = saved(store)
-    assert check(store, None).problems == []
+    assert check(store).problems == []
     flip_a_byte(store, run.case.buffers[0].contents.data.digest)
     with store.writing() as connection:
         plan = connection.scalar(sa.select(schema.runs.c.plan_document))
@@ -105,12 +103,12 @@ def test_check_names_the_run_and_a_later_process_mends_it(store, new_store, engi
         connection.execute(
             schema.documents.update().where(schema.documents.c.digest == outputs).values(body="[]")
         )
-    assert {problem.partition(", in ")[2] for problem in check(store, None).problems} == {
+    assert {problem.partition(", in ")[2] for problem in check(store).problems} == {
         f"the {part} of run {run.id[:10]} (k.case.toml)" for part in ("case", "plan", "outputs")
     }
     later = new_store(engine_url)
     saved(later)
-    assert check(later, None).problems == []
+    assert check(later).problems == []
     assert count(later, schema.damage) == 0
 
 
@@ -124,7 +122,7 @@ def test_check_reports_a_torn_file(tmp_path):
     with path.open("r+b") as file:
         file.seek((page - 1) * size)
         file.write(bytes(size))
-    assert check(store, None).problems
+    assert check(store).problems
     store.close()
 
 

@@ -4,16 +4,15 @@ import fcntl
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from goldendb.model.blob import Blob
 from goldendb.model.errors import Damaged, StoreError
 from goldendb.model.run import Approval
-from goldendb.store.folder.records import FORMAT, RECORD_FILE, Entry, Place, Record
+from goldendb.store.folder.records import FORMAT, RECORD_FILE, Place, Record
+from goldendb.store.folder.records import Entry as Entry
 from goldendb.store.folder.snapshots import Snapshot
 
 _MAX_NAME = 80
@@ -23,6 +22,8 @@ _ATTRIBUTES = "*.zst binary linguist-generated\n"
 class GoldensFolder:
     def __init__(self, root: Path, label: str) -> None:
         self.root, self._label = root, label.rstrip("/")
+        self._staged: list[Place] = []
+        self._removed: list[Place] = []
 
     def place(self, name: str, target: str) -> Place:
         """`blas/saxpy.case.toml[n=8]` on `cuda/sm_90` is at `blas/saxpy.case.toml/n=8@cuda-sm_90`."""
@@ -34,9 +35,14 @@ class GoldensFolder:
     def _place(self, relative: str) -> Place:
         return Place(self.root / relative, f"{self._label}/{relative}/{RECORD_FILE}")
 
-    def places(self) -> list[Place]:
-        found = sorted(self.root.rglob(RECORD_FILE))
-        return [self._place(path.parent.relative_to(self.root).as_posix()) for path in found]
+    def places(self, path: str | None = None) -> list[Place]:
+        """All of them, or those of one file's cases."""
+        found = (
+            self.place(path, "any").folder.parent.glob(f"*/{RECORD_FILE}")
+            if path
+            else self.root.rglob(RECORD_FILE)
+        )
+        return [self._place(file.parent.relative_to(self.root).as_posix()) for file in sorted(found)]
 
     def record(self, place: Place) -> Record | None:
         """Refuses one that was copied or moved by hand."""
@@ -48,69 +54,59 @@ class GoldensFolder:
             )
         return record
 
-    def records(self) -> Iterator[tuple[Place, Record]]:
+    def records(self, path: str | None = None) -> Iterator[Record]:
         """Those that can be read. The others are for `run` and `check` to report."""
-        for place in self.places():
+        for place in self.places(path):
             with suppress(Damaged):
                 if record := self.record(place):
-                    yield place, record
-
-    def entries(self, name: str, targets: Sequence[str]) -> list[tuple[Entry, Record, Place]]:
-        """In the order of `targets`, and then newest first."""
-        places = [self.place(name, target) for target in targets]
-        return [
-            (e, record, place) for place in places if (record := self.record(place)) for e in record.approvals
-        ]
+                    yield record
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Every change happens within this."""
+    def editing(self) -> Iterator[None]:
+        """Every change happens within this lock. It is staged, with its space claimed, and takes effect at the end."""
         try:
             self.root.mkdir(parents=True, exist_ok=True)
             descriptor = os.open(self.root, os.O_RDONLY)
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
                 yield
+                self.publish()
             finally:
+                for place in self._staged:
+                    self._sweep(place)
+                self._staged, self._removed = [], []
                 os.close(descriptor)
         except OSError as error:
             raise StoreError(f"cannot write to {error.filename or self.root}: {error.strerror}") from None
 
-    @contextmanager
-    def adding(self, approvals: Sequence[tuple[Approval, Snapshot]]) -> Iterator[dict[str, dict[str, Blob]]]:
-        """Gives what each approval will replace. They take effect after the block, with all space already claimed."""
-        places = [self.place(approval.name, approval.target) for approval, _ in approvals]
-        replaced = {a.id: place.contents() for (a, _), place in zip(approvals, places, strict=True)}
-        try:
-            if not (attributes := self.root / ".gitattributes").exists():
-                attributes.write_text(_ATTRIBUTES)
-            for (approval, snapshot), place in zip(approvals, places, strict=True):
-                entries = (place.add_objects(approval, snapshot), *self._surviving(place, approval))
-                place.stage(Record(FORMAT, approval.name, snapshot.run.path, approval.target, entries))
-            yield replaced
-        except BaseException:
-            for place in places:
-                place.sweep()
-            raise
-        for place in places:
-            place.publish()
-
-    def _surviving(self, place: Place, approval: Approval) -> list[Entry]:
-        """An approved output ends what went before it, and so also mends a damaged record."""
+    def add(self, approval: Approval, snapshot: Snapshot) -> None:
+        if not (attributes := self.root / ".gitattributes").exists():
+            attributes.write_text(_ATTRIBUTES)
+        self._staged.append(place := self.place(approval.name, approval.target))
+        # An approved output ends what went before it, and so also repairs a damaged record.
         record = None if approval.kind == "output" else self.record(place)
-        return [entry for entry in record.approvals if entry.kind != approval.kind] if record else []
+        others = [entry for entry in record.approvals if entry.kind != approval.kind] if record else []
+        entries = (place.add_objects(approval, snapshot), *others)
+        place.stage(Record(FORMAT, approval.name, approval.path, approval.target, entries).encoded())
 
-    def move(self, record: Record, name: str, path: str) -> None:
-        old, new = self.place(record.case, record.target), self.place(name, record.target)
-        new.restore(old.contents(), name, path)
-        self.remove(old)
+    def put(self, name: str, path: str, target: str, contents: dict[str, Blob]) -> None:
+        """Makes these the files of a case. With none, its record is removed."""
+        place = self.place(name, target)
+        (self._staged if contents else self._removed).append(place)
+        if contents:
+            place.stage_contents(contents, name, path)
 
-    def can_move(self, record: Record, name: str, path: str) -> bool:
-        """An interrupted `move` leaves the same record in both places."""
-        return self.place(name, record.target).read() in (None, replace(record, case=name, file=path))
+    def publish(self) -> None:
+        """Records are removed last, so that an interrupted move loses none."""
+        while self._staged:
+            self._staged[-1].publish()
+            self._staged.pop()
+        while self._removed:
+            (place := self._removed.pop()).remove()
+            self._sweep(place)
 
-    def remove(self, place: Place) -> None:
-        place.remove()
+    def _sweep(self, place: Place) -> None:
+        place.sweep()
         with suppress(OSError):  # at the first that is not empty
             for parent in place.folder.relative_to(self.root).parents[:-1]:
                 (self.root / parent).rmdir()

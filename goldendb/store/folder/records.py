@@ -16,7 +16,7 @@ from goldendb.model.base import Data
 from goldendb.model.blob import Blob, LazyBlob
 from goldendb.model.dtypes import describe, word_of
 from goldendb.model.errors import Damaged, StoreError
-from goldendb.model.run import Approval, ApprovalKind, Run
+from goldendb.model.run import Approval, ApprovalKind
 from goldendb.store.documents import decode, encode
 from goldendb.store.folder import objects
 from goldendb.store.folder.snapshots import OutputSummary, Snapshot, summary_of
@@ -128,9 +128,6 @@ class Place:
             output.data.word = word_of(output.dtype)
         return found
 
-    def run(self, entry: Entry) -> Run:
-        return self.snapshot(entry).run
-
     def _sources(self, entry: Entry) -> dict[str, bytes]:
         packed = objects.read_object(self.folder, entry.sources, _MAX_DOCUMENT_BYTES)
         try:
@@ -168,9 +165,9 @@ class Place:
             outputs={output.name: summary_of(output) for output in run.outputs},
         )
 
-    def stage(self, record: Record) -> None:
+    def stage(self, record: bytes) -> None:
         with objects.staged_file(self.folder / RECORD_FILE) as file:
-            file.write(record.encoded())
+            file.write(record)
 
     def publish(self) -> None:
         """The staged record takes effect, in one step."""
@@ -180,7 +177,6 @@ class Place:
 
     def remove(self) -> None:
         (self.folder / RECORD_FILE).unlink(missing_ok=True)
-        self.sweep()
 
     def sweep(self) -> None:
         """Deletes the files of ours that the record does not name."""
@@ -202,16 +198,13 @@ class Place:
         return [path for path in found if re.fullmatch(pattern, path.name)]
 
     def contents(self) -> dict[str, Blob]:
-        """Its files as they are, for `restore`."""
+        """Its files as they are, for `stage_contents`."""
         if not (self.folder / RECORD_FILE).exists():
             return {}
         return {path.name: Blob(path.read_bytes()) for path in self._files(r"golden\.json|[0-9a-f]{32}\.zst")}
 
-    def restore(self, contents: dict[str, Blob], name: str, path: str) -> None:
-        """Makes these the files of the case of this name."""
-        if not contents:
-            self.remove()
-            return
+    def stage_contents(self, contents: dict[str, Blob], name: str, path: str) -> None:
+        """Stages these files as those of the case of this name."""
         data = contents[RECORD_FILE].data
         with suppress(Damaged):  # then it comes back as it was
             if (record := parse_record(data)).case != name:
@@ -221,9 +214,7 @@ class Place:
             with objects.staged_file(self.folder / file_name) as file:
                 file.write(contents[file_name].data)
             objects.publish(self.folder / file_name)
-        with objects.staged_file(self.folder / RECORD_FILE) as file:
-            file.write(data)
-        self.publish()
+        self.stage(data)
 
 
 def _never_kept(_: str) -> bytes:

@@ -31,7 +31,7 @@ def snapshot_of(batch: Batch, run: Run) -> Snapshot:
         run.build, binary=_absent(run.build.binary), generated=None, reflection=None, diagnostics=""
     )
     return Snapshot(
-        replace(batch, command="golden", host=""),
+        replace(batch, command="golden", host="", against=None, finished=True),
         replace(run, case=case, build=build, repeat_outputs=None, log=""),
     )
 

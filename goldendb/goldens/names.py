@@ -1,8 +1,8 @@
-"""What `mv OLD NEW` means."""
+"""The names of cases: what `mv OLD NEW` means, and which names one case may have had."""
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from os.path import relpath
 from pathlib import Path
 
@@ -27,28 +27,44 @@ def new_names(root: Path, paths: Mapping[str, str], old: str, new: str) -> dict[
         heir = posixpath.normpath(f"{heir}/{posixpath.basename(source)}")
     if _is_within(heir, source) and (heir == source or any(_is_within(name, heir) for name in paths)):
         raise UsageError(f"{old} cannot be moved onto itself")
-    if is_file and source.endswith(SUFFIXES) and not _file_of(heir).endswith(SUFFIXES):
+    if is_file and source.endswith(SUFFIXES) and not file_of(heir).endswith(SUFFIXES):
         raise UsageError(f"{new} is not the name of a case file. Those end in {', '.join(SUFFIXES)}")
-    if _file_of(heir) != heir and names != [source]:
+    if file_of(heir) != heir and names != [source]:
         raise UsageError(f"{old} has variants, and {new} is one. Move them one by one")
 
     def moved(text: str) -> str:
         return (heir + text.removeprefix(source)).removeprefix("./")
 
     return {
-        name: (moved(name), _file_of(moved(paths[name]) if _is_within(paths[name], source) else heir))
+        name: (moved(name), file_of(moved(paths[name]) if _is_within(paths[name], source) else heir))
         for name in names
     }
+
+
+def relatives(name: str, others: Iterable[str]) -> list[str]:
+    """Those of a file's other names that add params to this one, or leave some out, the nearest first.
+
+    A name spells only the params that are lists, so it changes in this way when a scalar becomes a list.
+    """
+    own = _params_of(name)
+    found = {other: _params_of(other) for other in others if other != name}
+    related = [other for other, params in found.items() if params < own or params > own]
+    return sorted(related, key=lambda other: (len(found[other] ^ own), other))
+
+
+def _params_of(name: str) -> set[str]:
+    variant = name.removeprefix(file_of(name))[1:-1]
+    return set(re.split(r",(?=\w+=)", variant)) - {""}
 
 
 def _is_within(name: str, place: str) -> bool:
     return name == place or name.startswith((f"{place}/", f"{place}[", f"{place}::"))
 
 
-def _file_of(name: str) -> str:
+def file_of(name: str) -> str:
     return match[1] if (match := _WITH_VARIANT.fullmatch(name)) else name
 
 
 def _from_root(root: Path, text: str) -> str:
-    file = _file_of(text).partition("::")[0]
+    file = file_of(text).partition("::")[0]
     return Path(relpath(file or ".", root)).as_posix() + text.removeprefix(file)

@@ -1,16 +1,15 @@
 """The commands that move goldens, and their log."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import click
 
-from goldendb.cli.common import db_option, opened, say
+from goldendb.cli.common import db_option, opened, opened_with_goldens, say
 from goldendb.report.text import coloured, counted, moment, safe, table
 
 if TYPE_CHECKING:
-    from goldendb.model.run import Approval, Run
-    from goldendb.store import Store
+    from goldendb.api.decisions import Decided, Selection
 
 _KINDS = {"output": "golden", "speed": "speed baseline", "known-failure": "known failure"}
 
@@ -56,8 +55,7 @@ def approve(
     db: str | None,
 ) -> None:
     """Make runs the goldens of their cases."""
-    from goldendb.api import approving, deciding
-    from goldendb.store.runs import load_run
+    from goldendb.api import decisions
 
     if sum(map(bool, (ids, new or everything, groups))) != 1:
         raise click.UsageError("Name runs by their ids, or else give one of --new, --all and --group.")
@@ -65,24 +63,20 @@ def approve(
         raise click.UsageError("--force needs the ids of the runs.")
     if batch_id and ids:
         raise click.UsageError("--batch goes with --new, --all or --group.")
-    with opened(db) as (store, project):
+    with opened(db) as session:
         if ids:
-            chosen = [load_run(store, prefix) for prefix in ids]
+            selection = decisions.by_ids(session, ids)
         elif groups:
-            chosen = _sound(deciding.group_runs(store, project, batch_id, groups))
+            selection = decisions.group_runs(session, batch_id, groups)
         else:
-            chosen = _sound(deciding.pending_runs(store, project, batch_id, only_new=not everything))
-        decisions = approving.planned(store, project, chosen, force, scope)
-        goldens = {run.id: run for run, kind, _ in decisions if kind == "output"}
-        warnings = caution_lines(store, list(goldens.values()))
-        count = counted(len({run.id for run, _, _ in decisions}), "run")
-        if dry_run:
-            say(_line("would approve", run.id, run.name, kind, target) for run, kind, target in decisions)
-            say([*warnings, f"Would approve {count}. Nothing has changed."])
-            return
-        entries = approving.approve(store, project, chosen, why, force, scope)
-    say([*entry_lines("approved", entries), *warnings])
-    if entries:
+            selection = decisions.waiting_runs(session, batch_id, only_new=not everything)
+        decided = decisions.approve(session, selection, why, force, scope, dry_run)
+
+    say(_decided_lines("would approve" if dry_run else "approved", selection, decided))
+    count = counted(len({choice.run.id for choice in decided.choices}), "run")
+    if dry_run:
+        click.echo(f"Would approve {count}. Nothing has changed.")
+    elif decided.entries:
         click.echo(f"Approved {count}. To take that back: goldendb undo")
     else:
         click.echo(
@@ -90,22 +84,23 @@ def approve(
         )
 
 
-def _sound(runs: "Sequence[Run]") -> "list[Run]":
+def _decided_lines(verb: str, selection: "Selection", decided: "Decided") -> Iterator[str]:
+    from goldendb.report.summary import warnings_about
+
+    yield from left_out_lines(decided)
+    yield from (_line(verb, run.id, run.name, kind, scope) for run, kind, scope in decided.choices)
+    yield from caution_lines(decided.cautions)
+    yield from warnings_about(selection.batch) if selection.batch else ()
+
+
+def left_out_lines(decided: "Decided") -> list[str]:
     from goldendb.model.run import short
 
-    for run in (run for run in runs if run.failed_checks):
-        click.echo(
-            f"left out {short(run.id)}  {safe(run.name)}: it failed a check, so it needs its id and --force"
-        )
-    return [run for run in runs if not run.failed_checks]
+    return [safe(f"left out {short(run.id)}  {run.name}: {reason}") for run, reason in decided.left_out]
 
 
-def caution_lines(store: "Store", runs: "Sequence[Run]") -> list[str]:
-    from goldendb.api.deciding import cautions
-
-    return [
-        f"{coloured('warning')}: {safe(f'{run.name}: {caution}')}" for run, caution in cautions(store, runs)
-    ]
+def caution_lines(cautions: Sequence[str]) -> list[str]:
+    return [f"{coloured('warning')}: {safe(caution)}" for caution in cautions]
 
 
 @click.command()
@@ -123,32 +118,27 @@ def reject(
 
     From then on that exact output gives xfail. Another wrong output still fails, and a fix gives xpass.
     """
-    from goldendb.api import approving, deciding
-    from goldendb.store.runs import load_run
+    from goldendb.api import decisions
 
     if bool(ids) == bool(groups) or (ids and batch_id):
         raise click.UsageError("Name runs by their ids, or else give --group.")
-    with opened(db) as (store, project):
-        chosen = [load_run(store, prefix) for prefix in ids] or deciding.group_runs(
-            store, project, batch_id, groups
-        )
-        entries = approving.reject(store, project, chosen, why)
-    say(entry_lines("rejected", entries))
-    if flaky := sum(run.verdict == "flaky" for run in chosen):
+    with opened(db) as session:
+        selection = decisions.by_ids(session, ids) if ids else decisions.group_runs(session, batch_id, groups)
+        decided = decisions.reject(session, selection, why)
+    say(_decided_lines("rejected", selection, decided))
+    if flaky := sum(choice.run.verdict == "flaky" for choice in decided.choices):
         click.echo(
             f"{coloured('warning')}: {counted(flaky, 'flaky run')} may not give that output again. "
             'xfail = "why" in a case file covers any output.'
         )
-    if entries:
-        click.echo(f"Recorded {counted(len(entries), 'known failure')}. To take that back: goldendb undo")
+    if decided.entries:
+        click.echo(
+            f"Recorded {counted(len(decided.entries), 'known failure')}. To take that back: goldendb undo"
+        )
     else:
         click.echo(
             "Nothing to reject: " + ("that failure is known already." if ids else "no such run is waiting.")
         )
-
-
-def entry_lines(verb: str, entries: "Sequence[Approval]") -> list[str]:
-    return [_line(verb, e.run, e.name, e.kind, e.target) for e in entries]
 
 
 def _line(verb: str, run_id: str, name: str, kind: str, target: str) -> str:
@@ -161,12 +151,16 @@ def _line(verb: str, run_id: str, name: str, kind: str, target: str) -> str:
 @message_option
 @db_option
 def undo(why: str, db: str | None) -> None:
-    """Take back the latest approval. Repeat to go further back."""
-    from goldendb.api import approving
-
-    with opened(db) as (store, project):
-        entries = approving.undo(store, project, why)
-    say(entry_lines("took back", entries))
+    """Take back the last approve, reject, mv or prune. Repeat to go further back."""
+    with opened_with_goldens(db) as session:
+        undone = session.goldens.undo(why)
+    if undone.moves:
+        say(safe(f"moved back {new} -> {old}") for new, old in undone.moves.items())
+    elif undone.decision.action == "prune":
+        keys = [(c.name, c.scope) for c in undone.changes] or [(e.name, e.target) for e in undone.entries]
+        say(safe(f"restored {name}  ({scope})") for name, scope in dict.fromkeys(keys))
+    else:
+        say(_line("took back", e.run, e.name, e.kind, e.target) for e in undone.entries)
 
 
 @click.command()
@@ -175,23 +169,22 @@ def undo(why: str, db: str | None) -> None:
 @db_option
 def log(case: str | None, limit: int, db: str | None) -> None:
     """List the approvals, newest first: who, when and why."""
-    from goldendb.api.database import require_cases
+    from goldendb.api import decisions
     from goldendb.model.run import short
-    from goldendb.store import approvals
 
-    with opened(db) as (store, project):
-        entries = approvals.log(store, require_cases(store, project, case) if case else None, limit + 1)
+    with opened(db) as session:
+        entries = decisions.log(session, case, limit + 1)
     rows = [
         (
             moment(e.at),
-            "undo " * bool(e.undoes) + _KINDS[e.kind],
+            f"{action} " * bool(e.undoes) + _KINDS[e.kind],
             short(e.run),
             e.name,
             e.target,
             e.who,
             e.why,
         )
-        for e in entries[:limit]
+        for e, action in entries[:limit]
     ]
     say(
         table(("when", "what", "run", "case", "target", "who", "why"), rows)

@@ -1,12 +1,14 @@
 """The commands that read runs."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from goldendb.cli.common import BACKEND, OUTPUT_FILE, db_option, opened, say, write_file
+from goldendb.api.files import write_file
+from goldendb.cli.common import BACKEND, OUTPUT_FILE, db_option, opened, say
 from goldendb.model.errors import UsageError
-from goldendb.report.text import counted, duration, moment, safe, table
+from goldendb.report.text import counted, duration, indented, moment, safe, table
 
 
 @click.command()
@@ -14,19 +16,18 @@ from goldendb.report.text import counted, duration, moment, safe, table
 @db_option
 def status(batch_id: str | None, db: str | None) -> None:
     """Show what the latest batch left to decide."""
-    from goldendb.api.approving import undecided
+    from goldendb.api import history
     from goldendb.model.run import short
     from goldendb.report import details, summary
-    from goldendb.store.runs import load_batch, load_batch_runs
 
-    with opened(db) as (store, project):
-        batch = load_batch(store, batch_id)
-        if batch is None:
-            click.echo("Nothing has run yet. Start with: goldendb run PATH")
-            return
-        runs = load_batch_runs(store, batch.id)
-        notable = [run for run in runs if run.needs_attention]
-        waiting = undecided(store, notable, project)
+    with opened(db) as session:
+        found = history.status(session, batch_id)
+    if found is None:
+        click.echo("Nothing has run yet. Start with: goldendb run PATH")
+        return
+    batch, runs = found.batch, found.runs
+    notable = [run for run in runs if run.needs_attention or run.has_golden_warning]
+    waiting = [run for run in notable if not found.decision(run)]
     git = details.git_state(batch)
     click.echo(
         safe(
@@ -35,10 +36,13 @@ def status(batch_id: str | None, db: str | None) -> None:
         )
     )
     several = len({run.device.backend for run in runs}) > 1
-    say(line for run in waiting for line in summary.run_lines(run, several))
+    for run in waiting:
+        obstacle = found.obstacles.get(run.id)
+        say([*summary.run_lines(run, several), *(indented(f"note: {obstacle}", 8) if obstacle else ())])
     decided = len(notable) - len(waiting)
     click.echo(summary.totals(runs) + (f" ({decided:,} since approved or rejected)" if decided else ""))
-    say(summary.next_steps(waiting) if waiting else ["Nothing is waiting."])
+    say(warnings := summary.warnings_about(batch, found.outdated))
+    say(summary.next_steps(waiting, found.obstacles) if waiting or warnings else ["Nothing is waiting."])
 
 
 @click.command()
@@ -61,16 +65,15 @@ def show(
     """Show all that is stored of a run."""
     import numpy as np
 
-    from goldendb.api.database import Database
+    from goldendb.api import history
     from goldendb.report.details import npy_bytes, run_details
-    from goldendb.store.runs import load_batch, load_run
 
     if (save or initial) and not name:
         raise click.UsageError("Say which buffer, with --buffer NAME.")
-    with opened(db) as (store, project):
-        run = load_run(store, run_id)
+    with opened(db) as session:
+        run = session.run(run_id)
         if name:
-            array = Database(store, project).buffer(run.id, name, initial=initial)
+            array = history.buffer(session, run.id, name, initial)
             if save:
                 write_file(save, npy_bytes(array))
             click.echo(
@@ -86,9 +89,7 @@ def show(
                 raise UsageError("this run has no generated code")
             click.echo(safe(run.build.generated.text))
         else:
-            batch = load_batch(store, run.batch)
-            assert batch
-            say(run_details(run, batch))
+            say(run_details(run, session.batch(run.batch)))
 
 
 @click.command()
@@ -106,19 +107,12 @@ def show(
 @db_option
 def diff(run_id: str, second_id: str | None, rows: int, exact: bool, db: str | None) -> None:
     """Show which values moved: from a run's golden to it, or from the first run to the second."""
+    from goldendb.api import history
     from goldendb.model.run import short
     from goldendb.report.differences import diff_lines
-    from goldendb.store.runs import load_run
 
-    with opened(db) as (store, _):
-        run = load_run(store, second_id or run_id)
-        before = run_id if second_id else run.golden
-        other = load_run(store, before) if before else None
-        for side in (run, other):
-            if side and side.outputs is None:
-                gone = next((f.message for f in side.findings if f.check == "database"), None)
-                cause = gone or f"its verdict is {side.verdict}: {side.reason}"
-                raise UsageError(f"{short(side.id)} has no outputs: {cause}")
+    with opened(db) as session:
+        run, other = history.sides_of_diff(session, run_id, second_id)
         lines = list(diff_lines(run, other, rows, exact))
     say(
         lines
@@ -126,7 +120,7 @@ def diff(run_id: str, second_id: str | None, rows: int, exact: bool, db: str | N
     )
 
 
-@click.command()
+@click.command("history")
 @click.argument("case", required=False)
 @click.option(
     "--kernel", "kernel_hash", metavar="HASH", help="Only runs of this kernel hash, or of the start of one."
@@ -136,26 +130,19 @@ def diff(run_id: str, second_id: str | None, rows: int, exact: bool, db: str | N
     "-n", "limit", type=click.IntRange(1), default=30, show_default=True, help="How many of the latest runs."
 )
 @db_option
-def history(
-    case: str | None, kernel_hash: str | None, backend: str | None, limit: int, db: str | None
-) -> None:
+def history_command(db: str | None, **options: str | int | None) -> None:
     """List a case's runs, oldest first. CASE is a name, a file, or a part of a name."""
-    from goldendb.api.approving import golden_ids
-    from goldendb.api.database import require_cases
+    from goldendb.api.history import listing
     from goldendb.model.run import short
-    from goldendb.store import tables
 
-    with opened(db) as (store, project):
-        names = require_cases(store, project, case) if case else None
-        wanted = tables.Filter(names=names, kernel_hash=kernel_hash, backend=backend, limit=limit)
-        found = tables.listing(store, tables.RUNS, wanted)
-        runs = [dict(zip(found, values, strict=True)) for values in zip(*found.values(), strict=True)]
-        goldens = golden_ids(store, project, [(run["case"], run["target"]) for run in runs])
+    filters: Any = {key: value for key, value in options.items() if value}
+    with opened(db) as session:
+        runs = listing(session, filters)
     if not runs:
         raise UsageError("no run matches")
     rows = [
         (
-            short(run["id"]) + " *" * (run["id"] in goldens),
+            short(run["id"]) + " *" * run["is_golden"],
             moment(run["time"]),
             run["verdict"],
             duration(run["seconds"]),

@@ -1,0 +1,228 @@
+"""Runs a batch, for the command line, the library and the pytest fixture alike.
+
+It loads the database's libraries late, so that the workers can start meanwhile.
+"""
+
+import json
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from goldendb.api.files import write_file
+from goldendb.compare.verdicts import fails_batch
+from goldendb.formats.native.tables import unknown
+from goldendb.model.case import MAX_TIMEOUT_SECONDS, Case
+from goldendb.model.device import DeviceInfo
+from goldendb.model.errors import UsageError
+from goldendb.model.run import Batch, Run
+from goldendb.model.targets import BACKENDS
+from goldendb.pool.cluster import Cluster
+from goldendb.pool.machine import Machine, chosen_backends, warm_machine
+from goldendb.project import Project, find_project
+from goldendb.runner.selection import Predicate, Selected, find_files, keyword_filter, shard_filter
+
+if TYPE_CHECKING:
+    from goldendb.api.session import Session
+
+PathName = str | os.PathLike[str]
+_LIMITS = {"jobs": 1024, "repeat": 1_000_000}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The options of `goldendb run`."""
+
+    paths: Sequence[str] = ()
+    backends: Sequence[str] = ()
+    keywords: str | None = None
+    last_failed: bool = False
+    shard: str | None = None
+    scheduler: str | None = None
+    jobs: int | None = None
+    timeout: float | None = None
+    repeat: int = 2
+    strict: bool | None = None
+    ignore_conditions: bool = False
+    cross_check: bool = False
+    against: str | None = None
+    rebuild: bool = False
+    json: PathName | None = None
+    junit: PathName | None = None
+    markdown: PathName | None = None
+
+    def check(self, project: Project) -> None:
+        if self.timeout is not None and not 0 < self.timeout <= MAX_TIMEOUT_SECONDS:
+            raise UsageError(
+                f"timeout must be above 0 and at most {MAX_TIMEOUT_SECONDS} seconds, not {self.timeout}"
+            )
+        for name, most in _LIMITS.items():
+            if (value := getattr(self, name)) is not None and not 1 <= value <= most:
+                raise UsageError(f"{name} must be from 1 to {most:,}, not {value}")
+        if strangers := [backend for backend in self.backends if backend not in BACKENDS]:
+            raise UsageError(str(unknown("backend", str(strangers[0]), BACKENDS)))
+        if self.cross_check and len(chosen_backends(self.backends, project)) < 2:
+            raise UsageError("--cross-check needs two backends, as in --backend cuda --backend cpu")
+
+    def is_strict(self, project: Project) -> bool:
+        if self.strict is not None or self.against:  # nobody can approve a case into an old revision
+            return bool(self.strict)
+        if project.settings.strict is not None:
+            return project.settings.strict
+        return os.environ.get("CI", "").lower() not in ("", "0", "false")
+
+
+@dataclass
+class Progress:
+    """Gathers a batch as it runs. A subclass may also show it."""
+
+    batch: Batch | None = None
+    runs: list[Run] = field(default_factory=list)  # without payloads, and by name once it has ended
+    strict: bool = False
+    seconds: float = 0.0
+    notes: list[str] = field(default_factory=list)
+
+    def started(self, batch: Batch, devices: Sequence[DeviceInfo], missing: dict[str, str]) -> None:
+        """`missing` says why a backend has no device."""
+        self.batch = batch
+
+    def found(self, runs: int, files_read: int, files: int) -> None:
+        """Files are read while cases run, so the total is known only at the end."""
+
+    def finished(self, run: Run) -> None:
+        self.runs.append(run.without_payloads())
+
+    def ended(self, batch: Batch) -> None:
+        """Also when it was interrupted."""
+
+    @property
+    def has_only_skips(self) -> bool:
+        return {run.verdict for run in self.runs} == {"skip"}
+
+    @property
+    def has_failed(self) -> bool:
+        return any(
+            fails_batch(run.verdict, run.speed.verdict if run.speed else None, self.strict)
+            for run in self.runs
+        )
+
+
+def run_command(request: Request, location: str | None, progress: Progress) -> None:
+    """With a database and workers of its own."""
+    start, project = time.monotonic(), find_project()
+    request.check(project)
+    files, wanted = find_files(request.paths), _filter(request)
+    with _machine(request, project) as machine:
+        for backend in chosen_backends(request.backends, project):
+            machine.start(backend)
+            machine.toolchain("cuda", backend)
+        from goldendb.api.session import open_session
+        from goldendb.goldens.orphans import rename_hints
+
+        with open_session(location, True, project) as session:
+            _run(session, machine, request, files, wanted, progress, None, start)
+            progress.notes += [] if request.against else rename_hints(session.goldens, progress.runs)
+
+
+def run_in(
+    session: "Session", request: Request, cases: Sequence[Case] = (), batch: Batch | None = None
+) -> Progress:
+    """Runs the request's paths and `cases` on this process's workers. The runs join `batch`, or make a new one."""
+    start, progress = time.monotonic(), Progress()
+    request.check(session.project)
+    sources: list[Selected | Case] = [*find_files(request.paths), *cases]
+    wanted = _filter(request)
+    is_usual = request.scheduler is None and request.jobs is None
+    with (
+        warm_machine(session.project.settings.jobs)
+        if is_usual
+        else _machine(request, session.project) as machine
+    ):
+        _run(session, machine, request, sources, wanted, progress, batch, start)
+    return progress
+
+
+def default_backend(project: Project) -> str:
+    return chosen_backends((), project)[0]
+
+
+def _machine(request: Request, project: Project) -> AbstractContextManager[Machine]:
+    jobs = request.jobs or project.settings.jobs
+    return Machine(jobs) if request.scheduler is None else Cluster(request.scheduler, jobs)
+
+
+def _filter(request: Request) -> Predicate:
+    matches, is_in_shard = keyword_filter(request.keywords), shard_filter(request.shard)
+    return lambda name: matches(name) and is_in_shard(name)
+
+
+def _run(
+    session: "Session",
+    machine: Machine,
+    request: Request,
+    sources: Sequence[Selected | Case],
+    wanted: Predicate,
+    progress: Progress,
+    batch: Batch | None,
+    start: float,
+) -> None:
+    from goldendb.runner.batch import RunOptions, run_files
+    from goldendb.runner.last_failed import LastFailed
+
+    project = session.project
+    progress.strict = request.is_strict(project)
+    last_failed = None
+    if request.last_failed:
+        backends = chosen_backends(request.backends, project)
+        last_failed = LastFailed(session.goldens, backends, progress.strict, bool(request.against))
+    options = RunOptions(
+        request.backends,
+        lambda name: wanted(name) and (last_failed is None or last_failed.wants(name)),
+        request.timeout,
+        max(request.repeat, 2),
+        request.ignore_conditions,
+        request.cross_check,
+        request.against,
+        request.rebuild,
+    )
+    with _reporting(request, progress, start):
+        run_files(session.goldens, machine, sources, options, progress, batch)
+    if not progress.runs and not (last_failed and last_failed.has_left_out):
+        which = f"matches -k {request.keywords!r}" if request.keywords else "was found"
+        shard = f"shard {request.shard} of " if request.shard else ""
+        raise UsageError(f"no case {which} in {shard}{', '.join(request.paths) or 'no path at all'}")
+
+
+@contextmanager
+def _reporting(request: Request, progress: Progress, start: float) -> Iterator[None]:
+    """The files are written for an interrupted batch too, and say so."""
+    finished = False
+    try:
+        yield
+        finished = True
+    finally:
+        progress.runs.sort(key=lambda run: (run.name, run.device.backend))
+        progress.seconds = time.monotonic() - start
+        if progress.batch:
+            progress.ended(batch := replace(progress.batch, finished=finished))
+            _write_reports(request, batch, progress.runs, progress.strict)
+
+
+def _write_reports(request: Request, batch: Batch, runs: Sequence[Run], strict: bool) -> None:
+    if request.json:
+        from goldendb.report.summary import as_json
+
+        write_file(Path(request.json), json.dumps(as_json(batch, runs), indent=1).encode())
+    if request.junit:
+        from goldendb.report.junit import junit
+
+        write_file(Path(request.junit), junit(batch, runs, strict))
+    if request.markdown:
+        from goldendb.report.markdown import batch_markdown
+
+        write_file(Path(request.markdown), batch_markdown(batch, runs).encode())

@@ -1,0 +1,115 @@
+"""Reads what has run: a batch's state, a run's diagnosis, and tables."""
+
+from typing import TYPE_CHECKING, Any, get_args
+
+from goldendb.api.session import Filters, Session
+from goldendb.model.dtypes import Array
+from goldendb.model.errors import UsageError
+from goldendb.model.outcome import Verdict
+from goldendb.model.run import Run, short
+from goldendb.report.details import buffer_array
+from goldendb.store import tables
+from goldendb.store.runs import load_batch
+from goldendb.store.views import VIEWS
+from goldendb.triage import diagnosis, groups
+from goldendb.triage.diagnosis import Diagnosis as Diagnosis
+from goldendb.triage.groups import Group as Group
+from goldendb.triage.groups import Member as Member
+from goldendb.triage.status import Status, batch_status
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def status(session: Session, batch_id: str | None) -> Status | None:
+    """None if nothing has run."""
+    return batch_status(session.goldens, batch_id) if batch_id or load_batch(session.store) else None
+
+
+def triage(session: Session, batch_id: str | None) -> groups.Triage:
+    return groups.triage(session.goldens, batch_id)
+
+
+def diagnose(session: Session, run_id: str) -> Diagnosis:
+    return diagnosis.diagnose(session.goldens, run_id)
+
+
+def page(session: Session, found: groups.Triage) -> str:
+    from goldendb.report.page import page
+
+    return page(session.goldens, found)
+
+
+def sides_of_diff(session: Session, run_id: str, second_id: str | None) -> tuple[Run, Run | None]:
+    """The later run, and what it is compared with: the first of two runs, or else its golden."""
+    run = session.run(second_id or run_id)
+    before = run_id if second_id else run.golden
+    other = session.run(before) if before else None
+    for side in (run, other):
+        if side and side.outputs is None:
+            gone = next((f.message for f in side.findings if f.check == "database"), None)
+            raise UsageError(
+                f"{short(side.id)} has no outputs: {gone or f'its verdict is {side.verdict}: {side.reason}'}"
+            )
+    return run, other
+
+
+def buffer(session: Session, run_id: str, name: str, initial: bool) -> Array:
+    run = session.run(run_id)
+    buffers = {buffer.name: buffer for buffer in run.case.buffers} if run.case else {}
+    if name not in buffers:
+        raise UsageError(f"the run has no buffer {name!r}. It has: {', '.join(buffers) or 'none'}")
+    array = buffer_array(run, buffers[name], initial)
+    if array is None:
+        raise UsageError(
+            f"the run ({run.verdict}) kept no such contents of the `{buffers[name].access}` buffer {name}"
+        )
+    return array.copy()
+
+
+def listing(session: Session, filters: Filters) -> list[dict[str, Any]]:
+    """The rows of the table `runs`, without loading pandas. `is_golden` marks today's goldens."""
+    found, goldens = tables.listing(session.store, tables.RUNS, _checked(session, filters)), session.goldens
+    rows = [dict(zip(found, values, strict=True)) for values in zip(*found.values(), strict=True)]
+    golden_ids = {goldens.golden_id(*key) for key in {(row["case"], row["target"]) for row in rows}}
+    return [row | {"is_golden": row["id"] in golden_ids} for row in rows]
+
+
+def frame(session: Session, name: str, filters: Filters, checked: bool = False) -> "pd.DataFrame":
+    """With `checked`, a filter that can match nothing is taken for a typing mistake."""
+    from goldendb.report import frames
+    from goldendb.report.trends import trends
+
+    wanted = _checked(session, filters) if checked else session.to_filter(filters)
+    if name == "triage":
+        return frames.triage(session.goldens, wanted)
+    makers = {
+        "runs": frames.runs,
+        "timings": frames.timings,
+        "diffs": frames.diffs,
+        "trends": trends,
+        "flakiness": frames.flakiness,
+    }
+    return makers[name](session.store, wanted)
+
+
+def sql(session: Session, query: str) -> "pd.DataFrame":
+    from goldendb.report import frames
+
+    return frames.sql(session.goldens, query)
+
+
+def views() -> dict[str, list[str]]:
+    """The columns of each view that `sql` may read."""
+    return {name: list(view.selected_columns.keys()) for name, view in VIEWS.items()}
+
+
+def _checked(session: Session, filters: Filters) -> tables.Filter:
+    if case := filters.get("case"):
+        session.require_cases(case)
+    wanted = session.to_filter(filters)
+    if unknown := set(wanted.verdicts or ()) - set(get_args(Verdict)):
+        raise UsageError(
+            f"there is no verdict {unknown.pop()!r}. Choose from: {', '.join(get_args(Verdict))}"
+        )
+    return wanted

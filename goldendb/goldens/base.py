@@ -1,0 +1,267 @@
+"""What the database's log and a goldens folder have in common: how goldens are looked up and changed."""
+
+import getpass
+import os
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Literal, NamedTuple
+
+from goldendb.goldens.baselines import Baseline, Standing
+from goldendb.goldens.names import file_of, new_names, relatives
+from goldendb.model.errors import Damaged, UsageError
+from goldendb.model.outcome import Finding
+from goldendb.model.run import Action, Approval, Decision, Run, short
+from goldendb.model.targets import Target, scopes_overlap
+from goldendb.pool.steps import Steps
+from goldendb.project import Project
+from goldendb.store import Store
+from goldendb.store.documents import encode
+from goldendb.store.folder.snapshots import Snapshot, snapshot_of
+from goldendb.store.journal import Change, Choice, Journal, deciding, dropped_error
+from goldendb.store.merge import Merged, merge
+from goldendb.store.runs import case_paths, load_runs, require_batch
+
+# `outdated` is a run whose case has other baselines now than those that gave it its verdict.
+State = Literal["undecided", "approved", "rejected", "outdated"]
+
+
+class Undone(NamedTuple):
+    decision: Decision
+    entries: list[Approval]  # of the log, which take back the decision's own
+    changes: list[Change]
+    moves: dict[str, str]  # the old names by the new
+
+
+class Goldens(ABC):
+    """Every change is one decision in the database's journal, made under a lock, and can be undone whole."""
+
+    folder_name: str | None = None
+
+    def __init__(self, store: Store, project: Project) -> None:
+        self.store, self.project = store, project
+        self._names_in = cache(self._read_names_in)
+
+    @abstractmethod
+    def entries(self, name: str, scopes: Sequence[str]) -> list[Baseline]:
+        """A case's approvals in force: in the order of `scopes`, and then newest first. May raise `Damaged`."""
+
+    @abstractmethod
+    def approvals(self) -> list[Approval]:
+        """All that are in force. Those of one case and scope come newest first."""
+
+    @abstractmethod
+    def _read_names_in(self, path: str) -> list[str]:
+        """The cases of a file that have an approval."""
+
+    def copy_into_history(self, runs: Sequence[Run]) -> None:
+        return
+
+    def check(self) -> list[str | None]:
+        """For each record outside the database, its damage or None."""
+        return []
+
+    # Looking up
+
+    def lookup(self, run: Run) -> Standing:
+        return self._standing(run, lambda theirs: theirs[0].is_launched_as(run))
+
+    def standing(self, run: Run) -> Steps[Standing]:
+        yield from ()
+        return self.lookup(run)
+
+    def skipped(self, run: Run) -> Steps[Finding | None]:
+        yield from ()
+        if self.may_have_golden(run):
+            return Finding(
+                "warning", "golden", "it has a golden on this target, and was not compared with it"
+            )
+        return None
+
+    def may_have_golden(self, run: Run) -> bool:
+        """Under its own name, or under another that it could inherit from. This needs no payloads."""
+        try:
+            return any(
+                e.kind == "output" for name in self._names_of(run) for e in self.entries(name, _scopes(run))
+            )
+        except Damaged:
+            return True
+
+    def golden_id(self, name: str, target: str) -> str | None:
+        try:
+            golden = Standing.of(self.entries(name, Target.parse(target).scopes)).golden
+        except Damaged:
+            return None
+        return golden.run if golden else None
+
+    def state(self, run: Run, against: bool = False) -> State:
+        """What has become of a stored run. One from `--against` met no golden, and so cannot be outdated."""
+        if not run.gave_outputs:
+            return "undecided"
+        met = run.golden, run.known_failure, run.speed and run.speed.baseline
+        try:
+            standing = self._standing(run, lambda theirs: any(entry.run in met for entry in theirs))
+        except Damaged:
+            return "undecided" if against or run.verdict == "error" else "outdated"
+        golden, known_failure, speed = (
+            role and role.run for role in (standing.golden, standing.known_failure, standing.speed)
+        )
+        if run.id == known_failure:
+            return "rejected"
+        if run.id in (golden, speed):
+            return "approved"
+        return "undecided" if against or met == (golden, known_failure, run.speed and speed) else "outdated"
+
+    def _names_of(self, run: Run) -> list[str]:
+        return [run.name, *relatives(run.name, self._names_in(run.path))]
+
+    def _standing(self, run: Run, inherits: Callable[[list[Baseline]], bool]) -> Standing:
+        """A case with no golden of its own inherits the one that it had while its params were spelled otherwise."""
+        entries = self.entries(run.name, _scopes(run))
+        if not any(entry.kind == "output" for entry in entries):
+            others = (self.entries(name, _scopes(run)) for name in self._names_of(run)[1:])
+            entries += next((theirs for theirs in others if theirs and inherits(theirs)), [])
+        return Standing.of(entries)
+
+    # Changing
+
+    def commit(self, action: Action, plan: Callable[[], Sequence[Choice]], why: str) -> list[Approval]:
+        """Makes all the approvals that `plan` gives, or none. It is asked again once the lock is held."""
+        if not (snapshots := self._snapshots([choice.run.id for choice in plan()])):
+            return []
+        with self._deciding(action, why) as journal:
+            entries = journal.approve([choice for choice in plan() if choice.run.id in snapshots])
+            self._add(journal, [(entry, snapshots[entry.run]) for entry in entries])
+        return entries
+
+    def remove(self, keys: Collection[tuple[str, str]]) -> None:
+        """Removes the goldens of these cases, each given with a scope. Their runs stay in the history."""
+        with self._deciding("prune", "pruned: its case is gone") as journal:
+            journal.retire(keys)
+            self._remove(journal, [entry for key, entry in self.newest().items() if key in keys])
+
+    def move(self, old: str, new: str) -> dict[str, str]:
+        """Gives the cases of a file or folder, or one case, other names. Returns the new names by the old."""
+        with self._deciding("mv", "") as journal:
+            newest = self.newest()
+            paths = case_paths(self.store) | {entry.name: entry.path for entry in newest.values()}
+            moves = new_names(self.project.root, paths, old, new)
+            moving = [entry for entry in newest.values() if entry.name in moves]
+            _check_free(newest.values(), moving, moves)
+            journal.note([Change(*moves[entry.name], entry.target, entry.id) for entry in moving])
+            self._rename(journal, moves)
+        return {name: heir for name, (heir, _) in moves.items()}
+
+    def undo(self, why: str, only: str | None = None) -> Undone:
+        """Takes back the last decision, which must have the id `only` if that is given, or changes nothing."""
+        with self._deciding("undo", why) as journal:
+            if (decision := journal.last_decision()) is None:
+                hint = ". One that was made with another database is taken back with git"
+                raise UsageError("there is no approval to undo" + hint * bool(self.folder_name))
+            if only not in (None, decision.id):
+                raise UsageError("another decision has been made since. See: goldendb log")
+            changes, moves = journal.changes_of(decision), journal.renames_of(decision)
+            if decision.action == "mv" and not moves:
+                raise refusal(
+                    decision, "goldendb 0.1 kept too little of it. Move the cases back with `goldendb mv`"
+                )
+            if decision.in_folder != bool(self.folder_name):
+                where = "a goldens folder" if decision.in_folder else "the database"
+                raise refusal(decision, f"it changed {where}, and this checkout keeps its goldens elsewhere")
+            if moves:
+                self._check_moves(decision, changes, moves)
+                self._rename(journal, {new: (old, file_of(old)) for old, new in moves.items()})
+            else:
+                self._revert(decision, changes)
+            entries = journal.undo(decision)
+            self._publish()  # before the journal says so, or a second try would take back the decision before
+        return Undone(decision, entries, changes, {new: old for old, new in moves.items()})
+
+    def merge(self, source: Store) -> Merged:
+        """Copies another database into this one. Its approvals count here, so they may conflict with ours."""
+        return merge(self.store, source)
+
+    def _check_moves(self, decision: Decision, changes: Sequence[Change], moves: Mapping[str, str]) -> None:
+        """Moving back takes all that a name has, so that must be exactly what was moved there."""
+        names = {*moves, *moves.values()}
+        found = {(key, entry.id) for key, entry in self.newest().items() if entry.name in names}
+        if odd := found ^ {((change.name, change.scope), change.after) for change in changes}:
+            name, scope = min(key for key, _ in odd)
+            raise refusal(
+                decision, f"the golden of {name} on {scope} is not as it left it. Use `goldendb mv`"
+            )
+
+    def newest(self) -> dict[tuple[str, str], Approval]:
+        """The newest approval of each case and scope."""
+        return {(entry.name, entry.target): entry for entry in reversed(self.approvals())}
+
+    def _snapshots(self, run_ids: Sequence[str]) -> dict[str, Snapshot]:
+        runs = load_runs(self.store, run_ids).values()
+        batches = {batch: require_batch(self.store, batch) for batch in {run.batch for run in runs}}
+        for run in runs:
+            if batches[run.batch].command == "compile":
+                raise UsageError(f"{short(run.id)} only timed a compile, and has no outputs")
+            if run.outputs is None:
+                raise dropped_error(run.id, run.name)
+            for blob in encode(run.outputs)[1].values():  # damaged outputs must not become a golden
+                self.store.verify(blob)
+        return {run.id: snapshot_of(batches[run.batch], run) for run in runs}
+
+    def _deciding(self, action: Action, why: str) -> AbstractContextManager[Journal]:
+        return deciding(self.store, action, _approver(self.project), why, bool(self.folder_name))
+
+    def _rename(self, journal: Journal, moves: Mapping[str, tuple[str, str]]) -> None:
+        for old, (name, path) in moves.items():
+            journal.rename(old, name, path)
+
+    # What a home outside the database must do besides. Nothing takes effect before `_publish` or the lock's end.
+
+    def _add(self, journal: Journal, approved: Sequence[tuple[Approval, Snapshot]]) -> None:
+        return
+
+    def _remove(self, journal: Journal, newest: Sequence[Approval]) -> None:
+        journal.note([Change(entry.name, entry.path, entry.target, None) for entry in newest])
+
+    def _revert(self, decision: Decision, changes: Sequence[Change]) -> None:
+        return
+
+    def _publish(self) -> None:
+        return
+
+
+def refusal(decision: Decision, cause: str) -> UsageError:
+    when = decision.at.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+    return UsageError(
+        f"nothing was undone. The last decision is the `{decision.action}` by {decision.who} at {when}, but {cause}"
+    )
+
+
+def _check_free(
+    newest: Iterable[Approval], moving: Sequence[Approval], moves: Mapping[str, tuple[str, str]]
+) -> None:
+    ids = {entry.id for entry in moving}  # an interrupted move leaves a record under both names
+    taken = defaultdict[str, list[str]](list)
+    for entry in (entry for entry in newest if entry.id not in ids):
+        taken[entry.name].append(entry.target)
+    for entry in moving:
+        name, _ = moves[entry.name]
+        if any(scopes_overlap(scope, entry.target) for scope in taken[name]):
+            raise UsageError(
+                f"{name} has a golden of its own, so nothing was moved. To replace that, `undo` its approval first"
+            )
+
+
+def _scopes(run: Run) -> tuple[str, ...]:
+    return Target(run.device.backend, run.device.architecture).scopes
+
+
+def _approver(project: Project) -> str:
+    name, email = project.git("config", "user.name"), project.git("config", "user.email")
+    if name:
+        return f"{name} <{email}>" if email else name
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"user {os.getuid()}"

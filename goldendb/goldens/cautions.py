@@ -1,0 +1,61 @@
+"""Finds the outputs that would test little as goldens."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from goldendb.compare.outputs import columns, is_all_zero
+from goldendb.model.blob import Blob
+from goldendb.model.case import Buffer, Bytes, Case
+from goldendb.model.dtypes import is_float, leaves
+from goldendb.model.outcome import Output
+from goldendb.model.run import Run
+from goldendb.model.tolerance import EXACT
+from goldendb.store import Store, history
+from goldendb.store.documents import AbsentBlob
+
+
+def cautions(store: Store, runs: Sequence[Run]) -> Iterator[str]:
+    documents = history.case_and_outputs(store, [run.id for run in runs])
+    for run in (run for run in runs if run.id in documents):
+        case_digest, outputs_digest = documents[run.id]
+        case = store.load(case_digest, Case)
+        for output in store.load(outputs_digest, tuple[Output, ...]):
+            if caution := _caution(output, case.buffer(output.name)):
+                yield f"{run.name}: {caution}"
+
+
+def _caution(output: Output, buffer: Buffer) -> str | None:
+    if not output.data.size:
+        return f"{output.name} is empty"
+    initial = buffer.contents.data if isinstance(buffer.contents, Bytes) else None
+    is_unchanged = initial == output.data
+    output = replace(output, data=Blob(output.data.data))  # read once
+    if is_all_zero(output):
+        return f"{output.name} is all zero"
+    if is_unchanged:
+        return f"the kernel never changed {output.name}"
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        floats = [leaf for _, leaf in leaves(output.array) if is_float(leaf.dtype)]
+        if floats and not any(np.isfinite(leaf).any() for leaf in floats):
+            return f"{output.name} is all NaN" + " or infinite" * any(
+                bool(np.isinf(leaf).any()) for leaf in floats
+            )
+    if buffer.tolerance == EXACT:
+        return None
+    trivial = {"zeros": Blob(bytes(output.data.size))}
+    if initial and not isinstance(initial, AbsentBlob):
+        trivial["its initial values"] = Blob(initial.data)
+    for name, data in trivial.items():
+        if _passes(replace(output, data=data), output, buffer):
+            return f"{name} would pass for {output.name}, within its tolerance ({buffer.tolerance})"
+    return None
+
+
+def _passes(actual: Output, golden: Output, buffer: Buffer) -> bool:
+    """Unlike `compare`, it stops at the first element that differs."""
+    return all(
+        next(field.differing(buffer.tolerance), None) is None
+        for field in columns(golden, actual, by_writes=False)
+    )

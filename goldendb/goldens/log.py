@@ -1,0 +1,59 @@
+"""Goldens that the database's log of approvals gives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from goldendb.goldens.base import Goldens
+from goldendb.goldens.baselines import Baseline, Facts
+from goldendb.model.build import Build
+from goldendb.model.case import Case
+from goldendb.model.outcome import Finding, Output
+from goldendb.model.run import Approval
+from goldendb.store import Store, approvals
+from goldendb.store.schema import WHOLE
+
+
+@dataclass
+class _Logged(Baseline):
+    store: Store
+    row: Any
+
+    @cached_property
+    def facts(self) -> Facts:
+        row = self.row
+        findings = msgspec.json.decode(row.findings, type=tuple[Finding, ...])
+        return Facts(
+            row.run_target, row.device, row.inputs_digest, row.code_digest, findings, row.median, row.method
+        )
+
+    def outputs(self) -> tuple[Output, ...]:
+        return self.store.load(self.row.outputs_document, tuple[Output, ...], eager=True)
+
+    def case(self) -> Case:
+        return self.store.load(self.row.case_document, Case)
+
+    def build(self) -> Build | None:
+        has_binary = self.row.kept == WHOLE and self.row.build_document
+        return self.store.load(self.row.build_document, Build, eager=True) if has_binary else None
+
+
+class LogGoldens(Goldens):
+    def entries(self, name: str, scopes: Sequence[str]) -> list[Baseline]:
+        rows = approvals.standing_of(self.store, name)
+        return [
+            _Logged(row.kind, scope, row.run, row.why, self.store, row)
+            for scope in scopes
+            for row in rows
+            if row.target == scope
+        ]
+
+    def approvals(self) -> list[Approval]:
+        with self.store.reading() as connection:
+            return approvals.all_standing(connection)
+
+    def _read_names_in(self, path: str) -> list[str]:
+        return approvals.names_in(self.store, path)

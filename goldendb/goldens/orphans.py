@@ -1,0 +1,122 @@
+"""Finds goldens that have lost their cases."""
+
+import ast
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, partial
+from os.path import relpath
+from pathlib import Path
+
+from goldendb.formats import SUFFIXES, read_cases
+from goldendb.formats.context import ReadContext
+from goldendb.goldens.base import Goldens
+from goldendb.goldens.names import relatives
+from goldendb.model.case import Unrunnable
+from goldendb.model.device import DeviceInfo
+from goldendb.model.errors import Damaged
+from goldendb.model.run import Approval, Run
+from goldendb.model.targets import BACKENDS
+
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+def orphans(goldens: Goldens) -> list[Approval]:
+    """The newest approval of each case and scope whose case is gone.
+
+    The files alone decide, so a case that merely skipped, or cannot be read today, is never among them.
+    """
+    root, newest = goldens.project.root, goldens.newest()
+    names_in, parsed = cache(partial(_names_in, root)), cache(_parsed)
+    owners = {(entry.name, entry.target) for entry in goldens.approvals() if entry.kind == "output"}
+
+    def is_gone(entry: Approval) -> bool:
+        if _file_is_gone(root, entry.path):
+            return True
+        file, _, test = entry.path.partition("::")
+        if test:
+            module = parsed(root / file) if file.endswith(".py") else None
+            return module is not None and not _may_define(module, test.partition("[")[0].split("::"))
+        names = names_in(entry.path)
+        if names is None or entry.name in names:
+            return False
+        # A case with no golden of its own may be inheriting this one.
+        return all((heir, entry.target) in owners for heir in relatives(entry.name, names))
+
+    return [entry for _, entry in sorted(newest.items()) if is_gone(entry)]
+
+
+def rename_hints(goldens: Goldens, runs: Sequence[Run]) -> list[str]:
+    """Lines that suggest `mv`, where a new case has the kernel of one whose file has vanished."""
+    root = goldens.project.root
+    new: dict[tuple[str | None, str], list[Run]] = {}
+    for run in runs:
+        if run.kernel_hash and any(finding.verdict == "new" for finding in run.findings):
+            new.setdefault((run.kernel_hash, run.name.removeprefix(run.path)), []).append(run)
+    moves: dict[str, str] = {}
+    for entry in goldens.newest().values() if new else ():
+        if entry.path not in moves and "::" not in entry.path and _file_is_gone(root, entry.path):
+            with suppress(Damaged):
+                old = goldens.entries(entry.name, [entry.target])[-1]
+                if heirs := new.get((old.case().kernel.hash, entry.name.removeprefix(entry.path))):
+                    moves[entry.path] = min(
+                        heirs, key=lambda run: run.inputs_digest != old.facts.inputs_digest
+                    ).path
+    return [
+        f"Renamed? To keep its goldens and history: goldendb mv {shlex.join(relpath(root / p) for p in move)}"
+        for move in sorted(moves.items())
+    ]
+
+
+def _file_is_gone(root: Path, path: str) -> bool:
+    """A case that was made in Python has a file only if a test made it."""
+    file, in_python, _ = path.partition("::")
+    return file.endswith(".py" if in_python else SUFFIXES) and not (root / file).exists()
+
+
+def _names_in(root: Path, path: str) -> set[str] | None:
+    """The names of the file's cases on any backend, those that skip included. None where that cannot be told."""
+    if not path.endswith(SUFFIXES):
+        return None
+    contexts = (
+        ReadContext(root, DeviceInfo(backend, "none", "no device", ""), ignore_conditions)
+        for backend in BACKENDS
+        for ignore_conditions in (False, True)
+    )
+    cases = [case for context in contexts for case in read_cases(root / path, context)]
+    if any(isinstance(case, Unrunnable) and not case.variant for case in cases):
+        return None
+    return {case.name for case in cases}
+
+
+def _parsed(file: Path) -> ast.Module | None:
+    """Tests are parsed and not collected, since what pytest collects depends on the machine."""
+    try:
+        return ast.parse(file.read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return None
+
+
+def _may_define(scope: ast.Module | ast.ClassDef, parts: Sequence[str]) -> bool:
+    """Whether a test, given as its classes and then its function, may exist. One that could be generated does."""
+    if isinstance(scope, ast.ClassDef) and (scope.bases or scope.keywords):
+        return True
+    pending, classes = list[ast.AST](scope.body), []
+    while pending:
+        match node := pending.pop():
+            case ast.ClassDef(name=name) if name == parts[0] and parts[1:]:
+                classes.append(node)
+            case (
+                ast.FunctionDef(name=name)
+                | ast.AsyncFunctionDef(name=name)
+                | ast.Name(id=name, ctx=ast.Store())
+            ) if name == parts[0]:
+                return True
+            case ast.alias() if (node.asname or node.name) in (parts[0], "*"):
+                return True
+            case _ if not isinstance(node, _DEFINITIONS):
+                pending += ast.iter_child_nodes(node)
+    is_dynamic = any(
+        isinstance(n, ast.Name) and n.id in ("globals", "locals", "setattr", "exec") for n in ast.walk(scope)
+    )
+    return is_dynamic or any(_may_define(inner, parts[1:]) for inner in classes)

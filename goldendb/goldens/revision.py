@@ -1,0 +1,72 @@
+"""Baselines that come from running the cases of a git revision, in place of approvals."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from goldendb.checkout import Checkout
+from goldendb.goldens.baselines import RunBaseline, Standing
+from goldendb.goldens.names import relatives
+from goldendb.model.case import Case, Unrunnable
+from goldendb.model.device import DeviceInfo
+from goldendb.model.outcome import Finding
+from goldendb.model.run import Batch, Run
+from goldendb.pool.steps import Steps
+from goldendb.store import Store
+from goldendb.store.writer import save_runs
+
+Evaluate = Callable[[Case | Unrunnable, DeviceInfo], Steps[Run]]
+
+
+class RevisionGoldens:
+    """A case that exists at the revision is compared with it, or fails."""
+
+    def __init__(
+        self, store: Store, checkout: Checkout, batch: Batch, evaluate: Evaluate, ignore_conditions: bool
+    ) -> None:
+        """`evaluate` builds from the checkout, and its runs belong to `batch`."""
+
+        def read(path: str, device: DeviceInfo) -> dict[str, Case | Unrunnable]:
+            return {case.name: case for case in checkout.cases(path, device, ignore_conditions)}
+
+        self._store, self._name, self._batch, self._evaluate = store, checkout.name, batch, evaluate
+        self._cases_of = lru_cache(maxsize=8)(read)
+        self._unsaved: dict[str, list[Run]] = {}  # by the id of the run that they were made for
+
+    def standing(self, run: Run) -> Steps[Standing]:
+        for case in self._candidates(run):
+            old = yield from self._run_for(run, case)
+            if old.outputs is None:
+                message = f"nothing was compared: at {self._name} it gives {old.verdict} ({old.reason})"
+                return Standing(absence=Finding("error", "golden", message))
+            baseline = RunBaseline("output", old.device.target, old.id, "", lambda old=old: old, True)  # type: ignore[misc]
+            if old.name == run.name or baseline.is_launched_as(run):
+                return Standing.of([baseline])
+        return Standing(
+            absence=Finding("new", "golden", f"nothing was compared: {self._name} has no such case")
+        )
+
+    def skipped(self, run: Run) -> Steps[Finding | None]:
+        for case in self._candidates(run)[:1]:
+            if (yield from self._run_for(run, case)).outputs is not None:
+                message = f"nothing was compared: it runs at {self._name}, and is now skipped ({run.reason})"
+                return Finding("error", "execution", message)
+        return None
+
+    def copy_into_history(self, runs: Sequence[Run]) -> None:
+        if olds := [old for run in runs for old in self._unsaved.pop(run.id, [])]:
+            save_runs(self._store, self._batch, olds)
+
+    def _candidates(self, run: Run) -> list[Case | Unrunnable]:
+        """A file that could not be read has only its own name, which is a relative of all its variants."""
+        cases = self._cases_of(run.path, run.device)
+        return [cases[name] for name in ([run.name] if run.name in cases else relatives(run.name, cases))]
+
+    def _run_for(self, run: Run, case: Case | Unrunnable) -> Steps[Run]:
+        old = yield from self._evaluate(case, run.device)
+        if old.verdict == "pass":
+            finding = Finding("new", "golden", f"it stands for {self._name}, and has no golden")
+            old = replace(old, verdict="new", reason=finding.message, findings=(finding, *old.findings))
+        self._unsaved.setdefault(run.id, []).append(old)
+        return old

@@ -1,8 +1,10 @@
 """A throwaway project, driven through the command line as a user would."""
 
 import contextlib
+import copy
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -59,6 +61,12 @@ class Project:
         self.root, self.backend = root, backend
         self.db = root / ".goldendb" / "golden.db"
         self.write("goldendb.toml", "")
+
+    def copy_to(self, root):
+        copied = copy.copy(self)
+        copied.root, copied.db = root, root / self.db.relative_to(self.root)
+        shutil.copytree(self.root, root, dirs_exist_ok=True)
+        return copied
 
     def write(self, name, text):
         path = self.root / name

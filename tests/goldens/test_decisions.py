@@ -170,3 +170,44 @@ def test_a_new_case_with_a_vanished_kernel_gets_a_hint(team):
     runs = [saved(team.store, f"new {seed}.case.toml[n=1]", seed) for seed in (1, 2, 3)]
     (hint,) = rename_hints(team.goldens, runs)
     assert hint.endswith("goldendb mv old.case.toml 'new 1.case.toml'")
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "is_gone"),
+    [
+        ("test_old::y", "def test_new(golden): pass", True),
+        ("test_old[a::b]::y", "def test_old(golden): pass", False),
+        ("test_old::y", "def test_new(golden):\n    test_old = 1", True),
+        ("test_old::y", "if True:\n    async def test_old(golden): pass", False),
+        ("test_old::y", "from helpers import test_old", False),
+        ("test_old::y", "from helpers import *", False),
+        ("test_old::y", "test_old = make_test()", False),
+        ("test_old::y", "globals()['test_' + 'old'] = print", False),
+        ("test_old::y", "def test_old(:", False),
+        ("TestA::test_old::y", "class TestA:\n    def test_old(self): pass", False),
+        ("TestA::test_old::y", "class TestA:\n    def test_new(self): pass", True),
+        ("TestA::test_old::y", "class TestB:\n    def test_old(self): pass", True),
+        ("TestA::test_old::y", "class TestA(Base): pass", False),
+    ],
+)
+@pytest.mark.parametrize("new_url", ["sqlite"], indirect=True)
+def test_prune_finds_a_renamed_test(store, home, name, source, is_gone):
+    name = f"test_a.py::{name}"
+    approve(store, home, saved(store, name, path=name))
+    (home.root / "test_a.py").write_text(source)
+    assert [entry.name for entry in orphans(open_goldens(store, home))] == [name] * is_gone
+
+
+def test_undo_refuses_a_move_onto_a_case_with_other_goldens(team):
+    moved, own = team.approve("a.case.toml"), team.approve("b.case.toml", target="cpu/x86_64")
+    team.goldens.move("a.case.toml", "b.case.toml")
+    with pytest.raises(UsageError, match=r"golden of b\.case\.toml on cpu/x86_64"):
+        team.undo()
+    assert [team.golden(target, "b.case.toml") for target in ("cuda/sm_90", "cpu/x86_64")] == [moved, own]
+
+
+def test_mv_does_not_hide_a_wider_golden(team):
+    team.approve("a.case.toml")
+    team.approve("b.case.toml", scope="any")
+    with pytest.raises(UsageError, match="a golden of its own"):
+        team.goldens.move("a.case.toml", "b.case.toml")

@@ -34,10 +34,7 @@ def original(tmp_path_factory):
 @pytest.fixture
 def approved(original, tmp_path):
     """With the database that made the golden."""
-    project = Project(tmp_path)
-    shutil.copytree(original.root, tmp_path, dirs_exist_ok=True)
-    project.golden = original.golden
-    return project
+    return original.copy_to(tmp_path)
 
 
 def change_input(project):

@@ -19,7 +19,7 @@ from support import Project
 
 import goldendb
 
-SEQUENCES = int(os.environ.get("GOLDENDB_TEST_SEQUENCES", 6))
+SEQUENCES = int(os.environ.get("GOLDENDB_TEST_SEQUENCES", 8))
 NAMES = [f"{letter}.case.toml" for letter in "abc"]
 VALUES = range(3)
 KERNEL = "__global__ void k(int* y) { y[threadIdx.x] = threadIdx.x + V; }"
@@ -356,5 +356,5 @@ def template(tmp_path_factory):
 @pytest.mark.parametrize("in_folder", [False, True], ids=["log", "folder"])
 def test_goldens_move_as_a_user_expects(template, in_folder):
     # Shrinking such slow steps takes many minutes.
-    chosen = settings(max_examples=SEQUENCES, stateful_step_count=25, phases=[Phase.generate])
+    chosen = settings(max_examples=SEQUENCES, stateful_step_count=20, phases=[Phase.generate])
     run_state_machine_as_test(lambda: Day(template, in_folder), settings=chosen)

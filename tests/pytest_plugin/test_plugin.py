@@ -213,3 +213,60 @@ def test_results_on_the_gpu_are_held_by_its_target(gpu, project, run_pytest):
         assert set(runs.backend) == {"cuda"}
         assert database.buffer(runs.id["test_gpu.py::test_torch::y"], "y").tolist() == [[0, 4], [2, 6]]
         assert database.buffer(runs.id["test_gpu.py::test_pycuda::y"], "y").tolist() == [1, 4]
+
+
+CHANGING_TESTS = """
+    import itertools, os
+    import numpy as np, pytest
+
+    BROKEN, calls = "BROKEN" in os.environ, itertools.count()
+
+    @pytest.mark.xfail(BROKEN, reason="a known bug", strict=True)
+    def test_known_bug(golden):
+        golden.check(y=np.arange(4) + BROKEN)
+
+    def test_retried(golden):
+        golden.check(y=np.arange(4) + (BROKEN and next(calls) == 0))
+
+    def test_weak(golden):
+        golden.check(y=np.zeros(4))
+"""
+RETRY = """
+    from _pytest.runner import runtestprotocol
+
+    def pytest_runtest_protocol(item, nextitem):
+        if any(report.failed for report in runtestprotocol(item, nextitem=nextitem, log=False)):
+            runtestprotocol(item, nextitem=nextitem)
+            return True
+"""
+
+
+def test_no_approval_takes_an_xfail_test_or_a_failed_attempt(project, run_pytest, monkeypatch):
+    def goldens():
+        with project.open() as database:
+            return set(database.sql("SELECT run FROM goldens")["run"])
+
+    project.write("test_it.py", CHANGING_TESTS)
+    assert "y is all zero" in run_pytest("--golden-approve")[1]
+    before = goldens()
+    assert len(before) == 3
+
+    monkeypatch.setenv("BROKEN", "1")
+    status, output = run_pytest("--golden-approve", "-k", "known_bug")
+    assert status == 0
+    assert "1 xfailed" in output
+    project.write("conftest.py", RETRY)
+    assert "1 pass, 1 diff" in run_pytest("-k", "retried")[1]
+    assert "Nothing to approve" in project.cli("approve", "--all").output
+    assert goldens() == before
+
+
+def test_an_interrupted_session_says_so(project, run_pytest):
+    project.write(
+        "test_it.py",
+        "def test_a(golden): golden.time(int, backend='cpu')\ndef test_b(): raise KeyboardInterrupt",
+    )
+    run_pytest()
+    assert "interrupted" in project.cli("status").output
+    run_pytest("-k", "test_a")
+    assert "interrupted" not in project.cli("status").output

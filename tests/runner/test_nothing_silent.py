@@ -1,0 +1,120 @@
+"""What was not compared, or not run, is never taken for a pass."""
+
+import inspect
+import json
+import signal
+from xml.etree import ElementTree
+
+import pytest
+from support import SCALE_CASE, Project
+
+from goldendb.api.database import RunOptions
+from goldendb.cli import main
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("original"))
+    project.write("goldendb.toml", "jobs = 1\nslowdown_percent = 1e6")
+    project.add_scale()
+    project.git("init", "-b", "main")
+    project.commit()
+    project.run()
+    project.cli("approve", "--new")
+    return project
+
+
+@pytest.fixture
+def approved(original, tmp_path):
+    return original.copy_to(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "cause"),
+    [
+        ("scale.cu", "+ 1;", "+ 1", "gives error"),
+        ("scale.cu", "+ 1;", "+ 1; __trap();", "gives crash"),
+        ("scale.case.toml", "[params]", "[params", "not valid TOML"),
+        ("scale.case.toml", "[params]", 'backends = ["cuda"]\n[params]', "gives skip"),
+    ],
+)
+def test_a_case_that_cannot_be_compared_at_the_revision_fails(approved, file, old, new, cause):
+    approved.edit(file, old, new)
+    approved.commit()
+    approved.git("checkout", "HEAD~", "--", file)
+    result = approved.run("--against", "HEAD")
+    assert result.status == 1
+    assert result.only["verdict"] == "error"
+    assert cause in result.only["reason"]
+
+
+def test_a_case_that_ran_at_the_revision_and_now_skips_fails(approved):
+    approved.edit("scale.case.toml", "[params]", 'backends = ["cuda"]\n[params]')
+    result = approved.run("--against", "HEAD")
+    assert result.status == 1
+    assert "is now skipped" in result.only["reason"]
+
+
+def test_a_pass_against_a_revision_hides_no_failure(approved):
+    approved.edit("scale.cu", "+ 1", "+ 2")
+    approved.commit()
+    assert approved.run().only["verdict"] == "diff"
+    assert approved.run("--against", "HEAD").only["verdict"] == "pass"
+    assert approved.run("--last-failed").only["verdict"] == "diff"
+
+
+def test_last_failed_runs_what_has_no_history(approved):
+    nothing = approved.run("--last-failed")
+    assert nothing.status == 0
+    assert nothing.runs == []
+    approved.write("second.case.toml", SCALE_CASE)
+    assert approved.run("--last-failed").only["case"] == "second.case.toml"
+    assert len(approved.run("--last-failed", "--db", "empty.db").runs) == 2
+    assert approved.run("--last-failed", "-k", "mistyped").status == 2
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=lambda how: how.name)
+def test_an_interrupted_batch_says_so(approved, how):
+    approved.write(
+        "spin.cu",
+        "__global__ void scale(int n, float a, const float* x, volatile float* y) { while (n) y[0] = 1; }",
+    )
+    approved.write("spin.case.toml", SCALE_CASE.replace("scale.cu", "spin.cu"))
+    reports = ["--json", "runs.json", "--junit", "runs.xml", "--markdown", "runs.md"]
+    with approved.spawn(
+        "run",
+        ".",
+        "--backend",
+        "cpu",
+        *reports,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        next(line for line in process.stdout if line.startswith("pass"))
+        process.send_signal(how)
+        views = [process.stdout.read()] * (how == signal.SIGINT)
+    if how == signal.SIGINT:
+        assert json.loads((approved.root / "runs.json").read_text())["finished"] is False
+        assert ElementTree.parse(approved.root / "runs.xml").getroot().get("errors") == "1"
+        views.append((approved.root / "runs.md").read_text())
+    approved.cli("report", "--html", "page.html")
+    views += [approved.cli(*command).output for command in (["status"], ["triage"], ["approve", "--all"])]
+    for view in [*views, (approved.root / "page.html").read_text()]:
+        assert "this batch was interrupted" in view
+
+    approved.run("scale.case.toml")
+    assert "interrupted" not in approved.cli("status").output
+
+
+def test_every_option_of_run_exists_in_python(approved, monkeypatch):
+    options = {option.name for option in main.commands["run"].params}
+    assert options - {"paths", "quiet", "db"} == set(inspect.get_annotations(RunOptions))
+
+    monkeypatch.chdir(approved.root)
+    approved.write("second.case.toml", SCALE_CASE)
+    with approved.open() as database:
+        assert not database.run_all(".", backends=["cpu"], repeat=3, json="runs.json")
+        assert database.run_all(".", backends=["cpu"], strict=False, jobs=1, shard="1/1")
+        assert [r.verdict for r in database.run_all(".", backends=["cpu"], against="HEAD")] == ["pass", "new"]
+        with pytest.raises(TypeError, match="unknown option 'agianst'"):
+            database.run_all(".", agianst="HEAD")
+    assert len(json.loads((approved.root / "runs.json").read_text())["runs"]) == 2

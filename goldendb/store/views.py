@@ -114,6 +114,8 @@ def _fetch(connection: sa.Connection, text: str) -> tuple[list[str], Sequence[Se
     except (connection.dialect.loaded_dbapi.Error, ValueError) as error:
         if getattr(error, "sqlite_errorname", "") == "SQLITE_INTERRUPT":
             raise KeyboardInterrupt from None
+        if getattr(driver, "broken", False):  # the server is gone, through no fault of the query
+            raise
         cause = str(error).partition("\n")[0].rstrip(".")
         raise UsageError(
             f"the query failed: {cause}. Give one read-only SELECT. `goldendb sql` alone lists the views"

@@ -7,7 +7,8 @@ from support import Project
 
 from goldendb.pool.machine import Machine
 
-pytest_plugins = [f"fixtures.{name}" for name in ("databases", "failures", "library", "shaders", "stores")]
+_FIXTURES = ("databases", "failures", "library", "relay", "shaders", "stores")
+pytest_plugins = [f"fixtures.{name}" for name in _FIXTURES]
 
 # The same examples in every run. To search further: pytest --hypothesis-profile deep
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}

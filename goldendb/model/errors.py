@@ -1,8 +1,13 @@
 """The ways in which things go wrong. Each message says where, what was found, and what to do."""
 
+from goldendb.model.text import escaped
+
 
 class GoldenDBError(Exception):
-    """A problem that the user can mend, shown without a traceback."""
+    """A problem that the user can fix, shown without a traceback."""
+
+    def __str__(self) -> str:
+        return escaped(super().__str__())  # a message may quote a path, and become a run's stored reason
 
 
 class CaseError(GoldenDBError):
@@ -26,7 +31,7 @@ class StoreError(GoldenDBError):
 
 
 class NoDatabase(StoreError):
-    """There is no database yet."""
+    """The database's file does not exist yet."""
 
 
 class Damaged(StoreError):

@@ -19,8 +19,10 @@ from goldendb.store.engine import (
     begin_snapshot,
     begin_writing,
     bring_up_to_date,
+    commit,
     connect,
     display_name,
+    explained,
     look_up,
 )
 from goldendb.store.schema import damage
@@ -49,15 +51,8 @@ class Store:
     def _translated_errors(self) -> Iterator[None]:
         try:
             yield
-        except (sa.exc.DBAPIError, self.engine.dialect.loaded_dbapi.Error) as error:
-            # SQLite quotes a text that it cannot decode, however long.
-            cause = str(getattr(error, "orig", error)).partition(" with text '")[0].strip()
-            if "not a database" in cause:
-                raise StoreError(f"{self.name} is not a goldendb database, and is left as it is") from None
-            if "malformed" in cause or "Could not decode" in cause:
-                raise Damaged(f"the database {self.name} is damaged: {cause}") from None
-            hint = ". Is the disk full?" if cause == "disk I/O error" else ""
-            raise StoreError(f"cannot use the database {self.name}: {cause}{hint}") from None
+        except (sa.exc.DBAPIError, self.engine.dialect.loaded_dbapi.Error, UnicodeEncodeError) as error:
+            raise explained(error, self.name) from None
 
     def rows(self, query: sa.Select[Any], **values: Any) -> list[Any]:
         """The fast way, for the queries that `look_up` takes."""
@@ -81,6 +76,7 @@ class Store:
         with self._translated_errors(), self.engine.begin() as connection:
             begin_writing(connection)
             yield connection
+            commit(connection)
 
     @contextmanager
     def _noting_damage(self, digest: str) -> Iterator[None]:
@@ -91,7 +87,7 @@ class Store:
             raise
 
     def remember_damage(self) -> None:
-        """For a later process to mend, unless the database cannot be written."""
+        """For a later process to repair, unless the database cannot be written."""
         if self.damaged:
             with suppress(StoreError), self.writing() as connection:
                 known = set(connection.scalars(sa.select(damage.c.digest)))

@@ -1,5 +1,6 @@
-"""Opens a database, after making sure that it is ours and not from a later version."""
+"""Opens a database, after making sure that it is ours and not from a later version, and explains its errors."""
 
+import logging
 import os
 import re
 import sqlite3
@@ -11,7 +12,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from goldendb.model.errors import NoDatabase, StoreError
+from goldendb.model.errors import Damaged, NoDatabase, StoreError
+from goldendb.model.text import escaped
 from goldendb.store.schema import REVISION, VERSION_TABLE
 
 _BUSY_SECONDS = 600
@@ -22,16 +24,39 @@ _BAD_URL = (
     "with %40 for an @ in the password"
 )
 _PAGE_BYTES = 16384  # larger pages speed big blobs, but every commit rewrites a dozen whole pages
+_POSTGRES_DEFAULTS = {
+    "application_name": "goldendb",
+    "connect_timeout": "10",
+    # A server that vanishes while we wait for its answer is given up after a minute, and not after two hours.
+    "keepalives_idle": "30",
+    "keepalives_interval": "10",
+    "keepalives_count": "3",
+}
+_UNTRANSLATABLE_CHARACTER = "22P05"  # a SQLSTATE
+
+# The pool drops a connection that died after its work was done, and psycopg tidies up after a failed statement.
+# Both log it, and without a handler Python prints that, traceback included.
+for _logger in ("sqlalchemy.pool", "psycopg"):
+    logging.getLogger(_logger).addHandler(logging.NullHandler())
 
 
 def connect(location: str | Path, create: bool) -> sa.Engine:
     url = _url(str(location))
-    if url.get_backend_name() == "postgresql":
-        return _connect_postgres(url)
-    if url.get_backend_name() != "sqlite":
+    if url.get_backend_name() not in ("sqlite", "postgresql"):
         raise StoreError(
             f"{url.get_backend_name()} databases are not supported. Give a file's path, or a postgresql:// URL"
         )
+    engine = _connect_sqlite(url, create) if url.get_backend_name() == "sqlite" else _connect_postgres(url)
+
+    @sa.event.listens_for(engine, "handle_error")
+    def note_database(context: Any) -> None:
+        # In a merge, one database's error is raised inside the other's transaction.
+        context.original_exception.database = display_name(url)
+
+    return engine
+
+
+def _connect_sqlite(url: sa.URL, create: bool) -> sa.Engine:
     path = Path(url.database or "").absolute()
     _prepare_file(path, create)
     engine = sa.create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, hide_parameters=True)
@@ -49,10 +74,16 @@ def connect(location: str | Path, create: bool) -> sa.Engine:
 
 
 def _connect_postgres(url: sa.URL) -> sa.Engine:
-    defaults = {"connect_timeout": "10", "application_name": "goldendb"}
-    url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
+    query = {**_POSTGRES_DEFAULTS, **url.query, "client_encoding": "UTF8"}
     try:
-        return sa.create_engine(url, hide_parameters=True, pool_recycle=_RECONNECT_SECONDS)
+        return sa.create_engine(
+            url.set(drivername="postgresql+psycopg", query=query),
+            # At a stricter level, a writer's snapshot is taken before it has waited for the write lock,
+            # and so lacks what the writer before it stored.
+            isolation_level="READ COMMITTED",
+            hide_parameters=True,
+            pool_recycle=_RECONNECT_SECONDS,
+        )
     except ImportError:
         raise StoreError("PostgreSQL needs psycopg. Install it: pip install 'goldendb[postgres]'") from None
     except sa.exc.ArgumentError:
@@ -67,7 +98,7 @@ def _url(location: str) -> sa.URL:
         url = sa.make_url(re.sub("^postgres:", "postgresql:", location))
     except (sa.exc.ArgumentError, ValueError):
         raise StoreError(_BAD_URL) from None
-    if url.get_backend_name() != "sqlite" and location.count("@") > 1:
+    if url.get_backend_name() != "sqlite" and (location.count("@") > 1 or escaped(location) != location):
         raise StoreError(_BAD_URL)
     return url
 
@@ -79,6 +110,39 @@ def display_name(url: sa.URL) -> str:
     return sa.URL.create(
         "postgresql", url.username, None, url.host, url.port, url.database
     ).render_as_string()
+
+
+def explained(error: BaseException, name: str) -> StoreError:
+    """What a driver's error means to the user of the database `name`."""
+    original: Any = getattr(error, "orig", error)
+    name = getattr(original, "database", name)
+    cause = " ".join(str(original).split())
+    code = _sqlite_code(original)
+    if isinstance(original, UnicodeEncodeError):
+        around = original.object[max(original.start - 40, 0) : original.end + 40]
+        return StoreError(f"the database {name} cannot hold text that is not UTF-8: {around}")
+    if code == sqlite3.SQLITE_NOTADB:
+        return StoreError(f"{name} is not a goldendb database, and is left as it is")
+    if code == sqlite3.SQLITE_CORRUPT:
+        return Damaged(f"the database {name} is damaged: {cause}")
+    if code is None and isinstance(
+        original, sqlite3.OperationalError
+    ):  # raised by Python, as it decodes a row
+        return Damaged(f"the database {name} is damaged: it holds text that is not UTF-8")
+    if code == sqlite3.SQLITE_IOERR:
+        return StoreError(f"cannot use the database {name}: {cause}. Is the disk full?")
+    if getattr(original, "sqlstate", None) == _UNTRANSLATABLE_CHARACTER:
+        return StoreError(
+            f"the database {name} cannot hold this text: {original.diag.message_primary}. Make one that can, "
+            "with `createdb --encoding UTF8 --template template0`, and `goldendb merge` this one into it"
+        )
+    return StoreError(f"cannot use the database {name}: {cause}")
+
+
+def _sqlite_code(error: BaseException | None) -> int | None:
+    """SQLite's primary result code, which is the low byte of the extended one."""
+    code: int | None = getattr(error, "sqlite_errorcode", None)
+    return code and code & 0xFF
 
 
 def _prepare_file(path: Path, create: bool) -> None:
@@ -108,6 +172,18 @@ def begin_writing(connection: sa.Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
     else:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
+
+
+def commit(connection: sa.Connection) -> None:
+    try:
+        connection.commit()
+    except sa.exc.DBAPIError as error:
+        if not error.connection_invalidated:
+            raise
+        raise StoreError(
+            f"the connection to the database {display_name(connection.engine.url)} was lost during a commit, "
+            "so the change is stored either whole or not at all. See which before you repeat the command"
+        ) from None
 
 
 def begin_snapshot(connection: sa.Connection) -> None:
@@ -161,7 +237,7 @@ def _use_write_ahead_log(connection: sa.Connection) -> None:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             return
         except sa.exc.OperationalError as error:
-            if "locked" not in str(error.orig) or time.monotonic() > deadline:
+            if _sqlite_code(error.orig) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.02)
 

@@ -1,0 +1,6 @@
+"""Text from the operating system, in which Python keeps each byte that is not UTF-8 as a lone surrogate."""
+
+
+def escaped(text: str) -> str:
+    """The text with its surrogates spelled out, so that it can be stored and printed."""
+    return text.encode(errors="backslashreplace").decode()

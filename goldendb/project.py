@@ -1,9 +1,10 @@
 """The project: its root, its settings, and the state of its git checkout."""
 
+import os
 import socket
 import subprocess
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,8 +17,11 @@ from goldendb.model.case import MAX_TIMEOUT_SECONDS
 from goldendb.model.errors import CaseError, UsageError
 from goldendb.model.run import Batch, new_id, now
 from goldendb.model.targets import BACKENDS
+from goldendb.model.text import escaped
 
 SETTINGS_FILE = "goldendb.toml"
+
+_STATUS = ("status", "--porcelain=v2", "--branch", "--untracked-files=no")
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -34,30 +38,65 @@ class Settings(msgspec.Struct, frozen=True):
 class Project:
     root: Path
     settings: Settings
+    # By command, git's complaint when it last ran, or None if it had none.
+    _complaints: dict[tuple[str, ...], str | None] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def git(self, *arguments: str) -> str | None:
-        """None where there is no git, no checkout or no answer."""
+        """None where there is no git, no checkout or no answer. Bytes that are not UTF-8 are spelled out."""
+        command = ["git", "--no-optional-locks", "-C", str(self.root), *arguments]
         try:
-            command = ["git", "--no-optional-locks", "-C", str(self.root), *arguments]
-            done = subprocess.run(
-                command, capture_output=True, encoding="utf-8", errors="replace", check=True
+            done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="backslashreplace")
+        except OSError as error:
+            self._complaints[arguments] = (
+                f"git does not start ({error.strerror}). Install it, or put it on PATH"
             )
-        except (OSError, subprocess.CalledProcessError):
             return None
+        if done.returncode:
+            self._complaints[arguments] = (
+                " ".join(done.stderr.split()) or f"git exited with {done.returncode}"
+            )
+            return None
+        self._complaints[arguments] = None
         return done.stdout.strip()
 
+    @property
+    def git_problem(self) -> str | None:
+        """Why git cannot be used in the project's checkout, with the remedy. None if it can, or if there is none.
+
+        After `new_batch` it starts no process.
+        """
+        if _STATUS not in self._complaints:
+            self.git(*_STATUS)
+        if (complaint := self._complaints[_STATUS]) and _is_in_checkout(self.root):
+            return f"git cannot read this checkout, so its commit is unknown: {complaint}"
+        return None
+
     def new_batch(self, command: str) -> Batch:
-        batch = Batch(new_id(), command, now(), socket.gethostname(), goldendb.__version__)
-        status = self.git("status", "--porcelain=v2", "--branch", "--untracked-files=no")
+        batch = Batch(new_id(), command, now(), escaped(socket.gethostname()), goldendb.__version__)
+        status = self.git(*_STATUS)
         if status is None:
             return batch
-        lines = status.splitlines()
+        lines = status.split("\n")
         heads = dict(line[2:].split(" ", 1) for line in lines if line.startswith("# branch."))
         commit, branch = (
             None if heads[key].startswith("(") else heads[key] for key in ("branch.oid", "branch.head")
         )
         dirty = any(not line.startswith("#") for line in lines)
         return msgspec.structs.replace(batch, git_commit=commit, git_branch=branch, git_dirty=dirty)
+
+
+def _is_in_checkout(root: Path) -> bool:
+    """Searches as git does, which has one exit status for finding no repository and for refusing one."""
+    root = root.resolve()
+    ceilings = os.environ.get("GIT_CEILING_DIRECTORIES", "").split(os.pathsep)
+    for folder in (root, *root.parents):
+        if os.path.lexists(folder / ".git"):
+            return True
+        if os.path.ismount(folder) or str(folder.parent) in ceilings:
+            break
+    return "GIT_DIR" in os.environ
 
 
 def find_project(start: Path | None = None) -> Project:

@@ -40,3 +40,12 @@ class Damaged(StoreError):
 
 class UsageError(GoldenDBError):
     """A request names something that does not exist, or asks for what is not allowed."""
+
+
+def require_utf8(*names: str) -> None:
+    """Raises `CaseError` for a file's name that could be neither stored nor hashed."""
+    for name in names:
+        if escaped(name) != name:
+            raise CaseError(
+                f"the name {name} is not UTF-8, so it cannot be stored. Rename the file or folder"
+            )

@@ -1,0 +1,88 @@
+"""What a project knows of its git checkout."""
+
+import socket
+import subprocess
+
+import pytest
+
+from goldendb.project import find_project
+
+
+def git(root, *arguments):
+    identity = ["-c", "user.name=Ada", "-c", "user.email=ada@example.org"]
+    return subprocess.check_output(["git", *identity, *arguments], cwd=root, text=True).strip()
+
+
+@pytest.fixture
+def checkout(project):
+    project.add_scale()
+    git(project.root, "init", "-q")
+    git(project.root, "add", ".")
+    git(project.root, "commit", "-qm", "first")
+    return project
+
+
+@pytest.fixture
+def anothers_checkout(checkout, monkeypatch):
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")  # git's own switch, since chown needs root
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    return checkout
+
+
+def test_a_sound_checkout_has_no_problem(checkout):
+    project = find_project(checkout.root)
+    assert project.new_batch("run").git_commit == git(checkout.root, "rev-parse", "HEAD")
+    assert project.git("rev-parse", "--verify", "no-such-branch") is None
+    assert project.git_problem is None
+
+
+def test_having_no_checkout_is_no_problem(project):
+    assert find_project(project.root).git_problem is None
+
+
+def test_a_checkout_above_gits_ceiling_is_not_the_projects(checkout, monkeypatch):
+    inner = checkout.write("inner/goldendb.toml", "").parent
+    monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(checkout.root))
+    assert find_project(inner).git_problem is None
+
+
+def test_another_users_checkout_is_explained(anothers_checkout):
+    problem = find_project(anothers_checkout.root).git_problem
+    assert f"git config --global --add safe.directory {anothers_checkout.root}" in problem
+
+
+def test_against_explains_another_users_checkout(anothers_checkout):
+    result = anothers_checkout.run("--against", "HEAD")
+    assert result.status == 2
+    assert "safe.directory" in result.output
+
+
+def test_a_work_tree_without_its_repository_is_explained(project):
+    project.write(".git", "gitdir: /nonexistent/worktrees/a\n")
+    assert "not a git repository" in find_project(project.root).git_problem
+
+
+def test_a_missing_git_is_explained(checkout, monkeypatch):
+    monkeypatch.setenv("PATH", "/nonexistent")
+    assert "Install it" in find_project(checkout.root).git_problem
+
+
+def test_a_batch_has_asked_git_already(anothers_checkout, monkeypatch):
+    project = find_project(anothers_checkout.root)
+    project.new_batch("run")
+    monkeypatch.setenv("PATH", "/nonexistent")
+    assert "safe.directory" in project.git_problem
+
+
+@pytest.mark.parametrize(("branch", "stored"), [("caf\udce9", r"caf\xe9"), ("a\u2028b", "a\u2028b")])
+def test_any_branch_name_is_recorded(checkout, branch, stored):
+    git(checkout.root, "checkout", "-qb", branch)
+    batch = find_project(checkout.root).new_batch("run")
+    assert batch.git_branch == stored
+    assert batch.git_dirty is False
+
+
+def test_a_host_name_that_is_not_utf8_is_spelled_out(project, monkeypatch):
+    monkeypatch.setattr(socket, "gethostname", lambda: "caf\udce9")
+    assert find_project(project.root).new_batch("run").host == r"caf\udce9"

@@ -4,6 +4,7 @@ import posixpath
 
 from goldendb.model.base import Data
 from goldendb.model.blob import Blob, fingerprint
+from goldendb.model.errors import require_utf8
 from goldendb.model.shader import ShaderOptions
 from goldendb.model.targets import LANGUAGES
 
@@ -21,6 +22,9 @@ class Kernel(Data, frozen=True):
     shader: ShaderOptions | None = None
     base: str = ""  # from the project root; only for messages
     outside_headers: str = ""  # a digest, which enters the build's key
+
+    def __post_init__(self) -> None:
+        require_utf8(self.base, *self.files, *self.include_dirs, *self.options)
 
     @property
     def is_shader(self) -> bool:

@@ -1,18 +1,18 @@
 """FileCheck's directives, and the regular expressions that their patterns stand for."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+
+from goldendb.compare.check_numbers import Format, Number, NumberError, read_block
 
 _PREFIXED = r"(?<![\w-])(?:(?:COM|RUN):|{prefix}(?:-(?P<suffix>[A-Z]+(?:-[A-Z]+|-\d+)?))?{modifier}:)"
 _KINDS = ("NEXT", "SAME", "EMPTY", "NOT", "DAG", "LABEL")
 _PIECE = re.compile(r"\{\{(?P<regex>.*?\}*)\}\}|\[\[(?!\[)(?P<variable>(?:\\.|\[[^]]*\]+?|.)*?)\]\]|\{\{")
 _VARIABLE = re.compile(r"(?P<name>\$?[A-Za-z_]\w*)(?::(?P<regex>.*))?")
-_NUMERIC = re.compile(
-    r"(?:#|(?=@)) ?(?:%(?P<format>[udxX]) ?,? ?)?(?:(?P<name>\$?[A-Za-z_]\w*) ?: ?)?"
-    r"(?P<sum>[@$]?\w+(?: ?[-+] ?[@$]?\w+)*)? ?"
-)
-_DIGITS = {"u": "[0-9]+", "d": "-?[0-9]+", "x": "[0-9a-f]+", "X": "[0-9A-F]+"}
+_LINE = re.compile(r"@LINE(?: ?[-+] ?[0-9]+)?")  # the older spelling of `#@LINE`
+_BEFORE_EMPTY_LINE = re.compile(r"\n$", re.MULTILINE)  # the end of the text is one too
 _BRACKET = re.compile(r"\\.|\[(?P<negated>\^?)(?P<members>\]?(?:\[:\w+:\]|[^]])*)\]")
 _CLASSES = {
     "alnum": "a-zA-Z0-9", "alpha": "a-zA-Z", "blank": r" \t", "cntrl": r"\x00-\x1f\x7f", "digit": "0-9",
@@ -20,7 +20,7 @@ _CLASSES = {
     "upper": "A-Z", "xdigit": "0-9a-fA-F",
 }  # fmt: skip
 
-Variables = dict[str, str | int]
+Variables = dict[str, str | Number]
 
 
 class PatternError(Exception):
@@ -31,6 +31,7 @@ class PatternError(Exception):
 @dataclass(frozen=True)
 class Directive:
     line: int
+    prefix: str
     spelling: str  # such as `CHECK-NEXT`
     kind: str  # one of `_KINDS`, or empty
     pattern: str
@@ -43,8 +44,8 @@ class Directive:
     def search(self, text: str, start: int, end: int, variables: Variables) -> tuple[int, int] | None:
         """The span of the first match, whose captures are added to `variables`."""
         if self.kind == "EMPTY":
-            at = text.find("\n\n", start, end)
-            return None if at < 0 else (at + 1, at + 1)
+            empty = _BEFORE_EMPTY_LINE.search(text, start, end)
+            return (empty.end(), empty.end()) if empty else None
         if self.literal or not _PIECE.search(self.pattern):
             at = text.find(self.pattern, start, end)
             return None if at < 0 else (at, at + len(self.pattern))
@@ -53,8 +54,8 @@ class Directive:
         found = translation.compile(self.pattern).search(text[start:end])
         if found is None:
             return None
-        for name, (group, base) in translation.captures.items():
-            variables[name] = int(found[group], base) if base else found[group]
+        for name, (group, format) in translation.captures.items():
+            variables[name] = format.read(found[group]) if format else found[group]
         return start + found.start(), start + found.end()
 
 
@@ -64,7 +65,7 @@ def canonical(text: str) -> str:
 
 def directives(patterns: str, prefix: str) -> Iterator[Directive]:
     """`prefix` may list several, with commas between them."""
-    prefixes = "(?:" + "|".join(map(re.escape, prefix.split(","))) + ")"
+    prefixes = "(?P<prefix>" + "|".join(map(re.escape, prefix.split(","))) + ")"
     finder = re.compile(_PREFIXED.format(prefix=prefixes, modifier=r"(?P<literal>\{LITERAL\})?"))
     for number, line in enumerate(canonical(patterns).split("\n"), 1):
         for found in finder.finditer(line):
@@ -88,14 +89,23 @@ def _directive(line: int, found: re.Match[str], pattern: str) -> Directive | Non
         return None  # it belongs to another prefix
     if bool(pattern) == (kind == "EMPTY"):
         raise PatternError(line, f"{spelling} {'takes no' if pattern else 'needs a'} pattern")
-    return Directive(line, spelling, kind, pattern, count, bool(found["literal"]))
+    if kind == "LABEL" and not found["literal"] and any(map(_has_variable, _PIECE.finditer(pattern))):
+        raise PatternError(line, f"{spelling} cannot define or use a variable")
+    return Directive(line, found["prefix"], spelling, kind, pattern, count, bool(found["literal"]))
+
+
+def _has_variable(piece: re.Match[str]) -> bool:
+    """`[[#]]` and `[[#%x,]]` have none: they match any number."""
+    return piece["variable"] is not None and not re.fullmatch(r"#([^:(]*,)? ?", piece["variable"])
 
 
 class _Translation:
     def __init__(self, line: int, variables: Variables) -> None:
         self.line = line
-        self.variables: Variables = {**variables, "@LINE": line}
-        self.captures: dict[str, tuple[str, int]] = {}  # group, and a number's base
+        self.variables: Variables = {**variables, "@LINE": Number(line)}
+        self.captures: dict[str, tuple[str, Format | None]] = {}  # the group, and a number's format
+        self._formats = {name: None if isinstance(v, str) else v.format for name, v in variables.items()}
+        self._groups = itertools.count()
 
     def compile(self, pattern: str) -> re.Pattern[str]:
         parts, position = [], 0
@@ -112,40 +122,41 @@ class _Translation:
             return f"(?:{_from_posix(piece['regex'])})"
         if piece["variable"] is None:
             raise PatternError(self.line, "`{{` has no closing `}}`")
-        if numeric := _NUMERIC.fullmatch(piece["variable"]):
-            return self._number(numeric["format"] or "u", numeric["name"], numeric["sum"])
-        if not (variable := _VARIABLE.fullmatch(piece["variable"])):
-            raise PatternError(self.line, f"`{piece[0]}` is not a variable or a sum of numbers")
+        text = piece["variable"]
+        if text.startswith("#") or _LINE.fullmatch(text):
+            try:
+                block = read_block(text.removeprefix("#"), self._number)
+            except NumberError as error:
+                raise PatternError(self.line, f"`{piece[0]}`: {error}") from None
+            return self._capture(block.name, block.regex, block.format) if block.name else block.regex
+        if not (variable := _VARIABLE.fullmatch(text)):
+            raise PatternError(self.line, f"`{piece[0]}` is not a variable")
         name = variable["name"]
         if variable["regex"] is not None:
-            return self._capture(name, _from_posix(variable["regex"]), 0)
-        if name in self.captures:
+            return self._capture(name, _from_posix(variable["regex"]), None)
+        if name in self.captures and not self.captures[name][1]:
             return f"(?P={self.captures[name][0]})"
-        return re.escape(str(self._value(name)))
+        if not isinstance(value := self._value(name), str):
+            raise PatternError(self.line, f"the variable {name} holds a number. Write [[#{name}]]")
+        return re.escape(value)
 
-    def _number(self, spec: str, name: str | None, expression: str | None) -> str:
-        regex = _DIGITS[spec]
-        if expression:
-            terms = re.findall(r"([-+]?) ?([@$]?\w+)", expression)
-            total = sum(-self._term(term) if sign == "-" else self._term(term) for sign, term in terms)
-            regex = format(total, spec.replace("u", "d"))
-        return self._capture(name, regex, 16 if spec in "xX" else 10) if name else regex
-
-    def _term(self, term: str) -> int:
-        if re.fullmatch(r"[0-9]+|0x[0-9a-fA-F]+", term):
-            return int(term, 16 if "x" in term else 10)
-        if isinstance(value := self._value(term), str):
-            raise PatternError(self.line, f"the variable {term} holds text, not a number")
+    def _number(self, name: str) -> Number:
+        """As earlier directives left it, even where this one defines it anew."""
+        if isinstance(value := self._value(name), str):
+            raise NumberError(f"the variable {name} holds text, not a number")
         return value
 
-    def _value(self, name: str) -> str | int:
+    def _value(self, name: str) -> str | Number:
         if name not in self.variables:
             raise PatternError(self.line, f"the variable {name} is not defined")
         return self.variables[name]
 
-    def _capture(self, name: str, regex: str, base: int) -> str:
-        group = f"v{len(self.captures)}"
-        self.captures[name] = group, base
+    def _capture(self, name: str, regex: str, format: Format | None) -> str:
+        if name in self._formats and self._formats[name] != format:
+            raise PatternError(self.line, f"the variable {name} was defined with another type or format")
+        self._formats[name] = format
+        group = f"v{next(self._groups)}"
+        self.captures[name] = group, format
         return f"(?P<{group}>{regex})"
 
 

@@ -13,8 +13,10 @@ def filecheck(patterns: str, prefix: str, text: str) -> str | None:
     """None if `text` matches the directives in `patterns`, else a message with the directive's line."""
     try:
         checks = list(directives(patterns, prefix))
-        if not checks:
-            return f"the file has no `{prefix}:` line to check the output against"
+        if unused := set(prefix.split(",")) - {check.prefix for check in checks}:
+            return f"the file has no `{min(unused)}:` line to check the output against"
+        if not text:
+            return "the output is empty, so there is nothing for FileCheck to check"
         first = next((check for check in checks if check.kind not in ("NOT", "DAG")), None)
         if first and first.kind in _LINES_AHEAD:
             raise PatternError(first.line, f"{first.spelling} has no earlier match to follow")

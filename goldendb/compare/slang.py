@@ -1,4 +1,4 @@
-"""Prints buffers as Slang's test runner does, and holds the text against what a test expects."""
+"""Prints buffers as Slang's test runner does, and compares the text with what a test expects."""
 
 import re
 from bisect import bisect_right

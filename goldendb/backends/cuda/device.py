@@ -9,17 +9,18 @@ import numpy as np
 import pycuda.driver as cuda
 
 from goldendb.backends import Memory
+from goldendb.backends.cuda import versions
 from goldendb.backends.cuda.errors import translated_errors
 from goldendb.backends.cuda.health import Health
-from goldendb.backends.cuda.modules import load_module
+from goldendb.backends.cuda.modules import DriverModule, PyCudaModule, load_module
 from goldendb.backends.cuda.stopwatch import Stopwatch
 from goldendb.model.build import Build
 from goldendb.model.device import DeviceInfo
 from goldendb.model.dtypes import Array
-from goldendb.model.errors import DeviceUnavailable, Unsupported
+from goldendb.model.errors import CaseError, DeviceUnavailable, Unsupported
 from goldendb.model.plan import Allocation, Plan
 
-_OLDEST_DRIVER = 12040  # for cuFuncGetParamInfo
+_OLDEST_DRIVER = (12, 4)  # for cuFuncGetParamInfo
 _FEATURES_SINCE = {
     (5, 0): "hardware-device double int16 int64 bindless atomic-float atomic-int64 realtime-clock wave-ops",
     (6, 0): "half",
@@ -32,7 +33,7 @@ class CudaDevice:
     def __init__(self) -> None:
         try:
             cuda.init()
-            if cuda.get_driver_version() < _OLDEST_DRIVER:
+            if _driver_version() < _OLDEST_DRIVER:
                 raise DeviceUnavailable(
                     "the NVIDIA driver is older than CUDA 12.4. Update it to 550 or later"
                 )
@@ -44,7 +45,7 @@ class CudaDevice:
             self._stream = cuda.Stream()
             self._stopwatch = Stopwatch(device, self._stream)
         except cuda.Error as error:
-            raise DeviceUnavailable(f"{error}. See whether `nvidia-smi` lists a free GPU") from None
+            raise DeviceUnavailable(f"{error}. {_start_up_remedy()}") from None
         capability = device.compute_capability()
         features = " ".join(names for since, names in _FEATURES_SINCE.items() if capability >= since)
         architecture = "sm_{}{}".format(*capability)
@@ -60,10 +61,30 @@ class CudaDevice:
         return self._health.throttling()
 
 
+def _driver_version() -> versions.Version:
+    return versions.driver_version(cuda.get_driver_version())
+
+
+def _start_up_remedy() -> str:
+    with suppress(cuda.Error):  # a toolkit's stub of the driver does not even tell its version
+        if mismatch := versions.newer_pycuda(cuda.get_version()[:2], _driver_version()):
+            return mismatch
+    return "See whether `nvidia-smi` lists a free GPU"
+
+
 def _driver_name(release: str | None) -> str:
-    version = cuda.get_driver_version()
-    name = f"CUDA {version // 1000}.{version % 1000 // 10}"
+    name = "CUDA {}.{}".format(*_driver_version())
     return f"{release} ({name})" if release else name
+
+
+def _load(build: Build, plan: Plan, stream: Any) -> DriverModule | PyCudaModule:
+    try:
+        return load_module(build.binary.data, plan.dispatches, stream)
+    except cuda.Error as error:
+        mismatch = versions.newer_compiler(build.toolchain, _driver_version())
+        if not mismatch or isinstance(error, cuda.MemoryError):
+            raise
+        raise CaseError(f"the driver cannot load the build ({error}). {mismatch}") from None
 
 
 class DeviceMemory:
@@ -101,7 +122,7 @@ class CudaProgram:
         self._device_copies: list[tuple[DeviceMemory, DeviceMemory]] = []
         self._host_copies: list[tuple[Memory, Array]] = []
         with ExitStack() as resources:
-            self._module = load_module(build.binary.data, plan.dispatches, stream)
+            self._module = _load(build, plan, stream)
             resources.callback(self._module.close)
             for allocation in plan.allocations:
                 self.memory[allocation.name] = memory = self._allocate(allocation)

@@ -1,8 +1,15 @@
 """Textures, samplers and typed buffers give the same numbers in software and on a GPU."""
 
-import pytest
+import itertools
 
+import pytest
+from cuda.bindings import driver
+
+from goldendb.backends.cuda.texture_limits import extents_with_limits
 from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.plan import Allocation, Plan
+from goldendb.model.shader import Texture
+from goldendb.worker import tasks
 
 READING = """
 Texture1D<float> row; Texture2D<float> image; Texture3D<float> volume; Texture2DArray<float> stack;
@@ -143,3 +150,43 @@ def test_cuda_does_not_guess_between_samplers(shaders):
 def test_mistakes(shaders, old, new, message):
     with pytest.raises(CaseError, match=message):
         shaders.bind(shaders.write(READING, READING_CASE.replace(old, new)))
+
+
+def of_floats(texture):
+    return Allocation("t", 4 * texture.channels * texture.texels, texture=texture, texel="float32")
+
+
+def load_alone(shaders, backend, allocation):
+    """Gives the device nothing but the allocation, whose bytes need not exist."""
+    (case,) = shaders.read(shaders.write(WRITING, WRITING_CASE), backend)
+    device = tasks.device(backend)
+    device.load(shaders.build(case.kernel, device.info.target), Plan((allocation,), ())).close()
+
+
+@pytest.mark.parametrize("writable", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "extent", "layers"),
+    [("1d", (2**31, 1, 1), 0), ("2d", (1, 2**31, 1), 0), ("3d", (1, 1, 2**31), 0), ("2d", (1, 1, 1), 2**31)],
+)
+def test_a_texture_beyond_the_devices_limits_skips(shaders, shader_backend, kind, extent, layers, writable):
+    with pytest.raises(Unsupported, match="this device's limit is"):
+        load_alone(shaders, shader_backend, of_floats(Texture(kind, extent, 1, layers, writable=writable)))
+
+
+def test_a_texture_beyond_the_devices_memory_skips(shaders, shader_backend):
+    # 8 TiB are within a GPU's limits. A host may promise any memory that it has addresses for.
+    side = 2**23 if shader_backend == "cpu" else 2**14
+    with pytest.raises(Unsupported, match=r"cannot allocate|too little free memory"):
+        load_alone(shaders, shader_backend, of_floats(Texture("2d", (side, side, 1), 4, layers=2048)))
+
+
+def test_a_buffer_beyond_the_devices_memory_skips(shaders, shader_backend):
+    with pytest.raises(Unsupported, match=r"cannot allocate|too little free memory"):
+        load_alone(shaders, shader_backend, Allocation("b", 2**60))
+
+
+def test_cuda_has_an_attribute_for_each_limit():
+    kinds = itertools.product(("1d", "2d", "3d", "cube"), (0, 2), (False, True))
+    textures = [Texture(kind, (1, 1, 1), 1, n, writable=w) for kind, n, w in kinds if (kind, n) != ("3d", 2)]
+    names = {name for texture in textures for _, _, name in extents_with_limits(texture)}
+    assert [name for name in names if not hasattr(driver.CUdevice_attribute, name)] == []

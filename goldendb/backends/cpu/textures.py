@@ -7,11 +7,13 @@ import numpy as np
 
 from goldendb.backends import Memory
 from goldendb.model.dtypes import SCALARS, Array
+from goldendb.model.errors import Unsupported
 from goldendb.model.plan import Allocation
 from goldendb.model.shader import Sampler
 
 _ADDRESS_MODES = ("repeat", "clamp", "mirror", "border", "mirror_once")
 _NUMBERS = "fui"
+_MAX_EXTENT = 2**31 - 1  # an int
 
 
 class _Sampler(ctypes.Structure):
@@ -48,8 +50,13 @@ class _Described:
 
 
 def create(allocation: Allocation) -> Memory:
-    data = np.zeros(allocation.size, np.uint8)
     sampler, texture = _sampler(allocation.sampler or Sampler("")), allocation.texture
+    if texture and (longest := max(*texture.extent, texture.images)) > _MAX_EXTENT:
+        raise Unsupported(f"a texture has {longest} texels or layers; this device's limit is {_MAX_EXTENT}")
+    try:
+        data = np.zeros(allocation.size, np.uint8)
+    except MemoryError:
+        raise Unsupported(f"cannot allocate {allocation.size} bytes for a texture") from None
     if texture is None:
         return _Described(sampler, data)
     texel = SCALARS[allocation.texel]

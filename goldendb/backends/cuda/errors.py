@@ -14,7 +14,8 @@ def checked(result: tuple[Any, ...]) -> Any:
     """The value of a call through NVIDIA's bindings, which fails as a call through PyCUDA does."""
     status, *values = result
     if status != driver.CUresult.CUDA_SUCCESS:
-        raise cuda.Error(driver.cuGetErrorString(status)[1].decode())
+        kind = cuda.MemoryError if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY else cuda.Error
+        raise kind(driver.cuGetErrorString(status)[1].decode())
     return values[0] if len(values) == 1 else values
 
 

@@ -5,10 +5,12 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
+import pycuda.driver as cuda
 from cuda.bindings import driver
 
 from goldendb.backends import Memory
 from goldendb.backends.cuda.errors import checked, translated_errors
+from goldendb.backends.cuda.texture_limits import extents_with_limits
 from goldendb.model.dtypes import Array, size_of
 from goldendb.model.errors import Unsupported
 from goldendb.model.plan import Allocation
@@ -32,7 +34,7 @@ class TextureMemory:
     def __init__(self, texture: Texture, texel: str, sampler: Sampler) -> None:
         self._texture, self._texel_size = texture, size_of(texel) * texture.channels
         with ExitStack() as resources:
-            array = checked(driver.cuMipmappedArrayCreate(_describe_array(texture, texel), texture.mips))
+            array = _new_array(texture, texel)
             resources.callback(driver.cuMipmappedArrayDestroy, array)
             self._levels = [checked(driver.cuMipmappedArrayGetLevel(array, n)) for n in range(texture.mips)]
             source = driver.CUDA_RESOURCE_DESC()
@@ -88,6 +90,21 @@ class TextureMemory:
 
     def close(self) -> None:
         self._resources.close()
+
+
+def _new_array(texture: Texture, texel: str) -> Any:
+    try:
+        return checked(driver.cuMipmappedArrayCreate(_describe_array(texture, texel), texture.mips))
+    except cuda.Error:
+        # The driver only says "invalid argument". It is asked first, since it may allow more than it declares.
+        device = checked(driver.cuCtxGetDevice())
+        for size, unit, attribute in extents_with_limits(texture):
+            limit = checked(
+                driver.cuDeviceGetAttribute(getattr(driver.CUdevice_attribute, attribute), device)
+            )
+            if size > limit:
+                raise Unsupported(f"a texture has {size} {unit}; this device's limit is {limit}") from None
+        raise
 
 
 def _describe_array(texture: Texture, texel: str) -> Any:

@@ -35,13 +35,20 @@ def texel_size(name: str) -> int:
 
 def vulkan_format(context: Context, name: str, use: str) -> int:
     """Raises `Unsupported` unless the device has the format for this use, which is a key of `_USES`."""
-    channels, bits, kind = _parts(name)
-    suffix = "SFLOAT" if kind == "Float" else kind.upper()
-    code: int = getattr(vk, f"VK_FORMAT_{''.join(channel + bits for channel in channels)}_{suffix}", 0)
+    code = _code(name)
     offered = vk.vkGetPhysicalDeviceFormatProperties(context.physical, code)
     if not (offered.bufferFeatures if use.endswith("buffer") else offered.optimalTilingFeatures) & _USES[use]:
         raise Unsupported(f"this Vulkan device has no {use.replace('_', ' ')} of the format {name}")
     return code
+
+
+def largest_texture(context: Context, texture: Texture, name: str) -> int:
+    """The most bytes that a texture of this kind and format may take."""
+    kind = getattr(vk, f"VK_IMAGE_TYPE_{'2D' if texture.kind == 'cube' else texture.kind.upper()}")
+    offered = vk.vkGetPhysicalDeviceImageFormatProperties(
+        context.physical, _code(name), kind, vk.VK_IMAGE_TILING_OPTIMAL, vk.VK_IMAGE_USAGE_TRANSFER_DST_BIT, 0
+    )
+    return int(offered.maxResourceSize)
 
 
 def slangpy_format(name: str) -> Any:
@@ -50,6 +57,12 @@ def slangpy_format(name: str) -> Any:
     if found is None:
         raise Unsupported(f"slangpy has no texture of the format {name}")
     return found
+
+
+def _code(name: str) -> int:
+    channels, bits, kind = _parts(name)
+    suffix = "SFLOAT" if kind == "Float" else kind.upper()
+    return int(getattr(vk, f"VK_FORMAT_{''.join(channel + bits for channel in channels)}_{suffix}", 0))
 
 
 def _parts(name: str) -> tuple[str, ...]:

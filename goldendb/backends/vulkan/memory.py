@@ -1,6 +1,7 @@
 """Buffers, textures and samplers. Textures stay in the general layout, so no command needs a transition."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,13 @@ import slangpy
 import vulkan as vk
 
 from goldendb.backends.vulkan.context import Context, handle, translated_errors
-from goldendb.backends.vulkan.formats import format_of, slangpy_format, texel_size, vulkan_format
+from goldendb.backends.vulkan.formats import (
+    format_of,
+    largest_texture,
+    slangpy_format,
+    texel_size,
+    vulkan_format,
+)
 from goldendb.model.dtypes import Array, view
 from goldendb.model.errors import Unsupported
 from goldendb.model.plan import Allocation
@@ -25,6 +32,17 @@ _ADDRESSES = {
 }
 
 
+@contextmanager
+def _allocating(what: str) -> Iterator[None]:
+    """slangpy gives one code, in words, for whatever Vulkan refuses. Its own checks fail otherwise."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "SLANG_FAIL" not in str(error):
+            raise
+        raise Unsupported(f"the Vulkan device cannot allocate {what}") from None
+
+
 def _new_buffer(context: Context, size: int, uses: Collection[str] = ()) -> Any:
     usage = slangpy.BufferUsage.copy_source | slangpy.BufferUsage.copy_destination
     for name in (
@@ -33,7 +51,8 @@ def _new_buffer(context: Context, size: int, uses: Collection[str] = ()) -> Any:
         *(_BUFFER_USES[u] for u in uses if u in _BUFFER_USES),
     ):
         usage |= slangpy.BufferUsage[name]
-    return context.slang.create_buffer(size=max(size, 1), usage=usage)
+    with _allocating(f"{size} bytes"):
+        return context.slang.create_buffer(size=max(size, 1), usage=usage)
 
 
 class BufferMemory:
@@ -198,22 +217,31 @@ def new_texture(context: Context, texture: Texture, format: str, usage: Any) -> 
     if max(texture.extent) > limit:
         raise Unsupported(f"a texture is {max(texture.extent)} texels across; this device's limit is {limit}")
     limits = context.limits
+    if texture.images > (limit := limits.maxImageArrayLayers):
+        raise Unsupported(f"a texture has {texture.images} layers; this device's limit is {limit}")
     counts = limits.storageImageSampleCounts if texture.writable else limits.sampledImageColorSampleCounts
     if not texture.samples & counts:
         raise Unsupported(f"this Vulkan device has no such texture with {texture.samples} samples")
+    size = texture.texels * texture.samples * texel_size(format)
+    # Every device takes 2 GiB. Beyond its own limit, a driver need not report an error.
+    if size > 2**31 and size > (limit := largest_texture(context, texture, format)):
+        raise Unsupported(
+            f"the Vulkan device cannot allocate a texture of {size} bytes; its limit is {limit}"
+        )
     kind = f"texture_{texture.kind}{'_ms' * (texture.samples > 1)}{'_array' * bool(texture.layers)}"
-    return context.slang.create_texture(
-        type=slangpy.TextureType[kind],
-        format=slangpy_format(format),
-        width=width,
-        height=height,
-        depth=depth,
-        array_length=texture.layers or 1,
-        mip_count=texture.mips,
-        sample_count=texture.samples,
-        usage=usage,
-        default_state=slangpy.ResourceState.general,
-    )
+    with _allocating(f"a texture of {size} bytes"):
+        return context.slang.create_texture(
+            type=slangpy.TextureType[kind],
+            format=slangpy_format(format),
+            width=width,
+            height=height,
+            depth=depth,
+            array_length=texture.layers or 1,
+            mip_count=texture.mips,
+            sample_count=texture.samples,
+            usage=usage,
+            default_state=slangpy.ResourceState.general,
+        )
 
 
 Memory = BufferMemory | TextureMemory | SamplerMemory

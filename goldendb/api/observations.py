@@ -67,8 +67,10 @@ class Witness:
         if not callable(work):
             raise UsageError("time needs a function, such as lambda: kernel(x), and not what it returned")
         if _checked(backend) == "cuda":
+            with driver.context_of():
+                gpu = driver.current_uuid()
             # Other xdist workers keep their goldendb launches off the GPU meanwhile.
-            with exclusive(replace(_device(backend), features=("hardware-device",))):
+            with exclusive(gpu):
                 timing, device = stopwatch.time_on_gpu(work)
         else:
             timing, device = stopwatch.time_on_host(work), _host()

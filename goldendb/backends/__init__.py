@@ -49,6 +49,10 @@ class Device(Protocol):
     @property
     def info(self) -> DeviceInfo: ...
 
+    @property
+    def uuid(self) -> str | None:
+        """Of a GPU, in hex, which CUDA and Vulkan give alike. It names a machine, so it is not part of `info`."""
+
     def load(self, build: Build, plan: Plan) -> Program:
         """Here and in `Program`, errors are `CaseError`, `Unsupported` or `KernelFault`."""
 

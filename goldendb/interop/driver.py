@@ -87,6 +87,13 @@ def current_device() -> DeviceInfo:
     )
 
 
+def current_uuid() -> str:
+    """Of the current context's device, in hex."""
+    uuid = ctypes.create_string_buffer(16)
+    call("cuDeviceGetUuid_v2", uuid, ask("cuCtxGetDevice", c_int))
+    return uuid.raw.hex()
+
+
 def synchronize() -> None:
     """Waits for every stream."""
     call("cuCtxSynchronize")

@@ -7,16 +7,15 @@ from contextlib import contextmanager
 from functools import cache
 
 from goldendb.compilers.workspace import user_cache
-from goldendb.model.blob import fingerprint
-from goldendb.model.device import DeviceInfo
 from goldendb.worker import supervision
 
 _WAIT_SECONDS = 3600.0
 
 
 @contextmanager
-def exclusive(device: DeviceInfo) -> Iterator[None]:
-    lock = _lock_file(device.name) if "hardware-device" in device.features else None
+def exclusive(uuid: str | None) -> Iterator[None]:
+    """`uuid` is the GPU's, or None for a device that runs on the host."""
+    lock = _lock_file(uuid) if uuid else None
     if lock is None:
         yield
         return
@@ -32,16 +31,12 @@ def exclusive(device: DeviceInfo) -> Iterator[None]:
 
 
 @cache
-def _lock_file(device_name: str) -> int | None:
-    """By name, which CUDA and Vulkan spell alike. Where none can be made, each process goes its own way."""
-    which = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+def _lock_file(uuid: str) -> int | None:
+    """Where none can be made, each process goes its own way."""
     folder = user_cache("locks")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        return os.open(
-            folder / fingerprint([os.uname().nodename, device_name, which])[:16],
-            os.O_CREAT | os.O_RDWR,
-            0o600,
-        )
+        # Machines may share a home folder, and some drivers make a UUID from the PCI address alone.
+        return os.open(folder / f"{uuid}-{os.uname().nodename}", os.O_CREAT | os.O_RDWR, 0o600)
     except OSError:
         return None

@@ -40,6 +40,8 @@ def processor_name() -> str:
 
 
 class CpuDevice:
+    uuid = None
+
     def __init__(self) -> None:
         self.info = DeviceInfo("cpu", platform.machine(), processor_name(), " ".join(platform.libc_ver()))
 

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 import pycuda.driver as cuda
+from cuda.bindings import driver
 
 from goldendb.backends import Memory
 from goldendb.backends.cuda import versions
-from goldendb.backends.cuda.errors import translated_errors
+from goldendb.backends.cuda.errors import checked, translated_errors
 from goldendb.backends.cuda.health import Health
 from goldendb.backends.cuda.modules import DriverModule, PyCudaModule, load_module
 from goldendb.backends.cuda.stopwatch import Stopwatch
@@ -42,6 +43,7 @@ class CudaDevice:
             self._context = device.retain_primary_context()
             self._context.push()
             atexit.register(cuda.Context.pop)
+            self.uuid = _current_uuid()
             self._stream = cuda.Stream()
             self._stopwatch = Stopwatch(device, self._stream)
         except cuda.Error as error:
@@ -50,8 +52,8 @@ class CudaDevice:
         features = " ".join(names for since, names in _FEATURES_SINCE.items() if capability >= since)
         architecture = "sm_{}{}".format(*capability)
         self._health = Health(device.pci_bus_id())
-        driver = _driver_name(self._health.driver_version)
-        self.info = DeviceInfo("cuda", architecture, device.name(), driver, tuple(features.split()))
+        release = _driver_name(self._health.driver_version)
+        self.info = DeviceInfo("cuda", architecture, device.name(), release, tuple(features.split()))
 
     def load(self, build: Build, plan: Plan) -> "CudaProgram":
         with translated_errors("load the case"):
@@ -59,6 +61,12 @@ class CudaDevice:
 
     def throttling(self) -> str | None:
         return self._health.throttling()
+
+
+def _current_uuid() -> str:
+    # The second version tells MIG instances apart. Since CUDA 13 it has the plain name.
+    get_uuid = getattr(driver, "cuDeviceGetUuid_v2", driver.cuDeviceGetUuid)
+    return bytes(checked(get_uuid(checked(driver.cuCtxGetDevice()))).bytes).hex()
 
 
 def _driver_version() -> versions.Version:

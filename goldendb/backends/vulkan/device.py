@@ -30,6 +30,7 @@ class VulkanDevice:
             driver=adapter.driver,
             features=(*features, *sorted(self._context.extensions)),
         )
+        self.uuid = drivers.uuid_of(self._context.physical) if "hardware-device" in features else None
 
     def load(self, build: Build, plan: Plan) -> VulkanProgram:
         with translated_errors("loading the shader"):

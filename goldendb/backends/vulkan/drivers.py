@@ -80,6 +80,13 @@ def describe(physical_device: Any) -> Adapter:
     )
 
 
+def uuid_of(physical_device: Any) -> str:
+    identity = vk.VkPhysicalDeviceIDProperties()
+    chain = vk.VkPhysicalDeviceProperties2(pNext=identity)
+    vk.lib.vkGetPhysicalDeviceProperties2(physical_device, vk.ffi.addressof(chain))
+    return bytes(identity.deviceUUID).hex()
+
+
 def _text(characters: Any) -> str:
     return bytes(vk.ffi.string(characters)).decode(errors="replace")
 

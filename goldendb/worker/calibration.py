@@ -62,7 +62,7 @@ class Workload:
 def _samples(build: Build, backend: str, rounds: int, count: int) -> list[float]:
     bound = bind(tasks.resolve(chain_case(backend, rounds)), build, backend)
     with (
-        exclusive(tasks.device(backend).info),
+        exclusive(tasks.device(backend).uuid),
         closing(LoadedCase(tasks.device(backend), build, bound, 60)) as loaded,
     ):
         loaded.prepare_timing(warm_up=True)

@@ -110,7 +110,7 @@ def launch_bare(case: Case, build: Build, backend: str) -> None:
     bare = tuple(replace(allocation, guard=0) for allocation in bound.plan.allocations)
     bound = dataclasses.replace(bound, plan=replace(bound.plan, allocations=bare))
     device = tasks.device(backend)
-    with exclusive(device.info), contextlib.closing(LoadedCase(device, build, bound, timeout=0)) as loaded:
+    with exclusive(device.uuid), contextlib.closing(LoadedCase(device, build, bound, timeout=0)) as loaded:
         loaded.observe(POISONS[0])
 
 

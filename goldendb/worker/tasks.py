@@ -91,7 +91,7 @@ def execute(
     case, inputs = bound.case, input_digests(bound.case)
     try:
         with (
-            exclusive(device(backend).info),
+            exclusive(device(backend).uuid),
             closing(LoadedCase(device(backend), build, bound, timeout)) as loaded,
         ):
             start = time.perf_counter()
@@ -129,7 +129,7 @@ def time_both(
         (build, bind(resolve(replace(case, expectations=())), build, backend)) for case, build in (new, old)
     )
     try:
-        with exclusive(device(backend).info):
+        with exclusive(device(backend).uuid):
             return rematch(device(backend), first, second, seconds, threshold, timeout), _throttling(backend)
     except KernelFault:
         supervision.retire()

@@ -17,6 +17,24 @@ settings.register_profile("deep", max_examples=5000, **_COMMON)
 settings.load_profile("quick")
 
 
+def _draws(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return bool(item.get_closest_marker("draws")) and parameters.get("shader_backend", "vulkan") == "vulkan"
+
+
+@pytest.hookimpl(trylast=True)  # after pytest has grouped the tests by their fixtures' parameters
+def pytest_collection_modifyitems(config, items):
+    """Draws come first, since NVIDIA's driver hangs them once a kernel has faulted (see docs/vulkan.md).
+
+    Order binds only one process, so scripts/test also gives them a pass of their own, by GOLDENDB_TEST_DRAWS.
+    """
+    items.sort(key=lambda item: not _draws(item))
+    if choice := os.environ.get("GOLDENDB_TEST_DRAWS"):
+        wanted = {"only": True, "none": False}[choice]
+        config.hook.pytest_deselected(items=[item for item in items if _draws(item) != wanted])
+        items[:] = [item for item in items if _draws(item) == wanted]
+
+
 @cache
 def why_missing(backend):
     with Machine(1) as machine:

@@ -2,11 +2,13 @@
 
 import shutil
 
+import pytest
 from support import REPOSITORY, Project
 
 SKIPPED = {"cpu": "constants histogram triangles wave-scan", "cuda": "constants triangles", "vulkan": ""}
 
 
+@pytest.mark.draws
 def test_each_meets_its_expectation_unless_that_is_wrong(tmp_path, shader_backend):
     project = Project(shutil.copytree(REPOSITORY / "corpus" / "offload", tmp_path / "copy"), shader_backend)
     for name, old, new in (("layers", "[88]", "[89]"), ("compaction", "Counter: 3", "Counter: 4")):

@@ -10,6 +10,8 @@ from goldendb.binding import bind
 from goldendb.compilers import compiler_for
 from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext
+from goldendb.model.device import DeviceInfo
+from goldendb.model.draws import draw_hang_advice
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.worker import tasks
 from goldendb.worker.loaded_case import LoadedCase
@@ -70,6 +72,7 @@ def test_an_array_of_arrays_skips_before_the_driver_sees_it(compiled):
         outputs(*compiled("a.slang", HEAD + source))
 
 
+@pytest.mark.draws
 @pytest.mark.parametrize(("semantic", "shades"), [("SV_CullDistance", [7, 9]), ("SV_ClipDistance", [7, 0])])
 def test_a_cull_distance_drops_only_whole_triangles(compiled, semantic, shades):
     text = TRIANGLES.replace("SHADE;\n", f"SHADE;\n  float distance : {semantic};\n", 1)
@@ -80,6 +83,16 @@ def test_a_cull_distance_drops_only_whole_triangles(compiled, semantic, shades):
 def test_a_missing_vertex_attribute_is_named(compiled):
     with pytest.raises(CaseError, match="reads SHADE, but the attributes are POSITION, TINT"):
         outputs(*compiled("a.test", TRIANGLES.replace("Name: SHADE", "Name: TINT")))
+
+
+@pytest.mark.parametrize(
+    ("file", "architecture", "is_advised"),
+    [("triangles", "10de-2335", True), ("triangles", "10005-0000", False), ("particles", "10de-2335", False)],
+)
+def test_only_a_draw_on_nvidia_blames_the_driver_for_a_hang(file, architecture, is_advised):
+    device = DeviceInfo("vulkan", architecture, "", "")
+    (case,) = read_cases(REPOSITORY / "corpus" / "offload" / f"{file}.test", ReadContext(REPOSITORY, device))
+    assert ("NVIDIA's driver" in draw_hang_advice(case.launches, device)) == is_advised
 
 
 def test_without_a_driver_a_named_backend_says_what_to_install(project):

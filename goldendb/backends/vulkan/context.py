@@ -18,11 +18,14 @@ def handle(native: Any) -> Any:
 
 
 @contextmanager
-def translated_errors(doing: str) -> Iterator[None]:
+def translated_errors(doing: str, advice: str = "") -> Iterator[None]:
+    """`advice` follows the message of a lost device."""
     try:
         yield
     except vk.VkErrorDeviceLost:
-        raise KernelFault(f"the Vulkan device was lost while {doing}: the shader faulted or hung") from None
+        raise KernelFault(
+            f"the Vulkan device was lost while {doing}: the shader faulted or hung{advice}"
+        ) from None
     except (vk.VkErrorOutOfDeviceMemory, vk.VkErrorOutOfHostMemory):
         raise Unsupported(f"the Vulkan device ran out of memory while {doing}") from None
     except (vk.VkError, RuntimeError) as error:

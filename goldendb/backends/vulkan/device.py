@@ -34,7 +34,7 @@ class VulkanDevice:
 
     def load(self, build: Build, plan: Plan) -> VulkanProgram:
         with translated_errors("loading the shader"):
-            return VulkanProgram(self._context, build, plan)
+            return VulkanProgram(self._context, build, plan, self.info)
 
 
 def _open(adapter: drivers.Adapter) -> Any:

@@ -14,6 +14,8 @@ from goldendb.backends.vulkan.pipelines import ComputeStep, DrawStep, Shaders
 from goldendb.backends.vulkan.requirements import check_requirements
 from goldendb.compilers.spirv import read_module
 from goldendb.model.build import Build
+from goldendb.model.device import DeviceInfo
+from goldendb.model.draws import draw_hang_advice
 from goldendb.model.errors import Unsupported
 from goldendb.model.plan import Dispatch, Plan
 
@@ -21,8 +23,8 @@ from goldendb.model.plan import Dispatch, Plan
 class VulkanProgram:
     timing_method = "timestamps"
 
-    def __init__(self, context: Context, build: Build, plan: Plan) -> None:
-        self._context = context
+    def __init__(self, context: Context, build: Build, plan: Plan, device: DeviceInfo) -> None:
+        self._context, self._advice = context, draw_hang_advice(plan.dispatches, device)
         self._saved: list[BufferMemory | TextureMemory] = []
         self.memory: dict[str, Memory] = {}
         module = read_module(build.binary.data)
@@ -49,7 +51,7 @@ class VulkanProgram:
             self._owned = owned.pop_all()
 
     def launch(self, reorder: bool = False) -> None:
-        with translated_errors("running the shader"):
+        with translated_errors("running the shader", self._advice):
             self._context.execute(self._record)
 
     def checkpoint(self, names: Collection[str]) -> None:
@@ -66,7 +68,7 @@ class VulkanProgram:
         context = self._context
         if not context.timestamp_bits:
             raise Unsupported("this Vulkan device's queue has no timestamps")
-        with translated_errors("timing the shader"), ExitStack() as owned:
+        with translated_errors("timing the shader", self._advice), ExitStack() as owned:
             pool = context.create(
                 owned, "QueryPool", queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=2 * count
             )

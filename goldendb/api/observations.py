@@ -1,6 +1,6 @@
 """Runs that goldendb did not launch: arrays and timings that the caller hands over."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -18,11 +18,13 @@ from goldendb.interop.arrays import to_host
 from goldendb.model.blob import fingerprint
 from goldendb.model.case import Buffer, Bytes, Case
 from goldendb.model.device import DeviceInfo
+from goldendb.model.dtypes import Array
 from goldendb.model.errors import CaseError, Damaged, UsageError
 from goldendb.model.kernel import Kernel
+from goldendb.model.masks import has_mask, split
 from goldendb.model.outcome import Output
 from goldendb.model.run import Batch, Run, new_id, now
-from goldendb.model.tolerance import Tolerance
+from goldendb.model.tolerance import EXACT, Tolerance
 from goldendb.runner.judge import judged, with_damaged_golden
 from goldendb.store.writer import save_runs
 from goldendb.worker.gpu_lock import exclusive
@@ -51,15 +53,18 @@ class Witness:
         if both := inputs.keys() & outputs.keys():
             raise UsageError(f"{min(both)!r} names both an input and an output. Rename the input")
         tolerances = _tolerances(tolerance, list(outputs))
-        buffers, gpus = [], []
-        for key, given in {**outputs, **inputs}.items():
+        results: list[Buffer] = []
+        stored_inputs: list[Buffer] = []
+        arrays, gpus = {**outputs, **inputs}, []
+        for key, given in arrays.items():
             with at(key):
                 array, gpu = to_host(given)
-                buffers.append(buffer_of(key, array))
+                (results if key in outputs else stored_inputs).extend(_buffers(key, array, arrays))
             gpus += [gpu] if gpu else []
         device = gpus[0] if gpus and backend != "cpu" else _device(backend or "cpu")
-        results, stored_inputs = buffers[: len(outputs)], buffers[len(outputs) :]
-        declared = [replace(b, access="out", contents=None, tolerance=tolerances[b.name]) for b in results]
+        declared = [
+            replace(b, access="out", contents=None, tolerance=tolerances.get(b.name, EXACT)) for b in results
+        ]
         case = Case(name, "", self.source, (), (*stored_inputs, *declared))
         return self._stored(self._judged(self._run(case, device, tuple(map(_output, results)))))
 
@@ -91,6 +96,16 @@ class Witness:
         self.session.goldens.copy_into_history([run])
         save_runs(self.session.store, self.batch, [run])
         return Result(self.session, run)
+
+
+def _buffers(name: str, array: Array, taken: Container[str]) -> list[Buffer]:
+    """A masked array becomes two: its values, with zero for those that are masked, and its mask."""
+    if not has_mask(array):
+        return [buffer_of(name, array)]
+    if (mask_name := f"{name}.mask") in taken:
+        raise CaseError(f"its mask is stored as {mask_name!r}, which names another array. Rename that")
+    values, mask = split(array)
+    return [buffer_of(name, values), buffer_of(mask_name, mask)]
 
 
 def _output(buffer: Buffer) -> Output:

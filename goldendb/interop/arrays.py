@@ -11,6 +11,7 @@ from goldendb.interop import driver
 from goldendb.model.device import DeviceInfo
 from goldendb.model.dtypes import SCALARS, Array
 from goldendb.model.errors import CaseError
+from goldendb.model.masks import as_array
 
 _DLPACK_CUDA = (2, 13)  # device and managed memory
 
@@ -51,20 +52,22 @@ def on_device(array: Any) -> Strided | None:
 
 
 def to_host(array: Any) -> tuple[Array, DeviceInfo | None]:
-    """The values once all queued work is done, and the GPU that held them."""
+    """The values once all queued work is done, and the GPU that held them. A mask is kept."""
     torch = sys.modules.get("torch")
     if torch and isinstance(array, torch.Tensor):
         gpu = _settled_gpu(array.device.index) if array.is_cuda else None
         return _from_torch(array.detach(), torch), gpu
     if strided := on_device(array):
+        if array.__cuda_array_interface__.get("mask") is not None:
+            raise CaseError(f"this {type(array).__name__} has a mask on the GPU. Pass a NumPy masked array")
         with driver.context_of(strided.address):
             driver.synchronize()
             return strided.over(driver.read(*strided.span)), driver.current_device()
-    kind, ordinal = array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (None, None)
-    gpu = _settled_gpu(ordinal) if kind in _DLPACK_CUDA else None
     try:
+        kind, ordinal = array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (None, None)
+        gpu = _settled_gpu(ordinal) if kind in _DLPACK_CUDA else None
         if kind is None or hasattr(array, "__array__"):  # which, unlike NumPy's DLPack, carries bfloat16
-            return np.asarray(array), gpu
+            return as_array(array), gpu
         return (np.from_dlpack(array) if kind == 1 else np.from_dlpack(array, device="cpu")), gpu
     except (TypeError, ValueError, RuntimeError, BufferError) as error:
         raise CaseError(f"this {type(array).__name__} cannot be read as an array: {error}") from None
@@ -77,10 +80,10 @@ def _settled_gpu(ordinal: int | None) -> DeviceInfo:
 
 
 def _from_torch(tensor: Any, torch: Any) -> Array:
-    """PyTorch's own interfaces refuse bfloat16, and tensors that are lazily conjugated."""
+    """PyTorch's own interfaces refuse bfloat16, and tensors that are lazily conjugated or negated."""
     try:
         if tensor.dtype == torch.bfloat16:
-            return np.asarray(tensor.cpu().view(torch.int16).numpy()).view(SCALARS["bfloat16"])
+            return np.asarray(tensor.cpu().resolve_neg().view(torch.int16).numpy()).view(SCALARS["bfloat16"])
         return np.asarray(tensor.numpy(force=True))
     except (TypeError, RuntimeError) as error:
         raise CaseError(f"this tensor cannot be read: {error}. Convert it, or view it as integers") from None

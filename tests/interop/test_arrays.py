@@ -6,6 +6,7 @@ import pytest
 
 from goldendb.interop import stopwatch
 from goldendb.interop.arrays import Strided, to_host
+from goldendb.model.errors import CaseError
 
 VALUES = np.arange(24, dtype=np.float32).reshape(4, 6)
 VIEWS = [lambda a: a, lambda a: a.T, lambda a: a[1:, ::2], lambda a: a[:0], lambda a: a[2:3, 3:4]]
@@ -68,3 +69,13 @@ def test_work_on_any_stream_is_awaited_and_timed(gpu):
     assert to_host(done)[0].tolist() == [1]
     timing, _ = stopwatch.time_on_gpu(lambda: wait((1,), (1,), (2_000_000, done), stream=stream))
     assert min(timing.seconds) > 1.9e-3
+
+
+def test_tensors_are_read_by_their_values_or_refused():
+    torch = pytest.importorskip("torch")
+    values = torch.tensor([0.0, 2.0])
+    assert to_host(torch.tensor([1 + 2j]).conj().imag)[0].tolist() == [-2]
+    assert to_host(torch._neg_view(values.bfloat16()))[0].tolist() == [0, -2]
+    for tensor in (values.to_sparse(), torch.masked.masked_tensor(values, values > 0)):
+        with pytest.raises(CaseError, match="cannot be read"):
+            to_host(tensor)

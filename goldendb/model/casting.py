@@ -7,6 +7,7 @@ import numpy as np
 
 from goldendb.model.dtypes import SCALARS, Array, DType, Field, Record, describe, is_float, size_of, to_numpy
 from goldendb.model.errors import CaseError
+from goldendb.model.masks import as_array, has_mask
 
 
 def from_numpy(dtype: np.dtype[Any]) -> DType:
@@ -55,9 +56,15 @@ def _assign(target: Array, values: Any, dtype: DType, pad: bool) -> None:
 
 def _as_numbers(values: Any, dtype: str) -> Array:
     try:
-        source = np.asarray(values)
+        source = as_array(values)
     except (ValueError, TypeError) as error:
         raise CaseError(f"it is not an array: {error}") from None
+    if has_mask(source) and (masked := np.count_nonzero(np.ma.getmaskarray(source))):
+        raise CaseError(
+            f"{masked} of its elements are masked or missing, and a buffer has no mask. "
+            "Give them values, as with .filled(0)"
+        )
+    source = np.asarray(source)
     if source.dtype == np.dtype("V2") and dtype == "bfloat16":  # as a .npy file records that type
         return source.view(SCALARS[dtype])
     kinds = "biuc" if dtype.startswith("complex") else "biu"

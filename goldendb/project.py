@@ -45,21 +45,29 @@ class Project:
 
     def git(self, *arguments: str) -> str | None:
         """None where there is no git, no checkout or no answer. Bytes that are not UTF-8 are spelled out."""
-        command = ["git", "--no-optional-locks", "-C", str(self.root), *arguments]
+        answer = self._ask_git(arguments)
+        return None if answer is None else answer.decode(errors="backslashreplace").strip()
+
+    def git_path(self, *arguments: str) -> Path | None:
+        """As `git`, for an answer that is a path, which need not be UTF-8."""
+        answer = self._ask_git(arguments)
+        return None if answer is None else Path(os.fsdecode(answer.removesuffix(b"\n")))
+
+    def _ask_git(self, arguments: tuple[str, ...]) -> bytes | None:
         try:
-            done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="backslashreplace")
+            done = subprocess.run(
+                ["git", "--no-optional-locks", "-C", self.root, *arguments], capture_output=True
+            )
         except OSError as error:
-            self._complaints[arguments] = (
-                f"git does not start ({error.strerror}). Install it, or put it on PATH"
-            )
-            return None
-        if done.returncode:
-            self._complaints[arguments] = (
-                " ".join(done.stderr.split()) or f"git exited with {done.returncode}"
-            )
-            return None
-        self._complaints[arguments] = None
-        return done.stdout.strip()
+            complaint = f"git does not start ({error.strerror}). Install it, or put it on PATH"
+        else:
+            if not done.returncode:
+                self._complaints[arguments] = None
+                return done.stdout
+            words = done.stderr.decode(errors="backslashreplace").split()
+            complaint = " ".join(words) or f"git exited with {done.returncode}"
+        self._complaints[arguments] = complaint
+        return None
 
     @property
     def git_problem(self) -> str | None:

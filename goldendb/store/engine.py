@@ -125,9 +125,8 @@ def explained(error: BaseException, name: str) -> StoreError:
         return StoreError(f"{name} is not a goldendb database, and is left as it is")
     if code == sqlite3.SQLITE_CORRUPT:
         return Damaged(f"the database {name} is damaged: {cause}")
-    if code is None and isinstance(
-        original, sqlite3.OperationalError
-    ):  # raised by Python, as it decodes a row
+    # Without a code it comes from Python, which could not decode a row.
+    if code is None and isinstance(original, sqlite3.OperationalError):
         return Damaged(f"the database {name} is damaged: it holds text that is not UTF-8")
     if code == sqlite3.SQLITE_IOERR:
         return StoreError(f"cannot use the database {name}: {cause}. Is the disk full?")

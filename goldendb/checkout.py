@@ -37,11 +37,10 @@ class Checkout:
 def checked_out(project: Project, name: str) -> Iterator[Checkout]:
     """Checks it out into a scratch folder, through an index of its own, so that the work tree is not touched."""
     commit = project.git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
-    up = project.git("rev-parse", "--show-cdup")
-    if not commit or up is None:
+    top = project.git_path("rev-parse", "--show-toplevel")
+    if not commit or not top:
         unknown = f"git knows no revision {name!r} here. In a shallow clone, fetch it first"
         raise UsageError(project.git_problem or unknown)
-    top = project.root.resolve() / up  # not git's own spelling of it, which need not be UTF-8
     with tempfile.TemporaryDirectory(prefix="goldendb-") as scratch:
         environment = {**os.environ, "GIT_INDEX_FILE": f"{scratch}/index"}
         for command in (

@@ -1,24 +1,18 @@
 """What a project knows of its git checkout."""
 
 import socket
-import subprocess
 
 import pytest
 
 from goldendb.project import find_project
 
 
-def git(root, *arguments):
-    identity = ["-c", "user.name=Ada", "-c", "user.email=ada@example.org"]
-    return subprocess.check_output(["git", *identity, *arguments], cwd=root, text=True).strip()
-
-
 @pytest.fixture
 def checkout(project):
     project.add_scale()
-    git(project.root, "init", "-q")
-    git(project.root, "add", ".")
-    git(project.root, "commit", "-qm", "first")
+    project.git("init", "-q")
+    project.git("add", ".")
+    project.git("commit", "-qm", "first")
     return project
 
 
@@ -32,7 +26,7 @@ def anothers_checkout(checkout, monkeypatch):
 
 def test_a_sound_checkout_has_no_problem(checkout):
     project = find_project(checkout.root)
-    assert project.new_batch("run").git_commit == git(checkout.root, "rev-parse", "HEAD")
+    assert project.new_batch("run").git_commit == checkout.git("rev-parse", "HEAD").strip()
     assert project.git("rev-parse", "--verify", "no-such-branch") is None
     assert project.git_problem is None
 
@@ -77,7 +71,7 @@ def test_a_batch_has_asked_git_already(anothers_checkout, monkeypatch):
 
 @pytest.mark.parametrize(("branch", "stored"), [("caf\udce9", r"caf\xe9"), ("a\u2028b", "a\u2028b")])
 def test_any_branch_name_is_recorded(checkout, branch, stored):
-    git(checkout.root, "checkout", "-qb", branch)
+    checkout.git("checkout", "-qb", branch)
     batch = find_project(checkout.root).new_batch("run")
     assert batch.git_branch == stored
     assert batch.git_dirty is False
@@ -86,3 +80,9 @@ def test_any_branch_name_is_recorded(checkout, branch, stored):
 def test_a_host_name_that_is_not_utf8_is_spelled_out(project, monkeypatch):
     monkeypatch.setattr(socket, "gethostname", lambda: "caf\udce9")
     assert find_project(project.root).new_batch("run").host == r"caf\udce9"
+
+
+def test_run_and_doctor_explain_gits_refusal(anothers_checkout):
+    anothers_checkout.add_scale()
+    assert "safe.directory" in anothers_checkout.run().output
+    assert "safe.directory" in anothers_checkout.cli("doctor").output

@@ -126,6 +126,7 @@ def run_command(request: Request, location: str | None, progress: Progress) -> N
 
         with open_session(location, True, project) as session:
             _run(session, machine, request, files, wanted, progress, None, start)
+            progress.notes += [f"warning: {problem}"] if (problem := project.git_problem) else []
             progress.notes += [] if request.against else rename_hints(session.goldens, progress.runs)
 
 

@@ -69,7 +69,8 @@ def batch_to_decide(session: Session, batch_id: str | None) -> Batch:
         and there != _place(session.project.new_batch(""))
     ):
         raise UsageError(
-            f"the latest batch ran {there}, and this checkout is not there. Run the cases again, "
+            f"the latest batch ran {there}, and {session.project.git_problem or 'this checkout is not there'}. "
+            "Run the cases again, "
             f"or name that batch: --batch {short(batch.id)}"
         )
     return batch

@@ -39,6 +39,8 @@ def examine(location: Location) -> Iterator[Section]:
                 checks,
                 is_usable or backend not in defaults,
             )
+    if problem := project.git_problem:
+        yield Section("git", [(False, problem)])
     check = _database_check(project, location)
     yield Section("database", [check], check[0])
 

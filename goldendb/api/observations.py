@@ -21,7 +21,7 @@ from goldendb.model.device import DeviceInfo
 from goldendb.model.dtypes import Array
 from goldendb.model.errors import CaseError, Damaged, UsageError
 from goldendb.model.kernel import Kernel
-from goldendb.model.masks import has_mask, split
+from goldendb.model.masks import MASK_SUFFIX, has_mask, split
 from goldendb.model.outcome import Output
 from goldendb.model.run import Batch, Run, new_id, now
 from goldendb.model.tolerance import EXACT, Tolerance
@@ -102,7 +102,7 @@ def _buffers(name: str, array: Array, taken: Container[str]) -> list[Buffer]:
     """A masked array becomes two: its values, with zero for those that are masked, and its mask."""
     if not has_mask(array):
         return [buffer_of(name, array)]
-    if (mask_name := f"{name}.mask") in taken:
+    if (mask_name := name + MASK_SUFFIX) in taken:
         raise CaseError(f"its mask is stored as {mask_name!r}, which names another array. Rename that")
     values, mask = split(array)
     return [buffer_of(name, values), buffer_of(mask_name, mask)]

@@ -15,6 +15,7 @@ from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Action, Approval, Decision, Run, short
 from goldendb.model.targets import Target, scopes_overlap
+from goldendb.model.text import escaped
 from goldendb.pool.steps import Steps
 from goldendb.project import Project
 from goldendb.store import Store
@@ -210,7 +211,7 @@ class Goldens(ABC):
         return {run.id: snapshot_of(batches[run.batch], run) for run in runs}
 
     def _deciding(self, action: Action, why: str) -> AbstractContextManager[Journal]:
-        return deciding(self.store, action, _approver(self.project), why, bool(self.folder_name))
+        return deciding(self.store, action, _approver(self.project), escaped(why), bool(self.folder_name))
 
     def _rename(self, journal: Journal, moves: Mapping[str, tuple[str, str]]) -> None:
         for old, (name, path) in moves.items():

@@ -9,6 +9,7 @@ from goldendb.compare.outputs import columns, is_all_zero
 from goldendb.model.blob import Blob
 from goldendb.model.case import Buffer, Bytes, Case
 from goldendb.model.dtypes import is_float, leaves
+from goldendb.model.masks import MASK_SUFFIX
 from goldendb.model.outcome import Output
 from goldendb.model.run import Run
 from goldendb.model.tolerance import EXACT
@@ -32,7 +33,7 @@ def _caution(output: Output, buffer: Buffer) -> str | None:
     initial = buffer.contents.data if isinstance(buffer.contents, Bytes) else None
     is_unchanged = initial == output.data
     output = replace(output, data=Blob(output.data.data))  # read once
-    if is_all_zero(output):
+    if is_all_zero(output) and not output.name.endswith(MASK_SUFFIX):
         return f"{output.name} is all zero"
     if is_unchanged:
         return f"the kernel never changed {output.name}"

@@ -32,6 +32,9 @@ def as_array(values: Any) -> Array:
     return array if has_mask(array) else np.asarray(array)
 
 
+MASK_SUFFIX = ".mask"  # of the buffer in which `golden.check` stores an array's mask
+
+
 def has_mask(array: Array) -> bool:
     """Whether it is a masked array, even one in which nothing is masked. Imports nothing."""
     return "numpy.ma" in sys.modules and isinstance(array, np.ma.MaskedArray)

@@ -12,7 +12,15 @@ from goldendb.model.blob import fingerprint
 from goldendb.model.build import Build, ToolchainSpec
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
-from goldendb.model.errors import CaseError, Damaged, DeviceUnavailable, GoldenDBError, Unsupported
+from goldendb.model.draws import draw_hang_advice
+from goldendb.model.errors import (
+    CaseError,
+    Damaged,
+    DeviceUnavailable,
+    GoldenDBError,
+    StoreError,
+    Unsupported,
+)
 from goldendb.model.expectations import Reference
 from goldendb.model.outcome import Finding, Timing
 from goldendb.model.run import Run, Speed, new_id, now
@@ -108,7 +116,8 @@ class Evaluator:
                 raise
             bound = yield from result_of(self.machine.host.submit(tasks.bind_only, *arguments))
             remedy = ". If it needs longer, raise `timeout`" if lost.timed_out else ""
-            finding = Finding("timeout" if lost.timed_out else "crash", "execution", f"{lost}{remedy}")
+            message = f"{lost}{remedy}{draw_hang_advice(case.launches, device)}"
+            finding = Finding("timeout" if lost.timed_out else "crash", "execution", message)
             return tasks.Trial(bound.case, bound.plan, bound.inputs, (finding,), log=lost.log)
 
     def _compare(self, run: Run, baselines: Baselines) -> Steps[Run]:
@@ -149,6 +158,8 @@ class Evaluator:
             task = self.machine.pool(run.device.backend).submit(tasks.time_both, *arguments)
             result, throttling = yield from result_of(task)
         except GoldenDBError as error:
+            if isinstance(error, StoreError) and not isinstance(error, Damaged):
+                raise  # the database is lost, which is no fact about this case
             return replace(
                 run, speed=Speed("unsure", baseline.run, note=f"the baseline could not be timed: {error}")
             )

@@ -168,3 +168,10 @@ def test_approving_twice_at_once_is_one_entry(engine_url, store, either_home):
         thread.join()
     assert count(store, schema.approvals) == 1
     assert count(store, schema.decisions) == 1
+
+
+def test_a_reason_that_is_not_utf8_is_spelled_out(approved):
+    break_kernel(approved)
+    approved.run()
+    assert approved.cli("approve", "--all", "-m", "caf\udce9").status == 0
+    assert "caf\\udce9" in approved.cli("log").output

@@ -5,13 +5,16 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
+from alembic import command
 from support import Project
 
 from goldendb.goldens import open_goldens
 from goldendb.project import Project as Checkout
 from goldendb.project import Settings
-from goldendb.store import Store, approvals, schema
-from goldendb.store.documents import encode
+from goldendb.store import Store, approvals, migrate, schema
+from goldendb.store.documents import encode, insert
+from goldendb.store.engine import connect
 from goldendb.store.runs import load_run
 
 ARCHIVES = sorted((Path(__file__).parent / "formats").glob("????.tar.xz"))
@@ -63,3 +66,37 @@ def test_its_goldens_still_hold(old):
     old.cli("undo")  # the speed baseline
     result = old.run("--db", ".goldendb/empty.db")
     assert {run["verdict"] for run in result.runs} == {"pass"}, result.output
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def first_format(request, tmp_path):
+    """The project of format 0001, and the location of its database on each engine."""
+    project = Project(tmp_path)
+    with tarfile.open(ARCHIVES[0]) as archive:
+        archive.extractall(tmp_path, filter="data")
+    if request.param == "sqlite":
+        return project, project.db
+    location, tables = request.getfixturevalue("postgres").create(), sa.MetaData()
+    source, server = sa.create_engine(f"sqlite:///{project.db}"), connect(location, create=False)
+    tables.reflect(source, only=lambda name, _: name != schema.VERSION_TABLE)
+    with source.connect() as old, server.begin() as new:
+        command.upgrade(migrate.configuration(new), "0001")
+        for table in tables.sorted_tables:
+            insert(new, table, [row._asdict() for row in old.execute(table.select())])
+        new.exec_driver_sql("SELECT setval('approvals_id_seq', 1000)")
+    source.dispose()
+    server.dispose()
+    return project, location
+
+
+def test_the_decisions_of_0001_can_be_undone_in_order(first_format):
+    project, location = first_format
+    assert project.cli("check", "--db", location).status == 0
+    for expected in ("known failure on", "speed baseline on", "golden on cpu)"):
+        assert expected in project.cli("undo", "--db", location).output
+    assert not list(project.root.glob("goldens/*/*"))
+    assert "keeps its goldens elsewhere" in project.cli("undo", "--db", location).output
+
+    project.write("goldendb.toml", "")
+    for expected in ("known failure on", "speed baseline on", "kept too little"):
+        assert expected in project.cli("undo", "--db", location).output

@@ -321,6 +321,22 @@ class Day(RuleBasedStateMachine):
             self.take(merged)
             self.commits[self.head("HEAD")] = self.tree.copy()
 
+    @rule(
+        name=names,
+        value=values,
+        ending=st.sampled_from(["approved", "approved and run", "waiting"]),
+        upset=st.sampled_from(["git_discard", "git_checkout", "git_merge", "undo"]),
+        reaction=st.sampled_from(["approve", "undo", "run_last_failed"]),
+    )
+    def lose_track(self, name, value, ending, upset, reaction):
+        """The steps that moved wrong goldens come in this order, which chance alone seldom finds."""
+        self.edit_and_run(name, value)
+        self.approve_by_id(0)
+        if ending != "approved":
+            self.edit_and_run(name, (value + (ending == "waiting")) % len(VALUES))
+        getattr(self, upset)()
+        self.approve_waiting("--all", True) if reaction == "approve" else getattr(self, reaction)()
+
     # Every command sees the same goldens.
 
     @invariant()
@@ -356,5 +372,5 @@ def template(tmp_path_factory):
 @pytest.mark.parametrize("in_folder", [False, True], ids=["log", "folder"])
 def test_goldens_move_as_a_user_expects(template, in_folder):
     # Shrinking such slow steps takes many minutes.
-    chosen = settings(max_examples=SEQUENCES, stateful_step_count=20, phases=[Phase.generate])
+    chosen = settings(max_examples=SEQUENCES, stateful_step_count=12, phases=[Phase.generate])
     run_state_machine_as_test(lambda: Day(template, in_folder), settings=chosen)

@@ -1,11 +1,17 @@
 """Calls a case's Python reference."""
 
 import inspect
+import os
+import pkgutil
 import runpy
 import sys
+import sysconfig
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib.machinery import EXTENSION_SUFFIXES, SourceFileLoader
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -16,6 +22,17 @@ from goldendb.model.casting import cast
 from goldendb.model.dtypes import view, word_of
 from goldendb.model.errors import CaseError
 from goldendb.model.expectations import ExpectedValues, Reference
+from goldendb.worker import supervision
+
+_LIBRARY_FOLDERS = tuple(
+    os.path.join(os.path.normpath(folder), "")
+    for folder in (
+        *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib")),
+        *(entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages", "lib-dynload"))),
+        *np.__path__,
+    )
+)
+_WORKERS_PACKAGES = {name.partition(".")[0] for name in sys.modules}
 
 
 def expected_values(reference: Reference, case: Case) -> list[ExpectedValues]:
@@ -43,14 +60,12 @@ def expected_values(reference: Reference, case: Case) -> list[ExpectedValues]:
 
 
 def _call(reference: Reference, case: Case) -> object:
-    folder = Path(reference.file).parent
-    known_modules = set(sys.modules)
-    sys.path.insert(0, str(folder))
     try:
-        function = runpy.run_path(reference.file).get(reference.function)
-        if not callable(function):
-            raise CaseError(f"the file has no function {reference.function!r}")
-        return function(**_arguments(function, reference, case))
+        with _own_modules(Path(reference.file).parent):
+            function = runpy.run_path(reference.file).get(reference.function)
+            if not callable(function):
+                raise CaseError(f"the file has no function {reference.function!r}")
+            return function(**_arguments(function, reference, case))
     except CaseError:
         raise
     except (Exception, SystemExit) as error:
@@ -60,12 +75,69 @@ def _call(reference: Reference, case: Case) -> object:
             if frame.filename == reference.file
         ]
         raise CaseError(f"{f'line {lines[-1]}: ' if lines else ''}{type(error).__name__}: {error}") from None
+
+
+@contextmanager
+def _own_modules(folder: Path) -> Iterator[None]:
+    """What is imported within is read from its source, and then forgotten, unless it is an installed library."""
+    path, hooks, cwd = list(sys.path), list(sys.meta_path), os.open(".", os.O_PATH)
+    get_code = SourceFileLoader.get_code
+
+    def fresh_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+        """Bytecode is trusted by its source's size and second, which an edit may keep."""
+        if _is_installed(loader.path):
+            return get_code(loader, name)
+        return loader.source_to_code(loader.get_data(loader.path), loader.path)
+
+    # A neighbour wins over a library of its name, even if another reference has imported that.
+    neighbours = {name for _, name, _ in pkgutil.iter_modules([str(folder)])} - _WORKERS_PACKAGES
+    hidden = {name: sys.modules.pop(name) for name in list(sys.modules) if _package(name) in neighbours}
+    before = set(sys.modules)
+    sys.path.insert(0, str(folder))
+    SourceFileLoader.get_code = fresh_code  # type: ignore[method-assign,assignment]
+    try:
+        yield
     finally:
-        sys.path.remove(str(folder))
-        # Another folder's reference may import a neighbour of the same name.
-        for name in set(sys.modules) - known_modules:
-            if Path(getattr(sys.modules[name], "__file__", None) or "/").parent == folder:
+        del SourceFileLoader.get_code
+        new = {name: module for name, module in sys.modules.copy().items() if name not in before}
+        own = {name for name, module in new.items() if _is_users(module) and _package(name) != "goldendb"}
+        for name, module in new.items():
+            if name in own or _package(name) in own:
                 del sys.modules[name]
+                if str(_attribute(module, "__file__")).endswith(tuple(EXTENSION_SUFFIXES)):
+                    supervision.retire()  # a process loads machine code once
+        sys.modules.update(hidden)
+        sys.path[:] = path
+        sys.meta_path[:] = [
+            h for h in sys.meta_path if h in hooks or getattr(h, "__module__", "") in sys.modules
+        ]
+        sys.path_importer_cache.clear()  # it has the listings of folders
+        os.fchdir(cwd)
+        os.close(cwd)
+
+
+def _package(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _attribute(module: object, name: str) -> Any:
+    """Without waking a module that loads lazily."""
+    return inspect.getattr_static(module, name, None)
+
+
+def _is_installed(path: str) -> bool:
+    return os.path.normpath(path).startswith(_LIBRARY_FOLDERS)
+
+
+def _is_users(module: object) -> bool:
+    if isinstance(file := _attribute(module, "__file__"), str):
+        return not _is_installed(file) and (
+            os.path.isabs(file) or os.path.exists(file)
+        )  # PyTorch makes some up
+    spec = _attribute(module, "__spec__")
+    # A namespace package's own iterator would search for it anew.
+    folders = getattr(getattr(spec, "submodule_search_locations", None), "_path", ())
+    return not all(map(_is_installed, folders))
 
 
 def _arguments(function: Callable[..., object], reference: Reference, case: Case) -> dict[str, Any]:

@@ -4,54 +4,178 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext
-from goldendb.formats.sources import SourceTree
+from goldendb.formats.sources import Overlay, Sources, SourceTree, is_within
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import UsageError
+from goldendb.model.kernel import Kernel
 from goldendb.project import Project
+
+_LINK, _SUBMODULE = "120000", "160000"  # git's modes
+# A hook has these set for its own repository, which a submodule's commands must not be given.
+_REPOSITORY_VARIABLES = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+)
 
 
 @dataclass(frozen=True)
 class Checkout:
-    name: str  # as the user spelled it
     commit: str
-    root: Path  # the project's, in a scratch folder
+    work_root: Path  # the project's, in the work tree
+    overlay: Overlay
+
+    @property
+    def name(self) -> str:
+        """As the user spelled it."""
+        return self.overlay.name
+
+    @property
+    def root(self) -> Path:
+        """The project's, in a scratch folder."""
+        return Path(self.overlay.mirror + str(self.work_root))
 
     @property
     def tree(self) -> SourceTree:
-        return SourceTree(self.root)
+        return SourceTree(self.work_root, self.overlay)
+
+    @cached_property
+    def _sources(self) -> Sources:
+        return Sources(self.tree)
 
     def cases(self, path: str, device: DeviceInfo, ignore_conditions: bool) -> list[Case | Unrunnable]:
         """The cases that a file of the project held then."""
-        file = self.root / path
-        return read_cases(file, ReadContext(self.root, device, ignore_conditions)) if file.is_file() else []
+        place = self._sources.resolve(f"{self.work_root}/{path}")
+        absent = sorted(self.overlay.absent_submodules)
+        if holder := next((folder for folder in absent if is_within(place.path, folder)), None):
+            return [Unrunnable(path, "", "error", self._sources.absent_submodule(holder))]
+        if not (file := self.root / path).is_file():
+            return []
+        cases = read_cases(file, ReadContext(self.root, device, ignore_conditions, self._sources))
+        # Its source or its data may be in one.
+        names = ", ".join(os.path.relpath(folder, self.work_root) for folder in absent)
+        note = f" (these submodules are not here at {self.name}: {names})" * bool(absent)
+        return [
+            replace(case, reason=case.reason + note)
+            if isinstance(case, Unrunnable) and case.verdict == "error"
+            else case
+            for case in cases
+        ]
+
+    def borrowed(self, kernel: Kernel) -> list[str]:
+        """Those files of one of its kernels that git ignores, and that are therefore today's. From the root."""
+        paths = (os.path.normpath(os.path.join(kernel.base, name)) for name in kernel.files)
+        return [path for path in paths if self._sources.is_borrowed(f"{self.work_root}/{path}")]
 
 
 @contextmanager
 def checked_out(project: Project, name: str) -> Iterator[Checkout]:
     """Checks it out into a scratch folder, through an index of its own, so that the work tree is not touched."""
     commit = project.git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
-    top = project.git_path("rev-parse", "--show-toplevel")
-    if not commit or not top:
+    top, git_dir = (
+        project.git_path("rev-parse", option) for option in ("--show-toplevel", "--absolute-git-dir")
+    )
+    if not (commit and top and git_dir):
         unknown = f"git knows no revision {name!r} here. In a shallow clone, fetch it first"
         raise UsageError(project.git_problem or unknown)
     with tempfile.TemporaryDirectory(prefix="goldendb-") as scratch:
-        environment = {**os.environ, "GIT_INDEX_FILE": f"{scratch}/index"}
-        for command in (
-            ["read-tree", "--no-sparse-checkout", commit],
-            ["checkout-index", "--all", f"--prefix={scratch}/tree/"],
-        ):
-            done = subprocess.run(
-                ["git", "-C", top, *command], env=environment, capture_output=True, text=True
-            )
-            if done.returncode:
-                raise UsageError(f"cannot check out {name}: {done.stderr.strip()}")
-        yield Checkout(
-            name, commit, Path(scratch, "tree", project.root.resolve().relative_to(Path(top).resolve()))
+        copy = _Copy(top.resolve(), Path(scratch).resolve())
+        try:
+            copy.add(git_dir, commit, copy.top)
+        except subprocess.CalledProcessError as error:
+            raise UsageError(
+                f"cannot check out {name}: {error.stderr.decode(errors='replace').strip()}"
+            ) from None
+        copy.link_surroundings()
+        kinds = map(frozenset, (copy.ignored, copy.untracked, copy.absent))
+        yield Checkout(commit, project.root.resolve(), Overlay(name, str(copy.top), str(copy.mirror), *kinds))
+
+
+class _Copy:
+    """A revision's files. Each lies at its path in the work tree, but beneath `mirror`."""
+
+    def __init__(self, top: Path, scratch: Path) -> None:
+        self.top, self.mirror, self._index = top, scratch / "tree", scratch / "index"
+        self.ignored: set[str] = set()
+        self.untracked: set[str] = set()
+        self.absent: set[str] = set()
+
+    def _copy_of(self, path: Path) -> Path:
+        return self.mirror / path.relative_to("/")
+
+    def _git(self, git_dir: Path, work_tree: Path, *arguments: str, own_index: bool = True) -> list[str]:
+        environment = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
+        done = subprocess.run(
+            ["git", "--no-optional-locks", f"--git-dir={git_dir}", f"--work-tree={work_tree}", *arguments],
+            cwd=work_tree,
+            env=environment | ({"GIT_INDEX_FILE": str(self._index)} if own_index else {}),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
         )
+        return [line for line in os.fsdecode(done.stdout).split("\0") if line]
+
+    def add(self, git_dir: Path, commit: str, folder: Path) -> None:
+        """A repository whose place in the work tree is `folder`, and its submodules."""
+        (copy := self._copy_of(folder)).mkdir(parents=True, exist_ok=True)
+        self._index.unlink(missing_ok=True)
+        self._git(git_dir, copy, "read-tree", "--no-sparse-checkout", "--no-recurse-submodules", commit)
+        self._git(git_dir, copy, "checkout-index", "--all")
+        if folder == self.top or (folder / ".git").exists():
+            others = ("ls-files", "-z", "--others", "--exclude-standard", "--directory")
+            for found, option in ((self.untracked, ()), (self.ignored, ("--ignored",))):
+                found.update(
+                    str(folder / n) for n in self._git(git_dir, folder, *others, *option, own_index=False)
+                )
+        for line in self._git(git_dir, copy, "ls-tree", "-r", "-z", commit):
+            facts, name = line.split("\t", 1)
+            mode, _, target = facts.split()
+            if mode == _SUBMODULE:
+                self._add_submodule(git_dir, target, folder, name)
+            elif mode == _LINK and (link := copy / name).is_symlink() and link.readlink().is_absolute():
+                destination = link.readlink()
+                if destination.resolve().is_relative_to(self.top):
+                    link.unlink()
+                    link.symlink_to(self._copy_of(destination))
+
+    def _add_submodule(self, parent: Path, commit: str, folder: Path, path: str) -> None:
+        """Its repository is where it is checked out today, or where git kept it when it was moved or removed."""
+        copy, candidates = self._copy_of(folder), [folder / path / ".git"]
+        with suppress(subprocess.CalledProcessError):
+            named = self._git(parent, copy, "config", "-z", "--file=.gitmodules", "--get-regexp", r"\.path$")
+            for key, _, value in (entry.partition("\n") for entry in named):
+                name = key.removeprefix("submodule.").removesuffix(".path")
+                # A linked work tree has submodules of its own, and may lack some that the main one has.
+                homes = [parent, *[parent.parents[1]] * (parent.parent.name == "worktrees")]
+                candidates += [
+                    home / "modules" / name for home in homes if value == path and ".." not in name
+                ]
+        for candidate in filter(Path.exists, candidates):
+            with suppress(subprocess.CalledProcessError):
+                self._git(candidate, copy, "cat-file", "-e", f"{commit}^{{commit}}")
+                git_dir = self._git(candidate, copy, "rev-parse", "--absolute-git-dir")[0].rstrip("\n")
+                break
+        else:
+            self.absent.add(str(folder / path))
+            return
+        self.add(Path(git_dir), commit, folder / path)
+
+    def link_surroundings(self) -> None:
+        """So that a case's data or its reference is found by a path that leaves the repository."""
+        for folder in self.top.parents:
+            copy = self._copy_of(folder)
+            with suppress(OSError):
+                for name in set(os.listdir(folder)) - set(os.listdir(copy)):
+                    (copy / name).symlink_to(folder / name)

@@ -8,9 +8,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from goldendb.capturing.launch import Source
-from goldendb.formats.sources import gather_kernel, normalized
+from goldendb.formats.includes import gather_kernel
+from goldendb.formats.sources import Sources, SourceTree
 from goldendb.model.errors import Unsupported
-from goldendb.model.kernel import Kernel
+from goldendb.model.kernel import Kernel, normalized
 
 _MAIN, _HEADERS = "kernel.cu", "include"
 _INCLUDE = re.compile(r"(?:-I|--include-path)[ =]?(.*)")
@@ -21,7 +22,10 @@ def kernel_of(source: Source, entry: str) -> Kernel:
     options, folders = _portable(source.options)
     nowhere = Path("/goldendb-capture", _MAIN)
     text = normalized(source.text.encode()).text
-    found = gather_kernel(nowhere, Path("/"), "cuda", [entry], options, folders, source=text)
+    searched = [f"-I{folder}" for folder in folders]
+    found = gather_kernel(nowhere, Sources(SourceTree(Path("/"))), "cuda", [entry], searched, text=text)
+    copies = {name: found.files[target] for name, target in found.links.items() if target in found.files}
+    found = replace(found, files=found.files | copies)
     files = {_MAIN: found.files[found.main]}
     headers = {Path("/", found.base, path): blob for path, blob in found.files.items() if path != found.main}
     for folder in reversed(folders):  # of two with one name, the first folder's counts

@@ -1,27 +1,137 @@
-"""Compilers turn a `Kernel` into a `Build`. They need no device, and read no project file."""
+"""Toolchains turn a `Kernel` into a `Build`. They need no device, and read no project file."""
 
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
-from typing import Protocol, cast
+from pathlib import Path
 
-from goldendb.model.build import Build
-from goldendb.model.errors import Unsupported
+from msgspec.structs import replace
+
+import goldendb
+from goldendb.compilers.probes import Answers, answers_to, decode_probes, digest_of, encode_probes
+from goldendb.compilers.tools import UserCache, short_digest
+from goldendb.compilers.workspace import INCLUDE_DIR, Layout, Workspace, workspace
+from goldendb.model.blob import Blob
+from goldendb.model.build import Build, CudaCompiler, ToolchainInfo, ToolchainSpec
+from goldendb.model.errors import CaseError, Unsupported, UsageError
 from goldendb.model.kernel import Kernel
-from goldendb.model.targets import BACKENDS, LANGUAGES, Target
-from goldendb.model.targets import language_of as language_of
+from goldendb.model.targets import BACKENDS, LANGUAGES
+
+# The package and the class of each kind.
+_KINDS = {
+    "nvrtc": ("nvidia", "NvrtcToolchain"),
+    "nvcc": ("nvidia", "NvccToolchain"),
+    "nvidia": ("nvidia", "NvrtcOrNvcc"),
+    "host": ("host", "HostToolchain"),
+    "slang": ("slang", "SlangToolchain"),
+}
+_TRIES = 3  # of a compile whose files keep changing
+_NOT_HEADER = re.compile(r"^h/etc/|\.(a|o|bc|so[\d.]*)$")
 
 
-class Compiler(Protocol):
-    """A module, which raises `Unsupported` for a skip, and `CaseError` for a mistake in the kernel."""
+@dataclass(frozen=True)
+class Attempt:
+    """One compile, and what it depended on."""
 
-    def toolchain(self, backend: str) -> str:
-        """Names every tool and header that a build depends on, since it is part of the cache's key."""
+    outcome: Build | CaseError | Unsupported
+    lookups: dict[str, bool]  # see `Workspace.lookups`
+    probes: Blob
+    answers: str | None  # a digest; None where they cannot be trusted
 
-    def build(self, kernel: Kernel, target: str) -> Build: ...
+
+class Toolchain(ABC):
+    """Made as `Class(spec, backend, cache)`, from what the machine has then. It is cheap, and is not kept."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """Its tools, with commas between them: each with its version and a digest of its content."""
+
+    @property
+    @abstractmethod
+    def settings(self) -> Sequence[object]:
+        """What it found on this machine that a trace does not show, such as the folders that it passes with -I."""
+
+    @property
+    @abstractmethod
+    def untraced(self) -> str:
+        """Why what it reads cannot be seen, if so."""
+
+    @property
+    def cuda_compilers(self) -> tuple[CudaCompiler, ...]:
+        return ()
+
+    @abstractmethod
+    def compile(self, space: Workspace, architecture: str) -> Build:
+        """Raises `Unsupported` for a skip, and `CaseError` for a mistake in the kernel."""
+
+    def info(self) -> ToolchainInfo:
+        return ToolchainInfo(self.name, own_version(), self.cuda_compilers, self.untraced)
+
+    def attempt(self, kernel: Kernel, architecture: str) -> Attempt:
+        layout, tries = Layout(), 0
+        while True:
+            outcome: Build | CaseError | Unsupported
+            with workspace(kernel, layout) as space:
+                try:
+                    outcome = self.compile(space, architecture)
+                except (CaseError, Unsupported) as error:
+                    outcome = error
+                if not space.trace.is_whole:
+                    space.guess_lookups()
+                answers = space.trace.answers()
+                layout = space.better_layout(answers)
+            tries += not space.trace.is_steady
+            if layout == space.layout and (space.trace.is_steady or tries >= _TRIES):
+                break
+        if isinstance(outcome, Build):
+            outcome = replace(outcome, goldendb=own_version(), outside_headers=_headers_digest(answers))
+        is_trusted = space.trace.is_whole and space.trace.is_steady
+        digest = self._digest(answers) if is_trusted else None
+        return Attempt(outcome, space.lookups(), encode_probes(answers), digest)
+
+    def answers(self, probes: Blob) -> str:
+        """What `Attempt.answers` would be today."""
+        return self._digest(answers_to(decode_probes(probes)))
+
+    def _digest(self, answers: Answers) -> str:
+        return digest_of([*self.settings, *sorted(answers.items())])
 
 
-def compiler_for(language: str, target: str) -> Compiler:
-    backend = Target.parse(target).backend
-    module = "slang" if LANGUAGES[language].is_shader else BACKENDS[backend].cuda_compiler
-    if module is None:
+def toolchain_for(
+    language: str, backend: str, spec: ToolchainSpec | None = None, cache: UserCache | None = None
+) -> Toolchain:
+    """Without a `spec`, the backend's usual one."""
+    usual = "slang" if LANGUAGES[language].is_shader else BACKENDS[backend].cuda_compiler
+    if usual is None:
         raise Unsupported(f"CUDA C++ does not run on the {backend} backend")
-    return cast(Compiler, import_module(f"{__name__}.{module}"))
+    spec = spec or ToolchainSpec(usual)
+    if spec.kind not in _KINDS:
+        raise UsageError(f"there is no toolchain of the kind {spec.kind!r}. Use one of: {', '.join(_KINDS)}")
+    package, name = _KINDS[spec.kind]
+    if package != _KINDS[usual][0]:
+        raise Unsupported(
+            f"{spec.kind} does not compile {LANGUAGES[language].title} for the {backend} backend"
+        )
+    made: Toolchain = getattr(import_module(f"{__name__}.{package}"), name)(
+        spec, backend, cache or UserCache()
+    )
+    return made
+
+
+@cache
+def own_version() -> str:
+    """Our rewriting of a source, and our headers, shape a build as the compiler does."""
+    files = (path for path in Path(__file__).parent.rglob("*") if "__pycache__" not in path.parts)
+    return f"goldendb {goldendb.__version__} {short_digest(path for path in files if path.is_file())}"
+
+
+def _headers_digest(answers: Answers) -> str:
+    read = (probe for probe in answers if probe[0] == "h" and not _NOT_HEADER.search(probe))
+    contents = {
+        answers[probe].partition(" ")[0] for probe in read if not probe.startswith(f"h{INCLUDE_DIR}/")
+    }
+    return digest_of(sorted(contents - {""}))[:16]

@@ -1,29 +1,48 @@
 """A kernel's files laid out in a scratch folder, so that a build depends on nothing that is not stored."""
 
-import hashlib
 import os
 import posixpath
+import re
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
+from goldendb.compilers.probes import Answers
+from goldendb.compilers.probes import user_cache as user_cache
+from goldendb.compilers.trace import Trace
 from goldendb.model.errors import CaseError
-from goldendb.model.kernel import Kernel
+from goldendb.model.kernel import PRE_INCLUDE, SEARCH_VARIABLES, Kernel, normalized
 
 INCLUDE_DIR = Path(__file__).parent / "include"
+
+# GCC takes two files with `#pragma once` for one if their texts and times agree. That must not be left to chance.
+_FILE_TIME = (10**9, 10**9)
+_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(?:define|include|if|elif)\b.*", re.MULTILINE)
+_FILE_NAME = re.compile(r"[\w./-]*\w\.[a-z]\w*")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a workspace must differ from the plain one, to look to the compiler as the project does."""
+
+    depth: int = 0  # empty folders above the sources, for `..` to end in
+    # Headers with `#pragma once` that the compiler also reaches in place, by their real paths.
+    originals: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Workspace:
     kernel: Kernel
     scratch: Path  # for the compiler's own files
+    trace: Trace
+    layout: Layout
 
-    @property
+    @cached_property
     def sources(self) -> Path:
-        return self.scratch / "src"
+        return self.scratch.joinpath(*["project.d"] * (self.layout.depth + 1))
 
     @property
     def main(self) -> Path:
@@ -33,37 +52,111 @@ class Workspace:
     def include_dirs(self) -> list[Path]:
         return [self.sources / folder for folder in self.kernel.include_dirs]
 
+    def search_path(self, name: str) -> list[Path]:
+        return [self.sources / folder for folder in self.kernel.search_paths.get(name, ())]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Those of the environment that name folders of the project."""
+        named = (name for name in SEARCH_VARIABLES if name in self.kernel.search_paths)
+        return {name: os.pathsep.join(map(str, self.search_path(name))) for name in named}
+
+    @property
+    def options(self) -> list[str]:
+        """The kernel's. A header to include first that is not beside it is left to the compiler's search."""
+        options = list(self.kernel.options)
+        for index, option in enumerate(options):
+            path = self.main.parent / option.removeprefix(PRE_INCLUDE)
+            if option.startswith(PRE_INCLUDE) and self.trace.has_file(path):
+                options[index] = f"{PRE_INCLUDE}{path}"
+        return options
+
+    def holding(self, kernel: Kernel) -> "Workspace":
+        """The same folder, with an edited form of the kernel in it."""
+        for name, blob in kernel.files.items():
+            is_original = name in self.layout.originals and blob == self.kernel.files[name]
+            if not is_original:
+                (path := self.sources / name).unlink(missing_ok=True)
+                path.write_bytes(blob.data)
+        return replace(self, kernel=kernel)
+
     def in_users_terms(self, diagnostics: str) -> str:
         """The compiler's messages, with paths from the project root."""
         text = diagnostics.replace(f"{self.sources}/", posixpath.join(self.kernel.base, ""))
         return text.replace(f"{self.scratch}/", "").replace(f"{INCLUDE_DIR}/", "").strip()
 
+    def lookups(self) -> dict[str, bool]:
+        """Where the project may have another answer: what was not found here, and what was reached by `..`."""
+        return {
+            posixpath.join(self.kernel.base, name): found
+            for name, found in self._looked_up().items()
+            if not found or ".." in name.split("/")
+        }
+
+    def _looked_up(self) -> dict[str, bool]:
+        prefix = f"{self.sources}/"
+        records = [record for record in self.trace.records if record.name.startswith(prefix)]
+        written = {record.name for record in records if record.kind == "W"}
+        return {r.name.removeprefix(prefix): bool(r.mode) for r in records if r.name not in written}
+
+    def better_layout(self, answers: Answers) -> Layout:
+        """This one, unless the compile has shown that it misleads the compiler."""
+        depth, originals = self.layout.depth, dict(self.layout.originals)
+        for name, found in self._looked_up().items():
+            if found and ".." in name:
+                real = (self.sources / name).resolve()
+                if not (real.is_relative_to(self.sources) or real in self.sources.parents):
+                    depth = max(depth, name.split("/").count(".."))
+        read = {
+            os.path.basename(probe): probe[1:]
+            for probe in sorted(answers)
+            if probe[0] == "h" and answers[probe]
+        }
+        for name, blob in self.kernel.files.items():
+            if (real_path := read.get(posixpath.basename(name))) and name != self.kernel.main:
+                with suppress(OSError):
+                    if b"pragma once" in blob.data and normalized(Path(real_path).read_bytes()) == blob:
+                        originals.setdefault(name, real_path)
+        return Layout(depth, originals)
+
+    def guess_lookups(self) -> None:
+        """In place of a trace: tries each file name that a directive or an option spells."""
+        lines = {name: _DIRECTIVE.findall(blob.text) for name, blob in self.kernel.files.items()}
+        texts = [*self.kernel.options, *(line for some in lines.values() for line in some)]
+        folders = {(self.sources / name).parent for name, some in lines.items() if "include" in "".join(some)}
+        folders.update(self.include_dirs, *map(self.search_path, self.kernel.search_paths))
+        for name in set(_FILE_NAME.findall("\n".join(texts))):
+            for path in {folder / name for folder in folders}:
+                self.trace.has_file(path)
+
 
 @contextmanager
-def workspace(kernel: Kernel) -> Iterator[Workspace]:
-    with tempfile.TemporaryDirectory(prefix="goldendb-") as scratch:
-        space = Workspace(kernel, Path(scratch).resolve())
-        for name, blob in kernel.files.items():
-            path = (space.sources / name).resolve()
-            if not path.is_relative_to(space.sources):
-                raise CaseError(f"the source path {name!r} leads outside the kernel's folder")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(blob.data)
+def workspace(kernel: Kernel, layout: Layout | None = None) -> Iterator[Workspace]:
+    with tempfile.TemporaryDirectory(prefix="goldendb-") as name:
+        scratch = Path(name).resolve()
+        space = Workspace(kernel, scratch, Trace(scratch), layout or Layout())
+        write_sources(kernel, space.sources)
+        for file in kernel.files:
+            os.utime(space.sources / file, _FILE_TIME)
+        for file, original in space.layout.originals.items():
+            (space.sources / file).unlink()
+            (space.sources / file).symlink_to(original)
         yield space
 
 
-def user_cache(name: str) -> Path:
-    """One of this user's cache folders, which may not exist yet."""
-    root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    return Path(root).absolute() / "goldendb" / name
-
-
-@cache
-def headers_digest(*folders: str) -> str:
-    """Identifies our own headers in these folders of `INCLUDE_DIR`, for a toolchain's name."""
-    digest = hashlib.sha256()
-    for folder in folders:
-        for path in sorted((INCLUDE_DIR / folder).rglob("*")):
-            if path.is_file():
-                digest.update(path.name.encode() + path.read_bytes())
-    return digest.hexdigest()[:12]
+def write_sources(kernel: Kernel, folder: Path) -> None:
+    """Files that are the same already are not touched. A stored kernel may be anyone's, so its paths are checked."""
+    # An include folder is made even if it is empty, or GCC would not show what it wants from it.
+    searched = (*kernel.include_dirs, *(path for paths in kernel.search_paths.values() for path in paths))
+    folders = [*kernel.folders, *(path for path in searched if not posixpath.isabs(path))]
+    for name in (*kernel.files, *folders, *kernel.links, *kernel.links.values()):
+        if posixpath.isabs(name) or ".." in name.split("/"):
+            raise CaseError(f"the source path {name!r} leads outside the kernel's folder")
+    for parent in {*folders, *map(posixpath.dirname, [*kernel.files, *kernel.links])}:
+        (folder / parent).mkdir(parents=True, exist_ok=True)
+    for name, blob in kernel.files.items():
+        if not ((path := folder / name).is_file() and path.read_bytes() == blob.data):
+            path.write_bytes(blob.data)
+    for name, target in kernel.links.items():
+        (path := folder / name).unlink(missing_ok=True)
+        path.symlink_to(os.path.relpath(folder / target, path.parent))

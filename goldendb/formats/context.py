@@ -2,8 +2,10 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from goldendb.formats.sources import Sources, SourceTree
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError
 
@@ -12,9 +14,16 @@ MAX_TEXT_BYTES = 32 << 20
 
 @dataclass(frozen=True)
 class ReadContext:
+    """It serves one batch, since it looks at each source file once."""
+
     root: Path
     device: DeviceInfo  # only for judging a file's conditions
     ignore_conditions: bool = False
+    revision: Sources | None = None  # of which `root` is the checkout
+
+    @cached_property
+    def sources(self) -> Sources:
+        return self.revision or Sources(SourceTree(self.root))
 
     def relative(self, path: Path) -> str:
         return Path(os.path.relpath(path, self.root)).as_posix()

@@ -1,144 +1,187 @@
-"""Gathers a kernel's source files by following their includes and imports."""
+"""The files that kernels are read from: those of the work tree, or of a revision."""
 
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import posixpath
+import stat
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
-from goldendb.model.blob import Blob, fingerprint
+from goldendb.compilers.probes import by_version
+from goldendb.model.blob import Blob
 from goldendb.model.errors import CaseError
-from goldendb.model.kernel import Kernel
+from goldendb.model.kernel import normalized
 
-_INCLUDE = re.compile(r'#[ \t]*include(?:_next)?[ \t]*["<]([^">\n]+)[">]')
-_MACRO_INCLUDE = re.compile(r"#[ \t]*include[ \t]+\w")
-_MACRO_NAMING_FILE = re.compile(r'(?:#[ \t]*define[ \t]+\w+[ \t]+|=)["<]([^">\n]+)[">]')
+Kind = Literal["file", "folder", ""]
 
-Scanner = Callable[[str], Iterable[str]]
+_KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder"}
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """A revision, which takes the place of the work tree. All its paths are absolute, and the work tree's."""
+
+    name: str
+    top: str  # of the repository
+    mirror: str  # a scratch folder that stands for `/`, in which the revision is checked out
+    ignored: frozenset[str] = frozenset()  # by git. They stay, as they would after `git checkout`
+    untracked: frozenset[str] = frozenset()
+    absent_submodules: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
 class SourceTree:
     """Where a kernel's files were read."""
 
-    root: Path  # the project's, or that of a revision's checkout
+    root: Path  # the project's
+    overlay: Overlay | None = None
 
 
-def includes(text: str) -> list[str]:
-    """The names after `#include`, whatever `#if` they stand in: one too many only widens the hash."""
-    return _INCLUDE.findall(text)
+class Place(NamedTuple):
+    """Where a path leads."""
+
+    path: str  # without links or `..`
+    kind: Kind
+    links: tuple[tuple[str, str], ...] = ()  # on the way, each with where it leads
+    left: tuple[str, ...] = ()  # the folders that `..` led out of
+    inode: tuple[int, int] = (0, 0)
 
 
-def normalized(data: bytes) -> Blob:
-    """Source stays bytes, since compilers take any encoding in comments."""
-    return Blob(data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n"))
+def is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(posixpath.join(folder, ""))
 
 
-def gather_kernel(
-    main: Path,
-    root: Path,
-    language: str,
-    entries: Sequence[str],
-    options: Sequence[str] = (),
-    include_dirs: Sequence[Path] = (),
-    scan: Scanner = includes,
-    source: str | None = None,
-) -> Kernel:
-    """`scan` gives the relative names that a text may refer to; those that name no file are passed over.
-
-    `source` stands in for the main file's text, where that is a section of a larger file.
-    """
-    main = _absolute(main)
-    inside = [_absolute(folder) for folder in include_dirs if _is_ours(folder, root)]
-    outside = [_absolute(folder) for folder in include_dirs if not _is_ours(folder, root)]
-    ambient = [Path(folder).absolute() for folder in os.environ.get("CPATH", "").split(os.pathsep) if folder]
-    walk = _Walk(inside, outside + ambient, scan, {}, {}, {main.parent, *inside})
-    walk.visit(main, _load(main) if source is None else Blob(source.encode()), ours=True)
-    walk.follow_macros(options)
-
-    base = Path(os.path.commonpath(walk.folders))
-    ordered_dirs = [_absolute(folder) for folder in include_dirs]
-    return Kernel(
-        language=language,
-        main=main.relative_to(base).as_posix(),
-        files={path.relative_to(base).as_posix(): blob for path, blob in sorted(walk.ours.items())},
-        entries=tuple(dict.fromkeys(entries)),
-        options=tuple(options),
-        include_dirs=tuple((d.relative_to(base) if d in inside else d).as_posix() for d in ordered_dirs),
-        base="" if base == root else Path(os.path.relpath(base, root)).as_posix(),
-        outside_headers=fingerprint([blob for _, blob in sorted(walk.theirs.items())]) if walk.theirs else "",
-    )
+def _is_within_any(path: str, folders: frozenset[str]) -> bool:
+    while path != "/" and path not in folders:
+        path = posixpath.dirname(path)
+    return path in folders
 
 
-@dataclass
-class _Walk:
-    inside_dirs: list[Path]
-    outside_dirs: list[Path]
-    scan: Scanner
-    ours: dict[Path, Blob]
-    theirs: dict[Path, Blob]
-    folders: set[Path]  # every folder that a path of ours passes through
+_read = by_version(lambda path: normalized(Path(path).read_bytes()))
 
-    def visit(self, first: Path, blob: Blob, ours: bool) -> None:
-        (self.ours if ours else self.theirs)[first] = blob
-        pending = [(first, blob, ours)]
-        while pending:
-            path, blob, ours = pending.pop()
-            for name in self.scan(blob.text):
-                pending += self._discover(name, path.parent, ours)
 
-    def follow_macros(self, options: Sequence[str]) -> None:
-        """For `#include NAME`, takes every file that a macro or an option spells."""
-        followed: set[Path] = set()
-        while users := [
-            p for p, b in self.ours.items() if p not in followed and _MACRO_INCLUDE.search(b.text)
-        ]:
-            followed.update(users)
-            texts = [*options, *(blob.text for blob in self.ours.values())]
-            for name in _MACRO_NAMING_FILE.findall("\n".join(texts)):
-                for user in users:
-                    for found in list(self._discover(name, user.parent, True)):
-                        self.visit(*found)
+class Sources:
+    """A tree as one batch sees it: each path is looked at once. Paths are texts, since there are many thousands."""
 
-    def _discover(self, name: str, beside: Path, ours: bool) -> Iterator[tuple[Path, Blob, bool]]:
-        folders = [
-            (beside, ours),
-            *((d, True) for d in self.inside_dirs),
-            *((d, False) for d in self.outside_dirs),
-        ]
-        for folder, is_ours in folders:
-            path = _absolute(folder / name)
-            if not os.path.isfile(path):  # noqa: PTH113 (the Path method raises on an overlong name)
+    def __init__(self, tree: SourceTree) -> None:
+        self.tree, self._overlay = tree, tree.overlay
+        self.root = os.path.realpath(tree.root)
+        self._places: dict[str, Place] = {"": Place("/", "folder")}
+        self._blobs: dict[str, Blob] = {}
+        self.includes: dict[Any, Any] = {}  # what each file's includes lead to, for formats/includes.py
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Sources, (self.tree,)
+
+    def locate(self, path: str | Path) -> str:
+        """The absolute path without `.` and `..`. Its links stay, unless a `..` follows them."""
+        spelled = self._in_work_tree(
+            os.path.join(os.getcwd(), path) if not os.path.isabs(path) else str(path)
+        )
+        if is_within(spelled, given := str(self.tree.root.absolute())):
+            spelled = posixpath.join(self.root, spelled[len(given) :].lstrip("/"))
+        before, dots, after = f"{spelled}/".rpartition("/../")
+        if (
+            dots
+            and self.resolve(before + "/..").path != self.resolve(posixpath.normpath(before + "/..")).path
+        ):
+            spelled = posixpath.join(self.resolve(before + "/..").path, after)
+        return "/" + posixpath.normpath(spelled).lstrip("/")
+
+    def ours(self, path: str) -> str | None:
+        """A located path in a form that the tree holds, unless it belongs to the machine."""
+        real, top = self.resolve(path).path, self._overlay.top if self._overlay else self.root
+        return next((form for form in (path, real) if is_within(form, top)), None)
+
+    def resolve(self, path: str) -> Place:
+        """As the system would an absolute path, but in this tree."""
+        if (place := self._places.get(path)) is None:
+            folder, _, name = path.rpartition("/")
+            place = self._places[path] = self._step(self.resolve(folder), name)
+        return place
+
+    def _step(self, at: Place, name: str) -> Place:
+        if name == "..":
+            return Place(
+                posixpath.dirname(at.path),
+                "folder" if at.kind == "folder" else "",
+                at.links,
+                (*at.left, at.path),
+            )
+        path = f"{at.path.rstrip('/')}/{name}"
+        if at.kind != "folder":
+            return Place(path, "", at.links, at.left)
+        if name in ("", "."):
+            return at
+        try:
+            status = os.lstat(on_disk := self._on_disk(path))
+            text = os.readlink(on_disk) if stat.S_ISLNK(status.st_mode) else ""
+        except (OSError, ValueError):
+            return Place(path, "", at.links, at.left)
+        if text:
+            following = f"\0{path}"  # a link that is met again while it is followed is a loop
+            if following in self._places:
+                return Place(path, "", at.links, at.left)
+            self._places[following] = at
+            target = self.resolve(self._in_work_tree(posixpath.join(at.path, text)))
+            del self._places[following]
+            return target._replace(links=(*at.links, (path, target.path)), left=at.left)
+        kind = _KINDS.get(stat.S_IFMT(status.st_mode), "")
+        return Place(path, kind, at.links, at.left, (status.st_dev, status.st_ino))
+
+    def _in_work_tree(self, path: str) -> str:
+        return path.removeprefix(self._overlay.mirror) if self._overlay else path
+
+    def _on_disk(self, path: str) -> str:
+        if not self._overlay or not is_within(path, self._overlay.top):
+            return path
+        copy = self._overlay.mirror + path
+        return path if not os.path.lexists(copy) and _is_within_any(path, self._overlay.ignored) else copy
+
+    def is_borrowed(self, path: str) -> bool:
+        """Whether a revision takes the file from the work tree."""
+        real = self.resolve(path).path
+        return bool(self._overlay and is_within(real, self._overlay.top) and self._on_disk(real) == real)
+
+    def read(self, path: str) -> Blob:
+        real = self.resolve(path).path
+        if real not in self._blobs:
+            try:
+                self._blobs[real] = _read(self._on_disk(real))
+            except (OSError, ValueError) as error:
+                cause = getattr(error, "strerror", error)
+                raise CaseError(f"cannot read {posixpath.basename(path)}: {cause}") from None
+        return self._blobs[real]
+
+    def check_revision(self, lookups: Iterable[str], machine_paths: Iterable[str], has_failed: bool) -> None:
+        """Raises `CaseError` if a compile did not see the revision as it was."""
+        if not (overlay := self._overlay):
+            return
+        wanted = (
+            [self.resolve(f"{self.root}/{path}").path for path in lookups]
+            if overlay.absent_submodules
+            else []
+        )
+        for submodule in sorted(overlay.absent_submodules):
+            inside = [path for path in wanted if is_within(path, submodule) and path != submodule]
+            if any(has_failed or os.path.lexists(path) for path in inside):
+                raise CaseError(self.absent_submodule(submodule))
+        today = Sources(SourceTree(self.tree.root))
+        for path in machine_paths:
+            now, then = today.resolve(path), self.resolve(path)
+            if "file" not in (now.kind, then.kind) or self._on_disk(then.path) == now.path:
                 continue
-            is_ours = is_ours and not Path(name).is_absolute()
-            if is_ours:
-                self.folders.update(_absolute(folder / step) for step in Path(name).parents)
-            known = self.ours if is_ours else self.theirs
-            if path not in known:
-                known[path] = _load(path)
-                yield path, known[path], is_ours
+            is_new = not then.kind and _is_within_any(now.path, overlay.untracked)
+            if not (is_new or (now.kind == then.kind and today.read(path) == self.read(path))):
+                raise CaseError(
+                    f"the compiler looked at {path} in the work tree, which differs at {overlay.name}. "
+                    "Include it by a relative path, or through an include folder within the repository"
+                )
 
-
-def _is_ours(folder: Path, root: Path) -> bool:
-    return _absolute(folder).is_relative_to(root)
-
-
-def _absolute(path: Path) -> Path:
-    return Path(os.path.abspath(path))  # noqa: PTH100 (`resolve` would follow links out of the project)
-
-
-def _load(path: Path) -> Blob:
-    try:
-        status = path.stat()
-        return _load_version(path, status.st_mtime_ns, status.st_ctime_ns, status.st_size)
-    except OSError as error:
-        raise CaseError(f"cannot read {path.name}: {error.strerror}") from None
-
-
-@lru_cache(maxsize=4096)
-def _load_version(path: Path, *_version: int) -> Blob:
-    data = path.read_bytes()
-    if b"\0" in data:
-        raise CaseError(f"{path.name} holds zero bytes, as UTF-16 text does. Save it as UTF-8")
-    return normalized(data)
+    def absent_submodule(self, path: str) -> str:
+        assert self._overlay
+        return (
+            f"the submodule {os.path.relpath(path, self.root)} is needed, and its commit at {self._overlay.name} "
+            "is not here. Run `git submodule update --init --recursive`, and `git fetch` within it"
+        )

@@ -42,6 +42,10 @@ class UsageError(GoldenDBError):
     """A request names something that does not exist, or asks for what is not allowed."""
 
 
+class Outdated(GoldenDBError):
+    """A library that this process has loaded was replaced. A new process can do the task."""
+
+
 def require_utf8(*names: str) -> None:
     """Raises `CaseError` for a file's name that could be neither stored nor hashed."""
     for name in names:

@@ -8,6 +8,15 @@ from goldendb.model.errors import require_utf8
 from goldendb.model.shader import ShaderOptions
 from goldendb.model.targets import LANGUAGES
 
+SEARCH_OPTIONS = ("-iquote", "-isystem", "-idirafter")
+SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
+PRE_INCLUDE = "--pre-include="  # the one spelling in a kernel's options; its path counts from the main file
+
+
+def normalized(data: bytes) -> Blob:
+    """Source stays bytes, since compilers take any encoding in comments. What is not text is left as it is."""
+    return Blob(data if b"\0" in data else data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n"))
+
 
 class Kernel(Data, frozen=True):
     """Paths are relative to `base`, the deepest folder that holds every file, and never contain `..`."""
@@ -20,8 +29,12 @@ class Kernel(Data, frozen=True):
     include_dirs: tuple[str, ...] = ()  # absolute where outside the project
     symbols: tuple[str, ...] = ()  # the `__constant__` and `__device__` variables that a case uses
     shader: ShaderOptions | None = None
-    base: str = ""  # from the project root; only for messages
-    outside_headers: str = ""  # a digest, which enters the build's key
+    base: str = ""  # from the project root
+    outside_headers: str = ""  # only release 0.1.0 set it: see `Build.outside_headers`
+    # Further include folders, by the option or the variable that names them, such as -isystem or CPATH.
+    search_paths: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
+    links: dict[str, str] = {}  # noqa: RUF012 (symbolic ones, with the file or folder that each leads to)
+    folders: tuple[str, ...] = ()  # those without a file, which a path passes through
 
     def __post_init__(self) -> None:
         require_utf8(self.base, *self.files, *self.include_dirs, *self.options)
@@ -35,4 +48,7 @@ class Kernel(Data, frozen=True):
         # The main file's name is left out, so that the hash survives a rename.
         included = {path: blob for path, blob in self.files.items() if path != self.main}
         source = self.language, self.files[self.main], posixpath.dirname(self.main), included
-        return fingerprint([source, self.entries, self.options, self.include_dirs, self.shader])
+        later = [{"search_paths": self.search_paths, "links": self.links}] * bool(
+            self.search_paths or self.links
+        )
+        return fingerprint([source, self.entries, self.options, self.include_dirs, self.shader, *later])

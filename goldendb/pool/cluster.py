@@ -12,11 +12,12 @@ from functools import cache
 from typing import Any, TypeVar
 
 import goldendb
+from goldendb.model.build import ToolchainInfo
 from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError, GoldenDBError, UsageError
 from goldendb.model.expectations import Reference
-from goldendb.pool.machine import Machine, Workers
+from goldendb.pool.machine import Machine, ToolchainKey, Workers
 from goldendb.pool.processes import WorkerLost
 
 T = TypeVar("T")
@@ -35,7 +36,7 @@ class _Expected:
 
     version: str
     devices: dict[str, DeviceInfo]
-    toolchains: dict[tuple[str, str], str]
+    toolchains: dict[ToolchainKey, ToolchainInfo]
 
 
 class Cluster(Machine):
@@ -183,13 +184,15 @@ def _check_likeness(machine: Machine, expected: _Expected) -> None:
     def spelled(device: DeviceInfo | str) -> str:
         return device if isinstance(device, str) else f"{device.name} ({device.target}, {device.driver})"
 
-    def toolchain(key: tuple[str, str]) -> str:
+    def toolchain(key: ToolchainKey) -> str:
         found = machine.toolchain(*key)
         return str(found.exception() or found.result())
 
+    if any(toolchain(key) != str(info) for key, info in expected.toolchains.items()):
+        machine.refresh()  # it may remember them from an earlier batch
     pairs = [(f"goldendb {goldendb.__version__}", f"goldendb {expected.version}")]
     pairs += [(spelled(machine.device(backend)), spelled(d)) for backend, d in expected.devices.items()]
-    pairs += [(toolchain(key), name) for key, name in expected.toolchains.items()]
+    pairs += [(toolchain(key), str(info)) for key, info in expected.toolchains.items()]
     for here, wanted in pairs:
         if here != wanted:
             raise CaseError(

@@ -2,6 +2,8 @@
 
 import atexit
 import os
+import re
+import shlex
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
@@ -9,14 +11,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
+from goldendb.model.build import ToolchainInfo, ToolchainSpec
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import GoldenDBError
+from goldendb.model.kernel import SEARCH_VARIABLES
 from goldendb.pool.gpus import GpuPool, visible_gpus
 from goldendb.pool.processes import Pool
 from goldendb.project import Project
 from goldendb.worker import tasks
 
 T = TypeVar("T")
+ToolchainKey = tuple[str, str, ToolchainSpec | None]  # with a language and a backend
 
 
 class Workers(Protocol):
@@ -36,6 +41,17 @@ def chosen_backends(named: Sequence[str], project: Project) -> list[str]:
     return list(dict.fromkeys(named or project.settings.backends or ["cuda" if has_nvidia_gpu() else "cpu"]))
 
 
+def _compilers_environment() -> dict[str, str]:
+    """This process's, with paths that mean the same in a compiler's scratch folder."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
+    for name in environment.keys() & SEARCH_VARIABLES:
+        folders = environment[name].split(os.pathsep)
+        environment[name] = os.pathsep.join(folder and str(Path(folder).absolute()) for folder in folders)
+    if re.match(r"[\w.-]+/", environment.get("CXX", "")):
+        environment["CXX"] = f"{shlex.quote(str(Path.cwd()))}/{environment['CXX']}"
+    return environment
+
+
 class Machine:
     """Compilers and the cpu backend share a pool. A GPU has one worker, so that nothing disturbs its timings."""
 
@@ -43,10 +59,11 @@ class Machine:
         self.jobs = jobs or (
             len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         )
-        self.host: Workers = Pool(self.jobs)
+        self._environment = _compilers_environment()
+        self.host: Workers = Pool(self.jobs, self._environment, compiles=True)
         self._pools: dict[str, Workers] = {"cpu": self.host}
         self._devices: dict[str, Future[DeviceInfo]] = {}
-        self._toolchains: dict[tuple[str, str], Future[str]] = {}
+        self._toolchains: dict[ToolchainKey, Future[ToolchainInfo]] = {}
 
     def pool(self, backend: str) -> Workers:
         if backend not in self._pools:
@@ -66,10 +83,21 @@ class Machine:
         except GoldenDBError as error:
             return str(error)
 
-    def toolchain(self, language: str, backend: str) -> Future[str]:
-        if (language, backend) not in self._toolchains:
-            self._toolchains[language, backend] = self.host.submit(tasks.name_toolchain, language, backend)
-        return self._toolchains[language, backend]
+    def toolchain(
+        self, language: str, backend: str, spec: ToolchainSpec | None = None
+    ) -> Future[ToolchainInfo]:
+        if (key := (language, backend, spec)) not in self._toolchains:
+            self._toolchains[key] = self.host.submit(tasks.describe_toolchain, *key)
+        return self._toolchains[key]
+
+    def refresh(self) -> None:
+        """Before another batch, by which time the compilers or the environment may have changed."""
+        self._toolchains.clear()
+        if (environment := _compilers_environment()) != self._environment:
+            self.host.close()
+            self._environment = environment
+            self.host = self._pools["cpu"] = Pool(self.jobs, environment, compiles=True)
+            self._devices.pop("cpu", None)
 
     def __enter__(self) -> Self:
         return self
@@ -89,6 +117,7 @@ def warm_machine(jobs: int | None = None) -> Iterator[Machine]:
         if os.getpid() not in _machines:
             _machines[os.getpid()] = Machine(jobs)
         try:
+            _machines[os.getpid()].refresh()
             yield _machines[os.getpid()]
         except GoldenDBError:
             raise

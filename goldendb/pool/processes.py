@@ -17,7 +17,8 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
-from goldendb.model.errors import GoldenDBError
+from goldendb.compilers.trace import preloading
+from goldendb.model.errors import GoldenDBError, Outdated
 from goldendb.worker.supervision import IDLE_SECONDS, StageBoard
 
 _WATCH_SECONDS = 0.1
@@ -128,7 +129,8 @@ class _Task:
 class Pool:
     """Each worker starts when it is first needed, and is watched by a thread of its own."""
 
-    def __init__(self, size: int, environment: dict[str, str] | None = None) -> None:
+    def __init__(self, size: int, environment: dict[str, str] | None = None, compiles: bool = False) -> None:
+        self._compiles = compiles
         self._tasks: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
         self._scratch = tempfile.TemporaryDirectory(prefix="goldendb-", ignore_cleanup_errors=True)
         self._environment = {
@@ -159,20 +161,23 @@ class Pool:
         worker, following = None, None
         while not self._closed and (task := following or self._tasks.get()):
             following = None
-            try:
-                worker = worker or self._start_worker()
-                if not task.is_sent:
-                    worker.send(task.pickled())
-                following = self._send_ahead(worker)
-                succeeded, value, reusable = worker.receive()
-            except Exception as error:
-                succeeded, value, reusable = False, error, False
-            if worker and not reusable:
-                self._workers.discard(worker)
-                worker.stop()
-                worker = None
-                if following:
-                    following.is_sent = False
+            for _ in range(2):  # a new process loads a library that has been replaced
+                try:
+                    worker = worker or self._start_worker()
+                    if not task.is_sent:
+                        worker.send(task.pickled())
+                    following = following or self._send_ahead(worker)
+                    succeeded, value, reusable = worker.receive()
+                except Exception as error:
+                    succeeded, value, reusable = False, error, False
+                if worker and not reusable:
+                    self._workers.discard(worker)
+                    worker.stop()
+                    worker, task.is_sent = None, False
+                    if following:
+                        following.is_sent = False
+                if not isinstance(value, Outdated):
+                    break
             with self._lock:
                 self._unfinished -= 1
             (task.future.set_result if succeeded else task.future.set_exception)(value)
@@ -191,10 +196,11 @@ class Pool:
         return task
 
     def _start_worker(self) -> Worker:
+        environment = preloading(self._environment) if self._compiles else self._environment
         with self._lock:
             if self._closed:
                 raise GoldenDBError("the batch has ended")
-            self._workers.add(worker := Worker(self._environment))
+            self._workers.add(worker := Worker(environment))
         return worker
 
     def close(self) -> None:

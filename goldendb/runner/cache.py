@@ -1,22 +1,36 @@
-"""The compile cache, which is the database's table of builds."""
+"""The compile cache, which is the database's table of builds. docs/builds.md has the design."""
 
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from typing import NamedTuple
+from contextlib import suppress
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, TypeVar
 
-from goldendb.formats.sources import SourceTree
-from goldendb.model.blob import fingerprint
-from goldendb.model.build import Build, ToolchainSpec
-from goldendb.model.errors import Damaged
+from msgspec.structs import replace
+
+from goldendb.compilers import Attempt
+from goldendb.compilers.probes import decode_probes
+from goldendb.compilers.tools import UserCache
+from goldendb.compilers.workspace import INCLUDE_DIR
+from goldendb.formats.includes import completed
+from goldendb.formats.native.launches import check_entries
+from goldendb.formats.sources import Sources, SourceTree
+from goldendb.model.blob import Blob, fingerprint
+from goldendb.model.build import Build, Dependencies, ToolchainSpec, decode_lookups, encode_lookups
+from goldendb.model.errors import CaseError, Damaged
 from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Timing
 from goldendb.model.targets import Target
 from goldendb.pool.machine import Machine
 from goldendb.pool.steps import Steps, result_of
 from goldendb.store import Store
-from goldendb.store.runs import find_build
+from goldendb.store.runs import find_builds
 from goldendb.worker import tasks
 
-_REMEMBERED = 256  # builds; older ones are in the database by then
+T = TypeVar("T")
+
+_REMEMBERED = 256  # tasks; older builds are in the database by then
+_MOST_ROUNDS = 200  # each finds the next header that no scan could, and GCC nests no deeper
 
 
 class Built(NamedTuple):
@@ -26,10 +40,35 @@ class Built(NamedTuple):
     timings: tuple[Timing, ...] = ()  # of the compile, for the one caller that caused it
 
 
+class _Request(NamedTuple):
+    digest: str
+    kernel: Kernel
+    identity: str  # the kernel's
+    target: str
+    spec: ToolchainSpec | None
+    sources: Sources | None
+
+    def completed(self, lookups: dict[str, bool]) -> tuple[Kernel, str]:
+        """The kernel with what the tree has at these paths, and its identity."""
+        kernel = completed(self.kernel, lookups, self.sources) if self.sources else self.kernel
+        return kernel, self.identity if kernel is self.kernel else fingerprint(kernel)
+
+    def check_revision(self, lookups: dict[str, bool], probes: Blob, has_failed: bool) -> None:
+        if self.sources and self.sources.tree.overlay:
+            paths = (probe[1:] for probe in decode_probes(probes) if probe[0] in "hf")
+            # Our own headers are in the work tree of goldendb's own repository.
+            others = (path for path in paths if not path.startswith(f"{INCLUDE_DIR}/"))
+            self.sources.check_revision(lookups, others, has_failed)
+
+
 class Builder:
+    """It serves one batch, since it checks each file once."""
+
     def __init__(self, machine: Machine, store: Store, rebuild: bool = False) -> None:
-        self._machine, self._store, self._rebuild = machine, store, rebuild
-        self._recent: dict[str, Future[Build]] = {}
+        self._machine, self._store, self._cache = machine, store, UserCache(rebuild=rebuild)
+        self._tasks: dict[Hashable, Future[Any]] = {}
+        self._sources = cache(Sources)
+        self._fetched = lru_cache(_REMEMBERED)(_in_memory)  # most builds share their lists
 
     def build(
         self,
@@ -40,22 +79,88 @@ class Builder:
         spec: ToolchainSpec | None = None,
     ) -> Steps[Built]:
         """Without a `tree`, the kernel is a stored one, whose files are all that there is."""
-        toolchain = yield from result_of(
-            self._machine.toolchain(kernel.language, Target.parse(target).backend)
-        )
-        key = fingerprint([kernel.hash, kernel.symbols, kernel.outside_headers, target, toolchain])
-        if key in self._recent:
-            return Built(kernel, key, (yield from result_of(self._recent[key])))
+        backend, identity = Target.parse(target).backend, fingerprint(kernel)
+        toolchain = yield from result_of(self._machine.toolchain(kernel.language, backend, spec))
+        digest = fingerprint([identity, target, toolchain.name, toolchain.goldendb, spec])
+        request = _Request(digest, kernel, identity, target, spec, self._sources(tree) if tree else None)
+        for key, build in () if self._cache.rebuild else find_builds(self._store, digest):
+            # A damaged build is made again, and the store repairs its copy.
+            with suppress(Damaged):
+                if found := (yield from self._reuse(request, key, build)):
+                    return found
+        return (yield from self._compile(request, timeout))
+
+    def _reuse(self, request: _Request, key: str, build: Build) -> Steps[Built | None]:
+        if not (stored := build.dependencies):
+            return None
+        stored = replace(stored, lookups=self._fetched(stored.lookups), probes=self._fetched(stored.probes))
+        lookups = decode_lookups(stored.lookups)
         try:
-            if stored := not self._rebuild and find_build(self._store, key):
-                return Built(kernel, key, stored)
-        except Damaged:
-            pass  # it is built again, and the store mends its copy
-        future = self._recent[key] = self._machine.host.submit(tasks.compile_kernel, kernel, target, timeout)
-        if len(self._recent) > _REMEMBERED:
-            del self._recent[next(iter(self._recent))]
-        build = yield from result_of(future)
-        return Built(kernel, key, build, compile_timings([build.seconds], "in-run"))
+            kernel, identity = request.completed(lookups)
+        except CaseError:  # a header cannot be read, which only a compile can show to matter
+            return None
+        if identity != stored.kernel:
+            return None
+        arguments = stored.probes, kernel.language, Target.parse(request.target).backend, request.spec
+        if (yield from result_of(self._task(arguments, tasks.answer_probes, *arguments))) != stored.answers:
+            return None
+        request.check_revision(lookups, stored.probes, has_failed=False)
+        blobs = {name: getattr(build, name) for name in ("binary", "generated", "reflection")}
+        loaded = {name: _in_memory(blob) for name, blob in blobs.items() if blob}
+        return Built(kernel, key, replace(build, dependencies=stored, **loaded))
+
+    def _compile(self, request: _Request, timeout: float) -> Steps[Built]:
+        """Again and again, until the tree has nothing that the compiler looked for in vain."""
+        kernel, identity, target = request.kernel, request.identity, request.target
+        lookups: dict[str, bool] = {}
+        for _ in range(_MOST_ROUNDS):
+            is_first = (compiled := (identity, target, request.spec)) not in self._tasks
+            task = self._task(
+                compiled, tasks.attempt_compile, kernel, target, timeout, request.spec, self._cache
+            )
+            attempt: Attempt = yield from result_of(task)
+            lookups |= {path: found and lookups.get(path, True) for path, found in attempt.lookups.items()}
+            kernel, identity = request.completed(lookups)
+            if identity == compiled[0]:
+                break
+        else:
+            raise CaseError(f"the compiler still asks for more files after {_MOST_ROUNDS} compiles")
+        build = attempt.outcome
+        request.check_revision(lookups, attempt.probes, has_failed=not isinstance(build, Build))
+        if not isinstance(build, Build):
+            raise _explained(build, kernel) if isinstance(build, CaseError) else build
+        if attempt.answers:
+            found = Dependencies(
+                request.digest, identity, encode_lookups(lookups), attempt.probes, attempt.answers
+            )
+            build = replace(build, dependencies=found)
+        # A new key gives a new row, which the cache then offers first.
+        is_apart = self._cache.rebuild or not build.dependencies
+        key = fingerprint([request.digest, identity, build.dependencies, self._cache.batch * is_apart])
+        return Built(kernel, key, build, compile_timings([build.seconds], "in-run") if is_first else ())
+
+    def _task(self, key: Hashable, function: Callable[..., T], *arguments: Any) -> Future[T]:
+        """One for all the cases that need the same."""
+        if key not in self._tasks:
+            self._tasks[key] = self._machine.host.submit(function, *arguments)
+            if len(self._tasks) > _REMEMBERED:
+                del self._tasks[next(iter(self._tasks))]
+        return self._tasks[key]
+
+
+def _in_memory(stored: Blob) -> Blob:
+    blob = Blob(stored.data)
+    blob.digest = stored.digest
+    return blob
+
+
+def _explained(error: CaseError, kernel: Kernel) -> CaseError:
+    if not kernel.is_shader:
+        check_entries(kernel, str(error))
+    blamed = (name for name, blob in kernel.files.items() if name in str(error) and b"\0" in blob.data)
+    if name := next(blamed, None):
+        return CaseError(f"{name} holds zero bytes, as UTF-16 text does. Save it as UTF-8")
+    return error
 
 
 def compile_timings(samples: list[dict[str, float]], method: str) -> tuple[Timing, ...]:

@@ -1,7 +1,8 @@
 """Reads runs, batches and builds."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ import sqlalchemy as sa
 from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
-from goldendb.model.errors import UsageError
+from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.outcome import COLLECTED, Difference, Element, Finding, Output, Timing
 from goldendb.model.plan import Plan
 from goldendb.model.run import Batch, Run, Speed, short
@@ -22,7 +23,13 @@ from goldendb.store.schema import DROPPED, batches, builds, cases, devices, diff
 
 RUNS_JOINED = runs.join(batches).join(cases).join(devices).outerjoin(builds)
 
-_BUILD = sa.select(builds.c.document).where(builds.c.key == sa.bindparam("key"))
+_MOST_CANDIDATES = 8  # they differ in headers that no scan finds, or in the machine's files
+_BUILDS = (
+    sa.select(builds.c.key, builds.c.document)
+    .where(builds.c.request == sa.bindparam("request"), builds.c.document.is_not(None))
+    .order_by(builds.c.id.desc())
+    .limit(_MOST_CANDIDATES)
+)
 _RUN = sa.select(
     runs,
     batches.c.uid.label("batch"),
@@ -75,10 +82,11 @@ def resolve_id(store: Store, prefix: str, of: str = "run") -> str:
     return found[0]
 
 
-def find_build(store: Store, key: str) -> Build | None:
-    """With its binary read and verified."""
-    rows = store.rows(_BUILD, key=key)
-    return store.load(rows[0].document, Build, eager=True) if rows and rows[0].document else None
+def find_builds(store: Store, request: str) -> Iterator[tuple[str, Build]]:
+    """Those that were made for a request and can be read, with their keys. The newest come first."""
+    for row in store.rows(_BUILDS, request=request):
+        with suppress(Damaged):
+            yield row.key, store.load(row.document, Build)
 
 
 def load_run(store: Store, prefix: str) -> Run:

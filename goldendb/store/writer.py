@@ -164,6 +164,7 @@ def _build_row(run: Run, writer: DocumentWriter) -> Row:
         "toolchain": run.build.toolchain,
         "machine_code": run.build.machine_code,
         "document": writer.add(run.build),
+        "request": run.build.dependencies and run.build.dependencies.request,
         **figures,
     }
 

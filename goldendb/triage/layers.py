@@ -15,7 +15,10 @@ from goldendb.triage.edits import edits
 
 _OF_CASE = ("source", "options", "inputs", "launch")
 _OF_BUILD = ("toolchain", "generated code", "machine code", "resources")
-_COMPILED = ("source", "options", "toolchain")
+_COMPILED = ("source", "options", "toolchain", "goldendb")
+_DIGEST = re.compile(r" #[0-9a-f]{8}\b")
+# Release 0.1.0 put a digest of its own files in a toolchain's name.
+_OUR_OLD_DIGEST = re.compile(r", goldendb (?:host|headers) [0-9a-f]{12}| \([0-9a-f]{12}\)")
 _RESOURCES = {
     "registers": "registers",
     "spill_bytes": "spilled bytes",
@@ -40,6 +43,7 @@ class Layer:
     phrase: str = ""
     cause: Hashable = None  # equal where one act changed two cases; None for what cannot be a cause
     diff: tuple[str, ...] = ()
+    is_never_known: bool = False  # for runs of this kind, and not for want of a payload
 
 
 def layers(old: Run, new: Run) -> list[Layer]:
@@ -58,6 +62,7 @@ def layers(old: Run, new: Run) -> list[Layer]:
         found[:2] = Layer("source", "same"), Layer("options", "same")
     if old.build and new.build:
         found[4:] = _built(old.build, new.build)
+        found = _with_lesser_causes(found, old.build, new.build)
     driver = _versions("driver", old.device.driver, new.device.driver)
     was, now = old.device.name, new.device.name
     device = (
@@ -70,22 +75,22 @@ def causes(found: list[Layer]) -> list[Layer]:
     """The changes that can explain another result."""
     changed = [layer for layer in found if layer.cause is not None]
     if any(layer.name == "machine code" and layer.state == "same" for layer in found):
-        # The code's digest leaves out initialized data, so the compiler is cleared only if something else is left.
+        # An older digest, or Slang's on the cpu, leaves out initialized data, so something else must be left.
         return [layer for layer in changed if layer.name not in _COMPILED] or changed
     return changed
 
 
 def conclusion(found: list[Layer]) -> str:
     """For example `same source; NVRTC 13.0 to 13.2; registers 40 to 72`."""
-    by_name = {layer.name: layer for layer in found}
+    source = found[0]
     changed = [layer for layer in found if layer.state == "changed"]
-    if not changed and by_name["source"].phrase:
-        return by_name["source"].phrase
+    if not changed and source.is_never_known:
+        return source.phrase
     if not changed:
         is_whole = all(layer.state == "same" for layer in found if layer.name != "generated code")
         return "nothing that is recorded changed" if is_whole else "nothing that can be compared changed"
     blamed = causes(found)
-    parts = ["same source"] if by_name["source"].state == "same" else []
+    parts = ["same source"] if source.state == "same" else []
     for layer in found:
         if layer.name == "machine code" and layer.state == "same":
             parts += ["same machine code"] * any(other.name in _COMPILED for other in changed)
@@ -100,13 +105,28 @@ def _source(old: Kernel, new: Kernel) -> Layer:
     if real := [edit for edit in edited if edit.hunks]:
         hunks = frozenset(hunk for edit in real for hunk in edit.hunks)
         return Layer("source", "changed", f"{listed([edit.path for edit in real])} edited", hunks, diff)
-    if old.outside_headers != new.outside_headers:
-        return Layer("source", "changed", "headers outside the project changed", "outside", diff)
+    if old.outside_headers and new.outside_headers not in ("", old.outside_headers):  # both are of 0.1.0
+        return _outside(diff)
     if edited:
         return Layer("source", "changed", "only comments and spacing edited", None, diff)
     if new.language == "python":  # of a test that checks arrays, only its own function is stored
-        return Layer("source", "unknown", "the code under test is not recorded: see git")
+        return Layer("source", "unknown", "the code under test is not recorded: see git", is_never_known=True)
     return Layer("source", "same")
+
+
+def _outside(diff: tuple[str, ...]) -> Layer:
+    return Layer("source", "changed", "headers outside the project changed", "outside", diff)
+
+
+def _with_lesser_causes(found: list[Layer], old: Build, new: Build) -> list[Layer]:
+    """The system's headers and goldendb differ between most machines, so any other change is blamed before them."""
+    if any(layer.cause is not None for layer in found if layer.name in _COMPILED):
+        return found
+    have_headers = old.outside_headers and new.outside_headers
+    if have_headers and old.outside_headers != new.outside_headers and old.machine_code != new.machine_code:
+        return [_outside(found[0].diff), *found[1:]]
+    was, now = (build.goldendb or "goldendb 0.1.0" for build in (old, new))
+    return found if was == now else [*found[:5], _versions("goldendb", was, now), *found[5:]]
 
 
 def _options(old: Kernel, new: Kernel) -> Layer:
@@ -123,7 +143,7 @@ def _options(old: Kernel, new: Kernel) -> Layer:
         phrases.append("options reordered")
     if old.shader != new.shader:
         phrases.append("specialization changed")
-    if old.include_dirs != new.include_dirs and old.base == new.base:
+    if (old.include_dirs, old.search_paths) != (new.include_dirs, new.search_paths) and old.base == new.base:
         phrases.append("include folders changed")
     if not phrases:
         return Layer("options", "same", " ".join(new.options))
@@ -169,7 +189,10 @@ def _launch(old: Case, new: Case) -> Layer:
 
 
 def _built(old: Build, new: Build) -> Iterator[Layer]:
-    yield _versions("toolchain", old.toolchain, new.toolchain)
+    names = [_OUR_OLD_DIGEST.sub("", build.toolchain) for build in (old, new)]
+    if not all(map(_DIGEST.search, names)):
+        names = [_DIGEST.sub("", name) for name in names]
+    yield _versions("toolchain", *names)
     for name, was, now in (
         ("generated code", old.generated, new.generated),
         ("machine code", old.machine_code, new.machine_code),
@@ -203,7 +226,11 @@ def _versions(name: str, old: str, new: str) -> Layer:
     pairs = zip(before, after, strict=True) if len(before) == len(after) else [(old, new)]
     phrases = []
     for was, now in pairs:
-        if was != now:
+        if was != now and _DIGEST.sub("", was) == _DIGEST.sub("", now):
+            digests = ("".join(_DIGEST.findall(side)).strip() or "unknown" for side in (was, now))
+            phrases.append(f"another build of {_DIGEST.sub('', now)} ({' to '.join(digests)})")
+        elif was != now:
+            was, now = _DIGEST.sub("", was), _DIGEST.sub("", now)
             tool = re.match(r"(?:[^\s\d]+ )*", was)
             phrases.append(f"{was or 'unknown'} to {now.removeprefix(tool[0] if tool else '') or 'unknown'}")
     prefix = "driver " if name == "driver" else ""

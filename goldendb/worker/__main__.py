@@ -8,7 +8,8 @@ import sys
 import traceback
 from multiprocessing.connection import Connection
 
-from goldendb.model.errors import CaseError, GoldenDBError, Unsupported
+from goldendb.compilers.trace import stop_preloading
+from goldendb.model.errors import CaseError, GoldenDBError, Outdated, Unsupported
 from goldendb.worker import supervision
 
 _PR_SET_PDEATHSIG = 1
@@ -24,6 +25,8 @@ def serve(connection: Connection) -> None:
         try:
             answer = True, function(*arguments)
         except GoldenDBError as error:
+            if isinstance(error, Outdated):
+                supervision.retire()
             answer = False, error
         except MemoryError:
             answer = False, Unsupported("this machine has too little memory for the case")
@@ -41,6 +44,7 @@ if __name__ == "__main__":
     channel, board, parent = map(int, sys.argv[1:])
     if os.getppid() == parent:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        stop_preloading()
         os.set_inheritable(channel, False)
         supervision.state.board = supervision.StageBoard(board)
         serve(Connection(channel))

@@ -11,8 +11,11 @@ from goldendb import backends
 from goldendb.binding import bind
 from goldendb.compare.expectations import check_expectations
 from goldendb.compare.golden import input_digests
-from goldendb.compilers import compiler_for
-from goldendb.model.build import Build
+from goldendb.compilers import Attempt, toolchain_for
+from goldendb.compilers.tools import UserCache
+from goldendb.compilers.workspace import workspace
+from goldendb.model.blob import Blob
+from goldendb.model.build import Build, ToolchainInfo, ToolchainSpec
 from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import KernelFault
@@ -20,6 +23,7 @@ from goldendb.model.expectations import Expectation, Reference
 from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Finding, Output, Timing
 from goldendb.model.plan import Plan
+from goldendb.model.targets import Target
 from goldendb.worker import supervision
 from goldendb.worker.checks import launch_and_check
 from goldendb.worker.gpu_lock import exclusive
@@ -52,14 +56,30 @@ def describe_device(backend: str) -> DeviceInfo:
     return device(backend).info
 
 
-def name_toolchain(language: str, backend: str) -> str:
+def describe_toolchain(language: str, backend: str, spec: ToolchainSpec | None) -> ToolchainInfo:
     supervision.stage("the compiler", COMPILE_SECONDS)
-    return compiler_for(language, backend).toolchain(backend)
+    return toolchain_for(language, backend, spec).info()
 
 
 def compile_kernel(kernel: Kernel, target: str, timeout: float) -> Build:
+    """For a kernel whose files are all there."""
+    outcome = attempt_compile(kernel, target, timeout, None, UserCache()).outcome
+    if not isinstance(outcome, Build):
+        raise outcome
+    return outcome
+
+
+def attempt_compile(
+    kernel: Kernel, target: str, timeout: float, spec: ToolchainSpec | None, cache: UserCache
+) -> Attempt:
     supervision.stage("the compiler", max(timeout, COMPILE_SECONDS))
-    return compiler_for(kernel.language, target).build(kernel, target)
+    backend, architecture = Target.parse(target)
+    return toolchain_for(kernel.language, backend, spec, cache).attempt(kernel, architecture)
+
+
+def answer_probes(probes: Blob, language: str, backend: str, spec: ToolchainSpec | None) -> str:
+    supervision.stage("the compiler", COMPILE_SECONDS)
+    return toolchain_for(language, backend, spec).answers(probes)
 
 
 def resolve(case: Case) -> Case:
@@ -140,13 +160,14 @@ def time_compiler(
     kernel: Kernel, target: str, repeat: int, timeout: float
 ) -> tuple[str, list[dict[str, float]]]:
     """Slang's version, and the stages' seconds in each compile, after one that pays for its start-up."""
-    from goldendb.compilers import slang
+    from goldendb.compilers.slang import SlangToolchain
 
-    samples = []
+    slang, samples = SlangToolchain(ToolchainSpec("slang"), "vulkan", UserCache()), []
     for _ in range(repeat + 1):
         supervision.stage("the compiler", timeout)
-        samples.append(slang.time_compile(kernel, target))
-    return slang.toolchain("vulkan"), samples[1:]
+        with workspace(kernel) as space:
+            samples.append(slang.generate(space, kernel, target).seconds)
+    return slang.name, samples[1:]
 
 
 def _throttling(backend: str) -> str | None:

@@ -7,7 +7,6 @@ import pytest
 from support import REPOSITORY
 
 from goldendb.binding import bind
-from goldendb.compilers import compiler_for
 from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext
 from goldendb.model.device import DeviceInfo
@@ -15,6 +14,7 @@ from goldendb.model.draws import draw_hang_advice
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.worker import tasks
 from goldendb.worker.loaded_case import LoadedCase
+from goldendb.worker.tasks import compile_kernel
 
 TRIANGLES = (REPOSITORY / "corpus" / "offload" / "triangles.test").read_text(encoding="utf-8")
 HEAD = "//TEST:COMPARE_COMPUTE:-vk\n//TEST_INPUT: set y = out ubuffer(data=[0 0 0], stride=4)\nRWStructuredBuffer<int> y;\n"
@@ -26,7 +26,7 @@ def compiled(tmp_path, vulkan):
         (tmp_path / name).write_text(text, encoding="utf-8")
         info = tasks.device(vulkan).info
         (case,) = read_cases(tmp_path / name, ReadContext(tmp_path, info))
-        return case, compiler_for(case.kernel.language, info.target).build(case.kernel, info.target)
+        return case, compile_kernel(case.kernel, info.target, 0)
 
     return compiled
 

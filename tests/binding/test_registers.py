@@ -5,7 +5,6 @@ import struct
 import numpy as np
 import pytest
 
-from goldendb.compilers import compiler_for
 from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext
 from goldendb.model.blob import Blob
@@ -13,6 +12,7 @@ from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import Kernel
 from goldendb.model.shader import ShaderOptions
 from goldendb.worker import tasks
+from goldendb.worker.tasks import compile_kernel
 
 
 def resource(name, kind, register, data, format="Int32", buffer="", more=""):
@@ -39,7 +39,7 @@ def run(tmp_path, shader_backend):
         )
         device = tasks.device(shader_backend).info
         (case,) = read_cases(tmp_path / "a.test", ReadContext(tmp_path, device))
-        build = compiler_for("hlsl", device.target).build(case.kernel, device.target)
+        build = compile_kernel(case.kernel, device.target, 0)
         trial = tasks.execute(case, build, shader_backend, 60, 2)
         assert [finding.message for finding in trial.findings] == []
         return {output.name: output.array for output in trial.outputs}
@@ -210,7 +210,7 @@ def test_what_cuda_would_get_wrong_is_a_skip(statement, reason):
         "hlsl", "s.hlsl", {"s.hlsl": Blob(source.encode())}, ("main",), shader=ShaderOptions(directx=True)
     )
     with pytest.raises(Unsupported, match=reason):
-        compiler_for("hlsl", "cuda/sm_90").build(kernel, "cuda/sm_90")
+        compile_kernel(kernel, "cuda/sm_90", 0)
 
 
 def test_stores_are_converted_to_the_texel_format(run):

@@ -2,12 +2,12 @@
 
 import pytest
 
-from goldendb.compilers import nvidia
-from goldendb.compilers.nvidia import nvcc
+from goldendb.compilers.nvidia import toolkit
 from goldendb.model.blob import Blob
 from goldendb.model.build import Parameter
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import Kernel
+from goldendb.worker.tasks import compile_kernel
 
 SOURCE = """
 struct Pair { char c; double d; };
@@ -32,12 +32,12 @@ def build(source, *options):
         symbols=("n::table",),
         base="lib",
     )
-    return nvidia.build(kernel, "cuda/sm_90")
+    return compile_kernel(kernel, "cuda/sm_90", 0)
 
 
 @pytest.mark.parametrize(("prefix", "compiler"), [("", "NVRTC"), (HOST_CODE, "nvcc")])
 def test_signature_and_resources(prefix, compiler):
-    if prefix and not nvcc.is_installed():
+    if prefix and not toolkit.program("nvcc"):
         pytest.skip("nvcc is not installed")
     found = build(prefix + SOURCE, "-O3")
     entry = found.entries["n::k<25>"]

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from goldendb.compilers import slang
 from goldendb.compilers.slang import library
 from goldendb.model.errors import CaseError, Unsupported
+from goldendb.worker.tasks import time_compiler
 
 CORPUS = Path(__file__).parents[2] / "corpus" / "slang"
 TESTS = [
@@ -95,10 +95,10 @@ def test_a_build_records_its_stages_and_warnings_and_comments_leave_its_code_alo
 
 def test_timing_slang_alone(shaders):
     kernel = shaders.read(CORPUS / "drift.case.toml")[0].kernel
-    assert list(slang.time_compile(kernel, "cuda")) == ["parse", "link", "generate"]
+    assert list(time_compiler(kernel, "cuda", 1, 60)[1][0]) == ["parse", "link", "generate"]
 
 
 def test_without_slangpy_the_skip_says_what_to_install(monkeypatch):
     monkeypatch.setattr(library, "find_spec", lambda name: None)
     with pytest.raises(Unsupported, match=r"pip install 'goldendb\[slang\]'"):
-        library.library_path.__wrapped__()
+        library.load_slang()

@@ -165,9 +165,7 @@ def test_backends_restrict_a_case_unless_conditions_are_ignored(scale):
 
 def test_the_hash_follows_includes_but_not_place_line_ends_or_bom(project):
     project.add_scale()
-    project.edit(
-        "scale.cu", "__global__", '#include <deep.h>\n#define NAME "named.h"\n#include NAME\n__global__'
-    )
+    project.edit("scale.cu", "__global__", '#include <deep.h>\n#include "named.h"\n__global__')
     project.edit("scale.case.toml", "[params]", 'options = ["-I", "inc"]\n[params]')
     project.write("inc/deep.h", '#include "../other/deeper.h"')
     project.write("other/deeper.h", "// one\n")
@@ -184,18 +182,6 @@ def test_the_hash_follows_includes_but_not_place_line_ends_or_bom(project):
         project.edit(header, "one", "two")
         hashes.add(read(project)[0].kernel.hash)
     assert len(hashes) == 3
-
-
-def test_a_header_outside_the_project_enters_the_build_and_not_the_hash(scale, tmp_path_factory):
-    outside = tmp_path_factory.mktemp("outside")
-    scale.edit("scale.cu", "__global__", "#include <vendor.h>\n__global__")
-    scale.edit("scale.case.toml", "[params]", f'options = ["-I{outside}"]\n[params]')
-    kernels = []
-    for text in ("// one", "// three"):
-        (outside / "vendor.h").write_text(text)
-        kernels.append(read(scale)[0].kernel)
-    assert kernels[0].hash == kernels[1].hash
-    assert kernels[0].outside_headers != kernels[1].outside_headers
 
 
 def test_declarations_of_real_files():

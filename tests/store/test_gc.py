@@ -10,7 +10,7 @@ from goldendb.model.run import now
 from goldendb.store.check import check
 from goldendb.store.engine import is_sqlite
 from goldendb.store.gc import collect
-from goldendb.store.runs import find_build, load_run
+from goldendb.store.runs import find_builds, load_run
 
 MONTH_AGO = now() - timedelta(days=30)
 
@@ -56,6 +56,6 @@ def test_gc_drops_only_old_payloads_that_nothing_needs(store, either_home):
 def test_a_dropped_build_is_cached_again(store):
     run = saved(store, days_ago=40)
     collect(store, MONTH_AGO)
-    assert find_build(store, run.build_key) is None
+    assert list(find_builds(store, run.build.dependencies.request)) == []
     saved(store)
-    assert find_build(store, run.build_key) == run.build
+    assert list(find_builds(store, run.build.dependencies.request)) == [(run.build_key, run.build)]

@@ -11,14 +11,14 @@ from goldendb.model.errors import Damaged
 from goldendb.model.outcome import Output
 from goldendb.store import Store, schema, tables
 from goldendb.store.check import check
-from goldendb.store.runs import find_build, load_run
+from goldendb.store.runs import find_builds, load_run
 
 
 def test_a_run_comes_back_whole(store):
     run = saved(store, "a b/ü'%_.case.toml[n=1]", log="nul \0 and \N{SNOWMAN}")
     assert load_run(store, run.id[:6].upper()) == run
     assert load_run(store, run.id).outputs[0].data.data == run.outputs[0].data.data
-    assert find_build(store, run.build_key) == run.build
+    assert list(find_builds(store, run.build.dependencies.request)) == [(run.build_key, run.build)]
 
 
 def test_bytes_are_chunked_compressed_and_stored_once(store):

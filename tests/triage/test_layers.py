@@ -44,7 +44,6 @@ def test_the_conclusion_names_what_changed():
     assert said(run(source="y = 2;", code="b")) == "k.cu edited"
     assert said(run(options=("-DFAST",), code="b")) == "same source; option -DFAST added"
     assert said(run(a=3)) == "same source; input a 2 to 3"
-    assert said(run(outside_headers="x", code="b")) == "headers outside the project changed"
     assert said(run()) == said(run(main="renamed.cu")) == "nothing that is recorded changed"
 
 

@@ -1,57 +1,60 @@
 """Builds an unchanged .cu file with the host's C++ compiler, for the cpu backend (docs/cpu-backend.md)."""
 
-import hashlib
 import re
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
 
-from goldendb.compilers import cxx
+from goldendb.compilers import Toolchain
+from goldendb.compilers.cxx import Cxx
 from goldendb.compilers.host import diagnostics, toolkit, wrapper
 from goldendb.compilers.host.options import translate_options
 from goldendb.compilers.host.rewrite import Rewrite
+from goldendb.compilers.host.stages import Stages
 from goldendb.compilers.host.tokens import Tokens
-from goldendb.compilers.host.tools import Tools, digest
-from goldendb.compilers.workspace import INCLUDE_DIR, Workspace, workspace
+from goldendb.compilers.tools import UserCache
+from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
 from goldendb.model.blob import Blob
-from goldendb.model.build import Build
+from goldendb.model.build import Build, ToolchainSpec
 from goldendb.model.errors import CaseError
-from goldendb.model.kernel import Kernel
 
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([\w/.]+)[">]')
 
 
-def toolchain(backend: str) -> str:
-    return f"{cxx.identity()}, goldendb host {_own_digest()}"
+class HostToolchain(Toolchain):
+    def __init__(self, spec: ToolchainSpec, backend: str, cache: UserCache) -> None:
+        self.cxx = Cxx(cache, spec.path, spec.options)
 
+    @property
+    def name(self) -> str:
+        return self.cxx.name
 
-def build(kernel: Kernel, target: str) -> Build:
-    with workspace(kernel) as space:
-        job = _Job(space)
+    @property
+    def settings(self) -> Sequence[object]:
+        return self.cxx.command
+
+    @property
+    def untraced(self) -> str:
+        return self.cxx.untraced
+
+    def compile(self, space: Workspace, architecture: str) -> Build:
+        job = _Job(self.cxx, space)
         rewrite = job.compile()
         library = job.link(rewrite)
-    return Build(
-        binary=Blob(library),
-        toolchain=toolchain("cpu"),
-        entries=wrapper.entries(kernel, library),
-        symbols=wrapper.symbols(kernel, library),
-        machine_code=wrapper.machine_code(library, len(rewrite.assertions)),
-        seconds=job.tools.seconds,
-    )
-
-
-@cache
-def _own_digest() -> str:
-    """The rewriting shapes a build as much as the headers do."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    return hashlib.sha256(digest().encode() + sources).hexdigest()[:12]
+        return Build(
+            binary=Blob(library),
+            toolchain=self.name,
+            entries=wrapper.entries(space.kernel, library),
+            symbols=wrapper.symbols(space.kernel, library),
+            machine_code=wrapper.machine_code(library, len(rewrite.assertions)),
+            seconds=job.stages.seconds,
+        )
 
 
 class _Job:
-    def __init__(self, space: Workspace) -> None:
+    def __init__(self, cxx: Cxx, space: Workspace) -> None:
         self.space = space
-        self.options = translate_options(space.kernel.options)
-        self.tools = Tools(space, self.options.standard, lockstep=False)
+        self.options = translate_options(space.options)
+        self.stages = Stages(cxx, space, self.options.standard, lockstep=False)
         self.headers: set[str] = set()  # of the toolkit, with a stand-in
         self.missing: dict[str, str] = {}  # undeclared names, and the features that they belong to
         included = [name for blob in space.kernel.files.values() for name in _INCLUDE.findall(blob.text)]
@@ -65,37 +68,37 @@ class _Job:
         while True:
             rewrite = Rewrite(self._tokens(source), self.missing, self.options.all_device_code)
             self._check_entries(rewrite)
-            if not self.tools.lockstep and rewrite.needs_lockstep(kernel.entries):
-                self.tools = replace(self.tools, lockstep=True)
+            if not self.stages.lockstep and rewrite.needs_lockstep(kernel.entries):
+                self.stages = replace(self.stages, lockstep=True)
                 source = self._preprocess()
                 continue
             sites = [(self.space.in_users_terms(file), line) for file, line in rewrite.assertions]
-            result = self.tools.compile(rewrite.tokens.text() + wrapper.exports(kernel, sites))
+            result = self.stages.compile(rewrite.tokens.text() + wrapper.exports(kernel, sites))
             if result.returncode == 0:
                 return rewrite
-            if not self._learn_missing(result.stderr, rewrite):
-                raise diagnostics.compile_error(result.stderr, self.space)
+            if not self._learn_missing(result.stdout, rewrite):
+                raise diagnostics.compile_error(result.stdout, self.space)
 
     def link(self, rewrite: Rewrite) -> bytes:
-        result = self.tools.link()
+        result = self.stages.link()
         if result.returncode:
-            raise diagnostics.link_error(result.stderr, rewrite.obstacles, self.space)
-        return self.tools.library.read_bytes()
+            raise diagnostics.link_error(result.stdout, rewrite.obstacles, self.space)
+        return self.stages.library.read_bytes()
 
     def _preprocess(self) -> str:
-        while (result := self.tools.preprocess(wrapper.unit(self.space, self.options))).returncode:
+        while (result := self.stages.preprocess(wrapper.unit(self.space, self.options))).returncode:
             # A header from outside the project, or a macro, may name one that the scan did not see.
-            header = diagnostics.absent_header(result.stderr)
+            header = diagnostics.absent_header(result.stdout)
             if not (header and self._stand_in_for(header)):
-                raise diagnostics.compile_error(result.stderr, self.space)
-        return self.tools.preprocessed()
+                raise diagnostics.compile_error(result.stdout, self.space)
+        return self.stages.preprocessed()
 
     def _stand_in_for(self, header: str) -> bool:
         text = toolkit.stand_in(header)
         if text is None or header in self.headers:
             return False
         self.headers.add(header)
-        path = self.tools.stand_ins / header
+        path = self.stages.stand_ins / header
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
         return True

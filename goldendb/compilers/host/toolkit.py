@@ -13,6 +13,11 @@ _IN_PRELUDE = re.compile(
 )
 # A header from outside the project, which is not scanned, must not find the real ones.
 USUAL_HEADERS = ("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "vector_types.h", "vector_functions.h")
+# A folder that has one of these holds the toolkit's own headers, or those of a library in `_MISSING`.
+LIBRARY_MARKS = (
+    *("cuda_runtime_api.h", "cuda/std/version", "cub/version.cuh", "thrust/version.h"),
+    *("cutlass/cutlass.h", "cutlass/util/host_tensor.h"),
+)
 _STANDARD = re.compile(
     r"cuda/std/(algorithm|array|bit|cassert|cfloat|climits|cmath|complex|concepts|cstddef|cstdint|cstdlib"
     r"|cstring|functional|initializer_list|iterator|limits|numbers|numeric|optional|ratio|tuple"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from goldendb.compilers.host.options import Options
 from goldendb.compilers.signature import decode_parameters, decode_symbol
-from goldendb.compilers.workspace import Workspace
+from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
 from goldendb.model.build import Entry, Symbol
 from goldendb.model.kernel import Kernel
 
@@ -21,7 +21,7 @@ def unit(space: Workspace, options: Options) -> str:
         '#line 1 "<options>"',
         f"#define __CUDA_ARCH__ {options.architecture}",
         *options.directives,
-        "#include <assert.h>",
+        f'#include "{INCLUDE_DIR}/host/assert.h"',
         "#define main goldendb_host_main",
         f'#include "{space.main}"',
     ]

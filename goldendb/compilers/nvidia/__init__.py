@@ -1,94 +1,223 @@
-"""CUDA C++ to a cubin: by NVRTC, or by nvcc where NVRTC cannot."""
+"""CUDA C++ to a cubin: by NVRTC, by nvcc, or by the first of them that can."""
 
 import re
+import shutil
 import time
+from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
-from goldendb.compilers.nvidia import cubin, nvcc, nvrtc, toolkit
+from goldendb.compilers import Toolchain
+from goldendb.compilers.nvidia import cubin, toolkit
+from goldendb.compilers.nvidia.cubin import Compiled
+from goldendb.compilers.nvidia.nvrtc import load_nvrtc
 from goldendb.compilers.signature import decode_parameters, decode_symbol
-from goldendb.compilers.workspace import INCLUDE_DIR, Workspace, headers_digest, workspace
+from goldendb.compilers.tools import UserCache
+from goldendb.compilers.trace import why_untraced
+from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
 from goldendb.model.blob import Blob
-from goldendb.model.build import Build
+from goldendb.model.build import Build, CudaCompiler, ToolchainSpec
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import Kernel
-from goldendb.model.targets import BACKENDS as BACKENDS
-from goldendb.model.targets import LANGUAGES as LANGUAGES
-from goldendb.model.targets import Target
-from goldendb.model.targets import language_of as language_of
 
 _HOST_HEADER = re.compile(r'source file "([a-z_]+|(std\w+|math|assert|float|limits|string|time|unistd)\.h)"')
 _DESCRIBED = re.compile(rb"\.entry _ZN8goldendb9describedILi(\d+)E(\w+)")
+# Jetson and DRIVE, from TX1 to Thor. A cubin serves later devices of its family only among the others.
+_TEGRA = {53, 62, 72, 87, 88, 101, 110}
 
 
-def toolchain(backend: str) -> str:
-    return _toolchain(nvrtc.version(), *([nvcc.version()] if nvcc.is_installed() else []))
+class NeedsNvcc(Unsupported):
+    """NVRTC cannot do it, whatever the kernel's code is."""
 
 
-def _toolchain(*compilers: str) -> str:
-    return ", ".join(
-        [*compilers, toolkit.headers_version(), f"goldendb headers {headers_digest('goldendb')}"]
-    )
+class _CudaToolchain(Toolchain):
+    @abstractmethod
+    def _assemble(
+        self,
+        space: Workspace,
+        source: bytes,
+        asked: str,
+        real: str,
+        options: list[str],
+        expressions: list[str],
+    ) -> Compiled:
+        """Compiles `source` in place of the main file, as code for `asked`, to a cubin for `real`."""
 
-
-def build(kernel: Kernel, target: str) -> Build:
-    expressions = [f"&{name}" for name in (*kernel.entries, *kernel.symbols)]
-    start = time.perf_counter()
-    with workspace(kernel) as space:
+    def compile(self, space: Workspace, architecture: str) -> Build:
+        kernel, compiler = space.kernel, self.cuda_compilers[0]
+        options = [option for option in space.options if not option.startswith("-arch=")]
+        asked = next(
+            (o.removeprefix("-arch=") for o in kernel.options if o.startswith("-arch=")), architecture
+        )
+        real = _assembled_for(asked, architecture)
+        if refusal := compiler.refusal(real) or compiler.refusal(asked):
+            raise CaseError(refusal)
+        options += [f"-I{folder}" for folder in (*space.include_dirs, INCLUDE_DIR)]
+        source = kernel.files[kernel.main].data + _descriptions(kernel).encode()
+        expressions = [f"&{name}" for name in (*kernel.entries, *kernel.symbols)]
+        toolchain, start = self.name, time.perf_counter()
         try:
-            compiler, compiled = _compile(space, Target.parse(target).architecture, expressions)
+            compiled = self._assemble(space, source, asked, real, options, expressions)
         except CaseError as error:
             raise CaseError(space.in_users_terms(cubin.without_report(str(error)))) from None
-        diagnostics = space.in_users_terms(cubin.without_report(compiled.log))
-    seconds = time.perf_counter() - start
+        seconds = time.perf_counter() - start
 
-    described = {
-        int(index): [int(code) for code in re.findall(rb"Ly(\d+)E", codes)]
-        for index, codes in _DESCRIBED.findall(compiled.ptx)
-    }
-    entries = {
-        name: cubin.entry_of(compiled.lowered[f"&{name}"], compiled.log, decode_parameters(described[index]))
-        for index, name in enumerate(kernel.entries)
-    }
-    for name, entry in entries.items():
-        if f".entry {entry.symbol}".encode() not in compiled.ptx:
-            raise CaseError(f"the entry {name} is not a __global__ function that {kernel.main} defines")
-    return Build(
-        binary=Blob(compiled.cubin),
-        toolchain=_toolchain(compiler),
-        entries=entries,
-        machine_code=cubin.machine_code(compiled.cubin, [entry.symbol for entry in entries.values()]),
-        seconds={compiler.split()[0].lower(): seconds},
-        symbols={
-            name: decode_symbol(compiled.lowered[f"&{name}"], *described[index])
-            for index, name in enumerate(kernel.symbols, len(kernel.entries))
-        },
-        generated=Blob(compiled.ptx),
-        diagnostics=diagnostics,
-    )
+        described = {
+            int(index): [int(code) for code in re.findall(rb"Ly(\d+)E", codes)]
+            for index, codes in _DESCRIBED.findall(compiled.ptx)
+        }
+        entries = {
+            name: cubin.entry_of(
+                compiled.lowered[f"&{name}"], compiled.log, decode_parameters(described[index])
+            )
+            for index, name in enumerate(kernel.entries)
+        }
+        for name, entry in entries.items():
+            if f".entry {entry.symbol}".encode() not in compiled.ptx:
+                raise CaseError(f"the entry {name} is not a __global__ function that {kernel.main} defines")
+        return Build(
+            binary=Blob(compiled.cubin),
+            toolchain=toolchain,
+            entries=entries,
+            machine_code=cubin.machine_code(
+                compiled, [e.symbol for e in entries.values()], str(space.scratch)
+            ),
+            seconds={compiler.name.lower(): seconds},
+            symbols={
+                name: decode_symbol(compiled.lowered[f"&{name}"], *described[index])
+                for index, name in enumerate(kernel.symbols, len(kernel.entries))
+            },
+            generated=Blob(compiled.ptx),
+            diagnostics=space.in_users_terms(cubin.without_report(compiled.log)),
+        )
 
 
-def _compile(space: Workspace, device: str, expressions: Sequence[str]) -> tuple[str, nvrtc.Compiled]:
-    options = [option for option in space.kernel.options if not option.startswith("-arch=")]
-    asked = next((o.removeprefix("-arch=") for o in space.kernel.options if o.startswith("-arch=")), device)
-    real = _assembled_for(asked, device)
-    options += [f"-I{folder}" for folder in (*space.include_dirs, INCLUDE_DIR)]
-    source = space.main.read_bytes() + _descriptions(space.kernel).encode()
+class NvrtcToolchain(_CudaToolchain):
+    def __init__(self, spec: ToolchainSpec, backend: str, cache: UserCache) -> None:
+        self.library, self._options = load_nvrtc(spec.path), spec.options
+        self.include_dirs = toolkit.include_dirs(self.library.path) if spec.path else ()
+        self.include_dirs = self.include_dirs or toolkit.include_dirs(toolkit.program("nvcc"))
 
-    if asked == real:
+    @property
+    def name(self) -> str:
+        nvrtc = " ".join(["NVRTC", self.library.compiler.version, *self._options, self.library.digest])
+        return f"{nvrtc}, {toolkit.headers_version(self.include_dirs)}"
+
+    @property
+    def settings(self) -> Sequence[object]:
+        return *self.library.settings, *self.include_dirs
+
+    @property
+    def untraced(self) -> str:
+        return why_untraced(is_library=True)
+
+    @property
+    def cuda_compilers(self) -> tuple[CudaCompiler, ...]:
+        return (self.library.compiler,)
+
+    def _assemble(
+        self,
+        space: Workspace,
+        source: bytes,
+        asked: str,
+        real: str,
+        options: list[str],
+        expressions: list[str],
+    ) -> Compiled:
+        if asked != real:
+            raise NeedsNvcc(f"building {asked} code for an {real} device needs nvcc. Put it on PATH")
+        if space.search_path("-iquote"):
+            raise NeedsNvcc("-iquote needs nvcc. Put it on PATH")
+        # -O concerns host code alone, and NVRTC refuses it.
+        flags = [*self._options, *(option for option in options if not re.fullmatch(r"-O\d", option))]
+        folders = (*self.include_dirs, *space.search_path("-isystem"), *space.search_path("-idirafter"))
+        flags += [f"-I{folder}" for folder in folders]
         try:
-            # -O concerns host code alone, and NVRTC refuses it.
-            flags = [option for option in options if not re.fullmatch(r"-O\d", option)]
-            flags += [f"-I{folder}" for folder in toolkit.include_dirs()]
-            return nvrtc.version(), nvrtc.compile_source(source, str(space.main), real, flags, expressions)
+            with space.trace.watching(space.main.parent, witness="/signature.h"):
+                return self.library.compile(source, str(space.main), real, flags, expressions)
         except CaseError as error:
-            if not nvcc.is_installed():
-                if _HOST_HEADER.search(str(error)) or "host functions are not allowed" in str(error):
-                    raise Unsupported("this file holds host code, which needs nvcc. Put it on PATH") from None
+            if _HOST_HEADER.search(str(error)) or "host functions are not allowed" in str(error):
+                raise NeedsNvcc("this file holds host code, which needs nvcc. Put it on PATH") from None
+            raise
+
+
+class NvccToolchain(_CudaToolchain):
+    def __init__(self, spec: ToolchainSpec, backend: str, cache: UserCache) -> None:
+        if not (found := shutil.which(spec.path) if spec.path else toolkit.program("nvcc")):
+            raise Unsupported(
+                f"{spec.path or 'nvcc'} was not found. Install the CUDA toolkit, or set CUDA_HOME"
+            )
+        self._nvcc = toolkit.Nvcc(Path(found).absolute(), cache, spec.options)
+
+    @property
+    def name(self) -> str:
+        program, *options = self._nvcc.command
+        nvcc = " ".join(["nvcc", self._nvcc.compiler.version, *options, self._nvcc.identity.digest])
+        return f"{nvcc}, {toolkit.headers_version(toolkit.include_dirs(Path(program)))}"
+
+    @property
+    def settings(self) -> Sequence[object]:
+        return self._nvcc.command
+
+    @property
+    def untraced(self) -> str:
+        return self._nvcc.untraced
+
+    @property
+    def cuda_compilers(self) -> tuple[CudaCompiler, ...]:
+        return (self._nvcc.compiler,)
+
+    def _assemble(
+        self,
+        space: Workspace,
+        source: bytes,
+        asked: str,
+        real: str,
+        options: list[str],
+        expressions: list[str],
+    ) -> Compiled:
+        space.main.write_bytes(source)
+        options = [*options, *(f"-isystem={folder}" for folder in space.search_path("-isystem"))]
+        for option in ("-iquote", "-idirafter"):
+            options += [f'-Xcompiler={option},\\"{folder}\\"' for folder in space.search_path(option)]
+        return self._nvcc.compile(space, asked, real, options, expressions)
+
+
+class NvrtcOrNvcc(Toolchain):
+    """NVRTC is far quicker, but takes no host code and none of the host's headers. A `path` is NVRTC's."""
+
+    def __init__(self, spec: ToolchainSpec, backend: str, cache: UserCache) -> None:
+        self._nvrtc, self._nvcc = NvrtcToolchain(spec, backend, cache), None
+        if nvcc := toolkit.program("nvcc"):
+            self._nvcc = NvccToolchain(ToolchainSpec("nvcc", str(nvcc), spec.options), backend, cache)
+
+    @property
+    def name(self) -> str:
+        """Without nvcc's digest, which takes a compile to find. The builds that it makes have that."""
+        return ", ".join([self._nvrtc.name, *(f"or else nvcc {c.version}" for c in self.cuda_compilers[1:])])
+
+    @property
+    def settings(self) -> Sequence[object]:
+        return *self._nvrtc.settings, *(self._nvcc.settings if self._nvcc else ())
+
+    @property
+    def untraced(self) -> str:
+        return self._nvrtc.untraced
+
+    @property
+    def cuda_compilers(self) -> tuple[CudaCompiler, ...]:
+        with suppress(Unsupported):  # a broken nvcc costs only the cases that need it
+            return self._nvrtc.cuda_compilers + (self._nvcc.cuda_compilers if self._nvcc else ())
+        return self._nvrtc.cuda_compilers
+
+    def compile(self, space: Workspace, architecture: str) -> Build:
+        try:
+            return self._nvrtc.compile(space, architecture)
+        except (CaseError, NeedsNvcc):
+            if not self._nvcc or not self.cuda_compilers[1:]:
                 raise
-    elif not nvcc.is_installed():
-        raise Unsupported(f"building {asked} code for an {device} device needs nvcc. Put it on PATH")
-    space.main.write_bytes(source)
-    return nvcc.version(), nvcc.compile_file(space.main, space.scratch, asked, real, options, expressions)
+        return self._nvcc.compile(space, architecture)
 
 
 def _assembled_for(asked: str, device: str) -> str:
@@ -97,7 +226,7 @@ def _assembled_for(asked: str, device: str) -> str:
     if not match:
         raise CaseError(f"{asked!r} is not an architecture such as sm_90 or sm_90a")
     wanted, present = int(match[1]), int(device.removeprefix("sm_"))
-    same_family = wanted // 10 == present // 10
+    same_family = wanted == present or (wanted // 10 == present // 10 and not {wanted, present} & _TEGRA)
     if wanted > present or (match[2] == "a" and wanted != present) or (match[2] == "f" and not same_family):
         raise Unsupported(f"the case is for {asked}, which an {device} device cannot run")
     return asked if same_family else device

@@ -3,13 +3,29 @@
 import hashlib
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from elftools.elf.elffile import ELFFile
 
 from goldendb.model.build import Entry, Parameter
 
 _REPORT_LINE = re.compile(r"^(ptxas info +:|.* \d+ bytes stack frame,).*\n?", re.M)
+# A variable with its initial value, or a function with its body.
+_DEFINITION = re.compile(
+    r"^(?:\.\w+ )*\.(?:global|const)\b[^=;\n]*?([\w$]+)(?:\[\d*\])* = ([^;]*);"
+    r"|^(?:\.\w+ )*\.(?:entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)[^;{]*\{(.*?)(?=^\.(?:visible|weak|entry|func|global)\b|\Z)",
+    re.M | re.S,
+)
+_NAME = re.compile(r"(?<![\w$%.])[A-Za-z_$][\w$]*")
+
+
+@dataclass(frozen=True)
+class Compiled:
+    cubin: bytes
+    ptx: bytes
+    log: str  # with ptxas's report
+    lowered: dict[str, str]  # the binary's name for each expression that was asked for
 
 
 def entry_of(symbol: str, log: str, parameters: tuple[Parameter, ...] = ()) -> Entry:
@@ -35,14 +51,37 @@ def without_report(log: str) -> str:
     return _REPORT_LINE.sub("", log).strip()
 
 
-def machine_code(cubin: bytes, symbols: Iterable[str]) -> str:
-    """A digest of these kernels' instructions, their shared memory, and the module's constants."""
-    sections = {section.name: section for section in ELFFile(io.BytesIO(cubin)).iter_sections()}
-    digest = hashlib.sha256()
-    for symbol in symbols:
-        digest.update(sections[f".text.{symbol}"].data())
-        if shared := sections.get(f".nv.shared.{symbol}"):
+def machine_code(compiled: Compiled, symbols: Iterable[str], folder: str) -> str:
+    """A digest of these kernels' instructions and shared memory, and of the functions and constants that they use.
+
+    `folder` is where they were compiled, which an `assert` puts in a string.
+    """
+    sections = {section.name: section for section in ELFFile(io.BytesIO(compiled.cubin)).iter_sections()}
+    digest, ptx = hashlib.sha256(), compiled.ptx.decode(errors="replace")
+    spelled_folder = ", ".join(map(str, folder.encode()))
+    for name, value in _reached(ptx, list(symbols)):
+        # Bank 2 has the literals that fit in no instruction. A function that ptxas kept apart has both sections too.
+        for section in filter(None, map(sections.get, (f".text.{name}", f".nv.constant2.{name}"))):
+            digest.update(section.data())
+        if shared := sections.get(f".nv.shared.{name}"):
             digest.update(str(shared["sh_size"]).encode())
-    if constants := sections.get(".nv.constant3"):
-        digest.update(constants.data())
+        if spelled_folder not in value and not name.startswith(
+            "__cudart_"
+        ):  # the tables of sinf never change
+            digest.update(_NAME.sub("", value).encode())
+    for section in filter(None, map(sections.get, (".nv.constant2", ".nv.constant3"))):
+        digest.update(section.data())
     return digest.hexdigest()
+
+
+def _reached(ptx: str, symbols: list[str]) -> Iterator[tuple[str, str]]:
+    """Each function and variable that these lead to, with the initial value of a `__device__` variable.
+
+    Only the PTX shows that: in a cubin, all kernels reach their variables through one table.
+    """
+    definitions = {found[1] or found[3]: found for found in _DEFINITION.finditer(ptx)}
+    for name in symbols:  # which grows
+        found = definitions.get(name)
+        yield name, found[2] if found and found[2] and ".global" in found[0] else ""
+        used = _NAME.findall(re.sub(r"//.*", "", found[2] or found[4])) if found else []
+        symbols += [other for other in dict.fromkeys(used) if other in definitions and other not in symbols]

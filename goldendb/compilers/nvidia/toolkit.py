@@ -1,13 +1,20 @@
-"""Where the CUDA toolkit's headers and programs are."""
+"""The CUDA toolkit: its headers, its programs, and nvcc."""
 
 import os
 import re
 import shutil
-from functools import cache
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
+from goldendb.compilers.nvidia.cubin import Compiled
+from goldendb.compilers.probes import by_version
+from goldendb.compilers.tools import Program, Survey, UserCache
+from goldendb.compilers.workspace import Workspace
+from goldendb.model.build import CudaCompiler
+from goldendb.model.errors import CaseError, Unsupported
 
-@cache
+
 def program(name: str) -> Path | None:
     """A toolkit's own folder goes before PATH, so that nvcc and ptxas are of one version."""
     nvcc = shutil.which("nvcc")
@@ -18,27 +25,76 @@ def program(name: str) -> Path | None:
     ]
     folders = [str(Path(home, "bin")) for home in (*homes, "/usr/local/cuda") if home]
     found = shutil.which(name, path=os.pathsep.join(folders)) or shutil.which(name)
-    return Path(found) if found else None
+    return Path(found).absolute() if found else None
 
 
-@cache
-def include_dirs() -> tuple[str, ...]:
-    from cuda.pathfinder import find_nvidia_header_directory
-
-    nvcc = program("nvcc")
-    beside_nvcc = nvcc.resolve().parents[1] / "include" if nvcc else None
+def include_dirs(compiler: Path | None) -> tuple[str, ...]:
+    """Those of the toolkit that holds `compiler`, or else of NVIDIA's wheels."""
+    beside = compiler.resolve().parents[1] / "include" if compiler else None
     # A whole toolkit goes first: the runtime's wheel lacks headers that its own headers include.
-    if beside_nvcc and (beside_nvcc / "cuda_runtime.h").is_file():
-        return tuple(str(folder) for folder in (beside_nvcc, beside_nvcc / "cccl") if folder.is_dir())
+    if beside and (beside / "cuda_runtime.h").is_file():
+        return tuple(str(folder) for folder in (beside, beside / "cccl") if folder.is_dir())
+    try:
+        from cuda.pathfinder import find_nvidia_header_directory
+    except ImportError:
+        return ()
     found = (find_nvidia_header_directory(package) for package in ("cudart", "cccl"))
     return tuple(dict.fromkeys(folder for folder in found if folder))
 
 
-@cache
-def headers_version() -> str:
-    for folder in include_dirs():
-        header = Path(folder, "cuda_runtime_api.h")
-        if header.is_file() and (match := re.search(rb"#define CUDART_VERSION\s+(\d+)", header.read_bytes())):
-            number = int(match[1])
-            return f"CUDA headers {number // 1000}.{number % 1000 // 10}"
-    return "no CUDA headers"
+def headers_version(folders: Sequence[str]) -> str:
+    headers = filter(os.path.isfile, (f"{folder}/cuda_runtime_api.h" for folder in folders))
+    number = next(filter(None, map(_runtime_version, headers)), None)
+    return f"CUDA headers {number // 1000}.{number % 1000 // 10}" if number else "no CUDA headers"
+
+
+@by_version
+def _runtime_version(header: str) -> int | None:
+    match = re.search(rb"#define CUDART_VERSION\s+(\d+)", Path(header).read_bytes())
+    return int(match[1]) if match else None
+
+
+class Nvcc(Program):
+    def __init__(self, path: Path, cache: UserCache, options: Sequence[str] = ()) -> None:
+        super().__init__([str(path), *options], cache, "Check the CUDA toolkit, and its host compiler")
+
+    @cached_property
+    def compiler(self) -> CudaCompiler:
+        """Far quicker than `identity`, the first time."""
+        version, codes = self.survey(["--version"], ["--list-gpu-code"]).outputs
+        release = re.search(r" V([\d.]+)", version)
+        architectures = tuple(map(int, re.findall(r"sm_(\d+)", codes)))
+        return CudaCompiler("nvcc", release[1] if release else "of unknown version", architectures)
+
+    @cached_property
+    def identity(self) -> Survey:
+        try:
+            return self.survey(["-w", "-x", "cu", "-cubin", "probe.cpp"])
+        except Unsupported:  # a case's own options, such as -ccbin, may be what it lacks
+            return self.survey(["--version"])
+
+    def compile(
+        self, space: Workspace, virtual: str, real: str, options: Sequence[str], expressions: Sequence[str]
+    ) -> Compiled:
+        """Compiles the main file for the `virtual` architecture, and assembles for the `real` one."""
+
+        def run(*arguments: str | Path, witness: str | None = None) -> str:
+            done = self.run([*options, *arguments], space.trace, space.main.parent, space.variables, witness)
+            if done.returncode:
+                raise CaseError(done.stdout)
+            return done.stdout
+
+        # nvcc cannot be asked for a mangled name, but shows it in the PTX of a variable that holds the address.
+        with space.main.open("a", encoding="utf-8") as file:
+            for index, expression in enumerate(expressions):
+                file.write(f"__device__ auto goldendb_name_{index} = {expression};\n")
+        ptx_path, cubin_path = space.scratch / "kernel.ptx", space.scratch / "kernel.cubin"
+        compute = f"-arch={virtual.replace('sm_', 'compute_')}"
+        log = run("-x", "cu", "-ptx", compute, "-o", ptx_path, space.main, witness="/signature.h")
+
+        holder = re.compile(rb"^.*\bgoldendb_name_(\d+)\S* = (?:generic\()?([\w$]+).*\n", re.M)
+        ptx = ptx_path.read_bytes()
+        lowered = {expressions[int(index)]: name.decode() for index, name in holder.findall(ptx)}
+        ptx_path.write_bytes(holder.sub(b"", ptx))
+        log += run("-cubin", f"-arch={real}", "-Xptxas=-v", "-o", cubin_path, ptx_path)
+        return Compiled(cubin_path.read_bytes(), ptx_path.read_bytes(), log, lowered)

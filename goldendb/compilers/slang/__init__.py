@@ -2,99 +2,110 @@
 
 import hashlib
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace as replace_fields
-from importlib import import_module
-from typing import Protocol, cast
 
 from msgspec.structs import replace
 
-from goldendb.compilers.slang import directx, library
-from goldendb.compilers.slang.downstream import Binary
+from goldendb.compilers import Toolchain
+from goldendb.compilers.slang import directx
+from goldendb.compilers.slang.cpu import CppDownstream
+from goldendb.compilers.slang.cuda import CudaDownstream
+from goldendb.compilers.slang.downstream import Binary, Downstream
+from goldendb.compilers.slang.library import load_slang
 from goldendb.compilers.slang.shims import with_group_operations, with_typed_buffers, without_formats
 from goldendb.compilers.slang.translate import TargetLacks, Translation, translate
-from goldendb.compilers.workspace import headers_digest
+from goldendb.compilers.tools import UserCache
+from goldendb.compilers.trace import why_untraced
+from goldendb.compilers.workspace import Workspace
 from goldendb.model.blob import Blob
-from goldendb.model.build import Build, Entry
+from goldendb.model.build import Build, CudaCompiler, Entry, ToolchainSpec
 from goldendb.model.errors import CaseError
 from goldendb.model.kernel import Kernel
-from goldendb.model.targets import BACKENDS, Target
-from goldendb.model.targets import LANGUAGES as LANGUAGES
-from goldendb.model.targets import language_of as language_of
+from goldendb.model.targets import BACKENDS
+
+_DOWNSTREAMS: dict[str, Callable[[UserCache], Downstream]] = {"cpp": CppDownstream, "cuda": CudaDownstream}
 
 
-class Downstream(Protocol):
-    """A module that compiles the source which Slang generates."""
+class SlangToolchain(Toolchain):
+    def __init__(self, spec: ToolchainSpec, backend: str, cache: UserCache) -> None:
+        self.library, self._options = load_slang(spec.path), spec.options
+        self._target = BACKENDS[backend].slang_target
+        kind = _DOWNSTREAMS.get(self._target)
+        self.downstream = kind(cache) if kind else None
+        self._others = [self.downstream.toolchain] if self.downstream else []
 
-    STAGE: str
+    @property
+    def name(self) -> str:
+        slang = " ".join(["Slang", self.library.version, *self._options, self.library.digest])
+        return ", ".join([slang, *(other.name for other in self._others)])
 
-    def toolchain(self) -> str: ...
+    @property
+    def settings(self) -> Sequence[object]:
+        return *self.library.settings, *(other.settings for other in self._others)
 
-    def assemble(
-        self, kernel: Kernel, translation: Translation, architecture: str, reuse_prelude: bool = True
-    ) -> Binary: ...
+    @property
+    def untraced(self) -> str:
+        return why_untraced(is_library=True) or "".join(other.untraced for other in self._others)
 
+    @property
+    def cuda_compilers(self) -> tuple[CudaCompiler, ...]:
+        return tuple(compiler for other in self._others for compiler in other.cuda_compilers)
 
-def downstream(backend: str) -> Downstream:
-    return cast(Downstream, import_module(f"{__name__}.{backend}"))
+    def compile(self, space: Workspace, architecture: str) -> Build:
+        original = kernel = space.kernel
+        on_directx = None
+        if kernel.shader and kernel.shader.directx:
+            kernel, on_directx = directx.prepare(self.library, space, self._target)
+        translation = self.generate(space, kernel, self._target)
+        if on_directx:
+            translation = replace_fields(translation, code=directx.mended(original, translation.code))
+        seconds = dict(translation.seconds)
+        if self.downstream:
+            start, prelude = time.perf_counter(), self.library.prelude(self._target)
+            binary = self.downstream.assemble(
+                replace_fields(space, kernel=kernel), prelude, translation, architecture
+            )
+            seconds[self.downstream.stage] = time.perf_counter() - start
+        else:
+            binary = _spirv(kernel, translation)
+        return Build(
+            binary=Blob(binary.data),
+            toolchain=self.name,
+            entries=binary.entries,
+            machine_code=binary.machine_code,
+            seconds=seconds,
+            symbols=binary.symbols,
+            generated=Blob(translation.code) if self.downstream else None,
+            reflection=replace(binary.reflection, directx=on_directx).to_blob(),
+            diagnostics=translation.diagnostics,
+        )
 
-
-def toolchain(backend: str) -> str:
-    slang = f"Slang {library.version()} ({headers_digest('directx')})"
-    return slang if backend == "vulkan" else f"{slang}, {downstream(backend).toolchain()}"
-
-
-def build(kernel: Kernel, target: str) -> Build:
-    backend, architecture = Target.parse(target)
-    original, on_directx = kernel, None
-    if kernel.shader and kernel.shader.directx:
-        kernel, on_directx = directx.prepare(kernel, BACKENDS[backend].slang_target)
-    translation = generate(kernel, BACKENDS[backend].slang_target)
-    if on_directx:
-        translation = replace_fields(translation, code=directx.mended(original, translation.code))
-    seconds = dict(translation.seconds)
-    if backend == "vulkan":
-        binary = _spirv(kernel, translation)
-    else:
-        start = time.perf_counter()
-        binary = downstream(backend).assemble(kernel, translation, architecture)
-        seconds[downstream(backend).STAGE] = time.perf_counter() - start
-    reflection = replace(binary.reflection, directx=on_directx)
-    return Build(
-        binary=Blob(binary.data),
-        toolchain=toolchain(backend),
-        entries=binary.entries,
-        machine_code=binary.machine_code,
-        seconds=seconds,
-        symbols=binary.symbols,
-        generated=None if backend == "vulkan" else Blob(translation.code),
-        reflection=reflection.to_blob(),
-        diagnostics=translation.diagnostics,
-    )
-
-
-def time_compile(kernel: Kernel, target: str) -> dict[str, float]:
-    """The seconds of each of Slang's stages for `spirv`, `cuda` or `cpp`. Nothing is cached."""
-    return generate(kernel, target).seconds
-
-
-def generate(kernel: Kernel, target: str, code: bool = True) -> Translation:
-    """`translate`, with goldendb's defaults."""
-    flags = ["-line-directive-mode", "none", "-Wno-40100"]  # 40100 says that `main` was renamed
-    if not any(option.startswith("-matrix-layout-") for option in kernel.options):
-        flags.append("-matrix-layout-row-major")
-    if target == "spirv":
-        flags.append("-fvk-use-entrypoint-name")
-        kernel = directx.without_registers(kernel)
-    if target in ("cpp", "cuda"):
-        kernel = with_typed_buffers(without_formats(kernel) if target == "cuda" else kernel)
-    try:
-        return translate(kernel, target, flags, code)
-    except TargetLacks:
-        if target == "cpp":
-            with suppress(CaseError):  # an overload that we lack, which the first message explains better
-                return translate(with_group_operations(kernel), target, flags, code)
-        raise
+    def generate(self, space: Workspace, kernel: Kernel, target: str) -> Translation:
+        """`translate`, with goldendb's defaults. `kernel` is the workspace's, or an edited form of that."""
+        flags = [
+            "-line-directive-mode",
+            "none",
+            "-Wno-40100",
+            *self._options,
+        ]  # 40100 says that `main` was renamed
+        if not any(option.startswith("-matrix-layout-") for option in (*self._options, *kernel.options)):
+            flags.append("-matrix-layout-row-major")
+        if target == "spirv":
+            flags.append("-fvk-use-entrypoint-name")
+            kernel = directx.without_registers(kernel)
+        if target in ("cpp", "cuda"):
+            kernel = with_typed_buffers(without_formats(kernel) if target == "cuda" else kernel)
+        try:
+            return translate(self.library, space.holding(kernel), target, flags)
+        except TargetLacks:
+            if target == "cpp":
+                with suppress(CaseError):  # an overload that we lack, which the first message explains better
+                    return translate(
+                        self.library, space.holding(with_group_operations(kernel)), target, flags
+                    )
+            raise
 
 
 def _spirv(kernel: Kernel, translation: Translation) -> Binary:

@@ -1,25 +1,22 @@
 """Slang's CUDA to a cubin."""
 
-import hashlib
 import re
 import tempfile
-from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from goldendb.compilers.nvidia import cubin, nvrtc, toolkit
+from goldendb.compilers.nvidia import NvrtcToolchain, cubin
+from goldendb.compilers.probes import Answers, answers_to, digest_of, private_folder
 from goldendb.compilers.slang.downstream import Binary, configured_prelude, rejected, symbol_of
 from goldendb.compilers.slang.measure import GLOBALS, Survey
 from goldendb.compilers.slang.translate import Translation
-from goldendb.compilers.workspace import INCLUDE_DIR, headers_digest
-from goldendb.model.build import Symbol
+from goldendb.compilers.tools import UserCache
+from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
+from goldendb.model.build import Symbol, ToolchainSpec
 from goldendb.model.errors import CaseError, Unsupported
-from goldendb.model.kernel import Kernel
 from goldendb.model.reflection import GLOBALS_SYMBOL
-
-STAGE = "nvrtc"
 
 _KERNEL = re.compile(r"__global__ void (\w+)\((.*)\)$", re.MULTILINE)
 # The prelude leaves out these types unless asked. Its later parts build on its half type.
@@ -30,50 +27,98 @@ _SWITCHES = {
 }
 _OFFSET_OF = "#define GOLDENDB_OFFSET(type, member) (unsigned)__INTADDR__(&((type*)0)->member)\n"
 _FIRST_WITH_PCH = (12, 8)
+_NAMES_FILE = re.compile(r"-I|include")  # of the project, perhaps, which no shared header may hold
+
+_preludes: dict[str, tuple[Path, Answers]] = {}
 
 
-def toolchain() -> str:
-    return f"{nvrtc.version()}, {toolkit.headers_version()}, goldendb headers {headers_digest('slang')}"
+class CudaDownstream:
+    stage = "nvrtc"
 
+    def __init__(self, cache: UserCache) -> None:
+        self.toolchain = NvrtcToolchain(ToolchainSpec("nvrtc"), "cuda", cache)
+        self._batch = cache.batch if cache.rebuild or self.toolchain.untraced else ""
 
-def assemble(
-    kernel: Kernel, translation: Translation, architecture: str, reuse_prelude: bool = True
-) -> Binary:
-    code = translation.code.decode(errors="replace")
-    signatures = dict(_KERNEL.findall(code))
-    symbols = [symbol_of(entry, signatures) for entry in kernel.entries]
-    # A struct of each kernel's arguments lets the survey measure them.
-    structs = [f"goldendb_{symbol}" for symbol in symbols]
-    for name, symbol in zip(structs, symbols, strict=True):
-        members = "".join(f"    {parameter};\n" for parameter in _split(signatures[symbol]))
-        code += f"\nstruct {name}\n{{\n{members}}};\n"
-    survey = Survey(code, structs)
-    switches = [switch for switch, use in _SWITCHES.items() if use.search(code)]
-    if switches and not toolkit.include_dirs():
-        raise Unsupported(
-            "16-bit and 8-bit floats need the CUDA toolkit's headers. Install it, or set CUDA_HOME"
+    def assemble(
+        self,
+        space: Workspace,
+        prelude: str,
+        translation: Translation,
+        architecture: str,
+        reuse_prelude: bool = True,
+    ) -> Binary:
+        kernel = space.kernel
+        code = translation.code.decode(errors="replace")
+        signatures = dict(_KERNEL.findall(code))
+        symbols = [symbol_of(entry, signatures) for entry in kernel.entries]
+        # A struct of each kernel's arguments lets the survey measure them.
+        structs = [f"goldendb_{symbol}" for symbol in symbols]
+        for name, symbol in zip(structs, symbols, strict=True):
+            members = "".join(f"    {parameter};\n" for parameter in _split(signatures[symbol]))
+            code += f"\nstruct {name}\n{{\n{members}}};\n"
+        survey = Survey(code, structs)
+        switches = [switch for switch, use in _SWITCHES.items() if use.search(code)]
+        if switches and not self.toolchain.include_dirs:
+            raise Unsupported(
+                "16-bit and 8-bit floats need the CUDA toolkit's headers. Install it, or set CUDA_HOME"
+            )
+        header = configured_prelude(prelude, kernel, switches) + "\n#include <slang/cuda.h>\n"
+        code += _OFFSET_OF + survey.table('extern "C" __device__', "GOLDENDB_OFFSET")
+        compiled = self._compile(space, header, code, architecture, reuse_prelude)
+        survey.read(compiled.cubin)
+
+        reflection = survey.correct(translation.reflection)
+        entries = tuple(
+            replace(entry, arguments=tuple(survey.extents(name)))
+            for entry, name in zip(reflection.entries, structs, strict=True)
         )
-    header = configured_prelude("cuda", kernel, switches) + "\n#include <slang/cuda.h>\n"
-    code += _OFFSET_OF + survey.table('extern "C" __device__', "GOLDENDB_OFFSET")
-    compiled = _compile(header, code, architecture, _options(kernel), reuse_prelude)
-    survey.read(compiled.cubin)
+        size = survey.size_of(GLOBALS) if f" {GLOBALS_SYMBOL}[".encode() in compiled.ptx else 0
+        return Binary(
+            compiled.cubin,
+            cubin.machine_code(compiled, symbols, str(space.scratch)),
+            {
+                name: cubin.entry_of(symbol, compiled.log)
+                for name, symbol in zip(kernel.entries, symbols, strict=True)
+            },
+            replace(reflection, entries=entries),
+            {GLOBALS_SYMBOL: Symbol(GLOBALS_SYMBOL, size)} if size else {},
+        )
 
-    reflection = survey.correct(translation.reflection)
-    entries = tuple(
-        replace(entry, arguments=tuple(survey.extents(name)))
-        for entry, name in zip(reflection.entries, structs, strict=True)
-    )
-    size = survey.size_of(GLOBALS) if f" {GLOBALS_SYMBOL}[".encode() in compiled.ptx else 0
-    return Binary(
-        compiled.cubin,
-        cubin.machine_code(compiled.cubin, symbols),
-        {
-            name: cubin.entry_of(symbol, compiled.log)
-            for name, symbol in zip(kernel.entries, symbols, strict=True)
-        },
-        replace(reflection, entries=entries),
-        {GLOBALS_SYMBOL: Symbol(GLOBALS_SYMBOL, size)} if size else {},
-    )
+    def _compile(
+        self, space: Workspace, header: str, code: str, architecture: str, reuse_prelude: bool
+    ) -> cubin.Compiled:
+        nvrtc, trace, pairs = self.toolchain.library, space.trace, list(pairwise(space.kernel.options))
+        if refusal := nvrtc.compiler.refusal(architecture):
+            raise CaseError(refusal)
+        own = [value for flag, value in pairs if flag == "-Xnvrtc"]
+        options = [
+            "-std=c++17",
+            "-w",
+            *(f"-I{folder}" for folder in (INCLUDE_DIR, *self.toolchain.include_dirs)),
+        ]
+        options += ["--use_fast_math"] * (("-fp-mode", "fast") in pairs) + own
+        read: Answers = {}
+        if (
+            reuse_prelude
+            and nvrtc.compiler.release >= _FIRST_WITH_PCH
+            and not _NAMES_FILE.search(" ".join(own))
+        ):
+            folder, read = _precompiled(
+                digest_of([nvrtc.path, self._batch, header, architecture, *options]), header
+            )
+            header = f'#include "{folder}/prelude.h"\n#pragma nv_hdrstop\n'
+            options += ["--pch", f"--pch-dir={folder}", "--pch-messages=false"]
+            trace.rely_on(dict(read), folder)
+        first = len(trace.records)
+        try:
+            with trace.watching(space.main.parent):
+                return nvrtc.compile((header + code).encode(), "generated.cu", architecture, options)
+        except CaseError as error:
+            raise rejected("NVRTC", str(error)) from None
+        finally:
+            read |= trace.answers(since=first)
+            if not trace.is_steady:
+                _preludes.clear()
 
 
 def _split(signature: str) -> list[str]:
@@ -87,31 +132,12 @@ def _split(signature: str) -> list[str]:
     return parameters
 
 
-def _options(kernel: Kernel) -> list[str]:
-    pairs = list(pairwise(kernel.options))
-    options = ["-std=c++17", "-w", *(f"-I{folder}" for folder in (INCLUDE_DIR, *toolkit.include_dirs()))]
-    options += ["--use_fast_math"] if ("-fp-mode", "fast") in pairs else []
-    return options + [value for flag, value in pairs if flag == "-Xnvrtc"]
+def _precompiled(key: str, header: str) -> tuple[Path, Answers]:
+    """A folder for NVRTC to precompile the header in, and what the compiles there have read, to be added to.
 
-
-def _compile(
-    header: str, code: str, architecture: str, options: list[str], reuse_prelude: bool
-) -> nvrtc.Compiled:
-    if reuse_prelude and tuple(map(int, re.findall(r"\d+", nvrtc.version()))) >= _FIRST_WITH_PCH:
-        key = hashlib.sha256("\n".join([header, architecture, *options]).encode()).hexdigest()
-        folder = Path(_precompiled().name, key)
-        if not folder.exists():
-            folder.mkdir()
-            (folder / "prelude.h").write_text(header, encoding="utf-8")
-        header = f'#include "{folder}/prelude.h"\n#pragma nv_hdrstop\n'
-        options = [*options, "--pch", f"--pch-dir={folder}", "--pch-messages=false"]
-    try:
-        return nvrtc.compile_source(header + code, "generated.cu", architecture, options)
-    except CaseError as error:
-        raise rejected("NVRTC", str(error)) from None
-
-
-@cache
-def _precompiled() -> tempfile.TemporaryDirectory[str]:
-    """NVRTC's precompiled headers hold addresses, so they serve only the process that made them."""
-    return tempfile.TemporaryDirectory(prefix="goldendb-prelude-")
+    NVRTC's precompiled headers hold addresses, so they serve only the process that made them.
+    """
+    if key not in _preludes or answers_to(_preludes[key][1]) != _preludes[key][1]:
+        _preludes[key] = Path(tempfile.mkdtemp(dir=private_folder())), {}
+        (_preludes[key][0] / "prelude.h").write_text(header, encoding="utf-8")
+    return _preludes[key]

@@ -7,9 +7,10 @@ from functools import cache
 from msgspec.structs import replace
 
 from goldendb.compilers.slang.implicit_registers import SPACE_ONLY, renumbered
+from goldendb.compilers.slang.library import Slang
 from goldendb.compilers.slang.translate import translate
 from goldendb.compilers.spirv import clip_distances_as_cull
-from goldendb.compilers.workspace import INCLUDE_DIR
+from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
 from goldendb.model.blob import Blob
 from goldendb.model.errors import Unsupported
 from goldendb.model.kernel import Kernel
@@ -34,8 +35,9 @@ _WRONG_ON_CUDA = {
 _MATH_FLAGS = {"cpp": ["-DSLANG_DIRECTX_MATH"], "cuda": ["-DSLANG_DIRECTX_MATH", "-Xnvrtc", "--ftz=true"]}
 
 
-def prepare(kernel: Kernel, target: str) -> tuple[Kernel, Reflection]:
+def prepare(slang: Slang, space: Workspace, target: str) -> tuple[Kernel, Reflection]:
     """The kernel to compile for Slang's `target`, and the registers and layouts that it has on DirectX."""
+    kernel = space.kernel
     if target != "spirv" and kernel.shader and kernel.shader.stages:
         raise Unsupported("vertex and pixel shaders need the vulkan backend")
     given, source = kernel.options, _source(kernel)
@@ -43,7 +45,8 @@ def prepare(kernel: Kernel, target: str) -> tuple[Kernel, Reflection]:
     order = f"-matrix-layout-{'row' if '-Zpr' in given else 'column'}-major"
     kernel = _edited(kernel, lambda text: _in_slangs_dialect(text, "-enable-16bit-types" in given))
     kernel = _extended(_without(kernel, SPACE_ONLY), "intrinsics", _intrinsics_for(source))
-    directx = translate(replace(kernel, options=(*defines, order)), "hlsl", generate=False).reflection
+    plain = space.holding(replace(kernel, options=(*defines, order)))
+    directx = translate(slang, plain, "hlsl", generate=False).reflection
 
     # The binder goes by that reflection, so for the target Slang may put things wherever they fit.
     kernel = _without(kernel, _PLACEMENT)

@@ -3,8 +3,11 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Protocol
 
-from goldendb.compilers.slang.translate import prelude
+from goldendb.compilers import Toolchain
+from goldendb.compilers.slang.translate import Translation
+from goldendb.compilers.workspace import Workspace
 from goldendb.model.build import Entry, Symbol
 from goldendb.model.errors import CaseError
 from goldendb.model.kernel import Kernel
@@ -20,11 +23,30 @@ class Binary:
     symbols: dict[str, Symbol]
 
 
-def configured_prelude(target: str, kernel: Kernel, switches: Iterable[str] = ()) -> str:
+class Downstream(Protocol):
+    """Compiles the source that Slang generates."""
+
+    stage: str
+
+    @property
+    def toolchain(self) -> Toolchain:
+        """The one whose compiler it uses."""
+
+    def assemble(
+        self,
+        space: Workspace,
+        prelude: str,
+        translation: Translation,
+        architecture: str,
+        reuse_prelude: bool = True,
+    ) -> Binary: ...
+
+
+def configured_prelude(prelude: str, kernel: Kernel, switches: Iterable[str] = ()) -> str:
     """The prelude reads macros such as SLANG_ENABLE_BOUND_ZERO_INDEX, which Slang does not pass on."""
     options = re.sub(r"(?m)^-D\n", "-D", "\n".join(kernel.options))
     macros = [*re.findall(r"(?m)^-D(SLANG_\w+)=?(.*)", options), *((switch, "1") for switch in switches)]
-    return "".join(f"#define {name} {value}\n" for name, value in macros) + prelude(target)
+    return "".join(f"#define {name} {value}\n" for name, value in macros) + prelude
 
 
 def symbol_of(entry: str, defined: Iterable[str]) -> str:

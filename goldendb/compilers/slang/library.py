@@ -1,14 +1,16 @@
-"""Slang's C and COM interfaces, in the library that slangpy's wheel holds. Names and slots are slang.h's."""
+"""Slang's C and COM interfaces. Names and slots are slang.h's."""
 
 import ctypes
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
-from functools import cache
+from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from goldendb.compilers.tools import Library
 from goldendb.model.errors import Unsupported
 
+_LANGUAGES = {"cpp": 5, "cuda": 6}  # SlangSourceLanguage
 # Each method's place in its table of virtual functions, and its result.
 _METHODS: dict[str, tuple[int, Any]] = {
     "release": (2, c_int),
@@ -46,39 +48,11 @@ class _SessionDescription(ctypes.Structure):
     )
 
 
-@cache
-def library_path() -> Path:
-    """Found without importing slangpy, which takes far longer than a compile."""
-    spec = find_spec("slangpy")
-    if spec is None or spec.origin is None:
-        raise Unsupported("Slang and HLSL need the Slang compiler: pip install 'goldendb[slang]'")
-    folder = Path(spec.origin).parent
-    found = sorted(folder.glob("libslang-compiler*"))
-    if not found:
-        raise Unsupported(f"{folder} holds no libslang-compiler. Reinstall it: pip install 'goldendb[slang]'")
-    return found[0]
-
-
-@cache
-def _library() -> ctypes.CDLL:
-    return ctypes.CDLL(str(library_path()))
-
-
 def _word(argument: Any) -> Any:
     """Every argument here is an integer or a pointer, and so travels as one 64-bit word."""
     if isinstance(argument, str):
         return c_char_p(argument.encode())
     return c_void_p(argument) if argument is None or isinstance(argument, int) else argument
-
-
-def call(name: str, result: Any, *arguments: Any) -> Any:
-    function = getattr(_library(), name)
-    function.restype = result
-    return function(*map(_word, arguments))
-
-
-def text(name: str, *arguments: Any) -> str:
-    return bytes(call(name, c_char_p, *arguments) or b"").decode(errors="replace")
 
 
 def method(instance: int, name: str, *arguments: Any) -> Any:
@@ -97,14 +71,67 @@ def take(blob: c_void_p) -> bytes:
     return data
 
 
-def version() -> str:
-    return text("spGetBuildTagString")
+class Slang(Library):
+    def __init__(self, path: Path) -> None:
+        self._api = ctypes.CDLL(str(path))
+        self.version = self.text("spGetBuildTagString")
+        # It loads the others when it needs them, and keeps them.
+        others = [*path.parent.glob("libslang-glsl*.so*"), *path.parent.glob("libslang-llvm*.so*")]
+        super().__init__([path, *others], "SLANG_")
+
+    def call(self, name: str, result: Any, *arguments: Any) -> Any:
+        function = getattr(self._api, name)
+        function.restype = result
+        return function(*map(_word, arguments))
+
+    def text(self, name: str, *arguments: Any) -> str:
+        return bytes(self.call(name, c_char_p, *arguments) or b"").decode(errors="replace")
+
+    @property
+    def session(self) -> int:
+        """The global one, which starts when it is first wanted."""
+        return self._started[0]
+
+    def prelude(self, target: str) -> str:
+        """The text that Slang would put before all its code for `cpp` or `cuda`. The session leaves it out."""
+        return self._started[1][target]
+
+    @cached_property
+    def _started(self) -> tuple[int, dict[str, str]]:
+        description = _SessionDescription(ctypes.sizeof(_SessionDescription), 0, 2025, True)
+        session, preludes = c_void_p(), {}
+        status = self.call("slang_createGlobalSession2", c_int, byref(description), byref(session))
+        if status < 0 or not session.value:
+            raise Unsupported(f"Slang cannot start: {self.text('slang_getLastInternalErrorMessage')}")
+        for target, language in _LANGUAGES.items():
+            method(session.value, "getLanguagePrelude", language, byref(blob := c_void_p()))
+            preludes[target] = take(blob).decode()
+            method(session.value, "setLanguagePrelude", language, "")
+        return session.value, preludes
 
 
-@cache
-def global_session() -> int:
-    description = _SessionDescription(ctypes.sizeof(_SessionDescription), 0, 2025, True)
-    session = c_void_p()
-    if call("slang_createGlobalSession2", c_int, byref(description), byref(session)) < 0 or not session.value:
-        raise Unsupported(f"Slang cannot start: {text('slang_getLastInternalErrorMessage')}")
-    return session.value
+def load_slang(path: str | None = None) -> Slang:
+    """Without a `path`, the one in slangpy's wheel."""
+    try:
+        library = _loaded(Path(path).absolute() if path else _usual_path())
+    except (OSError, AttributeError) as error:
+        raise Unsupported(
+            f"Slang cannot be loaded ({error}). Give the path of a libslang-compiler.so"
+        ) from None
+    library.check()
+    return library
+
+
+_loaded = cache(Slang)
+
+
+def _usual_path() -> Path:
+    """Found without importing slangpy, which takes far longer than a compile."""
+    spec = find_spec("slangpy")
+    if spec is None or spec.origin is None:
+        raise Unsupported("Slang and HLSL need the Slang compiler: pip install 'goldendb[slang]'")
+    folder = Path(spec.origin).parent
+    found = sorted(folder.glob("libslang-compiler*"))
+    if not found:
+        raise Unsupported(f"{folder} holds no libslang-compiler. Reinstall it: pip install 'goldendb[slang]'")
+    return found[0]

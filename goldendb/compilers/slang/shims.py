@@ -75,7 +75,7 @@ def _importing(kernel: Kernel, module: str) -> Kernel:
     files = {
         path: Blob(blob.data + f"\n\nimport {module};\n".encode())
         for path, blob in kernel.files.items()
-        if path == kernel.main or posixpath.basename(path) not in included
+        if path == kernel.main or not (posixpath.basename(path) in included or b"\0" in blob.data)
     }
     folders = (*kernel.include_dirs, str(INCLUDE_DIR / "slang"))
     return replace(kernel, files=kernel.files | files, include_dirs=folders)

@@ -7,19 +7,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from ctypes import byref, c_bool, c_char_p, c_int, c_uint32, c_void_p
 from dataclasses import dataclass
-from functools import cache
 from itertools import count, product
 from typing import Any
 
-from goldendb.compilers.slang.library import call, global_session, method, take, text
-from goldendb.compilers.slang.reflect import Reflector, full_name
-from goldendb.compilers.workspace import Workspace, workspace
+from goldendb.compilers.slang.library import Slang, method, take
+from goldendb.compilers.slang.reflect import Reflector
+from goldendb.compilers.workspace import Workspace
 from goldendb.model.errors import CaseError, Unsupported
-from goldendb.model.kernel import Kernel
 from goldendb.model.reflection import Reflection
 from goldendb.model.shader import ShaderOptions
 
-_LANGUAGES = {"cpp": 5, "cuda": 6}  # SlangSourceLanguage
 _STAGES = {"vertex": 1, "pixel": 5, "fragment": 5, "compute": 6}  # SlangStage
 _TYPE_ARGUMENT = 1  # SpecializationArg::Kind::Type
 _ERROR = re.compile(r"^(?:fatal |internal )?error\[(\w+)\]", re.MULTILINE)
@@ -42,11 +39,13 @@ class Translation:
     seconds: dict[str, float]
 
 
-def translate(kernel: Kernel, target: str, flags: Sequence[str] = (), generate: bool = True) -> Translation:
+def translate(
+    slang: Slang, space: Workspace, target: str, flags: Sequence[str] = (), generate: bool = True
+) -> Translation:
     """`target` and `flags` are slangc's. The flags come before the kernel's own, which win."""
-    prelude("cpp")
-    with workspace(kernel) as space, ExitStack() as owned:
-        job = _Job(space, owned, ["-target", target, *flags])
+    session = slang.session  # what it reads as it starts is no part of one compile
+    with space.trace.watching(space.main.parent), ExitStack() as owned:
+        job = _Job(slang, session, space, owned, ["-target", target, *flags])
         with job.stage("parse"):
             module = job.load()
         with job.stage("link"):
@@ -54,22 +53,6 @@ def translate(kernel: Kernel, target: str, flags: Sequence[str] = (), generate: 
         with job.stage("generate"):
             code = job.generate(program) if generate else b""
         return Translation(code, job.reflect(program), job.diagnostics, job.seconds)
-
-
-def prelude(target: str) -> str:
-    """The text that Slang would put before all its code for `cpp` or `cuda`."""
-    return _detach_preludes()[target]
-
-
-@cache
-def _detach_preludes() -> dict[str, str]:
-    preludes = {}
-    for target, language in _LANGUAGES.items():
-        blob = c_void_p()
-        method(global_session(), "getLanguagePrelude", language, byref(blob))
-        preludes[target] = take(blob).decode()
-        method(global_session(), "setLanguagePrelude", language, "")
-    return preludes
 
 
 def _failure(diagnostics: str) -> CaseError | TargetLacks:
@@ -86,13 +69,18 @@ def _failure(diagnostics: str) -> CaseError | TargetLacks:
 
 
 class _Job:
-    def __init__(self, space: Workspace, owned: ExitStack, flags: list[str]) -> None:
-        self.space, self.owned = space, owned
+    def __init__(
+        self, slang: Slang, session: int, space: Workspace, owned: ExitStack, flags: list[str]
+    ) -> None:
+        self.slang, self.space, self.owned = slang, space, owned
+        self.full_name = Reflector(slang).full_name
         self.options = space.kernel.shader or ShaderOptions()
         self.messages: list[str] = []
         self.chosen_ids: dict[tuple[str, str], int] = {}
         self.seconds: dict[str, float] = {}
-        self.session = self._open([*flags, *space.kernel.options, *(f"-I{d}" for d in space.include_dirs)])
+        self.session = self._open(
+            session, [*flags, *space.kernel.options, *(f"-I{d}" for d in space.include_dirs)]
+        )
 
     @property
     def diagnostics(self) -> str:
@@ -104,16 +92,18 @@ class _Job:
         yield
         self.seconds[name] = time.perf_counter() - start
 
-    def _open(self, arguments: list[str]) -> int:
+    def _open(self, global_session: int, arguments: list[str]) -> int:
         # Only a request reports what is wrong with a flag. Its session then has all the options.
-        request = call("spCreateCompileRequest", c_void_p, global_session())
-        self.owned.callback(call, "spDestroyCompileRequest", None, request)
+        request = self.slang.call("spCreateCompileRequest", c_void_p, global_session)
+        self.owned.callback(self.slang.call, "spDestroyCompileRequest", None, request)
         arguments = [_STAGED_PROFILE.sub("sm", argument) for argument in arguments]
         words = (c_char_p * len(arguments))(*(argument.encode() for argument in arguments))
-        if call("spProcessCommandLineArguments", c_int, request, words, len(arguments)) < 0:
-            raise CaseError(f"Slang refuses the options: {text('spGetDiagnosticOutput', request).strip()}")
+        if self.slang.call("spProcessCommandLineArguments", c_int, request, words, len(arguments)) < 0:
+            raise CaseError(
+                f"Slang refuses the options: {self.slang.text('spGetDiagnosticOutput', request).strip()}"
+            )
         session = c_void_p()
-        call("spCompileRequest_getSession", c_int, request, byref(session))
+        self.slang.call("spCompileRequest_getSession", c_int, request, byref(session))
         return self._own(session)
 
     def _own(self, instance: c_void_p) -> int:
@@ -162,7 +152,7 @@ class _Job:
             name = "createTypeConformanceComponentType"
             parts.append(self._create(self.session, name, concrete, interface, after=chosen))
             if number is not None:
-                self.chosen_ids[full_name(concrete), full_name(interface)] = number
+                self.chosen_ids[self.full_name(concrete), self.full_name(interface)] = number
         return self._create(self._compose(parts), "link")
 
     def _compose(self, parts: list[int]) -> int:
@@ -174,23 +164,25 @@ class _Job:
         found = [(self._find(module, a), self._find(module, b), n) for a, b, n in self.options.conformances]
         if not self.options.concrete_types:
             return found
-        layout, reflector = self._checked(self._compose(parts), "getLayout", 0), Reflector()
+        layout, reflector = self._checked(self._compose(parts), "getLayout", 0), Reflector(self.slang)
         reflector.program(layout)
-        stated = {(full_name(concrete), full_name(interface)) for concrete, interface, _ in found}
+        stated = {(self.full_name(concrete), self.full_name(interface)) for concrete, interface, _ in found}
         taken = [number for _, _, number in found if number is not None]
         free = count(max(taken, default=0) + 1)
         for concrete, interface in product(
             self._concrete_types(layout).values(), reflector.interfaces.values()
         ):
-            needed = (full_name(concrete), full_name(interface)) not in stated
-            if needed and call("spReflection_isSubType", c_bool, layout, concrete, interface):
+            needed = (self.full_name(concrete), self.full_name(interface)) not in stated
+            if needed and self.slang.call("spReflection_isSubType", c_bool, layout, concrete, interface):
                 found.append((concrete, interface, next(free) if taken else None))
         return found
 
     def _concrete_types(self, layout: int) -> dict[str, int]:
         """A name that Slang does not know matters only if its layout does, which the binder finds out."""
         names = self.options.concrete_types
-        found = {name: call("spReflection_FindTypeByName", c_void_p, layout, name) for name in names}
+        found = {
+            name: self.slang.call("spReflection_FindTypeByName", c_void_p, layout, name) for name in names
+        }
         return {name: type_ for name, type_ in found.items() if type_}
 
     def _specialize(self, component: int, module: int, names: Sequence[str]) -> int:
@@ -203,7 +195,9 @@ class _Job:
         return self._create(component, "specialize", (c_void_p * len(words))(*words), len(names))
 
     def _find(self, component: int, name: str) -> int:
-        found = call("spReflection_FindTypeByName", c_void_p, self._checked(component, "getLayout", 0), name)
+        found = self.slang.call(
+            "spReflection_FindTypeByName", c_void_p, self._checked(component, "getLayout", 0), name
+        )
         if not found:
             raise CaseError(f"{self.space.kernel.main} has no type named {name}")
         return int(found)
@@ -217,19 +211,19 @@ class _Job:
         return take(code)
 
     def reflect(self, program: int) -> Reflection:
-        layout, reflector = self._checked(program, "getLayout", 0), Reflector()
+        layout, reflector = self._checked(program, "getLayout", 0), Reflector(self.slang)
         parameters, entries = reflector.program(layout)
         types, ids = {}, defaultdict[str, dict[str, int]](dict)
         for (name, concrete), (key, interface) in product(
             self._concrete_types(layout).items(), list(reflector.interfaces.items())
         ):
-            if call("spReflection_isSubType", c_bool, layout, concrete, interface):
+            if self.slang.call("spReflection_isSubType", c_bool, layout, concrete, interface):
                 types[name] = reflector.type(self._checked(self.session, "getTypeLayout", concrete, 0, 0))
                 ids[key][name] = self._dispatch_id(concrete, interface)
-        scope = reflector.scope(call("spReflection_getGlobalParamsVarLayout", c_void_p, layout))
+        scope = reflector.scope(self.slang.call("spReflection_getGlobalParamsVarLayout", c_void_p, layout))
         return Reflection(parameters, entries, types, dict(ids), scope=scope)
 
     def _dispatch_id(self, concrete: int, interface: int) -> int:
         number = c_uint32()  # Slang's answer ignores an id that was chosen
         method(self.session, "getTypeConformanceWitnessSequentialID", concrete, interface, byref(number))
-        return self.chosen_ids.get((full_name(concrete), full_name(interface)), number.value)
+        return self.chosen_ids.get((self.full_name(concrete), self.full_name(interface)), number.value)

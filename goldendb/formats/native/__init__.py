@@ -1,6 +1,7 @@
 """Reads `NAME.case.toml`."""
 
 import re
+import shlex
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from goldendb.formats.context import ReadContext, read_text
+from goldendb.formats.includes import gather_kernel
 from goldendb.formats.native.arguments import ArgumentReader, BufferArgument
 from goldendb.formats.native.launches import (
     check_argument_order,
@@ -17,7 +19,7 @@ from goldendb.formats.native.launches import (
 )
 from goldendb.formats.native.params import Params, variants_of
 from goldendb.formats.native.tables import ArgumentTable, CaseTable, Number, at, read_table, unknown
-from goldendb.formats.sources import gather_kernel
+from goldendb.formats.sources import Sources
 from goldendb.model.case import MAX_TIMEOUT_SECONDS, Buffer, Case, Unrunnable, Value
 from goldendb.model.errors import CaseError
 from goldendb.model.expectations import Expectation, Reference
@@ -26,7 +28,8 @@ from goldendb.model.targets import Target as Target
 
 FORMAT = 1
 
-_INCLUDE_OPTION = re.compile(r"(?:-I|--include-path)[ =]?(.*)")
+_OPTIONS_FILE = re.compile(r"(?:@|(?:--options-file|-optf)[ =])(.*)")
+_MOST_NESTED = 16  # options files
 _ARCH_OPTION = re.compile(r"(?:-arch|--gpu-architecture)[ =](.*)")
 
 
@@ -74,12 +77,12 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
     arguments = {name: _table(raw, f"args.{name}") for name, raw in table.args.items()}
     buffers, values = _read_arguments(table, arguments, reader, is_shader)
     launches = read_launches(table, params, arguments, is_shader)
-    options, include_dirs = read_options(table, params, path.parent)
+    options = read_options(table, params, path.parent, context.sources)
     entries = [launch.entry for launch in launches]
 
+    with at("source"):
+        kernel = gather_kernel(source, context.sources, language, entries, options, path.parent)
     if not is_shader:
-        with at("source"):
-            kernel = gather_kernel(source, context.root, language, entries, options, include_dirs)
         kernel = msgspec.structs.replace(kernel, symbols=tuple(table.symbols))
         check_entries(kernel)
         check_argument_order(kernel, launches)
@@ -87,10 +90,6 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
             (v.name, v.dtype) for v in values
         ]:
             check_field_order(kernel, name, dtype)
-    else:
-        from goldendb.formats.native import shader
-
-        kernel = shader.gather(source, context.root, language, entries, options, include_dirs)
 
     case = Case(
         context.relative(path),
@@ -114,7 +113,11 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
         )
     if not any(buffer.is_output for buffer in case.buffers):
         raise CaseError('args: nothing would be compared. Give a buffer access = "out" or "inout"')
-    return shader.complete(case, arguments, params) if is_shader else case
+    if not is_shader:
+        return case
+    from goldendb.formats.native import shader
+
+    return shader.complete(case, arguments, params)
 
 
 def _table(raw: object, key: str) -> ArgumentTable:
@@ -152,30 +155,42 @@ def _read_arguments(
     return buffers, values
 
 
-def read_options(table: CaseTable, params: Params, folder: Path) -> tuple[list[str], list[Path]]:
-    """Include folders are taken out, since their paths must not enter the kernel's hash."""
-    options, include_dirs = [], []
+def read_options(table: CaseTable, params: Params, folder: Path, sources: Sources) -> list[str]:
     with at("options"):
-        words = iter([params.text(option) for option in table.options])
+        words = [params.text(option) for option in table.options]
         for word in words:
             if not word.isprintable():
                 raise CaseError(f"{word!r} holds a control character")
             if re.search(r"\s--?[A-Za-z]", word):
                 raise CaseError(f"{word!r} holds several options. Give each a string of its own")
-            if word in ("-I", "--include-path", "-arch", "--gpu-architecture"):
-                word = f"{word}={next(words, '')}"
-            if include := _INCLUDE_OPTION.fullmatch(word):
-                include_dirs.append(folder / include[1])
-            elif arch := _ARCH_OPTION.fullmatch(word):
-                options.append(f"-arch={arch[1].replace('compute_', 'sm_')}")
-            else:
-                options.append(word)
+        options = list(_expanded(words, folder, sources))
     if table.arch is not None:
         with at("arch"):
             if not re.fullmatch(r"sm_\d+[af]?", name := params.text(table.arch)):
                 raise CaseError(f"expected a name such as sm_90 or sm_90a, got {name!r}")
             options.append(f"-arch={name}")
-    return options, include_dirs
+    return options
+
+
+def _expanded(given: list[str], folder: Path, sources: Sources, depth: int = 0) -> Iterator[str]:
+    """With the words of each options file in its place, and one spelling of the architecture."""
+    words = iter(given)
+    for word in words:
+        if word in ("-arch", "--gpu-architecture", "--options-file", "-optf"):
+            word = f"{word}={next(words, '')}"
+        if arch := _ARCH_OPTION.fullmatch(word):
+            yield f"-arch={arch[1].replace('compute_', 'sm_')}"
+        elif files := _OPTIONS_FILE.fullmatch(word):
+            for name in files[1].split(","):
+                if depth == _MOST_NESTED:
+                    raise CaseError(f"the options file {name} includes itself")
+                try:
+                    inner = shlex.split(sources.read(sources.locate(folder / name)).text)
+                except ValueError as error:
+                    raise CaseError(f"the options file {name} cannot be split into words: {error}") from None
+                yield from _expanded(inner, folder, sources, depth + 1)
+        else:
+            yield word
 
 
 def _expectations(

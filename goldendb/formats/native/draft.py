@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from goldendb.formats.includes import gather_kernel
 from goldendb.formats.native.declarations import (
     Declaration,
     DeclaredParameter,
@@ -13,7 +14,7 @@ from goldendb.formats.native.declarations import (
 )
 from goldendb.formats.native.dtypes import C_NAMES, VECTOR
 from goldendb.formats.native.tables import unknown
-from goldendb.formats.sources import gather_kernel
+from goldendb.formats.sources import Sources, SourceTree
 from goldendb.model.errors import CaseError
 
 _SIZE_NAME = re.compile(
@@ -26,7 +27,7 @@ _MAX_NESTING = 8
 
 class Drafter:
     def __init__(self, source: Path, root: Path) -> None:
-        kernel = gather_kernel(source, root, "cuda", ())
+        kernel = gather_kernel(source, Sources(SourceTree(root)), "cuda", ())
         self._source = source
         self._main = kernel.files[kernel.main].text
         self._texts = [blob.text for blob in kernel.files.values()]

@@ -1,7 +1,9 @@
 """Reads a case's launches."""
 
 import math
+import re
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import cast
 
 import msgspec
@@ -9,6 +11,7 @@ import msgspec
 from goldendb.formats.native.declarations import declarations, parameter_names, struct_members
 from goldendb.formats.native.params import Params
 from goldendb.formats.native.tables import CaseTable, Extents, LaunchTable, at, read_table, unknown
+from goldendb.model.blob import Blob
 from goldendb.model.case import Dim3, Launch
 from goldendb.model.dtypes import DType
 from goldendb.model.errors import CaseError
@@ -77,11 +80,21 @@ def _dimensions(raw: Extents, params: Params, limits: Dim3) -> Dim3:
     return cast(Dim3, (*extents, 1, 1)[:3])
 
 
+@lru_cache(maxsize=8192)  # the cases of a library share hundreds of headers
+def _has_kernels(source: Blob) -> bool:
+    return b"__global__" in source.data
+
+
+def _plain_name(entry: str) -> str:
+    return entry.partition("<")[0].rpartition("::")[2].strip()
+
+
 def check_argument_order(kernel: Kernel, launches: Sequence[Launch]) -> None:
     """Two swapped pointers pass every check of sizes, so only their names can give them away."""
-    sources = [blob.text for blob in kernel.files.values() if b"__global__" in blob.data]
+    kernels = list(filter(_has_kernels, kernel.files.values()))
     for launch in launches:
-        declared = parameter_names(sources, launch.entry)
+        name = _plain_name(launch.entry).encode()
+        declared = parameter_names([blob.text for blob in kernels if name in blob.data], launch.entry)
         given = list(launch.arguments)
         if declared and declared != given and sorted(map(str, declared)) == sorted(given):
             raise CaseError(
@@ -95,7 +108,9 @@ def check_field_order(kernel: Kernel, name: str, dtype: DType) -> None:
     if isinstance(dtype, str):
         return
     given = tuple(field.name for field in dtype.fields)
-    structs = [members for blob in kernel.files.values() for members in struct_members(blob.text)]
+    names = sorted((field.encode() for field in given), key=len, reverse=True)
+    texts = [blob.text for blob in kernel.files.values() if all(field in blob.data for field in names)]
+    structs = [members for text in texts for members in struct_members(text)]
     alike = [members for members in structs if sorted(members) == sorted(given)]
     if alike and given not in alike:
         raise CaseError(
@@ -105,12 +120,19 @@ def check_field_order(kernel: Kernel, name: str, dtype: DType) -> None:
         check_field_order(kernel, name, field.dtype)
 
 
-def check_entries(kernel: Kernel) -> None:
-    """Catches a misspelt entry before a compiler says it less well."""
+def check_entries(kernel: Kernel, complaint: str = "") -> None:
+    """Catches a misspelt entry, which a compiler says less well. Without its `complaint`, only in a lone file."""
+    texts = [kernel.files[kernel.main].text, *kernel.options]
+    if complaint:
+        texts += [blob.text for name, blob in kernel.files.items() if name != kernel.main]
+    elif any("include" in text for text in texts):
+        return
+    first_error = next((line for line in complaint.splitlines() if "error" in line), "")
     for entry in kernel.entries:
-        name = entry.partition("<")[0].rpartition("::")[2].strip()
-        texts = [blob.text for blob in kernel.files.values()] + list(kernel.options)
-        # Token pasting can make a name that no file spells, and so can a header from outside.
-        if not kernel.outside_headers and not any(name in text or "##" in text for text in texts):
+        name = _plain_name(entry)
+        is_missed = (
+            name in re.findall(r"""['"](\w+)['"]""", first_error) if complaint else "##" not in "".join(texts)
+        )
+        if is_missed and not any(name in text for text in texts):
             with at("entry"):
                 raise unknown("kernel", entry, [found.name for text in texts for found in declarations(text)])

@@ -1,21 +1,18 @@
 """What a native case needs when its kernel is Slang or HLSL."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from math import prod
-from pathlib import Path
 from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
-from goldendb.formats.imports import gather_shader
 from goldendb.formats.native.params import Params
 from goldendb.formats.native.tables import ArgumentTable, Extents, Number, at, read_table, unknown
 from goldendb.model.case import Buffer, Case
 from goldendb.model.dtypes import describe
 from goldendb.model.errors import CaseError
-from goldendb.model.kernel import Kernel
 from goldendb.model.shader import Assignment, Named, PathBindings, Sampler, Texture
 
 _PATH = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*|\[\d{1,9}\])*")
@@ -38,18 +35,6 @@ class SamplerTable(msgspec.Struct):
     filter: Literal["linear", "nearest"] = "linear"
     mip_filter: Literal["linear", "nearest"] | None = None
     address: Literal["repeat", "clamp", "mirror", "border"] = "repeat"
-
-
-def gather(
-    main: Path,
-    root: Path,
-    language: str,
-    entries: Sequence[str],
-    options: Sequence[str],
-    include_dirs: Sequence[Path],
-) -> Kernel:
-    """As `gather_kernel`, following imports too."""
-    return replace(gather_shader(main, root, entries, options, main.parent, include_dirs), language=language)
 
 
 def complete(case: Case, arguments: Mapping[str, ArgumentTable], params: Params) -> Case:

@@ -1,6 +1,7 @@
 """Writes a case as an ordinary `NAME.case.toml`, with its sources and arrays."""
 
 import io
+import posixpath
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from goldendb.compilers.workspace import write_sources
 from goldendb.formats.native.spelling import spell_dtype, spell_values, toml_key, toml_value
 from goldendb.formats.native.tables import Table, at
 from goldendb.model.blob import Blob
@@ -16,6 +18,7 @@ from goldendb.model.case import Arange, Buffer, Bytes, Case, Dim3, Fill, Launch,
 from goldendb.model.dtypes import DType, describe, view
 from goldendb.model.errors import CaseError, UsageError
 from goldendb.model.expectations import ExpectedValues
+from goldendb.model.kernel import PRE_INCLUDE, SEARCH_OPTIONS, Kernel
 from goldendb.model.shader import PathBindings, Sampler, Texture, spell_path
 from goldendb.model.tolerance import Tolerance
 
@@ -34,12 +37,12 @@ def write_case(case: Case, folder: Path, name: str, comment: str = "") -> Path:
     if Path(name).name != name:
         raise CaseError(f"{name!r} is not the name of a file")
     # The case file comes last, so that an interrupted write leaves no case with parts missing.
-    sources = {path: blob.data for path, blob in case.kernel.files.items()}
-    files = {**sources, **document.arrays, name + SUFFIX: text.encode()}
+    files = {**document.arrays, name + SUFFIX: text.encode()}
     try:
-        for path in files:
+        for path in (*case.kernel.files, *case.kernel.links, *files):
             if not (folder / path).resolve().is_relative_to(folder.resolve()):
                 raise CaseError(f"the path {path!r} leads outside {folder}")
+        write_sources(case.kernel, folder)
         for path, data in files.items():
             _write(folder / path, data)
     except OSError as error:
@@ -78,7 +81,7 @@ class _Document:
             {"source": kernel.main}
             | (launches[0] if len(launches) == 1 else {})
             | _given(
-                options=[*kernel.options, *(f"-I{folder}" for folder in kernel.include_dirs)],
+                options=_options(kernel),
                 timeout=case.timeout,
                 xfail=case.xfail,
                 bytes=case.bytes_moved,
@@ -148,6 +151,18 @@ class _Document:
         np.save(file, view(data.data, buffer.dtype, buffer.shape), allow_pickle=False)
         self.arrays[path] = file.getvalue()
         return path
+
+
+def _options(kernel: Kernel) -> list[str]:
+    """Their paths count from the kernel's base, where the case file is put."""
+    options = []
+    for option in kernel.options:
+        beside = posixpath.join(posixpath.dirname(kernel.main), option.removeprefix(PRE_INCLUDE))
+        is_stored = option.startswith(PRE_INCLUDE) and posixpath.normpath(beside) in kernel.files
+        options.append(PRE_INCLUDE + beside if is_stored else option)
+    for name, folders in {"-I": kernel.include_dirs, **kernel.search_paths}.items():
+        options += [f"{name}={folder}" if name in SEARCH_OPTIONS else f"-I{folder}" for folder in folders]
+    return options
 
 
 def _pairs(table: Table) -> Iterator[str]:

@@ -1,11 +1,13 @@
 """Puts one RUN line's kernel, pipeline and expectation together."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from goldendb.formats.includes import includes
 from goldendb.formats.offload.buffers import BUFFER_KEYS, read_buffer
 from goldendb.formats.offload.document import Node, PipelineError, load
 from goldendb.formats.offload.launches import (
@@ -18,7 +20,6 @@ from goldendb.formats.offload.resources import Resources
 from goldendb.formats.offload.results import read_result
 from goldendb.formats.offload.run_lines import Compile, Execution
 from goldendb.formats.offload.sections import Section
-from goldendb.formats.sources import includes
 from goldendb.model.blob import Blob
 from goldendb.model.case import Case
 from goldendb.model.errors import CaseError, Unsupported
@@ -31,6 +32,7 @@ from goldendb.model.targets import BACKENDS
 _BEFORE_BUFFERS = "Shaders RuntimeSettings"
 _AFTER_BUFFERS = "Samplers Results DescriptorSets Bindings PushConstants DispatchParameters"
 _RAY_KEYS = "AccelerationStructures RayTracingPipelineConfig HitGroups ShaderBindingTable"
+_COMPUTED_INCLUDE = re.compile(r'#[ \t]*include[ \t]*[^"<\s]|__has_include')  # which may name any section
 _STAGES = {"cs": "Compute", "vs": "Vertex", "ps": "Pixel"}
 
 
@@ -108,6 +110,7 @@ def _kernel(test: TestFile, objects: Sequence[Compile]) -> Kernel:
             files[name] = Blob(test.section(name).text.encode())
             beside = (posixpath.join(posixpath.dirname(name), found) for found in includes(files[name].text))
             pending += [path for path in map(posixpath.normpath, beside) if path in test.sections]
+            pending += test.sections if _COMPUTED_INCLUDE.search(files[name].text) else ()
     entries = [c.entry if c.source == first.source else f"{c.source}:{c.entry}" for c in (first, *others)]
     shader = ShaderOptions(stages=("vertex", "pixel") if others else (), directx=True)
     return Kernel("hlsl", first.source, files, tuple(entries), first.flags, shader=shader, base=test.path)

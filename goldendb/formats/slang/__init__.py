@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from goldendb.formats.context import MAX_TEXT_BYTES, ReadContext, read_text
-from goldendb.formats.imports import gather_shader
+from goldendb.formats.includes import gather_kernel
 from goldendb.formats.slang.flags import Flags, read_flags
 from goldendb.formats.slang.inputs import Inputs, read_inputs
 from goldendb.formats.slang.lines import PROFILE, Line, ignores_itself, lines_for, read_lines
@@ -16,6 +16,7 @@ from goldendb.model.case import Case, Launch, Unrunnable
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.expectations import Printed, SlangExpectation
 from goldendb.model.shader import PathBindings
+from goldendb.model.targets import language_of
 
 ENTRY = "computeMain"
 _RUNNERS_MACROS = ("-D__SLANG__=1", "-D__HLSL__=1")
@@ -104,7 +105,8 @@ def _case(path: Path, text: str, variant: _Variant, inputs: Inputs, context: Rea
     options = [*_RUNNERS_MACROS, *(word.replace("$dirname", folder) for word in variant.flags.compiler)]
     if not any(option.startswith("-O") for option in options):
         options.append("-O0")
-    kernel = gather_shader(path, context.root, [ENTRY], options, relative_to=context.root)
+    language = language_of(path.suffix) or "slang"
+    kernel = gather_kernel(path, context.sources, language, [ENTRY], options, relative_to=context.root)
     expectations = (e for check in variant.checks for e in _expectations(path, text, inputs, *check))
     return Case(
         path=name,

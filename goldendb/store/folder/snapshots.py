@@ -28,7 +28,12 @@ def snapshot_of(batch: Batch, run: Run) -> Snapshot:
         run.case, buffers=tuple(map(_without_contents, run.case.buffers)), expectations=()
     )
     build = run.build and replace(
-        run.build, binary=_absent(run.build.binary), generated=None, reflection=None, diagnostics=""
+        run.build,
+        binary=_absent(run.build.binary),
+        generated=None,
+        reflection=None,
+        diagnostics="",
+        dependencies=None,
     )
     return Snapshot(
         replace(batch, command="golden", host="", against=None, finished=True),

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from goldendb.backends import open_device
-from goldendb.compilers import compiler_for
 from goldendb.model.blob import Blob
 from goldendb.model.case import Pointer
 from goldendb.model.kernel import Kernel
 from goldendb.model.plan import Allocation, Dispatch, Packed, Plan
+from goldendb.worker.tasks import compile_kernel
 
 KERNELS = Path(__file__).parent / "kernels"
 device = cache(open_device)
@@ -22,7 +22,7 @@ def build(source, *entries, backend="cpu", files=None, **fields):
     blobs = {name: Blob(text.encode()) for name, text in {"k.cu": source, **(files or {})}.items()}
     kernel = Kernel("cuda", "k.cu", blobs, entries, **fields)
     target = device(backend).info.target
-    return compiler_for("cuda", target).build(kernel, target)
+    return compile_kernel(kernel, target, 0)
 
 
 def launch(built, entry, grid, block, *arguments, backend="cpu", reorder=False, **fields):

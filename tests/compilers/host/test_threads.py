@@ -7,7 +7,8 @@ import pytest
 from compilers.host.harness import KERNELS, build, ints, launch, runner
 from numpy.testing import assert_array_equal
 
-from goldendb.compilers import cxx
+from goldendb.compilers.cxx import Cxx
+from goldendb.compilers.tools import UserCache
 
 
 @pytest.fixture
@@ -132,7 +133,7 @@ def test_volatile_flags_and_locks(run_in_lockstep):
 
 
 def test_the_fibers_of_other_processors(monkeypatch):
-    monkeypatch.setenv("CXX", shlex.join([*cxx.command(), "-DGOLDENDB_PORTABLE_FIBERS"]))
+    monkeypatch.setenv("CXX", shlex.join([*Cxx(UserCache()).command, "-DGOLDENDB_PORTABLE_FIBERS"]))
     built = build((KERNELS / "threads.cu").read_text(), "grid_rotate")
     values = np.arange(160, dtype=np.int32)
     assert_array_equal(launch(built, "grid_rotate", 5, 32, values, cooperative=True)[0], np.roll(values, -96))

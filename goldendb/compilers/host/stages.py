@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from subprocess import CompletedProcess
 
-from goldendb.compilers import cxx
-from goldendb.compilers.workspace import INCLUDE_DIR, Workspace, headers_digest
+from goldendb.compilers.cxx import Cxx
+from goldendb.compilers.host.toolkit import LIBRARY_MARKS
+from goldendb.compilers.trace import Argument
+from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
 
 _HOST_DIR = INCLUDE_DIR / "host"
 _OUR_HEADERS = ("-I", _HOST_DIR, "-I", INCLUDE_DIR)
@@ -28,12 +30,9 @@ _CLANG_LOCKSTEP = (
 )
 
 
-def digest() -> str:
-    return headers_digest("host", "goldendb")
-
-
 @dataclass(frozen=True)
-class Tools:
+class Stages:
+    cxx: Cxx
     space: Workspace
     standard: str
     lockstep: bool
@@ -50,18 +49,36 @@ class Tools:
     def preprocess(self, text: str) -> CompletedProcess[str]:
         """Leaves its result for `preprocessed`."""
         self._write("unit.cpp", text)
-        flags = [*self._flags(), *_OUR_HEADERS]
-        prelude = cxx.precompiled_header("#include <goldendb/prelude.h>\n", flags, digest())
-        folders = [self.stand_ins, *self.space.include_dirs]
+        header, flags = "#include <goldendb/prelude.h>\n", self._flags()
         return self._run(
             "preprocess",
             *flags,
-            *prelude,
-            *([] if cxx.is_clang() else ["-fpch-preprocess", "-ftrack-macro-expansion=0"]),
-            *(f"-I{folder}" for folder in folders),
+            *self.cxx.precompiled_header(header, [*flags, *_OUR_HEADERS], self.space),
+            *([] if self.cxx.is_clang else ["-fpch-preprocess", "-ftrack-macro-expansion=0"]),
+            *self._search_path(),
             f"-fmacro-prefix-map={self.space.sources}/=",
             *("-E", "unit.cpp", "-o", "unit.ii"),
+            witness="/host/assert.h",
         )
+
+    def _search_path(self) -> list[Argument]:
+        """The user's headers come before our stand-ins, unless they are the libraries that those stand in for."""
+        space = self.space
+        system = space.search_path("-isystem")  # passed with -I, since what they hold needs rewriting too
+        folders = [folder for folder in space.include_dirs if folder not in system]
+        first = [f for f in folders if not any(space.trace.has_file(f / mark) for mark in LIBRARY_MARKS)]
+        ordered = [
+            *first,
+            _HOST_DIR,
+            INCLUDE_DIR,
+            self.stand_ins,
+            *(f for f in folders if f not in first),
+            *system,
+        ]
+        others = [
+            word for o in ("-iquote", "-idirafter") for folder in space.search_path(o) for word in (o, folder)
+        ]
+        return [*(f"-I{folder}" for folder in ordered), *others]
 
     def preprocessed(self) -> str:
         return (self.space.scratch / "unit.ii").read_bytes().decode(errors="surrogateescape")
@@ -69,7 +86,7 @@ class Tools:
     def compile(self, text: str) -> CompletedProcess[str]:
         self._write("kernel.ii", text)
         # The whole-program option spares the time of optimising kernels that the case does not use.
-        own = ["-Wno-c++11-narrowing"] if cxx.is_clang() else ["-fwhole-program", "-Wno-narrowing"]
+        own = ["-Wno-c++11-narrowing"] if self.cxx.is_clang else ["-fwhole-program", "-Wno-narrowing"]
         return self._run("compile", *self._flags(), *own, "-S", "kernel.ii", "-o", "kernel.s")
 
     def link(self) -> CompletedProcess[str]:
@@ -77,23 +94,23 @@ class Tools:
         assembly = self.space.scratch / "kernel.s"
         assembly.write_bytes(_INITIALISERS.sub(b'.section .data.unused,"aw"', assembly.read_bytes()))
         flags = ("-std=c++17", "-O2", *_LIBRARY, "-U_FORTIFY_SOURCE", *_OUR_HEADERS)
-        runtime = cxx.compiled_object("#include <goldendb/runtime/launch.cpp>\n", flags, digest())
+        runtime = self.cxx.compiled_object("#include <goldendb/runtime/launch.cpp>\n", flags, self.space)
         return self._run(
             "link",
             *("-shared", "-s", "kernel.s", runtime, "-o", self.library),
             "-Wl,--gc-sections,--no-undefined,--as-needed,--build-id=none,-Bsymbolic,-z,now",
         )
 
-    def _flags(self) -> list[cxx.Argument]:
-        lockstep = _CLANG_LOCKSTEP if cxx.is_clang() else _GCC_LOCKSTEP
+    def _flags(self) -> list[Argument]:
+        lockstep = _CLANG_LOCKSTEP if self.cxx.is_clang else _GCC_LOCKSTEP
         level = lockstep if self.lockstep else ["-O2"]
         return [f"-std={self.standard}", *level, *_LIBRARY, *_LIKE_A_GPU, *_ON_A_FIBER]
 
     def _write(self, name: str, text: str) -> None:
         (self.space.scratch / name).write_bytes(text.encode(errors="surrogateescape"))
 
-    def _run(self, stage: str, *arguments: cxx.Argument) -> CompletedProcess[str]:
+    def _run(self, stage: str, *arguments: Argument, witness: str | None = None) -> CompletedProcess[str]:
         started = time.perf_counter()
-        result = cxx.run(arguments, self.space.scratch)
+        result = self.cxx.run(arguments, self.space.trace, self.space.scratch, self.space.variables, witness)
         self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - started
         return result

@@ -1,0 +1,136 @@
+"""Questions about this machine that a build's result depends on, and their answers today.
+
+A probe is a letter and a name:
+
+    h PATH   a file that was read              e NAME   an environment variable
+    f PATH   any other path that was tried     x NAME   a program, as PATH finds it
+    d PATH   a folder that was listed          l NAME   a library, as LD_LIBRARY_PATH finds it
+"""
+
+import hashlib
+import os
+import re
+import stat
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import TypeVar
+
+from goldendb.model.blob import Blob
+
+T = TypeVar("T")
+Answers = dict[str, str]  # by probe; nothing is found where it is empty
+
+_SETTLED_NS = 2 * 10**9  # the coarsest clock of a file system
+_LARGE_BYTES = 1 << 20
+_SEARCHED = {"x": "PATH", "l": "LD_LIBRARY_PATH"}
+
+
+def user_cache(name: str) -> Path:
+    """One of this user's cache folders, which may not exist yet."""
+    root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(root).absolute() / "goldendb" / name
+
+
+def writable_cache(name: str) -> Path:
+    """Where the home cannot be written, as in many containers, a folder that lasts as long as the process."""
+    with suppress(OSError):
+        (folder := user_cache(name)).mkdir(mode=0o700, parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return folder
+    return private_folder()
+
+
+def private_folder() -> Path:
+    return Path(_private_folder().name)
+
+
+@cache
+def _private_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="goldendb-cache-")
+
+
+def version_of(status: os.stat_result) -> tuple[int, ...]:
+    """Changes with every write, as no program can set a ctime."""
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def is_settled(status: os.stat_result) -> bool:
+    """A second write within one tick of the clock would leave a fresh file's version as it is."""
+    return time.time_ns() - status.st_ctime_ns > _SETTLED_NS
+
+
+def by_version(read: Callable[[str], T]) -> Callable[[str], T]:
+    """Remembers what was read from a file until it changes, as git's index does."""
+    remembered = lru_cache(maxsize=8192)(lambda path, _version: read(path))
+
+    def checked(path: str) -> T:
+        status = os.stat(path)
+        return remembered(path, version_of(status)) if is_settled(status) else read(path)
+
+    return checked
+
+
+@by_version
+def file_digest(path: str) -> str:
+    """That of a large file, such as a compiler, is kept for other processes too."""
+    with open(path, "rb") as file:
+        status = os.fstat(file.fileno())
+        if status.st_size < _LARGE_BYTES or not is_settled(status):
+            return hashlib.sha256(file.read()).hexdigest()
+        memo = writable_cache("digests") / "-".join(map(str, version_of(status)))
+        with suppress(OSError, ValueError):
+            if re.fullmatch(r"[0-9a-f]{64}", digest := memo.read_text()):
+                return digest
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    with suppress(OSError):
+        memo.write_text(digest)
+    return digest
+
+
+def digest_of(texts: Iterable[object]) -> str:
+    """Unlike `fingerprint`, it takes names that are not UTF-8."""
+    return hashlib.sha256(os.fsencode("\0".join(map(str, texts)))).hexdigest()
+
+
+def encode_probes(probes: Iterable[str]) -> Blob:
+    return Blob(os.fsencode("\0".join(sorted(probes))))
+
+
+def decode_probes(blob: Blob) -> list[str]:
+    return [probe for probe in os.fsdecode(blob.data).split("\0") if probe]
+
+
+def answers_to(probes: Iterable[str]) -> Answers:
+    real_folder = cache(os.path.realpath)
+
+    def content(path: str) -> str:
+        """With its real path, by which a compiler finds its neighbours and knows that it has read it."""
+        try:
+            mode = os.lstat(path).st_mode
+            folder, _, name = path.rpartition("/")
+            real = f"{real_folder(folder or '/')}/{name}"
+            if stat.S_ISLNK(mode):
+                mode, real = os.stat(path).st_mode, os.path.realpath(path)
+        except OSError:
+            return ""
+        try:
+            return f"{file_digest(path) if stat.S_ISREG(mode) else stat.S_IFMT(mode)} {real}"
+        except OSError:
+            return "unreadable"
+
+    def answer(kind: str, name: str) -> str:
+        if kind == "e":
+            return digest_of([os.environ[name]]) if name in os.environ else ""
+        if kind in _SEARCHED:
+            folders = filter(None, os.environ.get(_SEARCHED[kind], "").split(os.pathsep))
+            return next(filter(None, (content(f"{folder}/{name}") for folder in folders)), "")
+        if kind == "d":
+            with suppress(OSError):
+                return digest_of(sorted(os.listdir(name)))
+        return content(name)
+
+    return {probe: answer(probe[0], probe[1:]) for probe in probes}

@@ -1,0 +1,171 @@
+"""The programs and libraries that compile, each known by its content, and what all their builds share."""
+
+import fcntl
+import json
+import os
+import re
+import secrets
+import shlex
+import shutil
+import subprocess
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from goldendb.compilers.probes import answers_to, digest_of, file_digest, version_of, writable_cache
+from goldendb.compilers.trace import Argument, Trace, why_untraced
+from goldendb.model.errors import Outdated, Unsupported
+
+# Left out of a compiler's name, or each update of the system would be blamed on it. Builds still depend on them.
+_RUNTIME = re.compile(r"ld-|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z|zstd|tinfo)[.-]|(d?a|ba)?sh$")
+
+
+def short_digest(files: Iterable[str | Path]) -> str:
+    """For a toolchain's name. It is independent of where the files are."""
+    own = (str(file) for file in files if not _RUNTIME.match(os.path.basename(file)))
+    return "#" + digest_of(sorted(set(map(file_digest, own))))[:8]
+
+
+@dataclass(frozen=True)
+class UserCache:
+    """Files that many builds need, such as precompiled headers, as one batch may use them."""
+
+    batch: str = field(default_factory=lambda: secrets.token_hex(8))
+    rebuild: bool = False  # only what this batch made counts
+
+    def entry(self, key: Sequence[object], make: Callable[[Path, Trace], None], user: Trace | None) -> Path:
+        """The folder that `make` fills, once more whenever something that it read has changed."""
+        folder = writable_cache("entries") / digest_of(key)[:32]
+        if not (mark := self._valid_mark(folder)):
+            folder.mkdir(exist_ok=True)
+            with (folder / "lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                mark = self._valid_mark(folder) or self._make(folder, make)
+        if user:
+            user.rely_on(mark["answers"], folder)
+            user.is_whole &= mark["is_whole"]
+            user.is_steady &= mark["is_steady"]
+        return folder
+
+    def _valid_mark(self, folder: Path) -> dict[str, Any] | None:
+        with suppress(OSError, ValueError, KeyError):
+            mark: dict[str, Any] = json.loads((folder / "mark").read_bytes())
+            may_use = mark["batch"] == self.batch or not (self.rebuild or not mark["is_whole"])
+            is_intact = mark["is_steady"] and _sizes_and_times(folder, mark["files"]) == mark["files"]
+            if may_use and is_intact and answers_to(mark["answers"]) == mark["answers"]:
+                return mark
+        return None
+
+    def _make(self, folder: Path, make: Callable[[Path, Trace], None]) -> dict[str, Any]:
+        """Each file is replaced in one step, since other processes may be using the old one."""
+        shutil.rmtree(draft := folder / "draft", ignore_errors=True)
+        draft.mkdir()
+        trace = Trace(draft)
+        trace.rely_on({}, folder)
+        make(draft, trace)
+        (draft / "trace").unlink()
+        files = _sizes_and_times(draft, os.listdir(draft))
+        mark: dict[str, Any] = {"batch": self.batch, "files": files, "answers": trace.answers()}
+        mark |= {"is_whole": trace.is_whole, "is_steady": trace.is_steady}
+        (draft / "mark").write_text(json.dumps(mark))
+        for name in (*files, "mark"):
+            (draft / name).replace(folder / name)
+        return mark
+
+
+def _sizes_and_times(folder: Path, names: Iterable[str]) -> dict[str, list[int]]:
+    return {name: [(status := (folder / name).stat()).st_size, status.st_mtime_ns] for name in names}
+
+
+class Survey(NamedTuple):
+    outputs: list[str]  # of each question
+    digest: str  # of all the programs that answered
+    is_traced: bool
+
+
+class Program(ABC):
+    """A compiler that runs in processes of its own."""
+
+    def __init__(self, command: Sequence[str], cache: UserCache, remedy: str) -> None:
+        self.command, self._cache, self._remedy = tuple(command), cache, remedy
+
+    def survey(self, *questions: Sequence[str]) -> Survey:
+        """Runs it with each list of arguments. One may compile `probe.cpp`, so that all its parts are seen."""
+
+        def ask(folder: Path, trace: Trace, preload: bool) -> list[subprocess.CompletedProcess[str]]:
+            (folder / "probe.cpp").write_text('#include "witness.h"\n')
+            (folder / "witness.h").write_text("")
+            return [
+                trace.run([*self.command, *words], folder, {}, "/witness.h" * ("probe.cpp" in words), preload)
+                for words in questions
+            ]
+
+        def make(folder: Path, trace: Trace) -> None:
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                results = ask(Path(scratch), trace, preload=True)
+                if any(result.returncode for result in results):  # it may not tolerate a preloaded library
+                    results = ask(Path(scratch), trace, preload=False)
+            if failed := next((result for result in results if result.returncode), None):
+                raise self._broken(failed.stdout.strip()[-300:])
+            trace.is_whole &= bool(trace.programs())
+            digest = short_digest({self.command[0], *trace.programs()})
+            survey = Survey([result.stdout for result in results], digest, trace.is_whole)
+            (folder / "survey").write_text(json.dumps(survey))
+
+        try:
+            entry = self._cache.entry(["survey", self.command, questions], make, None)
+        except OSError as error:
+            raise self._broken(str(error)) from None
+        return Survey(*json.loads((entry / "survey").read_bytes()))
+
+    def _broken(self, cause: str) -> Unsupported:
+        return Unsupported(
+            f"{shlex.join(self.command)} does not work as a compiler. {self._remedy}\n{cause}".strip()
+        )
+
+    @cached_property
+    @abstractmethod
+    def identity(self) -> Survey:
+        """A survey that compiles."""
+
+    @property
+    def untraced(self) -> str:
+        return "" if self.identity.is_traced else why_untraced(is_library=False)
+
+    def run(
+        self,
+        arguments: Sequence[Argument],
+        trace: Trace,
+        cwd: Path,
+        variables: Mapping[str, str],
+        witness: str | None = None,
+    ) -> subprocess.CompletedProcess[str]:
+        return trace.run([*self.command, *arguments], cwd, variables, witness, self.identity.is_traced)
+
+
+class Library:
+    """A compiler in this process. Once loaded it stays, whatever becomes of its files."""
+
+    def __init__(self, files: Iterable[Path], variables: str) -> None:
+        """`variables` matches the names of those that it may read once and remember."""
+        self._versions = {file: version_of(file.stat()) for file in files}
+        self._variables = sorted(f"{k}={v}" for k, v in os.environ.items() if re.match(variables, k))
+
+    def check(self) -> None:
+        with suppress(OSError):
+            if all(version_of(file.stat()) == version for file, version in self._versions.items()):
+                return
+        raise Outdated(f"{next(iter(self._versions))} has changed since it was loaded")
+
+    @cached_property
+    def digest(self) -> str:
+        return short_digest(self._versions)
+
+    @property
+    def settings(self) -> list[str]:
+        return [self.digest, *self._variables]

@@ -10,16 +10,17 @@ from msgspec.structs import replace
 from goldendb.api.arguments import plain, read_argument, read_expectation
 from goldendb.api.result import unstyled
 from goldendb.formats import native
-from goldendb.formats.imports import references
+from goldendb.formats.includes import gather_kernel
 from goldendb.formats.native import shader
 from goldendb.formats.native.launches import check_argument_order, check_entries, read_launches
 from goldendb.formats.native.spelling import NO_PARAMS
 from goldendb.formats.native.tables import ArgumentTable, CaseTable, at, read_table, unknown
 from goldendb.formats.native.writer import file_name, write_case
-from goldendb.formats.sources import gather_kernel, includes, normalized
+from goldendb.formats.sources import Sources, SourceTree
 from goldendb.model import case as model
 from goldendb.model.dtypes import describe
 from goldendb.model.errors import CaseError
+from goldendb.model.kernel import normalized
 from goldendb.model.targets import LANGUAGES, language_of
 from goldendb.project import find_project
 from goldendb.report.text import table
@@ -92,9 +93,11 @@ class Case:
         """Checked as a case file is."""
         buffers = tuple(a for a in self._arguments.values() if isinstance(a, model.Buffer))
         values = tuple(a for a in self._arguments.values() if isinstance(a, model.Value))
-        options, folders = native.read_options(self._table, NO_PARAMS, self._folder)
-        entries, scan = [self._launches[0].entry], references if self._is_shader else includes
-        kernel = gather_kernel(self._main, root, self._language, entries, options, folders, scan, self._text)
+        sources, entries = Sources(SourceTree(root)), [self._launches[0].entry]
+        options = native.read_options(self._table, NO_PARAMS, self._folder, sources)
+        kernel = gather_kernel(
+            self._main, sources, self._language, entries, options, self._folder, self._text
+        )
         kernel = replace(kernel, symbols=tuple(buffer.name for buffer in buffers if buffer.symbol))
         case = model.Case(
             path, "", kernel, self._launches, buffers, values, expectations=tuple(self._expectations)

@@ -10,7 +10,7 @@ from goldendb.api.batches import Progress
 from goldendb.api.session import Session
 from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext, read_text
-from goldendb.formats.native import shader
+from goldendb.formats.includes import gather_kernel
 from goldendb.formats.native.declarations import without_comments
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
@@ -80,7 +80,7 @@ def _plain_shader(path: Path, context: ReadContext, entries: Sequence[str]) -> C
     if not (chosen := list(entries or stages)):
         raise UsageError(f"{path.name} marks no entry with [shader] or [numthreads]. Name one with --entry")
     try:
-        kernel = shader.gather(path, context.root, language_of(path.suffix) or "slang", chosen, (), ())
+        kernel = gather_kernel(path, context.sources, language_of(path.suffix) or "slang", chosen)
     except CaseError as error:
         raise UsageError(str(error)) from None
     options = replace(

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from goldendb.api.session import Session
 from goldendb.compare.golden import staleness
+from goldendb.compilers.workspace import write_sources
 from goldendb.formats.native.writer import file_name, write_case
 from goldendb.model.case import Case
 from goldendb.model.dtypes import Array
@@ -41,7 +42,7 @@ def write_repro(session: Session, run_id: str, folder: Path) -> Repro:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} exists and is not an empty folder. Name another with -o")
     files = {path: blob.data for path, blob in case.kernel.files.items()}
-    _check_paths(files)
+    _check_paths(files | dict.fromkeys([*case.kernel.links, *case.kernel.folders], b""))
     expected, origin = _expected(diagnosis, case)
     files |= _arrays("actual", [(output.name, output.array) for output in run.outputs or ()])
     command = f"goldendb run . --backend {run.device.backend}"
@@ -58,6 +59,7 @@ def write_repro(session: Session, run_id: str, folder: Path) -> Repro:
     repro = Repro(command, origin)
     notes = click.unstyle("\n".join(_notes(session, diagnosis, repro))) + "\n"
     _write(folder, {SETTINGS_FILE: b"", "README.txt": notes.encode(), **files})
+    write_sources(case.kernel, folder)  # its links and empty folders
     return repro
 
 

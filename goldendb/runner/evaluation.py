@@ -82,6 +82,8 @@ class Evaluator:
                     run = _with_case(run, case := replace(case, kernel=built.kernel))
                 run, build = replace(run, build_key=built.key, timings=built.timings), built.build
             run = replace(run, build=build)
+            kernel = case.kernel
+            case = replace(case, kernel=replace(kernel, files={}))  # a launch needs no sources
             if has_reference:  # the user's code stays out of a GPU's worker
                 case = yield from result_of(self.machine.host.submit(tasks.resolve, case))
             trial = yield from self._trial(case, build, run.device)
@@ -95,7 +97,7 @@ class Evaluator:
         is_unmet = any(finding.check == "expectation" for finding in trial.findings)
         return replace(
             run,
-            case=trial.case,
+            case=replace(trial.case, kernel=kernel),
             plan=trial.plan,
             inputs_digest=fingerprint(trial.inputs),
             outputs=trial.outputs,

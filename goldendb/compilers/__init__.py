@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 import goldendb
-from goldendb.compilers.probes import Answers, answers_to, decode_probes, digest_of, encode_probes
+from goldendb.compilers.probes import Answers, answers_digest, current_digest, digest_of, encode_probes
 from goldendb.compilers.tools import UserCache, short_digest
 from goldendb.compilers.workspace import INCLUDE_DIR, Layout, Workspace, workspace
 from goldendb.model.blob import Blob
@@ -29,6 +29,7 @@ _KINDS = {
     "slang": ("slang", "SlangToolchain"),
 }
 _TRIES = 3  # of a compile whose files keep changing
+_MANY_PROBES = 100
 _NOT_HEADER = re.compile(r"^h/etc/|\.(a|o|bc|so[\d.]*)$")
 
 
@@ -43,7 +44,10 @@ class Attempt:
 
 
 class Toolchain(ABC):
-    """Made as `Class(spec, backend, cache)`, from what the machine has then. It is cheap, and is not kept."""
+    """It takes what the machine has when it is made, which is cheap, so none is kept from one task to the next."""
+
+    def __init__(self, spec: ToolchainSpec, backend: str, cache: UserCache) -> None:
+        self._options, self._cache = spec.options, cache
 
     @property
     @abstractmethod
@@ -89,16 +93,15 @@ class Toolchain(ABC):
                 break
         if isinstance(outcome, Build):
             outcome = replace(outcome, goldendb=own_version(), outside_headers=_headers_digest(answers))
-        is_trusted = space.trace.is_whole and space.trace.is_steady
-        digest = self._digest(answers) if is_trusted else None
-        return Attempt(outcome, space.lookups(), encode_probes(answers), digest)
+        probes, is_trusted = encode_probes(answers), space.trace.is_whole and space.trace.is_steady
+        digest = digest_of([*self.settings, answers_digest(answers)]) if is_trusted else None
+        if is_trusted and len(answers) > _MANY_PROBES:
+            current_digest(probes, self._cache.batch)  # which spares the next batch from reading the files
+        return Attempt(outcome, space.lookups(), probes, digest)
 
     def answers(self, probes: Blob) -> str:
         """What `Attempt.answers` would be today."""
-        return self._digest(answers_to(decode_probes(probes)))
-
-    def _digest(self, answers: Answers) -> str:
-        return digest_of([*self.settings, *sorted(answers.items())])
+        return digest_of([*self.settings, current_digest(probes, self._cache.batch)])
 
 
 def toolchain_for(

@@ -10,6 +10,7 @@ A probe is a letter and a name:
 import hashlib
 import os
 import re
+import secrets
 import stat
 import tempfile
 import time
@@ -25,6 +26,7 @@ T = TypeVar("T")
 Answers = dict[str, str]  # by probe; nothing is found where it is empty
 
 _SETTLED_NS = 2 * 10**9  # the coarsest clock of a file system
+_DIGEST = re.compile(r"[0-9a-f]{64}")
 _LARGE_BYTES = 1 << 20
 _SEARCHED = {"x": "PATH", "l": "LD_LIBRARY_PATH"}
 
@@ -83,7 +85,7 @@ def file_digest(path: str) -> str:
             return hashlib.sha256(file.read()).hexdigest()
         memo = writable_cache("digests") / "-".join(map(str, version_of(status)))
         with suppress(OSError, ValueError):
-            if re.fullmatch(r"[0-9a-f]{64}", digest := memo.read_text()):
+            if _DIGEST.fullmatch(digest := memo.read_text()):
                 return digest
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     with suppress(OSError):
@@ -105,32 +107,84 @@ def decode_probes(blob: Blob) -> list[str]:
 
 
 def answers_to(probes: Iterable[str]) -> Answers:
-    real_folder = cache(os.path.realpath)
+    prober = _Prober(lambda path, _: file_digest(path))
+    return {probe: prober.answer(probe) for probe in probes}
 
-    def content(path: str) -> str:
-        """With its real path, by which a compiler finds its neighbours and knows that it has read it."""
-        try:
-            mode = os.lstat(path).st_mode
-            folder, _, name = path.rpartition("/")
-            real = f"{real_folder(folder or '/')}/{name}"
-            if stat.S_ISLNK(mode):
-                mode, real = os.stat(path).st_mode, os.path.realpath(path)
-        except OSError:
-            return ""
-        try:
-            return f"{file_digest(path) if stat.S_ISREG(mode) else stat.S_IFMT(mode)} {real}"
-        except OSError:
-            return "unreadable"
 
-    def answer(kind: str, name: str) -> str:
+def answers_digest(answers: Answers) -> str:
+    return digest_of(f"{probe}\0{answers[probe]}" for probe in sorted(answers))
+
+
+def current_digest(probes: Blob, batch: str) -> str:
+    """`answers_digest` as it is for this batch. No file is read if all are as they were when it was last found."""
+    names, prober = decode_probes(probes), _version_prober(batch)
+    with suppress(OSError, ValueError):
+        if _DIGEST.fullmatch(digest := _memo_for(probes, map(prober.answer, names)).read_text()):
+            return digest
+
+    def versions() -> list[str]:
+        return list(map(_Prober(_version).answer, names))
+
+    before, digest = versions(), answers_digest(answers_to(names))
+    if before == versions():
+        with suppress(OSError):
+            _memo_for(probes, before).write_text(digest)
+    return digest
+
+
+def _memo_for(probes: Blob, versions: Iterable[str]) -> Path:
+    return writable_cache("digests") / digest_of([probes.digest, *versions])
+
+
+def _version(_path: str, status: os.stat_result) -> str:
+    """That of a fresh file is like no other."""
+    return str(version_of(status) if is_settled(status) else secrets.token_hex(8))
+
+
+@lru_cache(maxsize=1)
+def _version_prober(_batch: str) -> "_Prober":
+    return _Prober(_version)
+
+
+class _Prober:
+    """Asks each question once. `describe` gives what stands for a file's content."""
+
+    def __init__(self, describe: Callable[[str, os.stat_result], str]) -> None:
+        self._describe = describe
+        self._folders = {"": ""}
+        self.answer = cache(self._answer)
+
+    def _answer(self, probe: str) -> str:
+        kind, name = probe[0], probe[1:]
         if kind == "e":
             return digest_of([os.environ[name]]) if name in os.environ else ""
         if kind in _SEARCHED:
-            folders = filter(None, os.environ.get(_SEARCHED[kind], "").split(os.pathsep))
-            return next(filter(None, (content(f"{folder}/{name}") for folder in folders)), "")
+            folders = filter(os.path.isabs, os.environ.get(_SEARCHED[kind], "").split(os.pathsep))
+            return next(filter(None, (self._content(f"{folder}/{name}") for folder in folders)), "")
         if kind == "d":
             with suppress(OSError):
                 return digest_of(sorted(os.listdir(name)))
-        return content(name)
+        return self._content(name)
 
-    return {probe: answer(probe[0], probe[1:]) for probe in probes}
+    def _content(self, path: str) -> str:
+        """With its real path, by which a compiler finds its neighbours and knows that it has read it."""
+        if not (found := self._find(path)):
+            return ""
+        real, status = found
+        try:
+            return f"{self._describe(path, status) if stat.S_ISREG(status.st_mode) else 'no file'} {real}"
+        except OSError:
+            return "unreadable"
+
+    def _find(self, path: str) -> tuple[str, os.stat_result] | None:
+        folder, _, name = path.rpartition("/")
+        if folder not in self._folders:  # most headers are sought in folders that do not exist
+            self._folders[folder] = found[0] if (found := self._find(folder)) else "absent"
+        if self._folders[folder] == "absent":
+            return None
+        try:
+            if stat.S_ISLNK((status := os.lstat(path)).st_mode):
+                return os.path.realpath(path), os.stat(path)
+        except OSError:
+            return None
+        return f"{self._folders[folder]}/{name}", status

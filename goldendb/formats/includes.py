@@ -21,7 +21,7 @@ from goldendb.model.errors import CaseError
 from goldendb.model.kernel import PRE_INCLUDE, SEARCH_OPTIONS, SEARCH_VARIABLES, Kernel
 from goldendb.model.targets import LANGUAGES
 
-_INCLUDE = re.compile(r'#[ \t]*include(?:_next)?[ \t]*["<]([^">\n]+)[">]')
+_INCLUDE = re.compile(rb'#[ \t]*include(?:_next)?[ \t]*["<]([^">\n]+)[">]')
 _IMPORT = re.compile(r'\b(?:import|__import|__include|implementing)\s+(?:"([^"\n]+)"|(\w+(?:\s*\.\s*\w+)*))')
 _ALIASES = {"--include-path": "-I", "--system-include": "-isystem", "--pre-include": "-include"}
 _FOLDER_OPTION = re.compile(r"(-I|--include-path)[ =]?(.*)")
@@ -30,16 +30,16 @@ _PATH_OPTION = re.compile(rf"({'|'.join(['-I', '-include', *_ALIASES, *SEARCH_OP
 Folders = dict[str, tuple[str, ...]]  # by the option or the variable that names them
 
 
-def includes(text: str) -> list[str]:
+def includes(source: Blob) -> list[str]:
     """The names after `#include`, whatever `#if` they stand in: one too many only widens the hash."""
-    return _INCLUDE.findall(text)
+    return [name.decode(errors="replace") for name in _INCLUDE.findall(source.data)]
 
 
 @lru_cache(maxsize=8192)
 def _references(source: Blob, is_shader: bool) -> tuple[str, ...]:
     """Every file that it may mean. In an import, dots stand for folders, and underscores also match hyphens."""
-    names = includes(text := source.text)
-    for quoted, dotted in _IMPORT.findall(text) if is_shader else ():
+    names = includes(source)
+    for quoted, dotted in _IMPORT.findall(source.text) if is_shader else ():
         name = quoted or re.sub(r"\s*\.\s*", "/", dotted)
         names += [s if s.endswith(".slang") else f"{s}.slang" for s in (name, name.replace("_", "-"))]
     return tuple(name for name in dict.fromkeys(names) if not name.startswith("/"))
@@ -193,6 +193,8 @@ class _Walk:
     def _find(self, path: str) -> _Found | None:
         resolve = self._sources.resolve
         place = resolve(path)
+        if not (self._keeps_links or "/." in path or "//" in path or path.endswith("/")):  # as nearly all are
+            return _Found(path, place, (), ()) if place.kind else None
         if self._keeps_links:
             folder, _, name = path.rpartition("/")
             # A link to a file is still replaced by a copy, since compilers look beside the link.

@@ -58,7 +58,10 @@ def _is_within_any(path: str, folders: frozenset[str]) -> bool:
     return path in folders
 
 
-_read = by_version(lambda path: normalized(Path(path).read_bytes()))
+@by_version
+def _read(path: str) -> Blob:
+    with open(path, "rb", buffering=0) as file:
+        return normalized(file.readall())
 
 
 class Sources:

@@ -15,7 +15,10 @@ PRE_INCLUDE = "--pre-include="  # the one spelling in a kernel's options; its pa
 
 def normalized(data: bytes) -> Blob:
     """Source stays bytes, since compilers take any encoding in comments. What is not text is left as it is."""
-    return Blob(data if b"\0" in data else data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n"))
+    if b"\0" in data:
+        return Blob(data)
+    text = data.removeprefix(b"\xef\xbb\xbf")
+    return Blob(text.replace(b"\r\n", b"\n") if b"\r" in text else text)  # the test is far quicker
 
 
 class Kernel(Data, frozen=True):

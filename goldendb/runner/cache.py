@@ -67,6 +67,7 @@ class Builder:
     def __init__(self, machine: Machine, store: Store, rebuild: bool = False) -> None:
         self._machine, self._store, self._cache = machine, store, UserCache(rebuild=rebuild)
         self._tasks: dict[Hashable, Future[Any]] = {}
+        self._checking: Future[str] | None = None
         self._sources = cache(Sources)
         self._fetched = lru_cache(_REMEMBERED)(_in_memory)  # most builds share their lists
 
@@ -101,8 +102,13 @@ class Builder:
             return None
         if identity != stored.kernel:
             return None
-        arguments = stored.probes, kernel.language, Target.parse(request.target).backend, request.spec
-        if (yield from result_of(self._task(arguments, tasks.answer_probes, *arguments))) != stored.answers:
+        question = stored.probes, kernel.language, Target.parse(request.target).backend, request.spec
+        # One at a time, as a check is far quicker than the start of another worker.
+        while question not in self._tasks and self._checking and not self._checking.done():
+            yield self._checking
+        if question not in self._tasks:
+            self._checking = self._task(question, tasks.answer_probes, *question, self._cache)
+        if (yield from result_of(self._tasks[question])) != stored.answers:
             return None
         request.check_revision(lookups, stored.probes, has_failed=False)
         blobs = {name: getattr(build, name) for name in ("binary", "generated", "reflection")}

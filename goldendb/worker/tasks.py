@@ -77,9 +77,11 @@ def attempt_compile(
     return toolchain_for(kernel.language, backend, spec, cache).attempt(kernel, architecture)
 
 
-def answer_probes(probes: Blob, language: str, backend: str, spec: ToolchainSpec | None) -> str:
+def answer_probes(
+    probes: Blob, language: str, backend: str, spec: ToolchainSpec | None, cache: UserCache
+) -> str:
     supervision.stage("the compiler", COMPILE_SECONDS)
-    return toolchain_for(language, backend, spec).answers(probes)
+    return toolchain_for(language, backend, spec, cache).answers(probes)
 
 
 def resolve(case: Case) -> Case:

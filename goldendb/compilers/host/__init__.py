@@ -22,6 +22,7 @@ _INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([\w/.]+)[">]')
 
 class HostToolchain(Toolchain):
     def __init__(self, spec: ToolchainSpec, backend: str, cache: UserCache) -> None:
+        super().__init__(spec, backend, cache)
         self.cxx = Cxx(cache, spec.path, spec.options)
 
     @property

@@ -95,7 +95,8 @@ class _CudaToolchain(Toolchain):
 
 class NvrtcToolchain(_CudaToolchain):
     def __init__(self, spec: ToolchainSpec, backend: str, cache: UserCache) -> None:
-        self.library, self._options = load_nvrtc(spec.path), spec.options
+        super().__init__(spec, backend, cache)
+        self.library = load_nvrtc(spec.path)
         self.include_dirs = toolkit.include_dirs(self.library.path) if spec.path else ()
         self.include_dirs = self.include_dirs or toolkit.include_dirs(toolkit.program("nvcc"))
 
@@ -144,6 +145,7 @@ class NvrtcToolchain(_CudaToolchain):
 
 class NvccToolchain(_CudaToolchain):
     def __init__(self, spec: ToolchainSpec, backend: str, cache: UserCache) -> None:
+        super().__init__(spec, backend, cache)
         if not (found := shutil.which(spec.path) if spec.path else toolkit.program("nvcc")):
             raise Unsupported(
                 f"{spec.path or 'nvcc'} was not found. Install the CUDA toolkit, or set CUDA_HOME"
@@ -188,6 +190,7 @@ class NvrtcOrNvcc(Toolchain):
     """NVRTC is far quicker, but takes no host code and none of the host's headers. A `path` is NVRTC's."""
 
     def __init__(self, spec: ToolchainSpec, backend: str, cache: UserCache) -> None:
+        super().__init__(spec, backend, cache)
         self._nvrtc, self._nvcc = NvrtcToolchain(spec, backend, cache), None
         if nvcc := toolkit.program("nvcc"):
             self._nvcc = NvccToolchain(ToolchainSpec("nvcc", str(nvcc), spec.options), backend, cache)

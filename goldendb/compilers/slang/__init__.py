@@ -30,7 +30,8 @@ _DOWNSTREAMS: dict[str, Callable[[UserCache], Downstream]] = {"cpp": CppDownstre
 
 class SlangToolchain(Toolchain):
     def __init__(self, spec: ToolchainSpec, backend: str, cache: UserCache) -> None:
-        self.library, self._options = load_slang(spec.path), spec.options
+        super().__init__(spec, backend, cache)
+        self.library = load_slang(spec.path)
         self._target = BACKENDS[backend].slang_target
         kind = _DOWNSTREAMS.get(self._target)
         self.downstream = kind(cache) if kind else None

@@ -108,7 +108,7 @@ def _kernel(test: TestFile, objects: Sequence[Compile]) -> Kernel:
     while pending:
         if (name := pending.pop()) not in files:
             files[name] = Blob(test.section(name).text.encode())
-            beside = (posixpath.join(posixpath.dirname(name), found) for found in includes(files[name].text))
+            beside = (posixpath.join(posixpath.dirname(name), found) for found in includes(files[name]))
             pending += [path for path in map(posixpath.normpath, beside) if path in test.sections]
             pending += test.sections if _COMPUTED_INCLUDE.search(files[name].text) else ()
     entries = [c.entry if c.source == first.source else f"{c.source}:{c.entry}" for c in (first, *others)]

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from goldendb.capturing.launch import Source
-from goldendb.formats.includes import gather_kernel
+from goldendb.formats.includes import completed_by_guess, gather_kernel
 from goldendb.formats.sources import Sources, SourceTree
 from goldendb.model.errors import Unsupported
 from goldendb.model.kernel import Kernel, normalized
@@ -23,7 +23,8 @@ def kernel_of(source: Source, entry: str) -> Kernel:
     nowhere = Path("/goldendb-capture", _MAIN)
     text = normalized(source.text.encode()).text
     searched = [f"-I{folder}" for folder in folders]
-    found = gather_kernel(nowhere, Sources(SourceTree(Path("/"))), "cuda", [entry], searched, text=text)
+    sources = Sources(SourceTree(Path("/")))
+    found = completed_by_guess(gather_kernel(nowhere, sources, "cuda", [entry], searched, text=text), sources)
     copies = {name: found.files[target] for name, target in found.links.items() if target in found.files}
     found = replace(found, files=found.files | copies)
     files = {_MAIN: found.files[found.main]}

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 import goldendb
 from goldendb.compilers.probes import Answers, answers_digest, current_digest, digest_of, encode_probes
 from goldendb.compilers.tools import UserCache, short_digest
-from goldendb.compilers.workspace import INCLUDE_DIR, Layout, Workspace, workspace
+from goldendb.compilers.workspace import INCLUDE_DIR, Layout, Workspace, guessed_paths, workspace
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, CudaCompiler, ToolchainInfo, ToolchainSpec
 from goldendb.model.errors import CaseError, Unsupported, UsageError
@@ -84,8 +84,8 @@ class Toolchain(ABC):
                     outcome = self.compile(space, architecture)
                 except (CaseError, Unsupported) as error:
                     outcome = error
-                if not space.trace.is_whole:
-                    space.guess_lookups()
+                for path in () if space.trace.is_whole else guessed_paths(kernel):
+                    space.trace.has_file(space.sources / path)
                 answers = space.trace.answers()
                 layout = space.better_layout(answers)
             tries += not space.trace.is_steady

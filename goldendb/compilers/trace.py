@@ -11,10 +11,11 @@ import re
 import shlex
 import stat
 import subprocess
+import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -40,6 +41,7 @@ _INERT_VARIABLES = re.compile(
     r"TMPDIR|TMP|TEMP(DIR)?|PATH|LD_LIBRARY_PATH|(OLD)?PWD|SHLVL|_|TERM|COLUMNS|NO_?COLOR|LANG(UAGE)?|LC_\w+|MAKEFLAGS"
 )
 _building = threading.Lock()
+_failed: set[tuple[Path, str | None]] = set()
 
 
 def tracer() -> Path | None:
@@ -49,8 +51,9 @@ def tracer() -> Path | None:
         folder = private_folder()
     library = folder / _library_name()
     with _building:
-        if not library.exists():
+        if not library.exists() and (attempt := (library, os.environ.get("PATH"))) not in _failed:
             _build_tracer(library)
+            _failed.update([] if library.exists() else [attempt])
     return library if library.exists() else None
 
 
@@ -68,13 +71,18 @@ def _build_tracer(library: Path) -> None:
             with suppress(OSError, ValueError, subprocess.SubprocessError):
                 flags = ["-O1", "-w", "-shared", "-fPIC", "-x", "c", str(_SOURCE), "-o", str(made), "-ldl"]
                 subprocess.run([*shlex.split(compiler), *flags], capture_output=True, check=True, timeout=60)
+                # A Python with a C library of its own might not start with it.
+                trial = {**os.environ, "LD_PRELOAD": str(made)}
+                subprocess.run(
+                    [sys.executable, "-Sc", ""], env=trial, capture_output=True, check=True, timeout=60
+                )
                 made.replace(library)
                 return
 
 
 def preloading(environment: Mapping[str, str]) -> dict[str, str]:
     """The environment of a process that can be traced."""
-    libraries = filter(None, [tracer(), environment.get("LD_PRELOAD")])
+    libraries = filter(None, [environment.get("LD_PRELOAD"), tracer()])  # a sanitizer must come first
     return {**environment, "LD_PRELOAD": " ".join(map(str, libraries))}
 
 
@@ -148,7 +156,7 @@ class Trace:
         )
         done.stdout = re.sub(rf"ERROR: ld\.so: object '\S*{_LIBRARY_NAME}.*\n", "", done.stdout)
         self.is_whole &= preload
-        self._take_records(None if done.returncode else witness)
+        self._take_records(None if done.returncode else witness, variables)
         return done
 
     @contextmanager
@@ -170,7 +178,7 @@ class Trace:
             os.close(previous)
             self._take_records(witness)
 
-    def _take_records(self, witness: str | None) -> None:
+    def _take_records(self, witness: str | None, own_variables: Container[str] = ()) -> None:
         try:
             text = os.fsdecode(self._log.read_bytes())
         except OSError:
@@ -179,7 +187,7 @@ class Trace:
         fields = (line.split(" ", 4) for line in dict.fromkeys(text.split("\0")) if line)
         new = [Record(kind, int(mode), int(inode), int(ns), name) for kind, mode, inode, ns, name in fields]
         self.is_whole &= not witness or any(r.kind == "R" and r.name.endswith(witness) for r in new)
-        self.records += new
+        self.records += (r for r in new if not (r.kind == "e" and r.name in own_variables))
 
     def has_file(self, path: Path) -> bool:
         """A question of our own that the build depends on."""

@@ -21,6 +21,7 @@ INCLUDE_DIR = Path(__file__).parent / "include"
 # GCC takes two files with `#pragma once` for one if their texts and times agree. That must not be left to chance.
 _FILE_TIME = (10**9, 10**9)
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(?:define|include|if|elif)\b.*", re.MULTILINE)
+COMPUTED_INCLUDE = re.compile(r'#[ \t]*include(?!_next)[ \t]*[^"<\s]|__has_include')
 _FILE_NAME = re.compile(r"[\w./-]*\w\.[a-z]\w*")
 
 
@@ -119,15 +120,16 @@ class Workspace:
                         originals.setdefault(name, real_path)
         return Layout(depth, originals)
 
-    def guess_lookups(self) -> None:
-        """In place of a trace: tries each file name that a directive or an option spells."""
-        lines = {name: _DIRECTIVE.findall(blob.text) for name, blob in self.kernel.files.items()}
-        texts = [*self.kernel.options, *(line for some in lines.values() for line in some)]
-        folders = {(self.sources / name).parent for name, some in lines.items() if "include" in "".join(some)}
-        folders.update(self.include_dirs, *map(self.search_path, self.kernel.search_paths))
-        for name in set(_FILE_NAME.findall("\n".join(texts))):
-            for path in {folder / name for folder in folders}:
-                self.trace.has_file(path)
+
+def guessed_paths(kernel: Kernel) -> set[str]:
+    """For where no compiler can be watched: the file names that directives and options spell, wherever they may be."""
+    lines = {name: "\n".join(_DIRECTIVE.findall(blob.text)) for name, blob in kernel.files.items()}
+    names = set(_FILE_NAME.findall("\n".join([*kernel.options, *lines.values()])))
+    users = [name for name, text in lines.items() if COMPUTED_INCLUDE.search(text)]
+    folders = {*map(posixpath.dirname, users), *(kernel.searched_folders if users else ())}
+    return {name for name in names if name.startswith("/")} | {
+        posixpath.join(f, n) for f in folders for n in names
+    }
 
 
 @contextmanager
@@ -147,8 +149,7 @@ def workspace(kernel: Kernel, layout: Layout | None = None) -> Iterator[Workspac
 def write_sources(kernel: Kernel, folder: Path) -> None:
     """Files that are the same already are not touched. A stored kernel may be anyone's, so its paths are checked."""
     # An include folder is made even if it is empty, or GCC would not show what it wants from it.
-    searched = (*kernel.include_dirs, *(path for paths in kernel.search_paths.values() for path in paths))
-    folders = [*kernel.folders, *(path for path in searched if not posixpath.isabs(path))]
+    folders = [*kernel.folders, *(path for path in kernel.searched_folders if not posixpath.isabs(path))]
     for name in (*kernel.files, *folders, *kernel.links, *kernel.links.values()):
         if posixpath.isabs(name) or ".." in name.split("/"):
             raise CaseError(f"the source path {name!r} leads outside the kernel's folder")

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from goldendb.compilers.workspace import guessed_paths
 from goldendb.formats.sources import Place, Sources
 from goldendb.model.blob import Blob
 from goldendb.model.errors import CaseError
@@ -126,6 +127,18 @@ def completed(kernel: Kernel, lookups: Mapping[str, bool], sources: Sources) -> 
     return _gathered(
         kernel, posixpath.join(base, kernel.main), kernel.files[kernel.main], folders, absolute, sources
     )
+
+
+def completed_by_guess(kernel: Kernel, sources: Sources) -> Kernel:
+    """For a kernel that is written out without being compiled."""
+    whole, lookups = kernel, dict[str, bool]()
+    while (
+        new := {posixpath.join(whole.base, p) for p in guessed_paths(whole) if p[0] != "/"} - lookups.keys()
+    ):
+        lookups |= dict.fromkeys(new, False)
+        files = {path: False for path in lookups if sources.resolve(f"{sources.root}/{path}").kind == "file"}
+        whole = completed(kernel, files, sources)
+    return whole
 
 
 def _gathered(

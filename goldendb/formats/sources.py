@@ -5,6 +5,7 @@ import posixpath
 import stat
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -170,7 +171,7 @@ class Sources:
             inside = [path for path in wanted if is_within(path, submodule) and path != submodule]
             if any(has_failed or os.path.lexists(path) for path in inside):
                 raise CaseError(self.absent_submodule(submodule))
-        today = Sources(SourceTree(self.tree.root))
+        today = self._work_tree
         for path in machine_paths:
             now, then = today.resolve(path), self.resolve(path)
             if "file" not in (now.kind, then.kind) or self._on_disk(then.path) == now.path:
@@ -181,6 +182,10 @@ class Sources:
                     f"the compiler looked at {path} in the work tree, which differs at {overlay.name}. "
                     "Include it by a relative path, or through an include folder within the repository"
                 )
+
+    @cached_property
+    def _work_tree(self) -> "Sources":
+        return Sources(SourceTree(self.tree.root))
 
     def absent_submodule(self, path: str) -> str:
         assert self._overlay

@@ -47,6 +47,10 @@ class Kernel(Data, frozen=True):
         return self.language in LANGUAGES and LANGUAGES[self.language].is_shader
 
     @property
+    def searched_folders(self) -> tuple[str, ...]:
+        return *self.include_dirs, *(folder for folders in self.search_paths.values() for folder in folders)
+
+    @property
     def hash(self) -> str:
         # The main file's name is left out, so that the hash survives a rename.
         included = {path: blob for path, blob in self.files.items() if path != self.main}

@@ -48,10 +48,8 @@ class _Request(NamedTuple):
     spec: ToolchainSpec | None
     sources: Sources | None
 
-    def completed(self, lookups: dict[str, bool]) -> tuple[Kernel, str]:
-        """The kernel with what the tree has at these paths, and its identity."""
-        kernel = completed(self.kernel, lookups, self.sources) if self.sources else self.kernel
-        return kernel, self.identity if kernel is self.kernel else fingerprint(kernel)
+    def identity_of(self, kernel: Kernel) -> str:
+        return self.identity if kernel is self.kernel else fingerprint(kernel)
 
     def check_revision(self, lookups: dict[str, bool], probes: Blob, has_failed: bool) -> None:
         if self.sources and self.sources.tree.overlay:
@@ -97,10 +95,12 @@ class Builder:
         stored = replace(stored, lookups=self._fetched(stored.lookups), probes=self._fetched(stored.probes))
         lookups = decode_lookups(stored.lookups)
         try:
-            kernel, identity = request.completed(lookups)
+            kernel = (
+                completed(request.kernel, lookups, request.sources) if request.sources else request.kernel
+            )
         except CaseError:  # a header cannot be read, which only a compile can show to matter
             return None
-        if identity != stored.kernel:
+        if request.identity_of(kernel) != stored.kernel:
             return None
         question = stored.probes, kernel.language, Target.parse(request.target).backend, request.spec
         # One at a time, as a check is far quicker than the start of another worker.
@@ -116,21 +116,17 @@ class Builder:
         return Built(kernel, key, replace(build, dependencies=stored, **loaded))
 
     def _compile(self, request: _Request, timeout: float) -> Steps[Built]:
-        """Again and again, until the tree has nothing that the compiler looked for in vain."""
-        kernel, identity, target = request.kernel, request.identity, request.target
-        lookups: dict[str, bool] = {}
-        for _ in range(_MOST_ROUNDS):
-            is_first = (compiled := (identity, target, request.spec)) not in self._tasks
-            task = self._task(
-                compiled, tasks.attempt_compile, kernel, target, timeout, request.spec, self._cache
+        is_first = False
+
+        def start(kernel: Kernel) -> Future[Attempt]:
+            nonlocal is_first
+            is_first = (key := (request.identity_of(kernel), request.target, request.spec)) not in self._tasks
+            return self._task(
+                key, tasks.attempt_compile, kernel, request.target, timeout, request.spec, self._cache
             )
-            attempt: Attempt = yield from result_of(task)
-            lookups |= {path: found and lookups.get(path, True) for path, found in attempt.lookups.items()}
-            kernel, identity = request.completed(lookups)
-            if identity == compiled[0]:
-                break
-        else:
-            raise CaseError(f"the compiler still asks for more files after {_MOST_ROUNDS} compiles")
+
+        kernel, attempt, lookups = yield from compile_whole(request.kernel, request.sources, start)
+        identity = request.identity_of(kernel)
         build = attempt.outcome
         request.check_revision(lookups, attempt.probes, has_failed=not isinstance(build, Build))
         if not isinstance(build, Build):
@@ -152,6 +148,20 @@ class Builder:
             if len(self._tasks) > _REMEMBERED:
                 del self._tasks[next(iter(self._tasks))]
         return self._tasks[key]
+
+
+def compile_whole(
+    guess: Kernel, sources: Sources | None, start: Callable[[Kernel], Future[Attempt]]
+) -> Steps[tuple[Kernel, Attempt, dict[str, bool]]]:
+    """Compiles until the tree has nothing more that the compiler looked for. Also gives the lookups of all rounds."""
+    kernel, lookups = guess, dict[str, bool]()
+    for _ in range(_MOST_ROUNDS):
+        attempt = yield from result_of(start(kernel))
+        lookups |= {path: found and lookups.get(path, True) for path, found in attempt.lookups.items()}
+        if not sources or (whole := completed(guess, lookups, sources)) == kernel:
+            return kernel, attempt, lookups
+        kernel = whole
+    raise CaseError(f"the compiler still asks for more files after {_MOST_ROUNDS} compiles")
 
 
 def _in_memory(stored: Blob) -> Blob:

@@ -13,7 +13,6 @@ from goldendb.compare.expectations import check_expectations
 from goldendb.compare.golden import input_digests
 from goldendb.compilers import Attempt, toolchain_for
 from goldendb.compilers.tools import UserCache
-from goldendb.compilers.workspace import workspace
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, ToolchainInfo, ToolchainSpec
 from goldendb.model.case import Case
@@ -158,18 +157,12 @@ def time_both(
         raise
 
 
-def time_compiler(
-    kernel: Kernel, target: str, repeat: int, timeout: float
-) -> tuple[str, list[dict[str, float]]]:
-    """Slang's version, and the stages' seconds in each compile, after one that pays for its start-up."""
-    from goldendb.compilers.slang import SlangToolchain
+def time_compiler(kernel: Kernel, target: str) -> Attempt:
+    """Slang's own part of a build, for one of its targets."""
+    from goldendb.compilers.slang import SlangAlone
 
-    slang, samples = SlangToolchain(ToolchainSpec("slang"), "vulkan", UserCache()), []
-    for _ in range(repeat + 1):
-        supervision.stage("the compiler", timeout)
-        with workspace(kernel) as space:
-            samples.append(slang.generate(space, kernel, target).seconds)
-    return slang.name, samples[1:]
+    supervision.stage("the compiler", COMPILE_SECONDS)
+    return SlangAlone(ToolchainSpec("slang"), "vulkan", UserCache()).attempt(kernel, target)
 
 
 def _throttling(backend: str) -> str | None:

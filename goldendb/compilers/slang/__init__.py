@@ -109,6 +109,13 @@ class SlangToolchain(Toolchain):
             raise
 
 
+class SlangAlone(SlangToolchain):
+    """For timing. Its architectures are Slang's targets, and its builds have no binary."""
+
+    def compile(self, space: Workspace, architecture: str) -> Build:
+        return Build(Blob(b""), self.name, {}, "", self.generate(space, space.kernel, architecture).seconds)
+
+
 def _spirv(kernel: Kernel, translation: Translation) -> Binary:
     via_glsl = "-emit-spirv-via-glsl" in kernel.options
     entries = {name: Entry("main" if via_glsl else name) for name in kernel.entries}

@@ -1,12 +1,12 @@
 """Puts one RUN line's kernel, pipeline and expectation together."""
 
 import posixpath
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from goldendb.compilers.workspace import COMPUTED_INCLUDE
 from goldendb.formats.includes import includes
 from goldendb.formats.offload.buffers import BUFFER_KEYS, read_buffer
 from goldendb.formats.offload.document import Node, PipelineError, load
@@ -32,7 +32,6 @@ from goldendb.model.targets import BACKENDS
 _BEFORE_BUFFERS = "Shaders RuntimeSettings"
 _AFTER_BUFFERS = "Samplers Results DescriptorSets Bindings PushConstants DispatchParameters"
 _RAY_KEYS = "AccelerationStructures RayTracingPipelineConfig HitGroups ShaderBindingTable"
-_COMPUTED_INCLUDE = re.compile(r'#[ \t]*include[ \t]*[^"<\s]|__has_include')  # which may name any section
 _STAGES = {"cs": "Compute", "vs": "Vertex", "ps": "Pixel"}
 
 
@@ -110,7 +109,8 @@ def _kernel(test: TestFile, objects: Sequence[Compile]) -> Kernel:
             files[name] = Blob(test.section(name).text.encode())
             beside = (posixpath.join(posixpath.dirname(name), found) for found in includes(files[name]))
             pending += [path for path in map(posixpath.normpath, beside) if path in test.sections]
-            pending += test.sections if _COMPUTED_INCLUDE.search(files[name].text) else ()
+            # A macro may name any section.
+            pending += test.sections if COMPUTED_INCLUDE.search(files[name].text) else ()
     entries = [c.entry if c.source == first.source else f"{c.source}:{c.entry}" for c in (first, *others)]
     shader = ShaderOptions(stages=("vertex", "pixel") if others else (), directx=True)
     return Kernel("hlsl", first.source, files, tuple(entries), first.flags, shader=shader, base=test.path)

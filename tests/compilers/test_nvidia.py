@@ -1,10 +1,13 @@
 """Building for a GPU needs none."""
 
+from functools import cache
+
 import pytest
 
-from goldendb.compilers.nvidia import toolkit
+from goldendb.compilers.nvidia import _assembled_for, toolkit
 from goldendb.model.blob import Blob
-from goldendb.model.build import Parameter
+from goldendb.model.build import CudaCompiler, Parameter, ToolchainInfo
+from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import Kernel
 from goldendb.worker.tasks import compile_kernel
@@ -22,7 +25,7 @@ template <int N> __global__ void k(const float* __restrict__ x, Pair p, unsigned
 HOST_CODE = "#include <vector>\nint main() { return std::vector<int>(1)[0]; }\n"
 
 
-def build(source, *options):
+def build(source, *options, target="cuda/sm_90"):
     kernel = Kernel(
         "cuda",
         "k.cu",
@@ -32,7 +35,7 @@ def build(source, *options):
         symbols=("n::table",),
         base="lib",
     )
-    return compile_kernel(kernel, "cuda/sm_90", 0)
+    return compile_kernel(kernel, target, 0)
 
 
 @pytest.mark.parametrize(("prefix", "compiler"), [("", "NVRTC"), (HOST_CODE, "nvcc")])
@@ -67,3 +70,86 @@ def test_a_mistake_names_the_file_from_the_project_root():
 def test_code_for_a_later_gpu_skips(architecture):
     with pytest.raises(Unsupported, match=architecture):
         build(SOURCE, f"-arch={architecture}")
+
+
+CONSTANTS = """
+__device__ int used[2] = {11, 2}, unused[2] = {33, 4};
+__device__ __noinline__ double far(double x) { return x * 1.2345678901 + used[int(x) & 1]; }
+__device__ double pointed(double x) { return x * 3.4567890123; }
+__device__ double (*pointer)(double) = pointed;
+__global__ void other(double* y) { *y = *y * 9.8765432109 + unused[int(*y)]; }
+__global__ void k(double* y) { assert(y); *y = far(*y) * 2.7182818281 + pointer(y[1]); }
+"""
+
+
+@cache
+def digest_of(source, *options):
+    kernel = Kernel("cuda", "k.cu", {"k.cu": Blob(source.encode())}, ("k",), options)
+    return compile_kernel(kernel, "cuda/sm_80", 0).machine_code
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "options"),
+    [
+        ("2.7182818281", "2.7182818282", ()),
+        ("1.2345678901", "1.2345678902", ()),
+        ("3.4567890123", "3.4567890124", ()),
+        ("{11,", "{12,", ()),
+        (
+            "x * 1.2345678901 +",
+            "x * 1.2345678901 -",
+            ("-G",),
+        ),  # which keeps functions in sections of their own
+    ],
+)
+def test_machine_code_covers_what_the_kernel_reaches(old, new, options):
+    assert digest_of(CONSTANTS.replace(old, new), *options) != digest_of(CONSTANTS, *options)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("9.8765432109", "9.8765432108"), ("{33,", "{34,"), ("assert(y);", "assert(y); /**/")]
+)
+def test_machine_code_ignores_other_kernels_and_the_scratch_folder(old, new):
+    assert digest_of(CONSTANTS.replace(old, new)) == digest_of(CONSTANTS)
+
+
+# NVIDIA's samples build for Tegra with sm_87 (Orin) and sm_110 (Thor). Its cubins serve no other device.
+@pytest.mark.parametrize(
+    ("asked", "device", "assembled"),
+    [
+        ("sm_80", "sm_86", "sm_80"),
+        ("sm_80", "sm_87", "sm_87"),
+        ("sm_87", "sm_89", "sm_89"),
+        ("sm_110a", "sm_110", "sm_110a"),
+    ],
+)
+def test_a_cubin_is_shared_within_a_family_but_not_with_tegra(asked, device, assembled):
+    assert _assembled_for(asked, device) == assembled
+
+
+@pytest.mark.parametrize(
+    ("architecture", "message"),
+    [("sm_30", "no longer supports sm_30.*older than"), ("sm_990", "not know sm_990.*newer")],
+)
+def test_a_gpu_that_the_toolkit_lacks_is_explained(architecture, message):
+    with pytest.raises(CaseError, match=message):
+        build(SOURCE, target=f"cuda/{architecture}")
+
+
+@pytest.mark.parametrize(
+    ("architecture", "driver", "problem"),
+    [
+        ("sm_90", "580.65 (CUDA 13.0)", None),
+        ("sm_90", "550.54 (CUDA 12.4)", "newer than the driver"),
+        ("sm_70", "580.65 (CUDA 13.0)", "no longer supports"),
+    ],
+)
+def test_a_toolchain_knows_the_devices_that_it_cannot_serve(architecture, driver, problem):
+    info = ToolchainInfo("NVRTC 13.1.80", "", (CudaCompiler("NVRTC", "13.1.80", (75, 90)),))
+    found = info.problem(DeviceInfo("cuda", architecture, "A GPU", driver))
+    assert problem in found if problem else found is None
+
+
+def test_a_second_compile_still_reports_registers(gpu):
+    # With a driver, NVRTC has a cache of its own, whose hits print no report.
+    assert [build(SOURCE).entries["n::k<25>"].registers is not None for _ in range(2)] == [True, True]

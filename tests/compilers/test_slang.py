@@ -95,7 +95,7 @@ def test_a_build_records_its_stages_and_warnings_and_comments_leave_its_code_alo
 
 def test_timing_slang_alone(shaders):
     kernel = shaders.read(CORPUS / "drift.case.toml")[0].kernel
-    assert list(time_compiler(kernel, "cuda", 1, 60)[1][0]) == ["parse", "link", "generate"]
+    assert list(time_compiler(kernel, "cuda").outcome.seconds) == ["parse", "link", "generate"]
 
 
 def test_without_slangpy_the_skip_says_what_to_install(monkeypatch):

@@ -84,3 +84,21 @@ def test_the_diff_of_a_long_file_has_its_true_line_numbers():
     old = [f"line {n}" for n in range(20_000)]
     new = [*old[:9000], "inserted", *old[9000:9020], *old[9022:]]
     assert unified("\n".join(old), "\n".join(new)) == list(difflib.unified_diff(old, new, lineterm=""))[2:]
+
+
+def built_by(toolchain, **fields):
+    plain = run(code=fields.pop("code", "a"))
+    return replace(plain, build=replace(plain.build, toolchain=toolchain, **fields))
+
+
+def test_a_rebuilt_compiler_is_blamed():
+    old, new = built_by("g++ 12.2 #11111111"), built_by("g++ 12.2 #22222222", code="b")
+    assert said(new, old) == "same source; another build of g++ 12.2 (#11111111 to #22222222)"
+
+
+def test_our_own_upgrade_is_not_blamed_on_the_compiler():
+    released = built_by("Slang 2026.12 (0123456789ab), g++ 12.2, goldendb headers 0123456789ab")
+    new = built_by(
+        "Slang 2026.12 #11111111, g++ 12.2 #22222222", code="b", goldendb="goldendb 0.2.0 #33333333"
+    )
+    assert said(new, released) == "same source; goldendb 0.1.0 to 0.2.0"

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from goldendb.api.arguments import plain, read_argument, read_expectation
 from goldendb.api.result import unstyled
 from goldendb.formats import native
-from goldendb.formats.includes import gather_kernel
+from goldendb.formats.includes import completed_by_guess, gather_kernel
 from goldendb.formats.native import shader
 from goldendb.formats.native.launches import check_argument_order, check_entries, read_launches
 from goldendb.formats.native.spelling import NO_PARAMS
@@ -71,7 +71,9 @@ class Case:
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Writes it as `NAME.case.toml`, with its sources and arrays, and gives that file's path."""
-        return write_case(self._built(self._name, find_project().root), Path(folder), file_name(self._name))
+        case = self._built(self._name, root := find_project().root)
+        kernel = completed_by_guess(case.kernel, Sources(SourceTree(root)))
+        return write_case(replace(case, kernel=kernel), Path(folder), file_name(self._name))
 
     def _read_arguments(self, args: Mapping[str, Any], symbols: Mapping[str, Any]) -> None:
         self._arguments: dict[str, model.Buffer | model.Value] = {}

@@ -12,6 +12,7 @@ from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext, read_text
 from goldendb.formats.includes import gather_kernel
 from goldendb.formats.native.declarations import without_comments
+from goldendb.formats.sources import SourceTree
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError, UsageError
@@ -42,7 +43,8 @@ def time_shaders(
         if not cases:
             raise UsageError(f"there is no Slang or HLSL kernel in {', '.join(paths)}")
         progress.started(batch := session.project.new_batch("compile"), [device], {})
-        time_compiles(session.store, machine, batch, cases, device, repeat, progress.finished)
+        tree = SourceTree(session.project.root)
+        time_compiles(session.store, machine, batch, cases, device, repeat, progress.finished, tree)
 
 
 def _compile_device(machine: Machine, target: str) -> DeviceInfo:

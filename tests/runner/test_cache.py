@@ -307,6 +307,13 @@ def test_a_misspelt_entry_gets_a_hint_and_one_in_a_hidden_header_does_not(builds
         builds.build()
 
 
+def test_a_library_that_the_host_stands_in_for_is_not_compiled(builds):
+    builds.use("host")
+    builds.kernel("#include <cutlass/cutlass.h>\n#define V 1", ["-Ivendor"])
+    builds.write({"vendor/cutlass/cutlass.h": "#error only for a GPU"})
+    assert builds.value() == 1
+
+
 def test_a_live_utf16_header_is_named(builds):
     builds.use("host")
     builds.kernel('#include "wide.h"')

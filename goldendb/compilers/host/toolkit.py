@@ -15,8 +15,9 @@ _IN_PRELUDE = re.compile(
 USUAL_HEADERS = ("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "vector_types.h", "vector_functions.h")
 # A folder that has one of these holds the toolkit's own headers, or those of a library in `_MISSING`.
 LIBRARY_MARKS = (
-    *("cuda_runtime_api.h", "cuda/std/version", "cub/version.cuh", "thrust/version.h"),
-    *("cutlass/cutlass.h", "cutlass/util/host_tensor.h"),
+    *("cuda_runtime_api.h", "cuda/std/version", "cub/version.cuh", "thrust/version.h", "cutlass/cutlass.h"),
+    *("cutlass/util/host_tensor.h", "cublas_api.h", "cudnn_version.h", "curand_precalc.h", "cufftXt.h"),
+    *("cusparse_v2.h", "cusolver_common.h", "cutensor/types.h", "nvtx3/nvToolsExt.h", "nccl.h", "nvml.h"),
 )
 _STANDARD = re.compile(
     r"cuda/std/(algorithm|array|bit|cassert|cfloat|climits|cmath|complex|concepts|cstddef|cstdint|cstdlib"

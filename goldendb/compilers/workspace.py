@@ -11,7 +11,6 @@ from functools import cached_property
 from pathlib import Path
 
 from goldendb.compilers.probes import Answers
-from goldendb.compilers.probes import user_cache as user_cache
 from goldendb.compilers.trace import Trace
 from goldendb.model.errors import CaseError
 from goldendb.model.kernel import PRE_INCLUDE, SEARCH_VARIABLES, Kernel, normalized

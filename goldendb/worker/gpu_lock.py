@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from goldendb.compilers.workspace import user_cache
+from goldendb.compilers.probes import user_cache
 from goldendb.worker import supervision
 
 _WAIT_SECONDS = 3600.0

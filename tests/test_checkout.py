@@ -101,6 +101,15 @@ def test_an_ignored_header_is_todays_and_an_untracked_one_is_absent(builds):
     assert value_of(built) == 1
 
 
+def test_a_run_names_the_ignored_header_that_both_sides_share(project):
+    project.add_scale()
+    project.edit("scale.cu", "__global__", '#include "made.h"\n__global__')
+    project.write(".gitignore", "made.h")
+    project.write("made.h", "")
+    commit(project.root)
+    assert "git ignores made.h" in project.run("--against", "HEAD").output
+
+
 @pytest.fixture
 def nested(builds):
     """The submodule `lib` has the submodule `deep`, which has v.h."""

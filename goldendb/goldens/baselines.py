@@ -118,6 +118,7 @@ class Standing:
     speed: Baseline | None = None  # the newest approval of output or of speed
     known_failure: Baseline | None = None  # unless an output was approved after it
     absence: Finding = NO_GOLDEN  # what a run gets if there is no golden
+    warnings: tuple[Finding, ...] = ()  # of what a comparison with the golden leaves out
 
     @staticmethod
     def of(entries: Sequence[Baseline]) -> "Standing":

@@ -31,6 +31,7 @@ class RevisionGoldens:
             return {case.name: case for case in checkout.cases(path, device, ignore_conditions)}
 
         self._store, self._name, self._batch, self._evaluate = store, checkout.name, batch, evaluate
+        self._borrowed = checkout.borrowed
         self._cases_of = lru_cache(maxsize=8)(read)
         self._unsaved: dict[str, list[Run]] = {}  # by the id of the run that they were made for
 
@@ -42,7 +43,7 @@ class RevisionGoldens:
                 return Standing(absence=Finding("error", "golden", message))
             baseline = RunBaseline("output", old.device.target, old.id, "", lambda old=old: old, True)  # type: ignore[misc]
             if old.name == run.name or baseline.is_launched_as(run):
-                return Standing.of([baseline])
+                return Standing(baseline, baseline, warnings=self._warnings(old))
         return Standing(
             absence=Finding("new", "golden", f"nothing was compared: {self._name} has no such case")
         )
@@ -57,6 +58,15 @@ class RevisionGoldens:
     def copy_into_history(self, runs: Sequence[Run]) -> None:
         if olds := [old for run in runs for old in self._unsaved.pop(run.id, [])]:
             save_runs(self._store, self._batch, olds)
+
+    def _warnings(self, old: Run) -> tuple[Finding, ...]:
+        if not (ignored := self._borrowed(old.case.kernel) if old.case else []):
+            return ()
+        names = ignored[0] + f" and {len(ignored) - 1} more" * (len(ignored) > 1)
+        message = (
+            f"git ignores {names}, so {self._name} was built with today's, and a change there is not compared"
+        )
+        return (Finding("warning", "golden", message),)
 
     def _candidates(self, run: Run) -> list[Case | Unrunnable]:
         """A file that could not be read has only its own name, which is a relative of all its variants."""

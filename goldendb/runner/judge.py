@@ -28,7 +28,10 @@ def concluded(run: Run, *more: Finding) -> Run:
 
 def judged(run: Run, standing: Standing) -> Run:
     """For a run that has outputs. Raises `Damaged` if a baseline cannot be read."""
-    run = concluded(_compared(run, standing.golden)) if standing.golden else concluded(run, standing.absence)
+    if standing.golden:
+        run = concluded(_compared(run, standing.golden), *standing.warnings)
+    else:
+        run = concluded(run, standing.absence)
     if known := standing.known_failure:
         return _with_known_failure(replace(run, known_failure=known.run), known)
     return run

@@ -3,7 +3,6 @@
 import pytest
 
 from goldendb.backends.cuda import versions
-from goldendb.compilers import compiler_for
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build
 from goldendb.model.errors import CaseError
@@ -32,7 +31,7 @@ def test_another_compiler_is_not_blamed(toolchain):
 
 def test_a_real_builds_compiler_is_recognized():
     kernel = Kernel("cuda", "k.cu", {"k.cu": Blob(b"__global__ void k() {}")}, ("k",))
-    build = compiler_for("cuda", "cuda/sm_90").build(kernel, "cuda/sm_90")
+    build = tasks.compile_kernel(kernel, "cuda/sm_90", 0)
     assert versions.newer_compiler(build.toolchain, (11, 0)).startswith("NVRTC")
 
 

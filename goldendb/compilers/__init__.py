@@ -30,7 +30,7 @@ _KINDS = {
 }
 _TRIES = 3  # of a compile whose files keep changing
 _MANY_PROBES = 100
-_NOT_HEADER = re.compile(r"^h/etc/|\.(a|o|bc|so[\d.]*)$")
+_LIBRARY = re.compile(r"\.(a|o|bc|so[\d.]*)$")
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,9 @@ class Toolchain(ABC):
                     space.trace.has_file(space.sources / path)
                 answers = space.trace.answers()
                 layout = space.better_layout(answers)
-            tries += not space.trace.is_steady
+            if not space.trace.is_steady:
+                tries += 1
+                self._cache.check_again()
             if layout == space.layout and (space.trace.is_steady or tries >= _TRIES):
                 break
         if isinstance(outcome, Build):
@@ -133,8 +135,7 @@ def own_version() -> str:
 
 
 def _headers_digest(answers: Answers) -> str:
-    read = (probe for probe in answers if probe[0] == "h" and not _NOT_HEADER.search(probe))
-    contents = {
-        answers[probe].partition(" ")[0] for probe in read if not probe.startswith(f"h{INCLUDE_DIR}/")
-    }
-    return digest_of(sorted(contents - {""}))[:16]
+    others = ("h/etc/", f"h{INCLUDE_DIR}/")
+    read = (probe for probe, answer in answers.items() if answer and probe[0] == "h")
+    headers = (probe for probe in read if not (probe.startswith(others) or _LIBRARY.search(probe[-24:])))
+    return digest_of(sorted({answers[probe].partition(" ")[0] for probe in headers}))[:16]

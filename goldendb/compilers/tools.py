@@ -13,11 +13,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from goldendb.compilers.probes import answers_to, digest_of, file_digest, version_of, writable_cache
+from goldendb.compilers.probes import Answers, answers_to, digest_of, file_digest, version_of, writable_cache
 from goldendb.compilers.trace import Argument, Trace, why_untraced
 from goldendb.model.errors import Outdated, Unsupported
 
@@ -31,6 +31,27 @@ def short_digest(files: Iterable[str | Path]) -> str:
     return "#" + digest_of(sorted(set(map(file_digest, own))))[:8]
 
 
+class _Mark(NamedTuple):
+    """Says how an entry of the user's cache was made."""
+
+    batch: str
+    files: dict[str, list[int]]  # the size and time of each
+    answers: Answers
+    is_whole: bool
+    is_steady: bool
+
+    def is_intact(self, folder: Path) -> bool:
+        with suppress(OSError):
+            return self.is_steady and _sizes_and_times(folder, self.files) == self.files
+        return False
+
+
+@lru_cache(maxsize=1)
+def _checked_marks(_batch: str) -> dict[Path, _Mark]:
+    """A process checks each entry once a batch, as that takes a thousand probes."""
+    return {}
+
+
 @dataclass(frozen=True)
 class UserCache:
     """Files that many builds need, such as precompiled headers, as one batch may use them."""
@@ -40,28 +61,36 @@ class UserCache:
 
     def entry(self, key: Sequence[object], make: Callable[[Path, Trace], None], user: Trace | None) -> Path:
         """The folder that `make` fills, once more whenever something that it read has changed."""
-        folder = writable_cache("entries") / digest_of(key)[:32]
-        if not (mark := self._valid_mark(folder)):
+        folder, checked = writable_cache("entries") / digest_of(key)[:32], _checked_marks(self.batch)
+        mark = (
+            checked[folder]
+            if folder in checked and checked[folder].is_intact(folder)
+            else self._valid_mark(folder)
+        )
+        if not mark:
             folder.mkdir(exist_ok=True)
             with (folder / "lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 mark = self._valid_mark(folder) or self._make(folder, make)
+        checked[folder] = mark
         if user:
-            user.rely_on(mark["answers"], folder)
-            user.is_whole &= mark["is_whole"]
-            user.is_steady &= mark["is_steady"]
+            # Another process may make it again while it is in use.
+            user.rely_on(mark.answers, folder, partial(mark.is_intact, folder))
+            user.is_whole &= mark.is_whole
         return folder
 
-    def _valid_mark(self, folder: Path) -> dict[str, Any] | None:
-        with suppress(OSError, ValueError, KeyError):
-            mark: dict[str, Any] = json.loads((folder / "mark").read_bytes())
-            may_use = mark["batch"] == self.batch or not (self.rebuild or not mark["is_whole"])
-            is_intact = mark["is_steady"] and _sizes_and_times(folder, mark["files"]) == mark["files"]
-            if may_use and is_intact and answers_to(mark["answers"]) == mark["answers"]:
+    def check_again(self) -> None:
+        _checked_marks(self.batch).clear()
+
+    def _valid_mark(self, folder: Path) -> _Mark | None:
+        with suppress(OSError, ValueError, TypeError):
+            mark = _Mark(*json.loads((folder / "mark").read_bytes()))
+            may_use = mark.batch == self.batch or (mark.is_whole and not self.rebuild)
+            if may_use and mark.is_intact(folder) and answers_to(mark.answers) == mark.answers:
                 return mark
         return None
 
-    def _make(self, folder: Path, make: Callable[[Path, Trace], None]) -> dict[str, Any]:
+    def _make(self, folder: Path, make: Callable[[Path, Trace], None]) -> _Mark:
         """Each file is replaced in one step, since other processes may be using the old one."""
         shutil.rmtree(draft := folder / "draft", ignore_errors=True)
         draft.mkdir()
@@ -69,9 +98,8 @@ class UserCache:
         trace.rely_on({}, folder)
         make(draft, trace)
         (draft / "trace").unlink()
-        files = _sizes_and_times(draft, os.listdir(draft))
-        mark: dict[str, Any] = {"batch": self.batch, "files": files, "answers": trace.answers()}
-        mark |= {"is_whole": trace.is_whole, "is_steady": trace.is_steady}
+        files, answers = _sizes_and_times(draft, os.listdir(draft)), trace.answers()
+        mark = _Mark(self.batch, files, answers, trace.is_whole, trace.is_steady)
         (draft / "mark").write_text(json.dumps(mark))
         for name in (*files, "mark"):
             (draft / name).replace(folder / name)

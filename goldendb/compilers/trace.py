@@ -15,7 +15,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -126,7 +126,7 @@ class Trace:
         self._scratch, self._log = scratch, scratch / "trace"
         self._log.write_bytes(b"")
         self._own = [f"{scratch}/"]
-        self._relied_on: list[Answers] = []
+        self._relied_on: list[tuple[Answers, Callable[[], bool]]] = []
         self._started_ns = time.time_ns()
         self.records: list[Record] = []
         self.is_whole = True  # nothing was read unseen
@@ -198,10 +198,10 @@ class Trace:
             self.records.append(Record("S", 0, 0, 0, str(path)))
         return stat.S_ISREG(self.records[-1].mode)
 
-    def rely_on(self, answers: Answers, folder: Path | None = None) -> None:
-        """What was found earlier, as when the files in `folder` were made."""
-        self._relied_on.append(answers)
-        self._own += [f"{folder}/"] if folder else []
+    def rely_on(self, answers: Answers, folder: Path, is_intact: Callable[[], bool] = lambda: True) -> None:
+        """The compile uses the files in `folder`, which were made from what gave these answers."""
+        self._relied_on.append((answers, is_intact))
+        self._own.append(f"{folder}/")
 
     def programs(self) -> set[str]:
         """The programs that ran, and their libraries."""
@@ -212,9 +212,9 @@ class Trace:
         records = self._of_machine(self.records[since:])
         answers = answers_to({probe for record in records for probe in _probes(record)})
         self.is_steady &= all(self._is_as_seen(record) for record in records if record.kind.isupper())
-        for earlier in self._relied_on if since is None else ():
-            answers |= answers_to(earlier.keys() - answers.keys())
-            self.is_steady &= earlier.items() <= answers.items()
+        for earlier, is_intact in self._relied_on if since is None else ():
+            answers = earlier | answers
+            self.is_steady &= is_intact() and earlier.items() <= answers.items()
         return answers
 
     def _of_machine(self, records: Sequence[Record]) -> list[Record]:

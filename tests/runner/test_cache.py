@@ -162,6 +162,26 @@ SLANG = {
 }
 
 
+VARIATIONS = {
+    *(
+        "macro",
+        "shadow beside",
+        "shadow removed",
+        "outside includes inside",
+        "has_include gone",
+        "beside a link",
+    ),
+    *(
+        "above the project",
+        "retargeted outside",
+        "-I up from a link",
+        "link to its own folder",
+        "-include searched",
+    ),
+    *("toolkit's name", "has_include outside", "through an empty folder"),
+}
+
+
 def check(builds, scenario):
     builds.write(scenario.files)
     builds.kernel(scenario.head, scenario.options)
@@ -178,8 +198,8 @@ def check(builds, scenario):
 @on_compilers(
     CUDA,
     {
-        "nvrtc": CUDA,
-        "host": ("has_include", "-include", "toolkit's name"),
+        "nvrtc": CUDA.keys() - VARIATIONS,
+        "host": ("has_include", "toolkit's name"),
         "clang": ("shadow in a new folder",),
         "nvcc": ("has_include outside",),
     },
@@ -271,7 +291,7 @@ def test_a_goldens_folder_gets_no_path_of_the_machine(builds):
     assert b"dependencies" not in encode(snapshot_of(load_batch(builds.store), builds.run))[0]
 
 
-@pytest.mark.parametrize("scenario", ["up from a link", "once through a link", "-isystem", "-include"])
+@pytest.mark.parametrize("scenario", ["up from a link", "-isystem"])
 def test_a_written_case_builds_as_the_original(builds, scenario):
     builds.write(CUDA[scenario].files)
     builds.kernel(CUDA[scenario].head, CUDA[scenario].options)

@@ -56,7 +56,9 @@ def _backend_checks(machine: Machine, backend: str) -> Iterator[Check]:
         titles = {"cuda": LANGUAGES["cuda"].title, **titles}
     for language, title in titles.items():
         try:
-            yield True, f"{title}: {machine.toolchain(language, backend).result()}"
+            toolchain = machine.toolchain(language, backend).result()
+            problem = toolchain.problem(device)
+            yield problem is None, f"{title}: {problem or toolchain}"
         except GoldenDBError as error:
             yield False, f"{title}: {error}"
 

@@ -131,7 +131,7 @@ def remote(relay, location):
     [
         lambda store, blob: store.fetch(blob.digest, blob.size),
         lambda store, blob: store.fetch(blob.digest),
-        lambda store, blob: views.query(store, "SELECT * FROM runs"),
+        lambda store, blob: views.query(store, "SELECT * FROM runs", []),
     ],
     ids=["rows", "cursor", "sql"],
 )
@@ -168,7 +168,7 @@ def test_a_merge_names_the_database_that_was_lost(relay, remote, tmp_path):
         for message in outcomes_of_losing(relay, remote, lambda: merge(here, remote), step=17):
             assert remote.name in message
         assert count(here, schema.runs) == 1
-        assert check(here, None).problems == []
+        assert check(here).problems == []
 
 
 def test_a_store_works_again_once_its_server_is_back(relay, remote):

@@ -29,6 +29,9 @@ _LIBRARY_FOLDERS = tuple(
     for folder in (
         *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib")),
         *(entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages", "lib-dynload"))),
+        *(
+            entry for entry in sys.path if entry and any(Path(entry).glob("*.dist-info"))
+        ),  # as by pip's --target
         *np.__path__,
     )
 )

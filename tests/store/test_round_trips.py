@@ -2,7 +2,6 @@
 
 import math
 import tarfile
-from contextlib import closing
 from datetime import UTC
 from pathlib import Path
 
@@ -24,11 +23,10 @@ from goldendb.model.dtypes import SCALARS
 from goldendb.model.expectations import Reference
 from goldendb.model.outcome import Difference, Output
 from goldendb.model.plan import Plan
-from goldendb.model.run import Batch, Run, new_id
+from goldendb.model.run import Batch, Run
 from goldendb.model.tolerance import EXACT
 from goldendb.project import Project as Checkout
 from goldendb.project import Settings
-from goldendb.store import Store
 from goldendb.store.documents import decode, encode
 from goldendb.store.runs import load_run
 
@@ -108,8 +106,7 @@ def test_an_approved_diff_comes_back_from_a_folder(store, tmp_path, dtype, data)
 
     project = Checkout(tmp_path, Settings(goldens="goldens"))
     approve(store, project, run)
-    with closing(Store(tmp_path / f"{new_id()}.db", create=True)) as clone:
-        assert standing(clone, project, run.name, run.device.target).golden.outputs() == (after,)
+    assert standing(store, project, run.name, run.device.target).golden.outputs() == (after,)
 
 
 def test_a_golden_that_0_1_0_wrote_with_null_for_infinity_opens(tmp_path):

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from goldendb.formats.sources import Sources, SourceTree
@@ -26,7 +26,12 @@ class ReadContext:
         return self.revision or Sources(SourceTree(self.root))
 
     def relative(self, path: Path) -> str:
-        return Path(os.path.relpath(path, self.root)).as_posix()
+        return _relative(path, self.root)
+
+
+@lru_cache(maxsize=8)  # a reader asks several times for each case
+def _relative(path: Path, root: Path) -> str:
+    return Path(os.path.relpath(path, root)).as_posix()
 
 
 def read_text(path: Path) -> str:

@@ -16,6 +16,7 @@ from goldendb.model.run import Run as Run
 from goldendb.store.blobs import CHUNK_BYTES, CHUNKS, expanded, read_blob, verify_blob
 from goldendb.store.documents import BODY, decode, insert, verified_body
 from goldendb.store.engine import (
+    Lookups,
     begin_snapshot,
     begin_writing,
     bring_up_to_date,
@@ -23,7 +24,6 @@ from goldendb.store.engine import (
     connect,
     display_name,
     explained,
-    look_up,
 )
 from goldendb.store.schema import damage
 
@@ -36,6 +36,7 @@ class Store:
     def __init__(self, location: str | Path, create: bool = False) -> None:
         self.engine = connect(location, create)
         self.name = display_name(self.engine.url)
+        self._lookups = Lookups(self.engine)
         self.damaged: set[str] = set()  # the digests of what could not be read
         try:
             with self._translated_errors():
@@ -45,6 +46,7 @@ class Store:
             raise
 
     def close(self) -> None:
+        self._lookups.close()
         self.engine.dispose()
 
     @contextmanager
@@ -55,9 +57,9 @@ class Store:
             raise explained(error, self.name) from None
 
     def rows(self, query: sa.Select[Any], **values: Any) -> list[Any]:
-        """The fast way, for the queries that `look_up` takes."""
+        """The fast way, for the queries that `Lookups` takes."""
         with self._translated_errors():
-            return look_up(self.engine, query, values)
+            return self._lookups.rows(query, values)
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:

@@ -43,7 +43,8 @@ def encode(value: object) -> tuple[bytes, dict[str, Blob]]:
         return {"blob": blob.digest, "size": blob.size}
 
     body = msgspec.json.encode(value, enc_hook=encode_blob, order="deterministic")
-    if b"null" in body:  # which is also what msgspec makes of NaN and the infinities
+    # msgspec writes NaN and the infinities as null. Nearly every plan has the other kind, which needs no second pass.
+    if body.count(b"null") > body.count(b'"resource":null'):
         plain = msgspec.to_builtins(value, enc_hook=encode_blob, order="deterministic")
         body = msgspec.json.encode(_with_non_finite_as_text(plain))
     return body, named

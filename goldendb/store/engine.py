@@ -241,17 +241,33 @@ def _use_write_ahead_log(connection: sa.Connection) -> None:
             time.sleep(0.02)
 
 
-def look_up(engine: sa.Engine, query: sa.Select[Any], values: dict[str, Any]) -> list[Any]:
-    """`query` is a module's constant, and has only texts, numbers and bytes, which need no converting."""
-    text, constants, order, row_type = _compiled(query, engine.url.drivername, engine.dialect.paramstyle)
-    named = constants | values
-    connection = engine.raw_connection()
-    try:
-        cursor = connection.cursor()
-        cursor.execute(text, [named[name] for name in order] if order else named)
-        return list(map(row_type._make, cursor.fetchall()))
-    finally:
-        connection.close()
+class Lookups:
+    """Sends the few queries that every case makes straight to the driver: SQLAlchemy's own work costs far more."""
+
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine, self._dialect = engine, (engine.url.drivername, engine.dialect.paramstyle)
+        self._kept: sa.PoolProxiedConnection | None = None
+
+    def rows(self, query: sa.Select[Any], values: dict[str, Any]) -> list[Any]:
+        """`query` is a module's constant, and has only texts, numbers and bytes, which need no converting."""
+        text, constants, order, row_type = _compiled(query, *self._dialect)
+        named = constants | values
+        connection = self._kept or self._engine.raw_connection()
+        try:
+            cursor = connection.cursor()
+            cursor.execute(text, [named[name] for name in order] if order else named)
+            return list(map(row_type._make, cursor.fetchall()))
+        finally:
+            # A file's connection holds no transaction and cannot be lost, so it need not go back to the pool.
+            if self._engine.name == "sqlite":
+                self._kept = connection
+            else:
+                connection.close()
+
+    def close(self) -> None:
+        if self._kept:
+            self._kept.close()
+        self._kept = None
 
 
 @cache

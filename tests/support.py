@@ -95,7 +95,8 @@ class Project:
         report.unlink(missing_ok=True)
         paths = [] if arguments and not str(arguments[0]).startswith("-") else ["."]
         backend = [] if "--backend" in arguments else ["--backend", self.backend]
-        result = self.cli("run", *paths, *arguments, *backend, "--json", report)
+        # The tests themselves fill the cores, so a second worker would only cost its start. A later -j wins.
+        result = self.cli("run", "-j", 1, *paths, *arguments, *backend, "--json", report)
         result.runs = json.loads(report.read_text())["runs"] if report.exists() else []
         return result
 

@@ -95,7 +95,11 @@ def extreme_outputs(dtype):
     return picks.map(lambda chosen: Output("y", dtype, (8,), Blob(b"".join(patterns[i] for i in chosen))))
 
 
-@pytest.mark.parametrize("dtype", SCALARS)
+@pytest.mark.parametrize(
+    ("new_url", "dtype"),
+    [*(("sqlite", dtype) for dtype in SCALARS), ("postgresql", "float64")],
+    indirect=["new_url"],
+)
 @settings(max_examples=4)
 @given(data=st.data())
 def test_an_approved_diff_comes_back_from_a_folder(store, tmp_path, dtype, data):

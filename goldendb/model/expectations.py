@@ -13,7 +13,7 @@ class Printed(Data, frozen=True):
 
 
 class SlangExpectation(Data, frozen=True, tag="SlangExpectation"):
-    """The text that Slang's runner would print, held against a file of values or FileCheck's patterns."""
+    """The text that Slang's runner would print, compared with a file of values or FileCheck's patterns."""
 
     printed: tuple[Printed, ...]
     text: Blob

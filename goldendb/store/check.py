@@ -37,7 +37,7 @@ class Checked:
 
 
 def check(store: Store) -> Checked:
-    """What is damaged is noted in the database, so that a run which gives the same bytes mends it."""
+    """What is damaged is noted in the database, so that a run which gives the same bytes repairs it."""
     found = Checked()
     try:
         with store.snapshot() as connection:

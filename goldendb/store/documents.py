@@ -86,7 +86,7 @@ class DocumentWriter:
         return digest
 
     def write(self, connection: sa.Connection, damaged: set[str]) -> None:
-        """What is known to be `damaged` is mended where the same bytes have come again."""
+        """What is known to be `damaged` is repaired where the same bytes have come again."""
         new = self._bodies.keys() - set(present(connection, documents.c.digest, self._bodies))
         sources = self._bodies if damaged else new
         wanted = {digest: blob for document in sources for digest, blob in self._blobs[document].items()}
@@ -99,9 +99,9 @@ class DocumentWriter:
             [{"document": d, "blob": blob} for d in new for blob in self._blobs[d]],
         )
         if damaged:
-            self._mend(connection, damaged)
+            self._repair(connection, damaged)
 
-    def _mend(self, connection: sa.Connection, damaged: set[str]) -> None:
+    def _repair(self, connection: sa.Connection, damaged: set[str]) -> None:
         for digest in damaged & self._bodies.keys():
             connection.execute(
                 documents.update().where(documents.c.digest == digest).values(body=self._bodies[digest])

@@ -28,8 +28,8 @@ def save_runs(store: Store, batch: Batch, runs: Sequence[Run]) -> None:
         noted = set(connection.scalars(_DAMAGE))
         store.damaged |= noted
         _save(store, connection, [(batch, run) for run in runs], schema.WHOLE)
-        for mended in slices(noted - store.damaged):
-            connection.execute(schema.damage.delete().where(schema.damage.c.digest.in_(mended)))
+        for repaired in slices(noted - store.damaged):
+            connection.execute(schema.damage.delete().where(schema.damage.c.digest.in_(repaired)))
 
 
 def begin_batch(store: Store, batch: Batch) -> None:

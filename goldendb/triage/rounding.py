@@ -41,7 +41,7 @@ def typical_size(values: Array) -> float:
 
 
 def is_rounding(column: Column, positions: Array) -> bool:
-    """A sum that nearly cancels is many of its own ULP off, so its error is held against its neighbours' size."""
+    """A sum that nearly cancels is many of its own ULP off, so its error is compared with its neighbours' size."""
     if not is_float(column.expected.dtype):
         return False
     absolute, _, ulp = errors_of(column.expected[positions], column.actual[positions])

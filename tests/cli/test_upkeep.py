@@ -61,7 +61,7 @@ def test_a_flipped_byte_is_damage_and_never_a_verdict(project):
     assert f"the outputs of run {golden[:10]}" in checked.output
     run = project.run().only
     assert (run["verdict"], "damaged" in run["reason"]) == ("error", True)
-    assert project.run().only["verdict"] == "pass"  # the same bytes have mended it
+    assert project.run().only["verdict"] == "pass"  # the same bytes have repaired it
 
 
 def test_merge_is_loud_about_conflicts(project, home):

@@ -101,7 +101,7 @@ def test_a_build_for_another_target_is_not_run(planted):
     assert "cuda backend" in planted.cli("replay", planted.id_of("steady[n=5]"), "--sanitize").output
 
 
-def test_a_repro_fails_by_itself_until_the_bug_is_mended(planted, tmp_path):
+def test_a_repro_fails_by_itself_until_the_bug_is_repaired(planted, tmp_path):
     folder = tmp_path / "bug"
     assert planted.cli("repro", planted.id_of("amplify[n=12]"), "-o", folder).status == 0
     assert planted.cli("repro", planted.id_of("amplify[n=12]"), "-o", folder).status == 2

@@ -73,7 +73,7 @@ def test_no_flipped_byte_changes_what_is_read(store):
         flip_a_byte(store, blob.digest, at)
 
 
-def test_a_damaged_golden_is_reported_and_mended_by_the_same_bytes(store, home):
+def test_a_damaged_golden_is_reported_and_repaired_by_the_same_bytes(store, home):
     run = saved(store)
     approve(store, home, run)
     flip_a_byte(store, run.outputs[0].data.digest)

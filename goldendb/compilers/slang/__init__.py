@@ -61,7 +61,7 @@ class SlangToolchain(Toolchain):
             kernel, on_directx = directx.prepare(self.library, space, self._target)
         translation = self.generate(space, kernel, self._target)
         if on_directx:
-            translation = replace_fields(translation, code=directx.mended(original, translation.code))
+            translation = replace_fields(translation, code=directx.corrected(original, translation.code))
         seconds = dict(translation.seconds)
         if self.downstream:
             start, prelude = time.perf_counter(), self.library.prelude(self._target)

@@ -71,7 +71,7 @@ def prepare(slang: Slang, space: Workspace, target: str) -> tuple[Kernel, Reflec
     )
 
 
-def mended(original: Kernel, code: bytes) -> bytes:
+def corrected(original: Kernel, code: bytes) -> bytes:
     """Corrects the code that Slang generated, or refuses it where that cannot be done."""
     for pattern, lack in _WRONG_ON_CUDA.items():
         if re.search(pattern, code):

@@ -33,7 +33,7 @@ _BY_VULKAN_VENDOR = {"10de": "NV", "1002": "AMD", "8086": "Intel", "5143": "QC",
 
 
 def true_names(device: DeviceInfo) -> frozenset[str]:
-    # A test that needs a reference picture is held against its golden instead.
+    # A test that needs a reference picture is compared with its golden instead.
     names = {"true", "Slang", "goldenimage", platform.system(), BACKENDS[device.backend].title}
     names.update(f"SM_6_{minor}" for minor in range(10))
     names.update(name for feature in device.features for name in _BY_FEATURE.get(feature, ()))

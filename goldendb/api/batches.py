@@ -86,6 +86,7 @@ class Progress:
     strict: bool = False
     seconds: float = 0.0
     notes: list[str] = field(default_factory=list)
+    has_left_out: bool = False  # cases that `last_failed` knows to be fine
 
     def started(self, batch: Batch, devices: Sequence[DeviceInfo], missing: dict[str, str]) -> None:
         """`missing` says why a backend has no device."""
@@ -102,7 +103,7 @@ class Progress:
 
     @property
     def has_only_skips(self) -> bool:
-        return {run.verdict for run in self.runs} == {"skip"}
+        return {run.verdict for run in self.runs} == {"skip"} and not self.has_left_out
 
     @property
     def has_failed(self) -> bool:
@@ -177,23 +178,24 @@ def _run(
 
     project = session.project
     progress.strict = request.is_strict(project)
-    last_failed = None
-    if request.last_failed:
-        backends = chosen_backends(request.backends, project)
-        last_failed = LastFailed(session.goldens, backends, progress.strict, bool(request.against))
+    last_failed = (
+        LastFailed(session.goldens, progress.strict, bool(request.against)) if request.last_failed else None
+    )
     options = RunOptions(
         request.backends,
-        lambda name: wanted(name) and (last_failed is None or last_failed.wants(name)),
+        wanted,
         request.timeout,
         max(request.repeat, 2),
         request.ignore_conditions,
         request.cross_check,
         request.against,
         request.rebuild,
+        last_failed.wants if last_failed else lambda _: True,
     )
     with _reporting(request, progress, start):
         run_files(session.goldens, machine, sources, options, progress, batch)
-    if not progress.runs and not (last_failed and last_failed.has_left_out):
+    progress.has_left_out = bool(last_failed and last_failed.has_left_out)
+    if not progress.runs and not progress.has_left_out:
         which = f"matches -k {request.keywords!r}" if request.keywords else "was found"
         shard = f"shard {request.shard} of " if request.shard else ""
         raise UsageError(f"no case {which} in {shard}{', '.join(request.paths) or 'no path at all'}")

@@ -39,7 +39,8 @@ def waiting_runs(session: Session, batch_id: str | None, only_new: bool) -> Sele
 
     def is_wanted(run: Run) -> bool:
         is_new = any(finding.verdict == "new" for finding in run.findings) and run.verdict != "xfail"
-        return is_new or (run.is_pending and not only_new)
+        is_failing = run.verdict in ("fail", "flaky")  # it is left out, but not in silence
+        return is_new or ((run.is_pending or is_failing) and not only_new)
 
     batch = batch_to_decide(session, batch_id)
     return Selection(list(filter(is_wanted, last_tries(session.runs_of(batch.id)))), batch)

@@ -39,8 +39,8 @@ class BatchDisplay(Progress):
 
     def finished(self, run: Run) -> None:
         super().finished(run)
-        is_dull = self._quiet or (run.verdict == "skip" and run.device.backend in self._missing)
-        if run.needs_attention or run.has_golden_warning or not is_dull:
+        lacks_device = run.verdict == "skip" and run.device.backend in self._missing  # the totals tell of it
+        if not lacks_device and (run.needs_attention or run.has_golden_warning or not self._quiet):
             self._print("\n".join(run_lines(run, with_backend=self._backends > 1)))
         if self._bar:
             self._bar.advance(self._task)
@@ -61,7 +61,7 @@ class BatchDisplay(Progress):
                 [
                     "",
                     f"{totals(self.runs)} in {self.seconds:.1f} s",
-                    *warnings_about(batch),
+                    *warnings_about(batch, self.runs),
                     *steps_after(batch, self.runs),
                 ]
             )

@@ -41,7 +41,7 @@ def status(batch_id: str | None, db: str | None) -> None:
         say([*summary.run_lines(run, several), *(indented(f"note: {obstacle}", 8) if obstacle else ())])
     decided = len(notable) - len(waiting)
     click.echo(summary.totals(runs) + (f" ({decided:,} since approved or rejected)" if decided else ""))
-    say(warnings := summary.warnings_about(batch, found.outdated))
+    say(warnings := summary.status_warnings(found))
     say(summary.next_steps(waiting, found.obstacles) if waiting or warnings else ["Nothing is waiting."])
 
 

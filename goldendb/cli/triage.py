@@ -46,11 +46,11 @@ def review(batch_id: str | None, number: int | None, why: str, db: str | None) -
     """Step through the waiting runs: approve, reject or skip each."""
     from goldendb.api import decisions, history
     from goldendb.cli._review import Review
-    from goldendb.report.summary import warnings_about
+    from goldendb.report.summary import status_warnings
 
     with opened(db) as session:
         found = history.triage(session, decisions.batch_to_decide(session, batch_id).id)
-        say(warnings_about(found.status.batch, found.status.outdated))
+        say(status_warnings(found.status))
         Review(
             session, found.status.batch, found.groups if number is None else [found.group(number)], why
         ).hold()

@@ -36,7 +36,7 @@ def merge(sources: tuple[str, ...], db: str | None) -> None:
             say([_side("stands:   ", conflict.stands), _side("overruled:", conflict.overruled)])
     if conflicts:
         click.echo(
-            f"{counted(len(conflicts), 'conflict')}: the later approval stands. "
+            f"{counted(len(conflicts), 'conflict')}: the approval for the narrower scope stands, or else the later. "
             "Compare the two with `goldendb diff ID ID`, and approve the one that is right."
         )
         sys.exit(1)

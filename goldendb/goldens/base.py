@@ -2,18 +2,20 @@
 
 import getpass
 import os
+import shlex
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from functools import cache
 from typing import Literal, NamedTuple
 
 from goldendb.goldens.baselines import Baseline, Standing
-from goldendb.goldens.names import file_of, new_names, relatives
+from goldendb.goldens.names import file_of, is_same_case, new_names, params_of, relatives
 from goldendb.model.errors import Damaged, UsageError
-from goldendb.model.outcome import Finding
-from goldendb.model.run import Action, Approval, Decision, Run, short
+from goldendb.model.outcome import NO_GOLDEN, Finding
+from goldendb.model.run import Action, Approval, Decision, Run, new_id, now, short
 from goldendb.model.targets import Target, scopes_overlap
 from goldendb.model.text import escaped
 from goldendb.pool.steps import Steps
@@ -43,19 +45,19 @@ class Goldens(ABC):
 
     def __init__(self, store: Store, project: Project) -> None:
         self.store, self.project = store, project
-        self._names_in = cache(self._read_names_in)
+        self._files = cache(self._read_file)
 
     @abstractmethod
-    def entries(self, name: str, scopes: Sequence[str]) -> list[Baseline]:
-        """A case's approvals in force: in the order of `scopes`, and then newest first. May raise `Damaged`."""
+    def entries(self, name: str, scope: str) -> list[Baseline]:
+        """The approvals in force under this name and scope, newest first. May raise `Damaged`."""
 
     @abstractmethod
     def approvals(self) -> list[Approval]:
         """All that are in force. Those of one case and scope come newest first."""
 
     @abstractmethod
-    def _read_names_in(self, path: str) -> list[str]:
-        """The cases of a file that have an approval."""
+    def _keys_in(self, path: str) -> set[tuple[str, str]]:
+        """The cases of a file that have an approval, even a damaged one, each with its scope."""
 
     def copy_into_history(self, runs: Sequence[Run]) -> None:
         return
@@ -67,7 +69,26 @@ class Goldens(ABC):
     # Looking up
 
     def lookup(self, run: Run) -> Standing:
-        return self._standing(run, lambda theirs: theirs[0].is_launched_as(run))
+        entries: list[Baseline] = []
+        for scope in _scopes(run):
+            entries += self.entries_for(run, scope)
+            if _has_golden(entries):
+                return Standing.of(entries)
+        return replace(Standing.of(entries), absence=self._absence(run))
+
+    def entries_for(self, run: Run, scope: str) -> list[Baseline]:
+        """Those of the run's case, newest first, with those from when its params were spelled otherwise."""
+        entries = self.entries(run.name, scope)
+        for name in self._relatives(run.name, run.path, scope):
+            has_golden = _has_golden(entries)
+            try:
+                theirs = self.entries(name, scope)
+                if theirs and self._inherits(run, theirs, has_golden):
+                    entries = sorted([*entries, *theirs], key=lambda entry: entry.at, reverse=True)
+            except Damaged:
+                if not has_golden:
+                    raise
+        return entries
 
     def standing(self, run: Run) -> Steps[Standing]:
         yield from ()
@@ -76,26 +97,31 @@ class Goldens(ABC):
     def skipped(self, run: Run) -> Steps[Finding | None]:
         yield from ()
         if self.may_have_golden(run):
+            place = "target" if run.device.exists else "backend"
             return Finding(
-                "warning", "golden", "it has a golden on this target, and was not compared with it"
+                "warning", "golden", f"it has a golden on this {place}, and was not compared with it"
             )
         return None
 
     def may_have_golden(self, run: Run) -> bool:
-        """Under its own name, or under another that it could inherit from. This needs no payloads."""
+        """Under its own name, or another that it could inherit from. A missing device may have been any."""
+        scopes = set(_scopes(run))
+        if not run.device.exists:
+            scopes |= {s for s in self._files(run.path) if Target.parse(s).backend == run.device.backend}
         try:
             return any(
-                e.kind == "output" for name in self._names_of(run) for e in self.entries(name, _scopes(run))
+                _has_golden(self.entries(name, scope))
+                for scope in scopes
+                for name in (run.name, *self._relatives(run.name, run.path, scope))
             )
         except Damaged:
             return True
 
     def golden_id(self, name: str, target: str) -> str | None:
-        try:
-            golden = Standing.of(self.entries(name, Target.parse(target).scopes)).golden
-        except Damaged:
-            return None
-        return golden.run if golden else None
+        with suppress(Damaged):
+            entries = (entry for scope in Target.parse(target).scopes for entry in self.entries(name, scope))
+            return next((entry.run for entry in entries if entry.kind == "output"), None)
+        return None
 
     def state(self, run: Run, against: bool = False) -> State:
         """What has become of a stored run. One from `--against` met no golden, and so cannot be outdated."""
@@ -103,7 +129,7 @@ class Goldens(ABC):
             return "undecided"
         met = run.golden, run.known_failure, run.speed and run.speed.baseline
         try:
-            standing = self._standing(run, lambda theirs: any(entry.run in met for entry in theirs))
+            standing = self.lookup(run)
         except Damaged:
             return "undecided" if against or run.verdict == "error" else "outdated"
         golden, known_failure, speed = (
@@ -115,16 +141,44 @@ class Goldens(ABC):
             return "approved"
         return "undecided" if against or met == (golden, known_failure, run.speed and speed) else "outdated"
 
-    def _names_of(self, run: Run) -> list[str]:
-        return [run.name, *relatives(run.name, self._names_in(run.path))]
+    def _read_file(self, path: str) -> dict[str, dict[int, list[str]]]:
+        """A file's approved names, by scope and by how many params they spell, which differs between relatives."""
+        found: dict[str, dict[int, list[str]]] = {}
+        for name, scope in self._keys_in(path):
+            found.setdefault(scope, {}).setdefault(len(params_of(name)), []).append(name)
+        return found
 
-    def _standing(self, run: Run, inherits: Callable[[list[Baseline]], bool]) -> Standing:
-        """A case with no golden of its own inherits the one that it had while its params were spelled otherwise."""
-        entries = self.entries(run.name, _scopes(run))
-        if not any(entry.kind == "output" for entry in entries):
-            others = (self.entries(name, _scopes(run)) for name in self._names_of(run)[1:])
-            entries += next((theirs for theirs in others if theirs and inherits(theirs)), [])
-        return Standing.of(entries)
+    def _relatives(self, name: str, path: str, scope: str) -> list[str]:
+        by_count, own = self._files(path).get(scope, {}), len(params_of(name))
+        return relatives(name, (other for count in by_count if count != own for other in by_count[count]))
+
+    def _inherits(self, run: Run, theirs: Sequence[Baseline], has_golden: bool) -> bool:
+        """The params decide. Where one is new or gone, a case with no golden takes one that is launched alike."""
+        if run.case is None:
+            run = load_runs(self.store, [run.id]).get(run.id, run)
+        if run.case is None:  # `gc` has dropped it
+            return any(entry.run in (run.golden, run.known_failure) for entry in theirs)
+        newest = Standing.of(theirs).golden or theirs[0]
+        answer = newest.has_params_of(run)
+        return not has_golden and newest.is_launched_as(run) if answer is None else answer
+
+    def _absence(self, run: Run) -> Finding:
+        """Names a golden that may be this case's, although nothing shows that it is."""
+        for scope in _scopes(run) if run.case else ():
+            for name in self._relatives(run.name, run.path, scope):
+                golden = Standing.of(self.entries(name, scope)).golden
+                if (
+                    golden
+                    and golden.facts.inputs_digest == run.inputs_digest
+                    and golden.has_params_of(run) is None
+                ):
+                    return Finding(
+                        "new",
+                        "golden",
+                        f"it has no golden. That of {name} has the same inputs, but other options or launches. "
+                        f"If the two are one case: goldendb mv {shlex.join([name, run.name])}",
+                    )
+        return NO_GOLDEN
 
     # Changing
 
@@ -150,7 +204,7 @@ class Goldens(ABC):
             paths = case_paths(self.store) | {entry.name: entry.path for entry in newest.values()}
             moves = new_names(self.project.root, paths, old, new)
             moving = [entry for entry in newest.values() if entry.name in moves]
-            _check_free(newest.values(), moving, moves)
+            self._check_free(newest, moving, moves)
             journal.note([Change(*moves[entry.name], entry.target, entry.id) for entry in moving])
             self._rename(journal, moves)
         return {name: heir for name, (heir, _) in moves.items()}
@@ -168,12 +222,15 @@ class Goldens(ABC):
                 raise refusal(
                     decision, "goldendb 0.1 kept too little of it. Move the cases back with `goldendb mv`"
                 )
+            if decision.action == "prune" and self.folder_name:
+                self._check_prune(decision, changes, journal.decision.git_branch)
             if decision.in_folder != bool(self.folder_name):
                 where = "a goldens folder" if decision.in_folder else "the database"
                 raise refusal(decision, f"it changed {where}, and this checkout keeps its goldens elsewhere")
             if moves:
                 self._check_moves(decision, changes, moves)
-                self._rename(journal, {new: (old, file_of(old)) for old, new in moves.items()})
+                back = {new: (old, file_of(old)) for old, new in moves.items()}
+                self._rename(journal, back, decision)
             else:
                 self._revert(decision, changes)
             entries = journal.undo(decision)
@@ -183,6 +240,42 @@ class Goldens(ABC):
     def merge(self, source: Store) -> Merged:
         """Copies another database into this one. Its approvals count here, so they may conflict with ours."""
         return merge(self.store, source)
+
+    def _check_free(
+        self,
+        newest: Mapping[tuple[str, str], Approval],
+        moving: Sequence[Approval],
+        moves: Mapping[str, tuple[str, str]],
+    ) -> None:
+        """A new name must have no golden yet, of its own or inherited."""
+        ids = {entry.id for entry in moving}  # an interrupted move leaves a record under both names
+        staying = defaultdict[str, list[Approval]](list)
+        for entry in (entry for entry in newest.values() if entry.id not in ids):
+            staying[entry.path].append(entry)
+        for entry in moving:
+            name, path = moves[entry.name]
+            for rival in (rival for rival in staying[path] if scopes_overlap(rival.target, entry.target)):
+                if rival.name == name or (relatives(name, [rival.name]) and self._may_be(name, rival)):
+                    whose = (
+                        "has a golden of its own"
+                        if rival.name == name
+                        else f"may inherit the golden of {rival.name}"
+                    )
+                    raise UsageError(
+                        f"{name} {whose}, so nothing was moved. To replace that, `undo` its approval first"
+                    )
+
+    def _may_be(self, name: str, relative: Approval) -> bool:
+        theirs = self.entries(relative.name, relative.target)[0].case().fixed_params
+        return is_same_case(name, {}, relative.name, theirs) is not False
+
+    def _check_prune(self, decision: Decision, changes: Sequence[Change], branch: str | None) -> None:
+        """A record that is absent does not show whether it was this decision that removed it."""
+        if not changes:
+            raise refusal(decision, "goldendb 0.1 kept too little of it. Use git")
+        if decision.in_folder and decision.git_branch != branch:
+            place = f"on the branch {decision.git_branch}" if decision.git_branch else "on no branch"
+            raise refusal(decision, f"it was made {place}. Go back there, or use git")
 
     def _check_moves(self, decision: Decision, changes: Sequence[Change], moves: Mapping[str, str]) -> None:
         """Moving back takes all that a name has, so that must be exactly what was moved there."""
@@ -211,11 +304,15 @@ class Goldens(ABC):
         return {run.id: snapshot_of(batches[run.batch], run) for run in runs}
 
     def _deciding(self, action: Action, why: str) -> AbstractContextManager[Journal]:
-        return deciding(self.store, action, _approver(self.project), escaped(why), bool(self.folder_name))
+        branch = self.project.git("branch", "--show-current") or None
+        who, in_folder = _approver(self.project), bool(self.folder_name)
+        return deciding(self.store, Decision(new_id(), now(), who, escaped(why), action, in_folder, branch))
 
-    def _rename(self, journal: Journal, moves: Mapping[str, tuple[str, str]]) -> None:
+    def _rename(
+        self, journal: Journal, moves: Mapping[str, tuple[str, str]], undone: Decision | None = None
+    ) -> None:
         for old, (name, path) in moves.items():
-            journal.rename(old, name, path)
+            journal.rename(old, name, path, undone)
 
     # What a home outside the database must do besides. Nothing takes effect before `_publish` or the lock's end.
 
@@ -239,19 +336,8 @@ def refusal(decision: Decision, cause: str) -> UsageError:
     )
 
 
-def _check_free(
-    newest: Iterable[Approval], moving: Sequence[Approval], moves: Mapping[str, tuple[str, str]]
-) -> None:
-    ids = {entry.id for entry in moving}  # an interrupted move leaves a record under both names
-    taken = defaultdict[str, list[str]](list)
-    for entry in (entry for entry in newest if entry.id not in ids):
-        taken[entry.name].append(entry.target)
-    for entry in moving:
-        name, _ = moves[entry.name]
-        if any(scopes_overlap(scope, entry.target) for scope in taken[name]):
-            raise UsageError(
-                f"{name} has a golden of its own, so nothing was moved. To replace that, `undo` its approval first"
-            )
+def _has_golden(entries: Iterable[Baseline]) -> bool:
+    return any(entry.kind == "output" for entry in entries)
 
 
 def _scopes(run: Run) -> tuple[str, ...]:

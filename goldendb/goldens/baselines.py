@@ -4,11 +4,13 @@ import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
+from goldendb.goldens.names import is_same_case
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build
 from goldendb.model.case import Case
@@ -35,9 +37,11 @@ class Baseline(ABC):
     """A run in the role that an approval gave it. Its parts are read on demand, and may raise `Damaged`."""
 
     kind: ApprovalKind
+    name: str  # that it was approved under
     scope: str
     run: str
     why: str
+    at: datetime
 
     @property
     @abstractmethod
@@ -67,8 +71,15 @@ class Baseline(ABC):
         case = replace(case, kernel=kernel, buffers=tuple(buffers), bindings=today.bindings, expectations=())
         return case, self.build() if self.facts.target == target else None
 
+    def has_params_of(self, run: Run) -> bool | None:
+        """Whether both are runs of one case under two names. None where their params cannot tell."""
+        ours = run.name, run.case.fixed_params if run.case else {}
+        if (answer := is_same_case(*ours, self.name, {})) is not None:  # which reads nothing
+            return answer
+        return is_same_case(*ours, self.name, self.case().fixed_params)
+
     def is_launched_as(self, run: Run) -> bool:
-        """Whether all that a param can set is the same, so that both are runs of one case."""
+        """Whether all that a param can set is the same."""
 
         def settings(case: Case) -> tuple[object, ...]:
             return case.kernel.main, case.kernel.options, case.launches
@@ -83,6 +94,12 @@ class RunBaseline(Baseline):
 
     load: Callable[[], Run]
     has_binary: bool
+
+    @staticmethod
+    def of(run: Run) -> "RunBaseline":
+        return RunBaseline(
+            "output", run.name, run.device.target, run.id, "", run.finished_at, lambda: run, True
+        )
 
     @cached_property
     def _run(self) -> Run:

@@ -7,9 +7,10 @@ from functools import partial
 
 from goldendb.goldens.base import Goldens, refusal
 from goldendb.goldens.baselines import Baseline, RunBaseline
+from goldendb.goldens.names import file_is_gone
 from goldendb.model.blob import Blob
-from goldendb.model.errors import Damaged
-from goldendb.model.run import Action, Approval, Batch, Decision, Run
+from goldendb.model.errors import Damaged, UsageError
+from goldendb.model.run import Action, Approval, Batch, Decision, Run, short
 from goldendb.model.targets import Target
 from goldendb.project import Project
 from goldendb.store import Store
@@ -29,12 +30,10 @@ class FolderGoldens(Goldens):
         self.folder_name = project.settings.goldens
         self._folder = GoldensFolder(project.root / self.folder_name, self.folder_name)
 
-    def entries(self, name: str, scopes: Sequence[str]) -> list[Baseline]:
+    def entries(self, name: str, scope: str) -> list[Baseline]:
         return [
-            RunBaseline(
-                entry.kind, record.target, entry.run, entry.why, partial(_run, place, record, entry), False
-            )
-            for place, record, entry in self._recorded(name, scopes)
+            RunBaseline(e.kind, name, scope, e.run, e.why, e.at, partial(_run, place, record, e), False)
+            for place, record, e in self._recorded(name, scope)
         ]
 
     def approvals(self) -> list[Approval]:
@@ -76,18 +75,18 @@ class FolderGoldens(Goldens):
     def merge(self, source: Store) -> Merged:
         return replace(super().merge(source), conflicts=[])
 
-    def _read_names_in(self, path: str) -> list[str]:
-        return list({record.case for record in self._folder.records(path) if record.file == path})
+    def _keys_in(self, path: str) -> set[tuple[str, str]]:
+        return self._folder.keys_in(path)
 
-    def _recorded(self, name: str, scopes: Sequence[str]) -> Iterator[tuple[Place, Record, Entry]]:
-        for place in (self._folder.place(name, scope) for scope in scopes):
-            if record := self._folder.record(place):
-                yield from ((place, record, entry) for entry in record.approvals)
+    def _recorded(self, name: str, scope: str) -> Iterator[tuple[Place, Record, Entry]]:
+        if record := self._folder.record(place := self._folder.place(name, scope)):
+            yield from ((place, record, entry) for entry in record.approvals)
 
     def _serving(self, run: Run) -> Iterator[tuple[Place, Record, Entry]]:
-        for name in self._names_of(run):
-            with suppress(Damaged):
-                yield from self._recorded(name, Target.parse(run.device.target).scopes)
+        for scope in Target.parse(run.device.target).scopes:
+            for name in (run.name, *self._relatives(run.name, run.path, scope)):
+                with suppress(Damaged):
+                    yield from self._recorded(name, scope)
 
     @contextmanager
     def _deciding(self, action: Action, why: str) -> Iterator[Journal]:
@@ -97,8 +96,17 @@ class FolderGoldens(Goldens):
 
     def _add(self, journal: Journal, approved: Sequence[tuple[Approval, Snapshot]]) -> None:
         for entry, snapshot in approved:
+            self._check_is_here(journal, entry)
             journal.note([self._change(entry, entry.id)])
             self._folder.add(entry, snapshot)
+
+    def _check_is_here(self, journal: Journal, entry: Approval) -> None:
+        """A move renames runs for every branch, but goldens for one."""
+        is_here = not file_is_gone(self.project.root, entry.path) or self._files(entry.path)
+        if not is_here and journal.was_renamed(entry.name):
+            raise UsageError(
+                f"`mv` gave {short(entry.run)} the name {entry.name}, which this checkout lacks. Run its case again"
+            )
 
     def _remove(self, journal: Journal, newest: Sequence[Approval]) -> None:
         for entry in newest:
@@ -109,9 +117,15 @@ class FolderGoldens(Goldens):
         before = self._folder.place(entry.name, entry.target).contents()
         return Change(entry.name, entry.path, entry.target, after, before)
 
-    def _rename(self, journal: Journal, moves: Mapping[str, tuple[str, str]]) -> None:
-        super()._rename(journal, moves)
-        for record in [record for record in self._folder.records() if record.case in moves]:
+    def _rename(
+        self, journal: Journal, moves: Mapping[str, tuple[str, str]], undone: Decision | None = None
+    ) -> None:
+        super()._rename(journal, moves, undone)
+        try:
+            records = list(filter(None, map(self._folder.record, self._folder.places())))
+        except Damaged as damage:  # it may be one of those that are to move
+            raise UsageError(f"nothing was moved, since a golden cannot be read: {damage}") from None
+        for record in (record for record in records if record.case in moves):
             self._folder.put(
                 *moves[record.case], record.target, self._folder.place(record.case, record.target).contents()
             )

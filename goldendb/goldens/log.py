@@ -1,7 +1,7 @@
 """Goldens that the database's log of approvals gives."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
@@ -42,18 +42,20 @@ class _Logged(Baseline):
 
 
 class LogGoldens(Goldens):
-    def entries(self, name: str, scopes: Sequence[str]) -> list[Baseline]:
-        rows = approvals.standing_of(self.store, name)
+    def entries(self, name: str, scope: str) -> list[Baseline]:
         return [
-            _Logged(row.kind, scope, row.run, row.why, self.store, row)
-            for scope in scopes
-            for row in rows
-            if row.target == scope
+            _Logged(row.kind, name, scope, row.run, row.why, _utc(row.at), self.store, row)
+            for row in approvals.standing_of(self.store, name, scope)
         ]
 
     def approvals(self) -> list[Approval]:
         with self.store.reading() as connection:
             return approvals.all_standing(connection)
 
-    def _read_names_in(self, path: str) -> list[str]:
-        return approvals.names_in(self.store, path)
+    def _keys_in(self, path: str) -> set[tuple[str, str]]:
+        return approvals.keys_in(self.store, path)
+
+
+def _utc(time: object) -> datetime:
+    """A fast lookup gives the driver's own value: text from SQLite, and a time without a zone from PostgreSQL."""
+    return datetime.fromisoformat(str(time)).replace(tzinfo=UTC)

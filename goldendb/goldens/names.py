@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from os.path import relpath
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def new_names(root: Path, paths: Mapping[str, str], old: str, new: str) -> dict[
         source, heir = old.rstrip("/"), new.rstrip("/")
     if not (names := sorted(name for name in paths if _is_within(name, source))):
         raise UsageError(f"no case is or was in {old}. See: goldendb prune")
-    is_file = any(paths[name] == source for name in names)
+    is_file = any(paths[name].partition("::")[0] == source for name in names)
     if is_file and (root / heir).is_dir():
         heir = posixpath.normpath(f"{heir}/{posixpath.basename(source)}")
     if _is_within(heir, source) and (heir == source or any(_is_within(name, heir) for name in paths)):
@@ -46,15 +47,27 @@ def relatives(name: str, others: Iterable[str]) -> list[str]:
 
     A name spells only the params that are lists, so it changes in this way when a scalar becomes a list.
     """
-    own = _params_of(name)
-    found = {other: _params_of(other) for other in others if other != name}
-    related = [other for other, params in found.items() if params < own or params > own]
-    return sorted(related, key=lambda other: (len(found[other] ^ own), other))
+    own = params_of(name)
+    related = [other for other in others if (params := params_of(other)) < own or params > own]
+    return sorted(related, key=lambda other: (len(params_of(other) ^ own), other))
 
 
-def _params_of(name: str) -> set[str]:
+def is_same_case(
+    name: str, fixed: Mapping[str, str], other: str, other_fixed: Mapping[str, str]
+) -> bool | None:
+    """Whether two relatives agree in the params that only one of them spells. None if the other lacks one."""
+    answers = {
+        None if (found := theirs.get(key)) is None else found == value
+        for one, another, theirs in ((name, other, other_fixed), (other, name, fixed))
+        for key, _, value in (param.partition("=") for param in params_of(one) - params_of(another))
+    }
+    return False if False in answers else None if None in answers else True
+
+
+@lru_cache(maxsize=1 << 14)
+def params_of(name: str) -> frozenset[str]:
     variant = name.removeprefix(file_of(name))[1:-1]
-    return set(re.split(r",(?=\w+=)", variant)) - {""}
+    return frozenset(re.split(r",(?=\w+=)", variant)) - {""}
 
 
 def _is_within(name: str, place: str) -> bool:
@@ -63,6 +76,12 @@ def _is_within(name: str, place: str) -> bool:
 
 def file_of(name: str) -> str:
     return match[1] if (match := _WITH_VARIANT.fullmatch(name)) else name
+
+
+def file_is_gone(root: Path, path: str) -> bool:
+    """A case that was made in Python has a file only if a test made it."""
+    file, in_python, _ = path.partition("::")
+    return file.endswith(".py" if in_python else SUFFIXES) and not (root / file).exists()
 
 
 def _from_root(root: Path, text: str) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from goldendb.formats import SUFFIXES, read_cases
 from goldendb.formats.context import ReadContext
 from goldendb.goldens.base import Goldens
-from goldendb.goldens.names import relatives
+from goldendb.goldens.names import file_is_gone, relatives
 from goldendb.model.case import Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import Damaged
@@ -28,10 +28,10 @@ def orphans(goldens: Goldens) -> list[Approval]:
     """
     root, newest = goldens.project.root, goldens.newest()
     names_in, parsed = cache(partial(_names_in, root)), cache(_parsed)
-    owners = {(entry.name, entry.target) for entry in goldens.approvals() if entry.kind == "output"}
+    owners = {(e.name, e.target): e.at for e in reversed(goldens.approvals()) if e.kind == "output"}
 
     def is_gone(entry: Approval) -> bool:
-        if _file_is_gone(root, entry.path):
+        if file_is_gone(root, entry.path):
             return True
         file, _, test = entry.path.partition("::")
         if test:
@@ -40,8 +40,9 @@ def orphans(goldens: Goldens) -> list[Approval]:
         names = names_in(entry.path)
         if names is None or entry.name in names:
             return False
-        # A case with no golden of its own may be inheriting this one.
-        return all((heir, entry.target) in owners for heir in relatives(entry.name, names))
+        # A case may be inheriting this one, unless it has a later golden of its own.
+        approved = [owners.get((heir, entry.target)) for heir in relatives(entry.name, names)]
+        return all(at is not None and at >= entry.at for at in approved)
 
     return [entry for _, entry in sorted(newest.items()) if is_gone(entry)]
 
@@ -55,9 +56,9 @@ def rename_hints(goldens: Goldens, runs: Sequence[Run]) -> list[str]:
             new.setdefault((run.kernel_hash, run.name.removeprefix(run.path)), []).append(run)
     moves: dict[str, str] = {}
     for entry in goldens.newest().values() if new else ():
-        if entry.path not in moves and "::" not in entry.path and _file_is_gone(root, entry.path):
+        if entry.path not in moves and "::" not in entry.path and file_is_gone(root, entry.path):
             with suppress(Damaged):
-                old = goldens.entries(entry.name, [entry.target])[-1]
+                old = goldens.entries(entry.name, entry.target)[-1]
                 if heirs := new.get((old.case().kernel.hash, entry.name.removeprefix(entry.path))):
                     moves[entry.path] = min(
                         heirs, key=lambda run: run.inputs_digest != old.facts.inputs_digest
@@ -68,18 +69,12 @@ def rename_hints(goldens: Goldens, runs: Sequence[Run]) -> list[str]:
     ]
 
 
-def _file_is_gone(root: Path, path: str) -> bool:
-    """A case that was made in Python has a file only if a test made it."""
-    file, in_python, _ = path.partition("::")
-    return file.endswith(".py" if in_python else SUFFIXES) and not (root / file).exists()
-
-
 def _names_in(root: Path, path: str) -> set[str] | None:
     """The names of the file's cases on any backend, those that skip included. None where that cannot be told."""
     if not path.endswith(SUFFIXES):
         return None
     contexts = (
-        ReadContext(root, DeviceInfo(backend, "none", "no device", ""), ignore_conditions)
+        ReadContext(root, DeviceInfo.missing(backend), ignore_conditions)
         for backend in BACKENDS
         for ignore_conditions in (False, True)
     )

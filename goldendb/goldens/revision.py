@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from goldendb.checkout import Checkout
 from goldendb.goldens.baselines import RunBaseline, Standing
-from goldendb.goldens.names import relatives
+from goldendb.goldens.names import is_same_case, relatives
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.outcome import Finding
@@ -36,17 +36,18 @@ class RevisionGoldens:
         self._unsaved: dict[str, list[Run]] = {}  # by the id of the run that they were made for
 
     def standing(self, run: Run) -> Steps[Standing]:
+        message = f"nothing was compared: {self._name} has no such case"
         for case in self._candidates(run):
             old = yield from self._run_for(run, case)
             if old.outputs is None:
-                message = f"nothing was compared: at {self._name} it gives {old.verdict} ({old.reason})"
-                return Standing(absence=Finding("error", "golden", message))
-            baseline = RunBaseline("output", old.device.target, old.id, "", lambda old=old: old, True)  # type: ignore[misc]
-            if old.name == run.name or baseline.is_launched_as(run):
+                failure = f"nothing was compared: at {self._name} it gives {old.verdict} ({old.reason})"
+                return Standing(absence=Finding("error", "golden", failure))
+            baseline = RunBaseline.of(old)
+            if old.name == run.name or baseline.has_params_of(run) or baseline.is_launched_as(run):
                 return Standing(baseline, baseline, warnings=self._warnings(old))
-        return Standing(
-            absence=Finding("new", "golden", f"nothing was compared: {self._name} has no such case")
-        )
+            if baseline.facts.inputs_digest == run.inputs_digest:
+                message += f". Its {old.name} has the same inputs, but other options or launches"
+        return Standing(absence=Finding("new", "golden", message))
 
     def skipped(self, run: Run) -> Steps[Finding | None]:
         for case in self._candidates(run)[:1]:
@@ -71,7 +72,13 @@ class RevisionGoldens:
     def _candidates(self, run: Run) -> list[Case | Unrunnable]:
         """A file that could not be read has only its own name, which is a relative of all its variants."""
         cases = self._cases_of(run.path, run.device)
-        return [cases[name] for name in ([run.name] if run.name in cases else relatives(run.name, cases))]
+        if run.name in cases:
+            return [cases[run.name]]
+        return [
+            cases[name]
+            for name in relatives(run.name, cases)
+            if is_same_case(run.name, _fixed_params(run.case), name, _fixed_params(cases[name])) is not False
+        ]
 
     def _run_for(self, run: Run, case: Case | Unrunnable) -> Steps[Run]:
         old = yield from self._evaluate(case, run.device)
@@ -80,3 +87,7 @@ class RevisionGoldens:
             old = replace(old, verdict="new", reason=finding.message, findings=(finding, *old.findings))
         self._unsaved.setdefault(run.id, []).append(old)
         return old
+
+
+def _fixed_params(case: Case | Unrunnable | None) -> dict[str, str]:
+    return case.fixed_params if isinstance(case, Case) else {}

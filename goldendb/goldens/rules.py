@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from goldendb.goldens.base import Goldens, State
-from goldendb.goldens.baselines import Baseline, Standing
+from goldendb.goldens.baselines import Baseline
 from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.outcome import COLLECTED
-from goldendb.model.run import ApprovalKind, Batch, Run, short
+from goldendb.model.run import Batch, Run, short
 from goldendb.model.targets import Target
 from goldendb.store.journal import Choice
 
@@ -41,11 +41,13 @@ def plan_approvals(goldens: Goldens, runs: Sequence[Run], force: bool, scope: st
         _check(run, force)
         *narrower, served = Target.parse(run.device.target).scopes[: SCOPES.index(scope) + 1]
         _claim(chosen, run, served)
-        entries = _entries(goldens, run)
-        kind = _kind(run) if scope == "target" else "output"
-        # What is more exact would go on deciding for the run's own target, so it moves too.
-        scopes = [served, *(exact for exact in narrower if any(entry.scope == exact for entry in entries))]
-        choices += [choice for s in scopes if not _stands(entries, choice := Choice(run, kind, s))]
+        if _is_about_speed(run, _golden(goldens, run), narrower):
+            wanted = [Choice(run, "speed", run.device.target)]
+        else:
+            # What is more exact would go on deciding for the run's own target, so it moves too.
+            exact = [scope for scope in narrower if _entries(goldens, run, scope) != []]
+            wanted = [Choice(run, "output", scope) for scope in (served, *exact)]
+        choices += [choice for choice in wanted if not _stands(goldens, choice)]
     return choices
 
 
@@ -58,14 +60,13 @@ def plan_rejections(goldens: Goldens, runs: Sequence[Run]) -> list[Choice]:
                 f"{short(run.id)} ({run.name}) has no outputs to recognize: its verdict is {run.verdict}. "
                 'Declare it in its case file, with xfail = "why"'
             )
-        entries = _entries(goldens, run)
-        golden = Standing.of(entries).golden
+        golden = _golden(goldens, run)
         if run.verdict in ("pass", "xpass") or (golden and golden.run == run.id):
             raise UsageError(
                 f"{short(run.id)} ({run.name}) matches its golden. If that is wrong, `undo` its approval"
             )
         _claim(chosen, run, run.device.target)
-        if not _stands(entries, choice := Choice(run, "known-failure", run.device.target)):
+        if not _stands(goldens, choice := Choice(run, "known-failure", run.device.target)):
             choices.append(choice)
     return choices
 
@@ -82,10 +83,13 @@ def _check(run: Run, force: bool) -> None:
         )
 
 
-def _kind(run: Run) -> ApprovalKind:
-    """A change of speed leaves the golden where it is, so that drift within tolerance cannot add up."""
-    is_about_speed = run.verdict == "pass" and run.speed is not None and run.speed.verdict != "same"
-    return "speed" if is_about_speed else "output"
+def _is_about_speed(run: Run, golden: Baseline | None, narrower: Sequence[str]) -> bool:
+    """A change of speed leaves the golden where it is, so that drift within tolerance cannot add up.
+
+    That needs the golden that the run passed against to stand still, and for a scope that is wide enough.
+    """
+    has_changed = run.verdict == "pass" and run.speed is not None and run.speed.verdict != "same"
+    return has_changed and golden is not None and golden.run == run.golden and golden.scope not in narrower
 
 
 def _claim(chosen: dict[tuple[str, str], Run], run: Run, scope: str) -> None:
@@ -93,17 +97,24 @@ def _claim(chosen: dict[tuple[str, str], Run], run: Run, scope: str) -> None:
         raise UsageError(f"{short(rival.id)} and {short(run.id)} are both runs of {run.name}. Choose one")
 
 
-def _entries(goldens: Goldens, run: Run) -> list[Baseline]:
-    """A damaged record decides nothing, and a new approval replaces it."""
+def _golden(goldens: Goldens, run: Run) -> Baseline | None:
     try:
-        return goldens.entries(run.name, Target.parse(run.device.target).scopes)
+        return goldens.lookup(run).golden
     except Damaged:
-        return []
+        return None
 
 
-def _stands(entries: Sequence[Baseline], choice: Choice) -> bool:
+def _entries(goldens: Goldens, run: Run, scope: str) -> list[Baseline] | None:
+    """None for a damaged record, which a new approval replaces."""
+    try:
+        return goldens.entries_for(run, scope)
+    except Damaged:
+        return None
+
+
+def _stands(goldens: Goldens, choice: Choice) -> bool:
     rivals = ("output", "speed" if choice.kind == "speed" else "known-failure")
-    first = next((entry for entry in entries if entry.scope == choice.scope and entry.kind in rivals), None)
+    first = next((e for e in _entries(goldens, choice.run, choice.scope) or () if e.kind in rivals), None)
     if first is None or (first.kind, first.run) != (choice.kind, choice.run.id):
         return False
     try:

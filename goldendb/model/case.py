@@ -127,6 +127,7 @@ class Case(Data, frozen=True):
     bytes_moved: int | None = None  # as the author counts them, to show GB/s and FLOP/s
     flops: int | None = None
     slowdown_percent: float | None = None  # in place of the project's threshold
+    fixed_params: dict[str, str] = {}  # noqa: RUF012 (those that `variant` does not spell)
 
     @property
     def name(self) -> str:

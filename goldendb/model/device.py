@@ -14,3 +14,11 @@ class DeviceInfo(Data, frozen=True):
     @property
     def target(self) -> str:
         return f"{self.backend}/{self.architecture}"
+
+    @staticmethod
+    def missing(backend: str) -> "DeviceInfo":
+        return DeviceInfo(backend, "none", "no device", "")
+
+    @property
+    def exists(self) -> bool:
+        return self.architecture != "none"

@@ -116,6 +116,12 @@ class Run(Data, frozen=True):
         return self.label in ("new", "diff", "stale", "slower")
 
     @property
+    def outlasts_approval(self) -> bool:
+        """Whether its case fails again even with this run as its golden."""
+        is_declared = self.verdict == "xpass" and self.known_failure is None
+        return is_declared or (self.verdict != "xfail" and bool(self.failed_checks))
+
+    @property
     def needs_attention(self) -> bool:
         return self.label not in ("pass", "skip", "xfail")
 
@@ -161,6 +167,7 @@ class Decision(Data, frozen=True):
     why: str
     action: Action
     in_folder: bool
+    git_branch: str | None
     undoes: str | None = None
 
 

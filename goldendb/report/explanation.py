@@ -10,7 +10,7 @@ import click
 
 from goldendb.model.run import Batch, Run, short
 from goldendb.model.tolerance import Tolerance
-from goldendb.report.summary import totals, warnings_about
+from goldendb.report.summary import status_warnings, totals
 from goldendb.report.text import coloured, counted, indented, moment, safe, table
 from goldendb.triage.diagnosis import Diagnosis, Symptom, spelled
 from goldendb.triage.edits import unified
@@ -146,7 +146,7 @@ def group_title(group: Group) -> str:
 
 def triage_lines(found: Triage, most: int | None) -> Iterator[str]:
     yield f"Batch {short(found.status.batch.id)}, {moment(found.status.batch.started_at)}. {totals(found.status.runs)}"
-    yield from warnings_about(found.status.batch, found.status.outdated)
+    yield from status_warnings(found.status)
     several = len({run.device.target for run in found.status.runs}) > 1
     for group in found.groups:
         yield from ("", group_title(group))

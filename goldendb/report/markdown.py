@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import click
 
 from goldendb.model.run import Batch, Run, short
-from goldendb.report.summary import device_line, steps_after, totals, warnings_about
+from goldendb.report.summary import against_text, device_line, steps_after, totals, warnings_about
 from goldendb.report.text import counted, safe, shortened
 
 _MOST_ROWS = 100  # with the two limits below, this keeps within the 65,536 characters of a GitHub comment
@@ -39,6 +39,8 @@ def batch_markdown(batch: Batch, runs: Sequence[Run]) -> str:
         "",
         f"Batch {literal(short(batch.id))}{commit}, on {'; '.join(map(literal, devices)) or 'no device'}",
     ]
+    if batch.against:
+        lines += ["", literal(against_text(batch.against).capitalize() + ".")]
     for warning in warnings_about(batch):
         lines += ["", f"**{click.unstyle(warning)}**"]
     notable = sorted(

@@ -18,7 +18,7 @@ from goldendb.model.run import Run, short
 from goldendb.report import explanation
 from goldendb.report.details import git_state
 from goldendb.report.pictures import Picture, picture
-from goldendb.report.summary import device_line, warnings_about
+from goldendb.report.summary import device_line, status_warnings
 from goldendb.report.text import safe, shortened
 from goldendb.store import history
 from goldendb.triage.diagnosis import Diagnosis, Pair, diagnose
@@ -48,7 +48,7 @@ def page(goldens: Goldens, found: Triage) -> str:
         batch=safe(short(found.status.batch.id)),
         when=found.status.batch.started_at.strftime("%Y-%m-%d %H:%M UTC"),
         facts=[safe(fact) for fact in (found.status.batch.host, git_state(found.status.batch)) if fact],
-        warnings=[click.unstyle(line) for line in warnings_about(found.status.batch, found.status.outdated)],
+        warnings=[click.unstyle(line) for line in status_warnings(found.status)],
         devices=sorted({device_line(run.device) for run in found.status.runs}),
         style=assets["page.css"],
         script=script,

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Sequence
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 import msgspec
@@ -10,7 +10,11 @@ import msgspec
 from goldendb.model.device import DeviceInfo
 from goldendb.model.outcome import COLLECTED, NO_GOLDEN, Verdict
 from goldendb.model.run import Batch, Run, short
+from goldendb.model.text import listed
 from goldendb.report.text import coloured, counted, duration, indented, safe
+
+if TYPE_CHECKING:
+    from goldendb.triage.status import Status
 
 UNFINISHED = "this batch was interrupted, or is still running, so cases may be missing from it"
 
@@ -49,15 +53,35 @@ def totals(runs: Sequence[Run]) -> str:
     return f"{counted(len(runs), 'run')}: {', '.join(parts)}" + (f"; {', '.join(notable)}" if notable else "")
 
 
-def warnings_about(batch: Batch, outdated: int = 0) -> list[str]:
+def warnings_about(batch: Batch, runs: Sequence[Run] = ()) -> list[str]:
     """What a reader must know before trusting a batch's verdicts."""
     warnings = [] if batch.finished else [UNFINISHED]
-    if outdated:
+    if skipped := [run.name for run in runs if run.verdict == "skip" and run.has_golden_warning]:
+        warnings.append(f"skipped although there is a golden: {listed(list(dict.fromkeys(skipped)))}")
+    return list(map(_warning, warnings))
+
+
+def status_warnings(status: "Status") -> list[str]:
+    """Those, and what has become of the batch since."""
+    warnings = []
+    if status.batch.against:
+        warnings.append(against_text(status.batch.against))
+    if status.outdated:
         warnings.append(
-            f"the goldens have changed since {counted(outdated, 'run')} of this batch ran. "
+            f"the goldens have changed since {counted(status.outdated, 'run')} of this batch ran. "
             "To run those cases again: goldendb run PATH --last-failed"
         )
-    return [f"{coloured('warning')}: {warning}" for warning in warnings]
+    if failing := [r.name for r in status.runs if r.outlasts_approval and status.decision(r) == "approved"]:
+        warnings.append(f"approved, but still failing a check or declared to fail: {listed(failing)}")
+    return [*warnings_about(status.batch, status.runs), *map(_warning, warnings)]
+
+
+def against_text(commit: str) -> str:
+    return f"this batch was compared with the revision {short(commit)}, and not with the goldens"
+
+
+def _warning(text: str) -> str:
+    return f"{coloured('warning')}: {safe(text)}"
 
 
 def next_steps(runs: Sequence[Run], unapprovable: Container[str] = (), db_flag: str = "") -> list[str]:
@@ -92,7 +116,12 @@ def next_steps(runs: Sequence[Run], unapprovable: Container[str] = (), db_flag: 
 
 
 def as_json(batch: Batch, runs: Sequence[Run]) -> dict[str, Any]:
-    return {"batch": batch.id, "finished": batch.finished, "runs": [_run_json(run) for run in runs]}
+    return {
+        "batch": batch.id,
+        "finished": batch.finished,
+        "against": batch.against,
+        "runs": [_run_json(run) for run in runs],
+    }
 
 
 def _run_json(run: Run) -> dict[str, Any]:

@@ -44,6 +44,7 @@ class RunOptions:
     cross_check: bool = False
     against: str | None = None  # a git revision, whose cases stand in for the goldens
     rebuild: bool = False
+    needed: Callable[[Placed], bool] = lambda _: True
 
 
 class Observer(Protocol):
@@ -70,7 +71,7 @@ def open_devices(
                     f"this machine's GPU cannot be used: {device}. Or run with --backend cpu"
                 )
             missing[backend] = device
-            device = DeviceInfo(backend, "none", "no device", "")
+            device = DeviceInfo.missing(backend)
         devices.append(device)
     return devices, missing
 
@@ -108,7 +109,7 @@ class CaseFinder:
                 if device.backend in self.missing and not is_error:
                     case = Unrunnable(case.path, case.variant, "skip", self.missing[device.backend])
                 by_name.setdefault(case.name, []).append((case, device))
-        return list(by_name.values())
+        return list(filter(self.options.needed, by_name.values()))
 
 
 def run_files(

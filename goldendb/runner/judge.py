@@ -91,7 +91,11 @@ def _has_outputs_of(run: Run, known: Baseline) -> bool:
 def cross_checked(runs: list[Run]) -> list[Run]:
     """Both runs of a pair that disagrees fail, since either may be the wrong one."""
     findings: dict[str, list[Finding]] = {run.id: [] for run in runs}
-    for first, second in combinations([run for run in runs if run.outputs is not None], 2):
+    # An output that was rejected is known to be wrong, and says nothing of another.
+    sound = [
+        run for run in runs if run.outputs is not None and not (run.known_failure and run.verdict == "xfail")
+    ]
+    for first, second in combinations(sound, 2):
         found = _disagreements(first, second)
         findings[second.id] += found
         findings[first.id] += found

@@ -1,9 +1,9 @@
 """Chooses the cases of `run --last-failed`."""
 
-from collections.abc import Sequence
-
 from goldendb.compare.verdicts import fails_batch
 from goldendb.goldens import Goldens
+from goldendb.model.case import Case, Unrunnable
+from goldendb.model.device import DeviceInfo
 from goldendb.model.run import Run
 from goldendb.store import history
 from goldendb.store.runs import load_runs
@@ -13,38 +13,54 @@ class LastFailed:
     """Leaves out only the cases that are known to be fine.
 
     So it takes those whose latest run on some target failed and is undecided, those whose golden has changed
-    since, and those that have never run on these backends. Running a few cases in between loses none.
+    since, and those that have not run on a target, or not since a batch was interrupted. Running a few cases in
+    between loses none.
     """
 
-    def __init__(self, goldens: Goldens, backends: Sequence[str], strict: bool, against: bool) -> None:
-        of_revision = history.latest_runs(goldens.store)
+    def __init__(self, goldens: Goldens, strict: bool, against: bool) -> None:
+        of_revision, interrupted = (
+            history.latest_runs(goldens.store),
+            history.last_interruption(goldens.store),
+        )
         runs = sorted(
             load_runs(goldens.store, list(of_revision), False).values(), key=lambda run: run.finished_at
         )
-        last_of_file = {run.path: run.id for run in runs if run.verdict != "skip"}
 
         def has_failed(run: Run) -> bool:
-            if run.name == run.path and run.kernel_hash is None and last_of_file[run.path] != run.id:
-                return False  # the file could not be read then, but has been since
             state = goldens.state(run, of_revision[run.id])
             is_red = fails_batch(run.verdict, run.speed.verdict if run.speed else None, strict)
-            return state == "outdated" or (is_red and state == "undecided")
+            is_settled = state == "rejected" or (state == "approved" and not run.outlasts_approval)
+            return state == "outdated" or (is_red and not is_settled)
 
         failing: dict[tuple[str, str], bool] = {}
-        for run in (run for run in runs if run.verdict != "skip"):
+        for run in runs:
             # A pass against a revision says nothing of the golden, so it clears no failure.
             key = run.name, run.device.target
             failing[key] = has_failed(run) or (of_revision[run.id] and failing.get(key, False))
         self._failed = {name for (name, _), failed in failing.items() if failed}
+        # A file that could not be read failed under its path alone, and says nothing of its cases' earlier runs.
+        unread = {
+            run.path: run.finished_at for run in runs if run.name == run.path and run.kernel_hash is None
+        }
         self._known = {
-            run.name
+            (run.name, run.device.target)
             for run in runs
-            if run.device.backend in backends and (against or not of_revision[run.id])
+            if (against or not of_revision[run.id])
+            and all(run.finished_at > time for time in (interrupted, unread.get(run.path)) if time)
         }
         self.has_left_out = False
 
-    def wants(self, name: str) -> bool:
-        # A file that could not be read failed under its path alone.
-        is_wanted = name not in self._known or name in self._failed or name.rpartition("[")[0] in self._failed
-        self.has_left_out |= not is_wanted
-        return is_wanted
+    def wants(self, placed: list[tuple[Case | Unrunnable, DeviceInfo]]) -> bool:
+        """For one case, as each device's backend reads it."""
+        keys = {(c.name, d.target) for c, d in placed if isinstance(c, Case) or c.verdict != "skip"}
+        is_fine = (
+            bool(keys)
+            and keys <= self._known
+            and not any(case.name in self._failed or _is_error(case) for case, _ in placed)
+        )
+        self.has_left_out |= is_fine
+        return not is_fine
+
+
+def _is_error(case: Case | Unrunnable) -> bool:
+    return isinstance(case, Unrunnable) and case.verdict == "error"

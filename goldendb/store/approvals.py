@@ -36,7 +36,7 @@ LOG = (
 )
 _OF_CASE = (
     sa.select(
-        *approvals.c["kind", "why", "target"],
+        *approvals.c["kind", "why", "target", "at"],
         runs.c.uid.label("run"),
         *runs.c["inputs_digest", "code_digest", "findings", "kept", "case_document", "outputs_document"],
         builds.c.document.label("build_document"),
@@ -49,25 +49,26 @@ _OF_CASE = (
         .outerjoin(builds)
         .outerjoin(timings, sa.and_(timings.c.run_id == runs.c.id, timings.c.metric == "run"))
     )
-    .where(STANDS, cases.c.name == sa.bindparam("name"))
+    .where(STANDS, cases.c.name == sa.bindparam("name"), approvals.c.target == sa.bindparam("scope"))
     .order_by(*_NEWEST_FIRST)
 )
-_NAMES = (
-    sa.select(cases.c.name)
+_SCOPES = (
+    sa.select(cases.c.name, approvals.c.target)
+    .select_from(approvals.join(cases))
     .where(cases.c.name >= sa.bindparam("path"), cases.c.name < sa.bindparam("end"))
-    .where(cases.c.path == sa.bindparam("path"), sa.exists().where(approvals.c.case_id == cases.c.id, STANDS))
+    .where(cases.c.path == sa.bindparam("path"), STANDS)
 )
 
 
-def standing_of(store: Store, name: str) -> list[Any]:
-    """A case's standing entries, newest first, with the facts of their runs."""
-    return store.rows(_OF_CASE, name=name)
+def standing_of(store: Store, name: str, scope: str) -> list[Any]:
+    """A case's standing entries of one scope, newest first, with the facts of their runs."""
+    return store.rows(_OF_CASE, name=name, scope=scope)
 
 
-def names_in(store: Store, path: str) -> list[str]:
-    """The cases of a file that have a standing entry."""
+def keys_in(store: Store, path: str) -> set[tuple[str, str]]:
+    """The cases of a file that have a standing entry, each with its scope."""
     # A range, which an index serves: a variant begins with `[`, and the backslash sorts right after that.
-    return [row.name for row in store.rows(_NAMES, path=path, end=f"{path}\\")]
+    return {(row.name, row.target) for row in store.rows(_SCOPES, path=path, end=f"{path}\\")}
 
 
 def all_standing(connection: sa.Connection) -> list[Approval]:

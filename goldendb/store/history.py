@@ -1,6 +1,7 @@
 """Questions about the past of cases."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -21,21 +22,29 @@ _AGE = sa.func.row_number().over(
 def latest_runs(store: Store) -> dict[str, bool]:
     """The ids of each case's last runs on each target, each with whether it was compared with a revision.
 
-    Skips, and the runs of `--against`, have a last one of their own, so that they hide no failure.
+    Skips are left out, and the runs of `--against` have a last one of their own, so that neither hides a failure.
     """
     is_against = batches.c.against.is_not(None)
-    series = runs.c.case_id, devices.c.target, is_against, runs.c.verdict == "skip"
+    series = runs.c.case_id, devices.c.target, is_against
     age = sa.func.row_number().over(partition_by=series, order_by=runs.c.finished_at.desc())
     aged = (
         sa.select(runs.c.uid, is_against.label("against"), age.label("age"))
         .select_from(runs.join(batches).join(devices))
-        .where(batches.c.command == "run")
+        .where(batches.c.command == "run", runs.c.verdict != "skip")
         .subquery()
     )
     with store.reading() as connection:
         return {
             row.uid: bool(row.against) for row in connection.execute(aged.select().where(aged.c.age == 1))
         }
+
+
+def last_interruption(store: Store) -> datetime | None:
+    """When the latest batch that did not finish began."""
+    query = sa.select(batches.c.started_at).where(batches.c.command == "run", ~batches.c.finished)
+    with store.reading() as connection:
+        found: datetime | None = connection.scalar(query.order_by(batches.c.started_at.desc()).limit(1))
+    return found
 
 
 def last_good(store: Store, run: Run, golden: str | None) -> str | None:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from goldendb.model.blob import Blob
 from goldendb.model.errors import UsageError
-from goldendb.model.run import Action, Approval, ApprovalKind, Decision, Run, new_id, now, short
+from goldendb.model.run import Approval, ApprovalKind, Decision, Run, new_id, short
 from goldendb.store import Store
 from goldendb.store.approvals import LOG, STANDS, all_standing
 from goldendb.store.documents import DocumentWriter, insert, slices
@@ -37,13 +37,13 @@ class Change(NamedTuple):
 
 
 @contextmanager
-def deciding(store: Store, action: Action, who: str, why: str, in_folder: bool) -> Iterator["Journal"]:
+def deciding(store: Store, decision: Decision) -> Iterator["Journal"]:
     """One write transaction. A decision that has changed nothing is not recorded."""
     with store.writing() as connection:
         # Later than every other, even where a colleague's clock is ahead.
         latest = connection.scalar(sa.select(decisions.c.at).order_by(decisions.c.at.desc()).limit(1))
-        at = max(now(), latest + timedelta(microseconds=1)) if latest else now()
-        yield (journal := Journal(store, connection, Decision(new_id(), at, who, why, action, in_folder)))
+        at = max(decision.at, latest + timedelta(microseconds=1)) if latest else decision.at
+        yield (journal := Journal(store, connection, msgspec.structs.replace(decision, at=at)))
         if journal.has_written:
             row = msgspec.structs.asdict(journal.decision)
             connection.execute(
@@ -80,10 +80,23 @@ class Journal:
         rows = self._connection.execute(LOG.where(approvals.c.group_uid == decision.id))
         return self._take_back([Approval(*row) for row in rows])
 
-    def rename(self, old_name: str, name: str, path: str) -> None:
+    def rename(self, old_name: str, name: str, path: str, undone: Decision | None) -> None:
+        """To take back the `undone` move, it takes only the runs that were moved then."""
         decision, self.has_written = self.decision, True
+        of_case = sa.select(runs.c.uid).select_from(runs.join(cases))
+        if undone is None:
+            spared = list(self._connection.scalars(of_case.where(cases.c.name == name)))
+        else:
+            since = of_case.where(cases.c.name == old_name, runs.c.finished_at >= undone.at)
+            then = sa.select(renames.c.spared).filter_by(decision_uid=undone.id, old_name=name)
+            spared = [*self._connection.scalars(since), *(self._connection.scalar(then) or "").split()]
         row = {"uid": new_id(), "decision_uid": decision.id, "at": decision.at, "who": decision.who}
-        apply_rename(self._connection, row | {"old_name": old_name, "name": name, "path": path})
+        row |= {"old_name": old_name, "name": name, "path": path, "spared": " ".join(sorted(spared))}
+        apply_rename(self._connection, row)
+
+    def was_renamed(self, name: str) -> bool:
+        """Whether a move has given some case this name."""
+        return bool(self._connection.scalar(sa.select(sa.exists().where(renames.c.name == name))))
 
     def note(self, made: Sequence[Change]) -> None:
         writer = DocumentWriter()
@@ -176,10 +189,11 @@ def apply_rename(connection: sa.Connection, row: dict[str, Any], only_earlier: b
     connection.execute(renames.insert(), row)
     if (old := existing_ids(connection, cases.c.name, [row["old_name"]]).get(row["old_name"])) is None:
         return
-    moving = sa.and_(runs.c.case_id == old, runs.c.finished_at < row["at"] if only_earlier else sa.true())
-    if connection.scalar(sa.select(sa.exists().where(moving))):
+    query = sa.select(runs.c.id, runs.c.uid).where(runs.c.case_id == old)
+    found = connection.execute(query.where(runs.c.finished_at < row["at"]) if only_earlier else query)
+    spared = set((row["spared"] or "").split())
+    for some in slices([run.id for run in found if run.uid not in spared]):
         new = ids_of(connection, cases.c.name, [{"name": row["name"], "path": row["path"]}])[row["name"]]
-        of_moving = approvals.c.run_id.in_(sa.select(runs.c.id).where(moving))
-        connection.execute(approvals.update().where(of_moving).values(case_id=new))
-        connection.execute(runs.update().where(moving).values(case_id=new))
+        connection.execute(approvals.update().where(approvals.c.run_id.in_(some)).values(case_id=new))
+        connection.execute(runs.update().where(runs.c.id.in_(some)).values(case_id=new))
     connection.execute(cases.delete().where(cases.c.id == old, ~sa.exists().where(runs.c.case_id == old)))

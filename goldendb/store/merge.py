@@ -1,6 +1,6 @@
 """Copies one database into another. Where both have a row the fuller one is kept, so order does not matter."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from goldendb.model.errors import Damaged
 from goldendb.model.run import Approval
+from goldendb.model.targets import Target
 from goldendb.store import Store, schema
 from goldendb.store.approvals import all_standing
 from goldendb.store.blobs import verify_blob
@@ -43,6 +44,20 @@ def merge(store: Store, source: Store) -> Merged:
             raise Damaged(f"{source.name} is not merged: {damage} --db {source.name}") from None
 
 
+class _Side:
+    """What one database knew before the merge."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        entries = connection.execute(
+            sa.select(schema.approvals.c.uid, schema.cases.c.name).join(schema.cases)
+        )
+        self.names = {entry.uid: entry.name for entry in entries}
+        self.standing = {entry.id for entry in all_standing(connection)}
+
+    def has_seen_together(self, first: Approval, second: Approval) -> bool:
+        return first.id in self.names and self.names[first.id] == self.names.get(second.id)
+
+
 class _Merge:
     def __init__(self, ours: sa.Connection, theirs: sa.Connection) -> None:
         self.ours, self.theirs = ours, theirs
@@ -52,6 +67,7 @@ class _Merge:
         self._renames: list[Row] = []  # ours, which they lack
 
     def run(self) -> Merged:
+        sides = _Side(self.ours), _Side(self.theirs)
         self._copy_blobs()
         self._copy_documents()
         self._renames = self._exchange_renames()
@@ -67,12 +83,9 @@ class _Merge:
             "build_id": self._copy(schema.builds.c.key, _build_rank),
         }
         runs = sum(self._copy_runs(page, links) for page in pages(self.theirs, schema.runs.c.id))
-        ours_only = self._standing_but_unknown(self.ours, self.theirs)
-        theirs_only = {entry.id for entry in self._standing_but_unknown(self.theirs, self.ours)}
         approvals = self._copy_approvals()
         self._copy_decisions()
-        arrived = [entry for entry in all_standing(self.ours) if entry.id in theirs_only]
-        return Merged(runs, approvals, list(dict.fromkeys(self._conflicts(ours_only, arrived))), batch_ids)
+        return Merged(runs, approvals, list(dict.fromkeys(self._conflicts(*sides))), batch_ids)
 
     def _missing(self, key: sa.Column[Any]) -> Iterator[list[Row]]:
         for page in pages(self.theirs, key):
@@ -116,7 +129,8 @@ class _Merge:
         for row in rows:
             case = self._their_cases[row["case_id"]]
             for rename in self._renames:
-                if rename["old_name"] == case["name"] and row["finished_at"] < rename["at"]:
+                is_earlier = rename["old_name"] == case["name"] and row["finished_at"] < rename["at"]
+                if is_earlier and row["uid"] not in (rename["spared"] or ""):
                     case = {"name": rename["name"], "path": rename["path"]}
             placed.append(case)
         ids = ids_of(self.ours, schema.cases.c.name, placed)
@@ -181,20 +195,32 @@ class _Merge:
                 self._rows(schema.changes.c.decision_uid, [row["uid"] for row in rows]),
             )
 
-    @staticmethod
-    def _standing_but_unknown(here: sa.Connection, there: sa.Connection) -> list[Approval]:
-        entries = all_standing(here)
-        known = set(present(there, schema.approvals.c.uid, [entry.id for entry in entries]))
-        return [entry for entry in entries if entry.id not in known]
+    def _conflicts(self, *sides: _Side) -> Iterator[Conflict]:
+        standing = all_standing(self.ours)
+        query = sa.select(schema.approvals.c.uid, schema.devices.c.target).select_from(
+            schema.approvals.join(schema.runs, schema.approvals.c.run_id == schema.runs.c.id).join(
+                schema.devices
+            )
+        )
+        targets = {entry.uid: entry.target for entry in self.ours.execute(query)}
 
-    def _conflicts(self, ours: list[Approval], theirs: list[Approval]) -> Iterator[Conflict]:
+        def claims(entry: Approval) -> Sequence[str]:
+            """A wide approval is also meant for its run's own target."""
+            scopes = Target.parse(targets[entry.id]).scopes
+            return scopes[: scopes.index(entry.target) + 1]
+
         for kinds in _RIVAL_KINDS:
+            # The most exact stands, and then the newest.
+            rivals = sorted((e for e in standing if e.kind in kinds), key=lambda entry: len(claims(entry)))
             here, there = (
-                {(e.name, e.target): e for e in side[::-1] if e.kind in kinds} for side in (ours, theirs)
+                {(e.name, scope): e for e in rivals[::-1] if e.id in side.standing for scope in claims(e)}
+                for side in sides
             )
             for key in sorted(here.keys() & there.keys()):
-                if self._meaning(here[key]) != self._meaning(there[key]):
-                    yield Conflict(*sorted((here[key], there[key]), key=lambda e: (e.at, e.id), reverse=True))
+                pair = here[key], there[key]
+                is_known = any(side.has_seen_together(*pair) for side in sides)
+                if not is_known and self._meaning(pair[0]) != self._meaning(pair[1]):
+                    yield Conflict(*sorted(pair, key=rivals.index))
 
     def _meaning(self, entry: Approval) -> tuple[Any, ...]:
         """Two people who approved the same result do not disagree."""

@@ -236,6 +236,7 @@ decisions = sa.Table(
     _required("why"),
     _required("action"),
     _required("in_folder", sa.Boolean),
+    sa.Column("git_branch", sa.Text),
     sa.Column("undoes_uid", _KEY, index=True),
 )
 
@@ -262,6 +263,7 @@ renames = sa.Table(
     _required("name"),
     _required("path"),
     sa.Column("decision_uid", _KEY),
+    sa.Column("spared", sa.Text),  # the ids of the runs of either name that it left as they were, with spaces
 )
 
 PAYLOADS = ("case_document", "plan_document", "outputs_document", "repeat_document", "log_document")

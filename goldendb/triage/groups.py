@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from goldendb.goldens import Goldens
 from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.run import Run
+from goldendb.model.text import listed
 from goldendb.triage.diagnosis import Diagnosis, Symptom, diagnose
 from goldendb.triage.kinds import KINDS
-from goldendb.triage.layers import Layer, causes, conclusion, listed
+from goldendb.triage.layers import Layer, causes, conclusion
 from goldendb.triage.status import Status, batch_status
 
 _VERDICTS = ("error", "crash", "timeout", "fail", "flaky", "diff", "stale", "slower", "xpass", "new")

@@ -11,6 +11,7 @@ from goldendb.model.case import Case
 from goldendb.model.dtypes import describe, view
 from goldendb.model.kernel import Kernel
 from goldendb.model.run import Run
+from goldendb.model.text import listed
 from goldendb.triage.edits import edits
 
 _OF_CASE = ("source", "options", "inputs", "launch")
@@ -235,7 +236,3 @@ def _versions(name: str, old: str, new: str) -> Layer:
             phrases.append(f"{was or 'unknown'} to {now.removeprefix(tool[0] if tool else '') or 'unknown'}")
     prefix = "driver " if name == "driver" else ""
     return Layer(name, "changed", prefix + ", ".join(phrases), new)
-
-
-def listed(items: list[str], most: int = 3) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")

@@ -1,5 +1,7 @@
 """Adds the journal of decisions, the state of a batch, and what the compile cache looks builds up by."""
 
+import re
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -12,7 +14,7 @@ _KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 def upgrade() -> None:
     _add_journal()
     _add_batch_state()
-    op.add_column("runs", sa.Column("known_failure_uid", _KEY))
+    _add_known_failures()
     # Earlier builds get no request, so the cache never offers them: nothing vouches for the files that they read.
     op.add_column("builds", sa.Column("request", _KEY))
     op.create_index(op.f("ix_builds_request"), "builds", ["request"])
@@ -27,6 +29,7 @@ def _add_journal() -> None:
         sa.Column("why", sa.Text(), nullable=False),
         sa.Column("action", sa.Text(), nullable=False),
         sa.Column("in_folder", sa.Boolean(), nullable=False),
+        sa.Column("git_branch", sa.Text()),
         sa.Column("undoes_uid", _KEY),
         sa.PrimaryKeyConstraint("uid", name=op.f("pk_decisions")),
     )
@@ -43,6 +46,7 @@ def _add_journal() -> None:
         sa.PrimaryKeyConstraint("decision_uid", "name", "target", name=op.f("pk_changes")),
     )
     op.add_column("renames", sa.Column("decision_uid", _KEY))
+    op.add_column("renames", sa.Column("spared", sa.Text()))
 
     # Each group of approvals was one command, and `prune` signed its entries with a fixed reason.
     op.execute("""
@@ -71,6 +75,22 @@ def _add_journal() -> None:
     """)
     with op.batch_alter_table("approvals") as approvals:
         approvals.drop_column("replaced_document")
+
+
+def _add_known_failures() -> None:
+    """A run that met a known failure named it only in its reason or its findings."""
+    op.add_column("runs", sa.Column("known_failure_uid", _KEY))
+    connection, pattern = op.get_bind(), {"pattern": "%known failure %"}
+    query = sa.text(
+        "SELECT id, reason, findings FROM runs WHERE reason LIKE :pattern OR findings LIKE :pattern"
+    )
+    update = sa.text("""
+        UPDATE runs SET known_failure_uid = (SELECT min(uid) FROM runs WHERE uid >= :start AND uid < :end)
+        WHERE id = :id
+    """)
+    for run in connection.execute(query, pattern).all():
+        if named := re.search(r"known failure ([0-9a-f]{10})", run.reason + run.findings):
+            connection.execute(update, {"id": run.id, "start": named[1], "end": f"{named[1]}g"})
 
 
 def _add_batch_state() -> None:

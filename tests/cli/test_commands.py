@@ -238,6 +238,9 @@ def test_cross_check(project, vulkan):
         "vulkan disagrees with cpu: y: 1 of 1 elements differ, first y[0] = 1 (cpu 2)"
         in result.runs[2]["reason"]
     )
+    project.cli("reject", result.runs[2]["id"], "-m", "wrong on cpu")
+    again = project.run("--backend", "cpu", "--backend", "vulkan", "--cross-check", "-k", "true")
+    assert [run["verdict"] for run in again.runs] == ["xfail", "new"]
 
 
 def test_a_cross_check_allows_what_a_pipelines_rule_does(project, vulkan):

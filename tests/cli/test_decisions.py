@@ -151,6 +151,7 @@ def test_a_skipped_case_that_has_a_golden_is_named(approved):
         assert "k.case.toml" in view
         assert "it has a golden on this target" in view
         assert "never.case.toml" not in view
+    assert "skipped although there is a golden: k.case.toml\n" in approved.cli("triage").output
 
 
 def test_approving_twice_at_once_is_one_entry(engine_url, store, either_home):
@@ -175,3 +176,18 @@ def test_a_reason_that_is_not_utf8_is_spelled_out(approved):
     approved.run()
     assert approved.cli("approve", "--all", "-m", "caf\udce9").status == 0
     assert "caf\\udce9" in approved.cli("log").output
+
+
+@pytest.mark.parametrize("original", [""], indirect=True)
+def test_an_approval_that_cannot_make_a_case_pass_settles_nothing(approved):
+    approved.edit("k.case.toml", "grid =", 'xfail = "bug"\ngrid =')
+    approved.cli("approve", approved.run().only["id"])
+    assert "approved, but still failing" in approved.cli("status").output
+    assert approved.run("--last-failed").only["verdict"] == "xpass"
+
+
+@pytest.mark.parametrize("original", [""], indirect=True)
+def test_approve_all_names_a_run_that_failed_a_check(approved):
+    approved.edit("k.case.toml", 'block = ["n"]', 'block = ["n + 1"]')
+    assert approved.run().only["verdict"] == "fail"
+    assert "it failed a check" in approved.cli("approve", "--all").output

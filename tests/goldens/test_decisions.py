@@ -1,12 +1,15 @@
 """The log and a goldens folder must decide alike."""
 
+from datetime import timedelta
+
 import pytest
-from fixtures.samples import approve, reject, saved, standing
+from fixtures.samples import approve, make_run, reject, saved, standing
+from msgspec.structs import replace
 
 from goldendb.goldens import open_goldens
 from goldendb.goldens.orphans import orphans, rename_hints
 from goldendb.model.errors import UsageError
-from goldendb.model.run import Speed
+from goldendb.model.run import Speed, now
 from goldendb.store import approvals
 from goldendb.store.runs import load_run
 
@@ -68,7 +71,7 @@ def test_each_kind_moves_only_its_own_baseline_and_undo_walks_back(team):
         return [role and role.run for role in (standing.golden, standing.speed, standing.known_failure)]
 
     golden = team.approve()
-    slower = team.approve(seed=1, verdict="pass", findings=(), speed=Speed("slower", golden))
+    slower = team.approve(seed=1, verdict="pass", findings=(), golden=golden, speed=Speed("slower", golden))
     wrong = saved(team.store, seed=2, verdict="diff")
     reject(team.store, team.home, wrong)
     assert roles() == [golden, slower, wrong.id]
@@ -124,6 +127,7 @@ def test_mv_keeps_goldens_and_history(team, old, new, name):
         assert (run.name, run.case.name, run.path) == (name, name, name.partition("[")[0])
     team.undo()
     assert (team.golden(name=name), team.golden(name="a/k.case.toml[n=1]")) == (None, second)
+    assert load_run(team.store, since.id).name == name
     team.undo()
     assert team.golden(name="ab/k.case.toml[n=1]") is None
     team.undo()
@@ -211,3 +215,92 @@ def test_mv_does_not_hide_a_wider_golden(team):
     team.approve("b.case.toml", scope="any")
     with pytest.raises(UsageError, match="a golden of its own"):
         team.goldens.move("a.case.toml", "b.case.toml")
+
+
+def test_mv_puts_a_test_file_into_a_folder(team):
+    (team.home.root / "unit").mkdir()
+    team.approve(name := "test_a.py::test::y", path=name)
+    assert team.goldens.move("test_a.py", "unit/") == {name: f"unit/{name}"}
+
+
+def test_undo_of_a_move_leaves_the_runs_made_since(team):
+    team.approve("a.case.toml")
+    team.goldens.move("a.case.toml", "b.case.toml")
+    since = saved(team.store, "b.case.toml", seed=1)
+    team.undo()
+    assert load_run(team.store, since.id).name == "b.case.toml"
+
+
+def slower_than(golden):
+    return {"seed": 1, "verdict": "pass", "findings": (), "golden": golden, "speed": Speed("slower", golden)}
+
+
+def test_a_slower_run_moves_no_shared_golden(team):
+    golden = team.approve(scope="any")
+    slower = team.approve(scope="any", **slower_than(golden))
+    assert team.golden() == golden
+    assert team.standing().speed.run == slower
+
+
+def test_a_slower_run_becomes_the_golden_once_its_own_is_replaced(team):
+    good = saved(team.store, **slower_than(team.approve()))
+    team.approve(seed=2)
+    approve(team.store, team.home, good)
+    assert team.golden() == good.id
+
+
+def spelled(name, *options, **fixed):
+    """The fields of a run whose case has these scalar params and compiler options."""
+    case = make_run(name).case
+    return {
+        "name": name,
+        "case": replace(case, fixed_params=fixed, kernel=replace(case.kernel, options=options)),
+    }
+
+
+def golden_of(team, fields, **more):
+    golden = team.goldens.lookup(make_run(**fields, **more)).golden
+    return golden and golden.run
+
+
+def test_params_decide_which_variant_inherits_whatever_its_options(team):
+    golden = team.approve(**spelled("k.case.toml", n="4"))
+    assert golden_of(team, spelled("k.case.toml[n=4]", "-DTUNED")) == golden
+    assert golden_of(team, spelled("k.case.toml[n=8]")) is None
+
+
+def test_a_case_has_its_latest_golden_under_any_spelling(team, monkeypatch):
+    scalar, in_list = spelled("k.case.toml", n="4"), spelled("k.case.toml[n=4]")
+    team.approve(**scalar)
+    monkeypatch.setattr("goldendb.goldens.base.now", lambda: now() + timedelta(minutes=1))
+    fix = team.approve(seed=1, **in_list)
+    team.approve(seed=2, **spelled("k.case.toml[n=8]"))
+    assert golden_of(team, scalar) == fix
+
+
+def test_an_inherited_golden_outranks_a_wider_one(team):
+    golden = team.approve(**spelled("k.case.toml", n="4"))
+    team.approve(seed=1, target="cpu/x86_64", scope="any", **spelled("k.case.toml[n=4]"))
+    assert golden_of(team, spelled("k.case.toml[n=4]")) == golden
+
+
+def test_a_golden_that_may_be_the_cases_is_named(team):
+    team.approve()
+    standing = team.goldens.lookup(make_run(**spelled("k.case.toml[n=4]", "-DTUNED")))
+    assert standing.golden is None
+    assert standing.absence.message.endswith("goldendb mv k.case.toml 'k.case.toml[n=4]'")
+
+
+def test_mv_does_not_hide_an_inherited_golden(team):
+    team.approve(**spelled("b.case.toml", n="4"))
+    team.approve("a.case.toml[n=4]")
+    with pytest.raises(UsageError, match=r"may inherit the golden of b\.case\.toml"):
+        team.goldens.move("a.case.toml", "b.case.toml")
+    assert team.goldens.move("a.case.toml[n=4]", "b.case.toml[n=8]")
+
+
+def test_a_missing_device_may_have_had_any_golden_of_its_backend(team):
+    team.approve()
+    assert team.goldens.may_have_golden(make_run(target="cuda/none"))
+    assert not team.goldens.may_have_golden(make_run(target="cuda/sm_80"))
+    assert not team.goldens.may_have_golden(make_run(target="vulkan/none"))

@@ -148,6 +148,7 @@ def flip(path):
     ("harm", "message"),
     [
         (lambda record: (record.parent / f"{DIGEST[:32]}.zst").unlink(), f"{DIGEST[:32]}.zst is missing"),
+        (lambda record: record.unlink(), "it is missing"),
         (lambda record: flip(record.parent / f"{DIGEST[:32]}.zst"), "is damaged"),
         (lambda record: record.write_text(record.read_text().replace("[40]", "[41]")), "was edited"),
         (
@@ -187,3 +188,31 @@ def test_mv_moves_the_record(approved):
     assert approved.cli("mv", "double.case.toml", "twice.case.toml").status == 0  # with no database too
     approved.git("mv", "double.case.toml", "twice.case.toml")
     assert approved.run().only["verdict"] == "pass"
+
+
+def conflict(record):
+    record.write_text(f"<<<<<<< ours\n{record.read_text()}>>>>>>> theirs\n")
+
+
+def test_a_conflict_is_not_left_behind_by_a_new_name(approved):
+    conflict(record_of(approved))
+    assert "conflict markers" in approved.cli("mv", "scale.case.toml", "double.case.toml").output
+    approved.edit("scale.case.toml", "n = 40", "n = [40]")
+    assert "conflict markers" in approved.run().only["reason"]
+
+
+def test_a_conflict_in_a_shared_golden_does_not_hide_an_exact_one(approved):
+    approved.cli("approve", approved.golden, "--scope", "any")
+    conflict(approved.root / "goldens/scale.case.toml/any/golden.json")
+    assert approved.run().only["verdict"] == "pass"
+
+
+def test_a_move_or_prune_of_another_branch_writes_nothing_here(approved):
+    approved.git("checkout", "-b", "feature")
+    approved.cli("mv", "scale.case.toml", "double.case.toml")
+    approved.cli("prune", "--delete")
+    approved.commit()
+    approved.git("checkout", "main")
+    assert "this checkout lacks" in approved.cli("approve", approved.golden).output
+    assert "on the branch feature" in approved.cli("undo").output
+    assert approved.git("status", "--porcelain", "goldens") == ""

@@ -75,7 +75,8 @@ NOTHING = Record()
 class Decision:
     before: dict
     after: dict
-    move: tuple | None = None
+    move: tuple = ()  # the old name, the new one, and the runs that moved
+    only_on: str | None = None  # the branch where it can be undone
 
 
 @dataclass
@@ -99,10 +100,24 @@ class Day(RuleBasedStateMachine):
         self.stack.enter_context(contextlib.chdir(self.project.root))
         self.db = self.stack.enter_context(goldendb.open())
         self.tree, self.commits, self.branch = Tree(), {}, "main"
-        self.runs, self.batch, self.batch_branch, self.decisions = [], [], None, []
+        self.runs, self.whole_batch, self.batch_branch, self.decisions = [], [], None, []
+        self.moved_to = set()
 
     def teardown(self):
         self.stack.close()
+
+    @property
+    def batch(self):
+        """A move can give two of its runs one name, and then the later counts."""
+        runs = self.whole_batch
+        if len({run.name for run in runs}) < len(runs):
+            times = self.db.runs().set_index("id")["time"]
+            runs = sorted(runs, key=lambda run: times[run.id])
+        return list({run.name: run for run in runs}.values())
+
+    def is_elsewhere(self, run):
+        """Whether a move has named it after a case that this checkout lacks."""
+        return self.in_folder and run.name in self.moved_to - {*self.tree.files, *self.tree.goldens}
 
     def record(self, name):
         return self.tree.goldens.get(name, NOTHING)
@@ -142,7 +157,7 @@ class Day(RuleBasedStateMachine):
         batch = [Run(r.id, r.case, self.tree.files[r.case], goldens.get(r.case, NOTHING)) for r in results]
         assert [result.verdict for result in results] == [run.verdict for run in batch]
         if batch:
-            self.runs, self.batch, self.batch_branch = self.runs + batch, batch, self.branch
+            self.runs, self.whole_batch, self.batch_branch = self.runs + batch, batch, self.branch
 
     @rule()
     def run_all(self):
@@ -168,9 +183,9 @@ class Day(RuleBasedStateMachine):
 
     # Deciding
 
-    def decide(self, after, move=None):
+    def decide(self, after, move=(), only_on=None):
         if after or move:
-            self.decisions.append(Decision({name: self.record(name) for name in after}, after, move))
+            self.decisions.append(Decision({name: self.record(name) for name in after}, after, move, only_on))
             self.put(after)
 
     def put(self, records):
@@ -184,23 +199,24 @@ class Day(RuleBasedStateMachine):
     @rule(flag=st.sampled_from(["--all", "--new"]), named=st.booleans())
     def approve_waiting(self, flag, named):
         batch = ["--batch", self.db.runs(batch="latest")["batch"][0]] if named else []
-        is_refused = self.batch_branch != self.branch and not named
-        self.cli("approve", flag, *batch, refused=is_refused)
 
         def is_taken(run):
             is_new = not run.met.golden and run.verdict != "xfail"
             is_wanted = is_new or (flag == "--all" and run.verdict == "diff")
             return is_wanted and self.state(run) == "undecided" and not run.is_dropped
 
+        taken = list(filter(is_taken, self.batch))
+        is_refused = (self.batch_branch != self.branch and not named) or any(map(self.is_elsewhere, taken))
+        self.cli("approve", flag, *batch, refused=is_refused)
         if not is_refused:
-            self.approve(list(filter(is_taken, self.batch)))
+            self.approve(taken)
 
     @rule(pick=picks)
     def approve_by_id(self, pick):
         run = self.runs[-1 - pick % len(self.runs)]
-        self.cli("approve", run.id, refused=run.is_dropped)
+        self.cli("approve", run.id, refused=(is_refused := run.is_dropped or self.is_elsewhere(run)))
         record = self.record(run.name)
-        if not run.is_dropped and (record.golden is not run or record.known):
+        if not is_refused and (record.golden is not run or record.known):
             self.approve([run])
 
     @rule(pick=picks)
@@ -208,6 +224,7 @@ class Day(RuleBasedStateMachine):
         run = self.runs[-1 - pick % len(self.runs)]
         record = self.record(run.name)
         is_refused = run.is_dropped or run.verdict in ("pass", "xpass") or record.golden is run
+        is_refused |= self.is_elsewhere(run)
         self.cli("reject", run.id, "-m", "wrong", refused=is_refused)
         if not is_refused and record.known is not run:
             self.decide({run.name: replace(record, known=run, serial=next(serials))})
@@ -220,41 +237,44 @@ class Day(RuleBasedStateMachine):
         self.cli("mv", old, new, refused=is_refused)
         if is_refused:
             return
-        self.decide({old: NOTHING, new: self.record(old)} if old in self.tree.goldens else {}, (old, new))
-        self.rename_history(old, new)
+        runs = [run for run in self.runs if run.name == old]
+        self.decide(
+            {old: NOTHING, new: self.record(old)} if old in self.tree.goldens else {}, (old, new, runs)
+        )
+        self.rename(runs, new)
         if with_file and old in self.tree.files:
             Path(old).rename(new)
             self.tree.files[new] = self.tree.files.pop(old)
 
-    def rename_history(self, old, new):
-        for run in (run for run in self.runs if run.name == old):
-            run.name = new
-        self.batch = list({run.name: run for run in sorted(self.batch, key=self.finish_time)}.values())
-
-    def finish_time(self, run):
-        return self.db.runs().set_index("id")["time"][run.id]
+    def rename(self, runs, name):
+        self.moved_to.add(name)
+        for run in runs:
+            run.name = name
 
     @rule()
     def prune(self):
         self.cli("prune", "--delete")
-        self.decide({name: NOTHING for name in self.tree.goldens if name not in self.tree.files})
+        self.decide(
+            {name: NOTHING for name in self.tree.goldens if name not in self.tree.files},
+            only_on=self.branch if self.in_folder else None,
+        )
 
     @rule()
     def undo(self):
         last = self.decisions[-1] if self.decisions else None
         if last and last.move:
-            is_possible = all(self.record(name) == last.after.get(name, NOTHING) for name in last.move)
+            is_possible = all(self.record(name) == last.after.get(name, NOTHING) for name in last.move[:2])
         elif last:
             present = {name: self.record(name) for name in last.after}
             is_possible = present != last.before and all(
                 record in (last.before[name], last.after[name]) for name, record in present.items()
             )
-        is_refused = not (last and is_possible)
+        is_refused = not (last and is_possible and last.only_on in (None, self.branch))
         self.cli("undo", refused=is_refused)
         if not is_refused:
             self.put(self.decisions.pop().before)
             if last.move:
-                self.rename_history(*reversed(last.move))
+                self.rename(last.move[2], last.move[0])
 
     # Upkeep
 

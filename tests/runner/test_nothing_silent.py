@@ -3,6 +3,7 @@
 import inspect
 import json
 import signal
+from contextlib import closing
 from xml.etree import ElementTree
 
 import pytest
@@ -10,6 +11,9 @@ from support import SCALE_CASE, Project
 
 from goldendb.api.database import RunOptions
 from goldendb.cli import main
+from goldendb.model.run import Batch, new_id, now
+from goldendb.store import Store
+from goldendb.store.writer import begin_batch
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +64,7 @@ def test_a_pass_against_a_revision_hides_no_failure(approved):
     approved.commit()
     assert approved.run().only["verdict"] == "diff"
     assert approved.run("--against", "HEAD").only["verdict"] == "pass"
+    assert "not with the goldens" in approved.cli("status").output
     assert approved.run("--last-failed").only["verdict"] == "diff"
 
 
@@ -71,6 +76,14 @@ def test_last_failed_runs_what_has_no_history(approved):
     assert approved.run("--last-failed").only["case"] == "second.case.toml"
     assert len(approved.run("--last-failed", "--db", "empty.db").runs) == 2
     assert approved.run("--last-failed", "-k", "mistyped").status == 2
+
+
+def test_last_failed_runs_what_has_only_skipped_or_cannot_be_read(approved):
+    approved.write("second.case.toml", 'backends = ["cuda"]' + SCALE_CASE)
+    assert approved.run("--last-failed").status == 0
+    approved.write("second.case.toml", SCALE_CASE)
+    approved.edit("scale.case.toml", "[params]", "[params")
+    assert [run["verdict"] for run in approved.run("--last-failed").runs] == ["error", "new"]
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=lambda how: how.name)
@@ -103,6 +116,12 @@ def test_an_interrupted_batch_says_so(approved, how):
 
     approved.run("scale.case.toml")
     assert "interrupted" not in approved.cli("status").output
+
+
+def test_last_failed_forgets_what_an_interrupted_batch_did_not_reach(approved):
+    with closing(Store(approved.db)) as store:
+        begin_batch(store, Batch(new_id(), "run", now(), "somewhere", "0", finished=False))
+    assert approved.run("--last-failed").only["verdict"] == "pass"
 
 
 def test_every_option_of_run_exists_in_python(approved, monkeypatch):

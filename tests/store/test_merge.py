@@ -133,3 +133,21 @@ def test_a_rename_does_not_take_a_later_case_of_the_old_name(new_store, home, in
 
     assert standing(whole, home, "old.case.toml").golden.run == earlier.id
     assert standing(whole, home, "k.case.toml").golden.run == later.id
+
+
+def test_an_approval_under_a_moved_goldens_new_name_conflicts(new_store, home):
+    ours, theirs = new_store(), new_store()
+    moved = approved(ours, home, "old.case.toml")
+    merge(theirs, ours)
+    open_goldens(ours, home).move("old.case.toml", "new.case.toml")
+    approved(theirs, home, "new.case.toml", seed=1)
+    assert [conflict.overruled.run for conflict in merge(ours, theirs).conflicts] == [moved.id]
+    assert merge(ours, theirs).conflicts == []
+
+
+@pytest.mark.parametrize(("target", "conflicts"), [("cuda/sm_90", 1), ("cpu/x86_64", 0)])
+def test_a_wide_approval_conflicts_with_one_for_its_own_target(new_store, home, target, conflicts):
+    ours, theirs = new_store(), new_store()
+    exact = approved(ours, home, "k.case.toml")
+    approve(theirs, home, saved(theirs, seed=1, target=target), scope="any")
+    assert [conflict.stands.run for conflict in merge(ours, theirs).conflicts] == [exact.id] * conflicts

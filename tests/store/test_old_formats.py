@@ -1,5 +1,6 @@
 """What each released version wrote, as made by scripts/make-format-fixture. These files never change."""
 
+import sqlite3
 import tarfile
 from contextlib import closing
 from pathlib import Path
@@ -100,3 +101,14 @@ def test_the_decisions_of_0001_can_be_undone_in_order(first_format):
     project.write("goldendb.toml", "")
     for expected in ("known failure on", "speed baseline on", "kept too little"):
         assert expected in project.cli("undo", "--db", location).output
+
+
+def test_a_run_of_0001_keeps_the_known_failure_that_it_met(tmp_path):
+    with tarfile.open(ARCHIVES[0]) as archive:
+        archive.extractall(tmp_path, filter="data")
+    location = Project(tmp_path).db
+    with closing(sqlite3.connect(location)) as old, old:
+        (known,), (later,) = old.execute("SELECT uid FROM runs ORDER BY id LIMIT 2")
+        old.execute("UPDATE runs SET reason = ? WHERE uid = ?", (f"known failure {known[:10]} (bug)", later))
+    with closing(Store(location)) as store:
+        assert load_run(store, later).known_failure == known

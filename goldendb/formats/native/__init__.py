@@ -104,6 +104,7 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
         bytes_moved=int(_positive(table.bytes, "bytes", params) or 0) or None,
         flops=int(_positive(table.flops, "flops", params) or 0) or None,
         slowdown_percent=_positive(table.slowdown_percent, "slowdown_percent", params),
+        fixed_params=params.fixed,
     )
     check_addresses(case)
     # In TOML, a key that is written below [params] belongs to it.

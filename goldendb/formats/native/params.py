@@ -71,6 +71,7 @@ class Params:
         self.values = values
         self.used: set[str] = set()
         self.variant = ",".join(f"{name}={_spelled(values[name])}" for name in sorted(varying))
+        self.fixed = {name: _spelled(value) for name, value in values.items() if name not in varying}
 
     def number(self, raw: object) -> int | float:
         if isinstance(raw, str):

@@ -9,8 +9,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from goldendb.model.blob import Blob
+from goldendb.model.case import case_name
 from goldendb.model.errors import Damaged, StoreError
 from goldendb.model.run import Approval
+from goldendb.model.targets import ANY
+from goldendb.store.folder.objects import OBJECT_NAME
 from goldendb.store.folder.records import FORMAT, RECORD_FILE, Place, Record
 from goldendb.store.folder.records import Entry as Entry
 from goldendb.store.folder.snapshots import Snapshot
@@ -36,13 +39,24 @@ class GoldensFolder:
         return Place(self.root / relative, f"{self._label}/{relative}/{RECORD_FILE}")
 
     def places(self, path: str | None = None) -> list[Place]:
-        """All of them, or those of one file's cases."""
-        found = (
-            self.place(path, "any").folder.parent.glob(f"*/{RECORD_FILE}")
-            if path
-            else self.root.rglob(RECORD_FILE)
-        )
-        return [self._place(file.parent.relative_to(self.root).as_posix()) for file in sorted(found)]
+        """All of them, or those of one file's cases. One that has lost its record shows by its objects."""
+        files = self.place(path, ANY).folder.parent.glob("*/*") if path else self.root.rglob("*")
+        found = {
+            file.parent for file in files if file.name == RECORD_FILE or OBJECT_NAME.fullmatch(file.name)
+        }
+        return [self._place(folder.relative_to(self.root).as_posix()) for folder in sorted(found)]
+
+    def keys_in(self, path: str) -> set[tuple[str, str]]:
+        """A file's cases, each with its scope. Those of a damaged record are read from its folder's name."""
+        keys = set()
+        for place in self.places(path):
+            try:
+                if (record := self.record(place)) and record.file == path:
+                    keys.add((record.case, record.target))
+            except Damaged:
+                variant, _, scope = place.folder.name.rpartition("@")
+                keys.add((case_name(path, variant.partition("~")[0]), scope.replace("-", "/", 1)))
+        return keys
 
     def record(self, place: Place) -> Record | None:
         """Refuses one that was copied or moved by hand."""
@@ -54,9 +68,9 @@ class GoldensFolder:
             )
         return record
 
-    def records(self, path: str | None = None) -> Iterator[Record]:
+    def records(self) -> Iterator[Record]:
         """Those that can be read. The others are for `run` and `check` to report."""
-        for place in self.places(path):
+        for place in self.places():
             with suppress(Damaged):
                 if record := self.record(place):
                     yield record

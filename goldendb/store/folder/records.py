@@ -93,7 +93,10 @@ class Place:
             try:
                 return parse_record((self.folder / RECORD_FILE).read_bytes())
             except FileNotFoundError:
-                return None
+                is_staged = (self.folder / (RECORD_FILE + objects.PARTIAL)).exists()
+                if is_staged or not self._files(objects.OBJECT_NAME.pattern):
+                    return None
+                raise Damaged("it is missing, although the files beside it are there") from None
             except OSError as error:
                 raise Damaged(f"it cannot be read: {error.strerror}") from None
 
@@ -146,7 +149,7 @@ class Place:
         outputs = {output.data.digest: output.data for output in run.outputs}
         sources = Blob(msgspec.msgpack.encode([blobs[d].data for d in sorted(blobs.keys() - outputs.keys())]))
         details = Blob(body)
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self._begin()
         # A small output is inside the details.
         for blob in (details, sources, *(outputs[digest] for digest in outputs.keys() & blobs.keys())):
             objects.write_object(self.folder, blob)
@@ -165,6 +168,11 @@ class Place:
             outputs={output.name: summary_of(output) for output in run.outputs},
         )
 
+    def _begin(self) -> None:
+        """Shows that a record is on its way, so that its objects are not taken for those of a lost one."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / (RECORD_FILE + objects.PARTIAL)).touch()
+
     def stage(self, record: bytes) -> None:
         with objects.staged_file(self.folder / RECORD_FILE) as file:
             file.write(record)
@@ -176,18 +184,19 @@ class Place:
         self.sweep()
 
     def remove(self) -> None:
-        (self.folder / RECORD_FILE).unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            (self.folder / RECORD_FILE).replace(self.folder / (RECORD_FILE + objects.PARTIAL))
 
     def sweep(self) -> None:
         """Deletes the files of ours that the record does not name."""
         try:
-            record = self.read()
+            record = self.read() if (self.folder / RECORD_FILE).exists() else None
             wanted = (
                 {name for entry in record.approvals for name in entry.object_names()} if record else set()
             )
         except Damaged:
             return
-        for path in self._files(r"(golden\.json|[0-9a-f]{32}\.zst)\.partial|[0-9a-f]{32}\.zst"):
+        for path in sorted(self._files(r"(golden\.json|[0-9a-f]{32}\.zst)\.partial|[0-9a-f]{32}\.zst")):
             if path.name not in wanted:
                 path.unlink()
         with suppress(OSError):  # unless it is empty
@@ -209,7 +218,7 @@ class Place:
         with suppress(Damaged):  # then it comes back as it was
             if (record := parse_record(data)).case != name:
                 data = msgspec.structs.replace(record, case=name, file=path).encoded()
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self._begin()
         for file_name in filter(objects.OBJECT_NAME.fullmatch, contents):
             with objects.staged_file(self.folder / file_name) as file:
                 file.write(contents[file_name].data)

@@ -14,7 +14,7 @@ from goldendb.api.session import Session
 from goldendb.compare.golden import input_digests
 from goldendb.formats.native.tables import at, unknown
 from goldendb.interop import driver, stopwatch
-from goldendb.interop.arrays import to_host
+from goldendb.interop.arrays import to_host, unrounded
 from goldendb.model.blob import fingerprint
 from goldendb.model.case import Buffer, Bytes, Case
 from goldendb.model.device import DeviceInfo
@@ -59,7 +59,8 @@ class Witness:
         for key, given in arrays.items():
             with at(key):
                 array, gpu = to_host(given)
-                (results if key in outputs else stored_inputs).extend(_buffers(key, array, arrays))
+                buffers = _buffers(key, unrounded(given, array), arrays)
+            (results if key in outputs else stored_inputs).extend(buffers)
             gpus += [gpu] if gpu else []
         device = gpus[0] if gpus and backend != "cpu" else _device(backend or "cpu")
         declared = [

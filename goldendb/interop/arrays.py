@@ -1,6 +1,7 @@
 """Brings any library's array to the host."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -11,9 +12,10 @@ from goldendb.interop import driver
 from goldendb.model.device import DeviceInfo
 from goldendb.model.dtypes import SCALARS, Array
 from goldendb.model.errors import CaseError
-from goldendb.model.masks import as_array
+from goldendb.model.masks import as_array, has_mask
 
 _DLPACK_CUDA = (2, 13)  # device and managed memory
+_EXACT_INTEGERS = 2**53  # float64 holds all of those below this
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,44 @@ def to_host(array: Any) -> tuple[Array, DeviceInfo | None]:
         return (np.from_dlpack(array) if kind == 1 else np.from_dlpack(array, device="cpu")), gpu
     except (TypeError, ValueError, RuntimeError, BufferError) as error:
         raise CaseError(f"this {type(array).__name__} cannot be read as an array: {error}") from None
+
+
+def unrounded(given: Any, array: Array) -> Array:
+    """`array` is `given` on the host. Where making one type of its parts rounded an integer, a table becomes records."""
+    if array.dtype.kind not in "fc" or not (parts := _parts(given)):
+        return array
+    if not (abs(array) >= _EXACT_INTEGERS).any() or not any(map(_has_inexact_integer, parts)):
+        return array
+    names = [str(name) for name in _column_names(given)]
+    if has_mask(array) or len(set(names) - {""}) != len(parts):
+        raise CaseError(
+            f"as one array of {array.dtype}, this {type(given).__name__} would have its integers rounded. "
+            "Check its parts one by one, or pass a NumPy array of the type that you mean"
+        )
+    columns = list(map(as_array, parts))
+    fields = [(name, column.dtype) for name, column in zip(names, columns, strict=True)]
+    return np.asarray(np.rec.fromarrays(columns, dtype=fields))
+
+
+def _column_names(given: Any) -> list[Any]:
+    """Of a table of Arrow, pandas, Polars or Dask."""
+    return list(given.column_names if hasattr(given, "column_names") else getattr(given, "columns", ()))
+
+
+def _parts(given: Any) -> Sequence[Any]:
+    """A list's items, or a table's columns."""
+    if isinstance(given, list | tuple):
+        return given
+    if (names := _column_names(given)) and hasattr(given, "items"):  # pandas' names may repeat
+        return [column for _, column in given.items()]
+    return [given[name] for name in names]
+
+
+def _has_inexact_integer(given: Any) -> bool:
+    if parts := _parts(given):
+        return any(map(_has_inexact_integer, parts))
+    values = as_array(given)
+    return values.dtype.kind in "iu" and any(float(n) != n for n in np.ma.compressed(values).tolist())
 
 
 def _settled_gpu(ordinal: int | None) -> DeviceInfo:

@@ -2,10 +2,11 @@
 
 import ml_dtypes
 import numpy as np
+import pandas as pd
 import pytest
 
 from goldendb.interop import stopwatch
-from goldendb.interop.arrays import Strided, to_host
+from goldendb.interop.arrays import Strided, to_host, unrounded
 from goldendb.model.errors import CaseError
 
 VALUES = np.arange(24, dtype=np.float32).reshape(4, 6)
@@ -79,3 +80,27 @@ def test_tensors_are_read_by_their_values_or_refused():
     for tensor in (values.to_sparse(), torch.masked.masked_tensor(values, values > 0)):
         with pytest.raises(CaseError, match="cannot be read"):
             to_host(tensor)
+
+
+@pytest.mark.parametrize("library", ["pandas", "pyarrow"])
+def test_a_table_keeps_its_integers(library):
+    module = pytest.importorskip(library)
+    table = module.DataFrame if library == "pandas" else module.table
+    large, small = (table({"hash": [n], "score": [0.5]}) for n in (2**60 + 1, 3))
+    assert unrounded(large, to_host(large)[0]).tolist() == [(2**60 + 1, 0.5)]
+    assert unrounded(small, to_host(small)[0]).tolist() == [[3.0, 0.5]]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        [2**63 + 1, 5],
+        [[0.5], [2**53 + 1]],
+        (np.array([-(2**60) - 1]), np.ones(1)),
+        pd.DataFrame([[2**60 + 1, 0.5]], columns=["a", "a"]),
+        pd.DataFrame({"a": pd.array([2**60 + 1, None]), "b": [0.5, 1]}),
+    ],
+)
+def test_integers_that_cannot_be_kept_are_refused(given):
+    with pytest.raises(CaseError, match="integers rounded"):
+        unrounded(given, to_host(given)[0])

@@ -10,6 +10,7 @@ from typing import Self, TypedDict
 
 from goldendb.goldens import Goldens, are_in_checkout, open_goldens
 from goldendb.model.errors import UsageError
+from goldendb.model.outcome import Finding
 from goldendb.model.run import Batch, Run
 from goldendb.project import Project, find_project
 from goldendb.store import Store, runs, tables, writer
@@ -49,6 +50,9 @@ class Session:
 
     def finish_batch(self, batch_id: str) -> None:
         writer.finish_batch(self.store, batch_id)
+
+    def add_warning(self, stored: Sequence[Run], warning: Finding) -> None:
+        writer.add_warning(self.store, stored, warning)
 
     def matching_cases(self, text: str) -> list[str]:
         """The case of this name, else this file's variants, else the cases whose names hold the text."""

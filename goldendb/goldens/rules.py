@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from goldendb.goldens.base import Goldens, State
 from goldendb.goldens.baselines import Baseline, Standing
 from goldendb.model.errors import Damaged, UsageError
-from goldendb.model.outcome import COLLECTED
+from goldendb.model.outcome import COLLECTED, OF_XFAIL_TEST
 from goldendb.model.run import ApprovalKind, Batch, Run, short
 from goldendb.model.targets import Target
 from goldendb.store.journal import Choice
@@ -24,6 +24,8 @@ def obstacle(goldens: Goldens, run: Run, batch: Batch, state: State) -> str | No
     """Why a waiting run is not to be decided along with others, but only by its id."""
     if COLLECTED in run.findings:
         return "`gc` has dropped its outputs. Run it again"
+    if OF_XFAIL_TEST in run.findings:
+        return "its test is marked xfail, so its result is known to be wrong. Name it to decide on it"
     if batch.against and goldens.may_have_golden(run):
         return "it was compared with a revision, and not with its golden. Run it again without --against"
     if state == "outdated":

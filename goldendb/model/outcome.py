@@ -25,6 +25,8 @@ class Finding(Data, frozen=True):
 
 
 NO_GOLDEN = Finding("new", "golden", "it has no golden yet")
+# Stored runs are recognized by this, so its words must stay.
+OF_XFAIL_TEST = Finding("warning", "setup", "its test is expected to fail")
 COLLECTED = Finding("warning", "database", "its sources and buffers are gone: `goldendb gc` dropped them")
 
 

@@ -90,4 +90,4 @@ def golden(request: "pytest.FixtureRequest", _goldendb_suite: "Suite") -> Iterat
 
     fixture = request.node.stash[GOLDEN] = Golden(request.node, _goldendb_suite)
     yield fixture
-    fixture._settle()  # for the checks of other fixtures' teardowns
+    fixture._end()

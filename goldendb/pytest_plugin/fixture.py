@@ -23,7 +23,8 @@ from goldendb.api.result import Result, Results
 from goldendb.model.blob import Blob
 from goldendb.model.errors import GoldenDBError
 from goldendb.model.kernel import Kernel
-from goldendb.model.run import short
+from goldendb.model.outcome import OF_XFAIL_TEST
+from goldendb.model.run import Run, short
 from goldendb.pytest_plugin.suite import Suite, next_steps
 from goldendb.report.text import safe
 
@@ -36,7 +37,9 @@ class Golden:
         self._uses: Counter[str] = Counter()
         self._complaints: list[str] = []
         self._approvable: list[Result] = []
-        self._has_failed = False
+        self._failing: list[Run] = []
+        self._raised = ""  # since the last report
+        self._has_failed = self._is_xfail = False
 
     def run(
         self, case: Case | PathName, *, backend: str | None = None, timeout: float | None = None
@@ -120,6 +123,7 @@ class Golden:
         if all(result.verdict == "skip" for result in results):
             pytest.skip(results[0].reason)
         failing = [result for result in results if not result and result.verdict != "skip"]
+        self._failing += [result._run for result in failing]
         pending = [r for r in failing if r._run.is_pending and not r._run.failed_checks]
         self._approvable += pending
         if self._suite.approves:
@@ -140,7 +144,7 @@ class Golden:
         """The test's results are known to be wrong, so they fail it as they would without --golden-approve."""
         if self._suite.approves:
             self._complaints += map(self._complaint, self._approvable)
-        self._has_failed = True
+        self._has_failed = self._is_xfail = True
 
     def _take_complaints(self) -> str:
         text, self._complaints = "\n\n".join(self._complaints), []
@@ -148,7 +152,13 @@ class Golden:
 
     def _settle(self) -> None:
         if text := self._take_complaints():
+            self._raised = text
             pytest.fail(text, pytrace=False)
+
+    def _end(self) -> None:
+        if self._is_xfail and self._failing:
+            self._suite.session.add_warning(self._failing, OF_XFAIL_TEST)
+        self._settle()  # for the checks of other fixtures' teardowns
 
 
 GOLDEN = pytest.StashKey[Golden]()
@@ -160,15 +170,9 @@ class Outcomes:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
         __tracebackhide__ = True
-        golden = item.stash.get(GOLDEN, None)
-        try:
-            outcome = yield
-        except (pytest.skip.Exception, pytest.xfail.Exception):
-            if golden:
-                golden._settle()
-            raise
-        if golden:
-            if not item.config.option.runxfail and evaluate_xfail_marks(item):
+        outcome = yield
+        if golden := item.stash.get(GOLDEN, None):
+            if _is_marked_xfail(item):
                 golden._approve_nothing()
             golden._settle()
         return outcome
@@ -177,15 +181,33 @@ class Outcomes:
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
         report = yield
         if golden := item.stash.get(GOLDEN, None):
+            raised, golden._raised = golden._raised, ""
             if not report.passed:
                 # A result that the test's own assertions refuse must not become the golden.
                 golden._has_failed = True
-                if text := golden._take_complaints():
+                is_marked = _is_marked_xfail(item) or _expects_failure(item)
+                golden._is_xfail |= is_marked or hasattr(report, "wasxfail")
+                text = golden._take_complaints()
+                if report.skipped and not is_marked and (text or raised):
+                    # Decided here, since unittest reports a skip in place of whatever is raised after it.
+                    report.outcome, report.longrepr = "failed", text or raised
+                    vars(report).pop("wasxfail", None)
+                elif text:
                     _add_section(report, text)
             report.goldendb_approvable = (
                 [] if golden._has_failed else [result.id for result in golden._approvable]
             )
         return report
+
+
+def _is_marked_xfail(item: pytest.Item) -> bool:
+    return not item.config.option.runxfail and evaluate_xfail_marks(item) is not None
+
+
+def _expects_failure(item: pytest.Item) -> bool:
+    """Whether it has unittest's `expectedFailure`."""
+    owners = getattr(item, "function", None), getattr(item, "cls", None)
+    return any(getattr(owner, "__unittest_expecting_failure__", False) for owner in owners)
 
 
 def _add_section(report: Any, text: str) -> None:

@@ -11,6 +11,7 @@ from goldendb.api import decisions
 from goldendb.api.result import unstyled
 from goldendb.api.session import Session, open_session
 from goldendb.model.errors import GoldenDBError
+from goldendb.model.outcome import OF_XFAIL_TEST
 from goldendb.model.run import Batch, Run
 from goldendb.project import find_project
 from goldendb.report import summary
@@ -37,7 +38,8 @@ def open_suite(config: pytest.Config, batch_id: str) -> Iterator[Suite]:
 
 
 def next_steps(runs: list[Run], db_flag: str) -> list[str]:
-    return [unstyled([line]) for line in summary.next_steps(runs, db_flag=db_flag)]
+    known_wrong = {run.id for run in runs if OF_XFAIL_TEST in run.findings}
+    return [unstyled([line]) for line in summary.next_steps(runs, known_wrong, db_flag)]
 
 
 def conclude(tests: pytest.Session, batch_id: str, approvable: set[str]) -> list[str]:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from goldendb.model.blob import fingerprint
 from goldendb.model.device import DeviceInfo
+from goldendb.model.outcome import Finding
 from goldendb.model.run import Batch, Run
 from goldendb.store import Store, schema
 from goldendb.store.documents import AbsentBlob, DocumentWriter, insert, slices
@@ -45,6 +46,16 @@ def finish_batch(store: Store, batch_id: str) -> None:
     with store.writing() as connection:
         connection.execute(batches.delete().where(batches.c.uid == batch_id, is_empty))
         connection.execute(batches.update().where(batches.c.uid == batch_id).values(finished=True))
+
+
+def add_warning(store: Store, runs: Sequence[Run], warning: Finding) -> None:
+    """For what is learned of runs only after they were stored."""
+    with store.writing() as connection:
+        for run in runs:
+            findings = msgspec.json.encode((*run.findings, warning)).decode()
+            connection.execute(
+                schema.runs.update().where(schema.runs.c.uid == run.id).values(findings=findings)
+            )
 
 
 def lacking(store: Store, run_ids: Collection[str]) -> set[str]:

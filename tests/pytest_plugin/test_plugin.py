@@ -216,7 +216,7 @@ def test_results_on_the_gpu_are_held_by_its_target(gpu, project, run_pytest):
 
 
 CHANGING_TESTS = """
-    import itertools, os
+    import itertools, os, unittest
     import numpy as np, pytest
 
     BROKEN, calls = "BROKEN" in os.environ, itertools.count()
@@ -230,6 +230,35 @@ CHANGING_TESTS = """
 
     def test_weak(golden):
         golden.check(y=np.zeros(4))
+
+    def test_known_bug_declared_late(golden):
+        golden.check(y=np.arange(4) + BROKEN)
+        if BROKEN:
+            pytest.xfail("another known bug")
+
+    def test_skip_raised(golden):
+        golden.check(y=np.arange(4) + BROKEN)
+        if BROKEN:
+            raise unittest.SkipTest
+
+    @pytest.fixture
+    def skipping(golden):
+        golden.check(y=np.arange(4) + BROKEN)
+        if BROKEN:
+            pytest.skip()
+
+    def test_skip_in_fixture(skipping):
+        pass
+
+    class TestUnit(unittest.TestCase):
+        @pytest.fixture(autouse=True)
+        def keep(self, golden):
+            self.golden = golden
+
+        def test_skip_called(self):
+            self.golden.check(y=np.arange(4) + BROKEN)
+            if BROKEN:
+                self.skipTest("enough")
 """
 RETRY = """
     from _pytest.runner import runtestprotocol
@@ -241,7 +270,9 @@ RETRY = """
 """
 
 
-def test_no_approval_takes_an_xfail_test_or_a_failed_attempt(project, run_pytest, monkeypatch):
+def test_no_skip_hides_a_diff_and_no_approval_takes_an_xfail_test_or_a_failed_attempt(
+    project, run_pytest, monkeypatch
+):
     def goldens():
         with project.open() as database:
             return set(database.sql("SELECT run FROM goldens")["run"])
@@ -249,16 +280,23 @@ def test_no_approval_takes_an_xfail_test_or_a_failed_attempt(project, run_pytest
     project.write("test_it.py", CHANGING_TESTS)
     assert "y is all zero" in run_pytest("--golden-approve")[1]
     before = goldens()
-    assert len(before) == 3
+    assert len(before) == 7
 
     monkeypatch.setenv("BROKEN", "1")
     status, output = run_pytest("--golden-approve", "-k", "known_bug")
     assert status == 0
-    assert "1 xfailed" in output
+    assert "2 xfailed" in output
+    assert project.cli("approve", "--all").output.count("its test is marked xfail") == 2
+    assert goldens() == before
     project.write("conftest.py", RETRY)
     assert "1 pass, 1 diff" in run_pytest("-k", "retried")[1]
     assert "Nothing to approve" in project.cli("approve", "--all").output
     assert goldens() == before
+
+    (project.root / "conftest.py").unlink()
+    status, output = run_pytest("-k", "test_skip or late")
+    assert status == 1
+    assert re.search(r"= 3 failed, \d+ deselected, 1 error in", output)
 
 
 def test_an_interrupted_session_says_so(project, run_pytest):

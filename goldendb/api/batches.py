@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from goldendb.api.files import write_file
+from goldendb.api.files import empty_files, write_file
 from goldendb.compare.verdicts import fails_batch
 from goldendb.formats.native.tables import unknown
 from goldendb.model.case import MAX_TIMEOUT_SECONDS, Case
@@ -114,6 +114,7 @@ class Progress:
 
 def run_command(request: Request, location: str | None, progress: Progress) -> None:
     """With a database and workers of its own."""
+    empty_files(request.json, request.junit, request.markdown)
     start, project = time.monotonic(), find_project()
     request.check(project)
     files, wanted = find_files(request.paths), _filter(request)
@@ -134,6 +135,7 @@ def run_in(
     session: "Session", request: Request, cases: Sequence[Case] = (), batch: Batch | None = None
 ) -> Progress:
     """Runs the request's paths and `cases` on this process's workers. The runs join `batch`, or make a new one."""
+    empty_files(request.json, request.junit, request.markdown)
     start, progress = time.monotonic(), Progress()
     request.check(session.project)
     sources: list[Selected | Case] = [*find_files(request.paths), *cases]
@@ -210,8 +212,11 @@ def _reporting(request: Request, progress: Progress, start: float) -> Iterator[N
         progress.runs.sort(key=lambda run: (run.name, run.device.backend))
         progress.seconds = time.monotonic() - start
         if progress.batch:
-            progress.ended(batch := replace(progress.batch, finished=finished))
-            _write_reports(request, batch, progress.runs, progress.strict)
+            batch = replace(progress.batch, finished=finished)
+            try:
+                progress.ended(batch)
+            finally:  # the terminal may have gone
+                _write_reports(request, batch, progress.runs, progress.strict)
 
 
 def _write_reports(request: Request, batch: Batch, runs: Sequence[Run], strict: bool) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 import goldendb
+from goldendb.cli.common import Stopped
 from goldendb.model.errors import GoldenDBError
 from goldendb.report.text import safe
 
@@ -22,9 +23,9 @@ class _Group(click.Group):
         except GoldenDBError as error:
             click.echo(f"goldendb: {safe(error)}", err=True)
             ctx.exit(2)
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as stop:
             click.echo("goldendb: interrupted", err=True)
-            ctx.exit(130)
+            ctx.exit(128 + stop.number if isinstance(stop, Stopped) else 130)
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -1,8 +1,11 @@
 """What the commands share. Like them, it imports nothing heavy until it is called."""
 
 import os
+import signal
 import sys
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,3 +54,30 @@ def say(lines: Iterable[str]) -> None:
             click.echo(line)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+class Stopped(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        self.number = number  # the signal's
+
+
+@contextmanager
+def stopping_as_by_ctrl_c() -> Iterator[None]:
+    """Makes SIGTERM and SIGHUP raise `Stopped`, unless they are ignored, as under `nohup`."""
+    is_main = threading.current_thread() is threading.main_thread()
+    taken = [n for n in (signal.SIGTERM, signal.SIGHUP) if is_main and signal.getsignal(n) == signal.SIG_DFL]
+    is_stopping = False
+
+    def stop(number: int, _: object) -> None:
+        nonlocal is_stopping
+        if not is_stopping:  # `timeout` sends two, and the second must not cut the reports short
+            is_stopping = True
+            raise Stopped(number)
+
+    for number in taken:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)

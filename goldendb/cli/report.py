@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from goldendb.api.files import write_file
+from goldendb.api.files import empty_files, write_file
 from goldendb.cli.common import BACKEND, OUTPUT_FILE, db_option, opened, say
 from goldendb.report.text import counted, safe
 
@@ -65,6 +65,7 @@ def report(
         raise click.UsageError(f"Name a table ({', '.join(_BRIEF)}), or else give --html FILE.")
     if html and (format or output or columns or filters.keys() - {"batch"}):
         raise click.UsageError("--html goes only with --batch. The page has filters of its own.")
+    empty_files(html, output)
     if html:
         _write_page(html, filters.get("batch"), db)
     elif name:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from goldendb.cli.common import BACKEND, OUTPUT_FILE, db_option, say
+from goldendb.cli.common import BACKEND, OUTPUT_FILE, db_option, say, stopping_as_by_ctrl_c
 from goldendb.model.errors import UsageError
 from goldendb.report.text import safe
 
@@ -63,7 +63,8 @@ def run(quiet: bool, db: str | None, **options: Any) -> None:
     from goldendb.cli._progress import BatchDisplay
 
     sys.setswitchinterval(0.0005)  # a worker idles until the thread that feeds it gets the interpreter
-    run_command(Request(**options), db, display := BatchDisplay(quiet))
+    with stopping_as_by_ctrl_c():
+        run_command(Request(**options), db, display := BatchDisplay(quiet))
     say(map(safe, display.notes))
     if not display.runs:
         say(["None of these cases failed when it last ran."])

@@ -73,13 +73,14 @@ def test_last_failed_runs_what_has_no_history(approved):
     assert approved.run("--last-failed", "-k", "mistyped").status == 2
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=lambda how: how.name)
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda how: how.name)
 def test_an_interrupted_batch_says_so(approved, how):
     approved.write(
         "spin.cu",
         "__global__ void scale(int n, float a, const float* x, volatile float* y) { while (n) y[0] = 1; }",
     )
     approved.write("spin.case.toml", SCALE_CASE.replace("scale.cu", "spin.cu"))
+    approved.write("runs.json", '{"finished": true}')
     reports = ["--json", "runs.json", "--junit", "runs.xml", "--markdown", "runs.md"]
     with approved.spawn(
         "run",
@@ -91,8 +92,11 @@ def test_an_interrupted_batch_says_so(approved, how):
     ) as process:
         next(line for line in process.stdout if line.startswith("pass"))
         process.send_signal(how)
-        views = [process.stdout.read()] * (how == signal.SIGINT)
-    if how == signal.SIGINT:
+        views = [process.stdout.read()] * (how != signal.SIGKILL)
+    if how == signal.SIGKILL:
+        assert (approved.root / "runs.json").read_text() == ""
+    else:
+        assert process.returncode == 128 + how
         assert json.loads((approved.root / "runs.json").read_text())["finished"] is False
         assert ElementTree.parse(approved.root / "runs.xml").getroot().get("errors") == "1"
         views.append((approved.root / "runs.md").read_text())
@@ -103,6 +107,17 @@ def test_an_interrupted_batch_says_so(approved, how):
 
     approved.run("scale.case.toml")
     assert "interrupted" not in approved.cli("status").output
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["run", "missing", "--junit"], ["report", "--batch", "0000000000", "--html"]],
+    ids=["run", "report"],
+)
+def test_an_early_error_leaves_no_earlier_report(approved, command):
+    earlier = approved.write("earlier", "all passed")
+    assert approved.cli(*command, earlier).status == 2
+    assert earlier.read_text() == ""
 
 
 def test_every_option_of_run_exists_in_python(approved, monkeypatch):

@@ -6,9 +6,10 @@ It loads the database's libraries late, so that the workers can start meanwhile.
 import json
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ from msgspec.structs import replace
 from goldendb.api.files import empty_files, write_file
 from goldendb.compare.verdicts import fails_batch
 from goldendb.formats.native.tables import unknown
-from goldendb.model.case import MAX_TIMEOUT_SECONDS, Case
+from goldendb.model.case import MAX_TIMEOUT_SECONDS, Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import UsageError
 from goldendb.model.run import Batch, Run
@@ -25,7 +26,7 @@ from goldendb.model.targets import BACKENDS
 from goldendb.pool.cluster import Cluster
 from goldendb.pool.machine import Machine, chosen_backends, warm_machine
 from goldendb.project import Project, find_project
-from goldendb.runner.selection import Predicate, Selected, find_files, keyword_filter, shard_filter
+from goldendb.runner.selection import Selected, find_files, keyword_filter, shard_filter
 
 if TYPE_CHECKING:
     from goldendb.api.session import Session
@@ -66,6 +67,8 @@ class Request:
                 raise UsageError(f"{name} must be from 1 to {most:,}, not {value}")
         if strangers := [backend for backend in self.backends if backend not in BACKENDS]:
             raise UsageError(str(unknown("backend", str(strangers[0]), BACKENDS)))
+        keyword_filter(self.keywords)  # each refuses what it cannot read
+        shard_filter(self.shard)
         if self.cross_check and len(chosen_backends(self.backends, project)) < 2:
             raise UsageError("--cross-check needs two backends, as in --backend cuda --backend cpu")
 
@@ -117,7 +120,7 @@ def run_command(request: Request, location: str | None, progress: Progress) -> N
     empty_files(request.json, request.junit, request.markdown)
     start, project = time.monotonic(), find_project()
     request.check(project)
-    files, wanted = find_files(request.paths), _filter(request)
+    files = find_files(request.paths)
     with _machine(request, project) as machine:
         for backend in chosen_backends(request.backends, project):
             machine.start(backend)
@@ -126,7 +129,7 @@ def run_command(request: Request, location: str | None, progress: Progress) -> N
         from goldendb.goldens.orphans import rename_hints
 
         with open_session(location, True, project) as session:
-            _run(session, machine, request, files, wanted, progress, None, start)
+            _run(session, machine, request, files, progress, None, start)
             progress.notes += [f"warning: {problem}"] if (problem := project.git_problem) else []
             progress.notes += [] if request.against else rename_hints(session.goldens, progress.runs)
 
@@ -139,14 +142,13 @@ def run_in(
     start, progress = time.monotonic(), Progress()
     request.check(session.project)
     sources: list[Selected | Case] = [*find_files(request.paths), *cases]
-    wanted = _filter(request)
     is_usual = request.scheduler is None and request.jobs is None
     with (
         warm_machine(session.project.settings.jobs)
         if is_usual
         else _machine(request, session.project) as machine
     ):
-        _run(session, machine, request, sources, wanted, progress, batch, start)
+        _run(session, machine, request, sources, progress, batch, start)
     return progress
 
 
@@ -159,9 +161,24 @@ def _machine(request: Request, project: Project) -> AbstractContextManager[Machi
     return Machine(jobs) if request.scheduler is None else Cluster(request.scheduler, jobs)
 
 
-def _filter(request: Request) -> Predicate:
+def _filter(session: "Session", request: Request, progress: Progress) -> Callable[[Case | Unrunnable], bool]:
+    """By -k and --shard. A file that cannot be read has no variants to match, so its goldens' names stand in."""
+    from goldendb.runner.batch import stands_for_file
+
     matches, is_in_shard = keyword_filter(request.keywords), shard_filter(request.shard)
-    return lambda name: matches(name) and is_in_shard(name)
+    matching_files = cache(lambda: {e.path for e in session.goldens.approvals() if matches(e.name)})
+
+    def is_wanted(case: Case | Unrunnable) -> bool:
+        if not is_in_shard(case.name):
+            return False
+        if matches(case.name) or (stands_for_file(case) and case.path in matching_files()):
+            return True
+        if isinstance(case, Unrunnable) and stands_for_file(case) and case.verdict == "error":
+            note = f"warning: {case.path} cannot be read, so -k was not tried on its variants"
+            progress.notes += [note] * (note not in progress.notes)
+        return False
+
+    return is_wanted
 
 
 def _run(
@@ -169,7 +186,6 @@ def _run(
     machine: Machine,
     request: Request,
     sources: Sequence[Selected | Case],
-    wanted: Predicate,
     progress: Progress,
     batch: Batch | None,
     start: float,
@@ -179,13 +195,13 @@ def _run(
 
     project = session.project
     progress.strict = request.is_strict(project)
-    last_failed = None
+    wanted, last_failed = _filter(session, request, progress), None
     if request.last_failed:
         backends = chosen_backends(request.backends, project)
         last_failed = LastFailed(session.goldens, backends, progress.strict, bool(request.against))
     options = RunOptions(
         request.backends,
-        lambda name: wanted(name) and (last_failed is None or last_failed.wants(name)),
+        lambda case: wanted(case) and (last_failed is None or last_failed.wants(case.name)),
         request.timeout,
         max(request.repeat, 2),
         request.ignore_conditions,

@@ -6,11 +6,13 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol, Self
 
 import msgspec
 
 from goldendb.checkout import checked_out
+from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext
 from goldendb.formats.sources import SourceTree
 from goldendb.goldens import Goldens
@@ -18,7 +20,7 @@ from goldendb.goldens.baselines import Baselines
 from goldendb.goldens.revision import RevisionGoldens
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
-from goldendb.model.errors import DeviceUnavailable
+from goldendb.model.errors import DeviceUnavailable, UsageError
 from goldendb.model.run import Batch, Run, new_id
 from goldendb.pool.machine import Machine, chosen_backends
 from goldendb.pool.steps import Steps, drive
@@ -27,17 +29,19 @@ from goldendb.runner.cache import Builder
 from goldendb.runner.evaluation import Evaluator
 from goldendb.runner.judge import cross_checked
 from goldendb.runner.read_ahead import Readings, read_files
-from goldendb.runner.selection import Predicate, Selected
+from goldendb.runner.selection import Selected
 from goldendb.store import Store
 from goldendb.store.writer import begin_batch, finish_batch, save_runs
 
 Placed = list[tuple[Case | Unrunnable, DeviceInfo]]  # one case, as each backend reads it
 
+_MAX_LISTED = 8
+
 
 @dataclass(frozen=True)
 class RunOptions:
     backends: Sequence[str] = ()
-    wanted: Predicate = lambda _: True
+    wanted: Callable[[Case | Unrunnable], bool] = lambda _: True
     timeout: float | None = None
     launches: int = 2
     ignore_conditions: bool = False
@@ -75,6 +79,11 @@ def open_devices(
     return devices, missing
 
 
+def stands_for_file(case: Case | Unrunnable) -> bool:
+    """Whether it may take the place of variants that could not be read."""
+    return isinstance(case, Unrunnable) and not case.variant
+
+
 @dataclass
 class CaseFinder:
     project: Project
@@ -82,11 +91,28 @@ class CaseFinder:
     devices: Sequence[DeviceInfo]
     missing: dict[str, str] = field(default_factory=dict)
 
+    @cached_property
+    def _contexts(self) -> list[ReadContext]:
+        return [ReadContext(self.project.root, d, self.options.ignore_conditions) for d in self.devices]
+
+    def require_variants(self, sources: Sequence[Selected | Case]) -> None:
+        """Refuses a named variant that its file lacks."""
+        for file in (source for source in sources if isinstance(source, Selected) and source.variants):
+            cases = [case for context in self._contexts for case in read_cases(file.path, context)]
+            found = dict.fromkeys(case.variant for case in cases)
+            if (absent := file.variants - found.keys()) and not any(map(stands_for_file, cases)):
+                names = [f"[{variant}]" for variant in found if variant]
+                raise UsageError(
+                    f"{self._contexts[0].relative(file.path)} has no case [{min(absent)}]. "
+                    f"Its variants are: {', '.join(names[:_MAX_LISTED]) or 'none'}"
+                    + ", ..."
+                    * (len(names) > _MAX_LISTED)
+                )
+
     def cases(self, sources: Sequence[Selected | Case], jobs: int) -> Iterator[list[Placed]]:
         """Those of each source in turn."""
-        contexts = [ReadContext(self.project.root, d, self.options.ignore_conditions) for d in self.devices]
         paths = [source.path for source in sources if isinstance(source, Selected)]
-        with closing(read_files(paths, contexts, jobs)) as readings:
+        with closing(read_files(paths, self._contexts, jobs)) as readings:
             for source in sources:
                 if isinstance(source, Case):
                     yield self._placed([[source]] * len(self.devices))
@@ -96,9 +122,8 @@ class CaseFinder:
                     )
 
     def _is_wanted(self, case: Case | Unrunnable, file: Selected) -> bool:
-        is_unreadable = isinstance(case, Unrunnable) and not case.variant
-        is_named = file.variants is None or case.variant in file.variants or is_unreadable
-        return is_named and self.options.wanted(case.name)
+        is_named = file.is_whole or case.variant in file.variants or stands_for_file(case)
+        return is_named and self.options.wanted(case)
 
     def _placed(self, readings: Readings) -> list[Placed]:
         by_name: dict[str, Placed] = {}
@@ -137,6 +162,7 @@ def run_files(
             slowdown_percent=project.settings.slowdown_percent,
         )
         finder = CaseFinder(project, options, *open_devices(machine, options, project))
+        finder.require_variants(files)
         begin_batch(store, batch)
         observer.started(batch, finder.devices, finder.missing)
         jobs = stack.enter_context(closing(_jobs(evaluator, finder, files, observer)))

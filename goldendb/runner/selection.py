@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,19 +19,21 @@ _MAX_TOKENS = 100
 @dataclass(frozen=True)
 class Selected:
     path: Path
-    variants: frozenset[str] | None = None  # all of them when None
+    is_whole: bool
+    variants: frozenset[str]  # those that were named
 
 
 def find_files(paths: Sequence[str | Path]) -> list[Selected]:
     """A path is a folder, a file, or a file with a `[variant]`."""
-    wanted: dict[Path, frozenset[str] | None] = {}
+    wanted: dict[Path, set[str | None]] = defaultdict(set)  # None stands for every variant
     for given in map(str, paths):
         path = Path(os.path.abspath(given))  # noqa: PTH100 (a link keeps its own name)
         named = re.fullmatch(rf"(.*(?:{'|'.join(map(re.escape, SUFFIXES))}))\[(.*)\]", given)
         if path.is_dir():
-            wanted.update(dict.fromkeys(_walk(path)))
+            for file in _walk(path):
+                wanted[file].add(None)
         elif path.is_file() and path.name.endswith(SUFFIXES):
-            wanted[path] = None
+            wanted[path].add(None)
         elif path.is_file():
             hint = (
                 f"Draft one with: goldendb init {given}"
@@ -39,11 +42,13 @@ def find_files(paths: Sequence[str | Path]) -> list[Selected]:
             )
             raise UsageError(f"{given} is not a case file. {hint}")
         elif named and (file := Path(os.path.abspath(named[1]))).is_file():  # noqa: PTH100
-            if (variants := wanted.get(file, frozenset())) is not None:
-                wanted[file] = variants | {named[2]}
+            wanted[file].add(named[2])
         else:
             raise UsageError(f"there is no file or folder {given}")
-    return [Selected(path, variants) for path, variants in wanted.items()]
+    return [
+        Selected(path, None in variants, frozenset(v for v in variants if v is not None))
+        for path, variants in wanted.items()
+    ]
 
 
 def _walk(top: Path) -> Iterator[Path]:

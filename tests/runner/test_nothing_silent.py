@@ -63,6 +63,21 @@ def test_a_pass_against_a_revision_hides_no_failure(approved):
     assert approved.run("--last-failed").only["verdict"] == "diff"
 
 
+def test_no_selection_drops_a_case_silently(approved):
+    approved.write("sweep.case.toml", SCALE_CASE.replace("n = 40", "n = [4, 8]"))
+    for other in ("scale.case.toml", "."):
+        result = approved.run(other, "sweep.case.toml[n=5]")
+        assert result.status == 2
+        assert "sweep.case.toml has no case [n=5]. Its variants are: [n=4], [n=8]" in result.output
+
+    approved.cli("approve", approved.run("sweep.case.toml[n=8]").only["id"])
+    approved.edit("sweep.case.toml", "[params]", "[params")
+    approved.write("unknown.case.toml", "[params")
+    result = approved.run("-k", "n=8")
+    assert (result.status, result.only["case"], result.only["verdict"]) == (1, "sweep.case.toml", "error")
+    assert "warning: unknown.case.toml cannot be read" in result.output
+
+
 def test_last_failed_runs_what_has_no_history(approved):
     nothing = approved.run("--last-failed")
     assert nothing.status == 0

@@ -165,8 +165,8 @@ def run_all(
             f"unknown option {unknown.pop()!r}. Choose from: {', '.join(RunOptions.__annotations__)}"
         )
     request = Request(paths=[os.fspath(path) for path in paths], **options)
-    if isinstance(request.backends, str):
-        request = replace(request, backends=[request.backends])
+    named = request.backends or ()  # which may be an iterator, and so is read once
+    request = replace(request, backends=[named] if isinstance(named, str) else list(named))
     # Unlike the command, Python is strict unless it is told otherwise, or compares with a revision.
     request = replace(request, strict=not request.against if request.strict is None else request.strict)
     progress = run_in(session, request, batch=batch)

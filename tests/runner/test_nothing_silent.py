@@ -145,6 +145,9 @@ def test_every_option_of_run_exists_in_python(approved, monkeypatch):
         assert not database.run_all(".", backends=["cpu"], repeat=3, json="runs.json")
         assert database.run_all(".", backends=["cpu"], strict=False, jobs=1, shard="1/1")
         assert [r.verdict for r in database.run_all(".", backends=["cpu"], against="HEAD")] == ["pass", "new"]
+        (result,) = database.run_all("scale.case.toml", backends=iter(["cuda"]))
+        assert result.target.startswith("cuda/")
+        assert len(database.run_all("scale.case.toml", backends=None)) == 1
         with pytest.raises(TypeError, match="unknown option 'agianst'"):
             database.run_all(".", agianst="HEAD")
     assert len(json.loads((approved.root / "runs.json").read_text())["runs"]) == 2

@@ -1,8 +1,9 @@
 """Finds goldens that have lost their cases."""
 
 import ast
+import builtins
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from os.path import relpath
@@ -19,6 +20,8 @@ from goldendb.model.run import Approval, Run
 from goldendb.model.targets import BACKENDS
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_REFLECTIVE = {"globals", "locals", "vars", "setattr", "exec", "eval"}
+_MAKE_NO_TESTS = {"dataclasses", "functools", "goldendb", "math", "numpy", "os", "pathlib", "pytest"}
 
 
 def orphans(goldens: Goldens) -> list[Approval]:
@@ -101,6 +104,8 @@ def _may_define(scope: ast.Module | ast.ClassDef, parts: Sequence[str]) -> bool:
     """Whether a test, given as its classes and then its function, may exist. One that could be generated does."""
     if isinstance(scope, ast.ClassDef) and (scope.bases or scope.keywords):
         return True
+    if isinstance(scope, ast.Module) and _may_generate(scope, parts):
+        return True
     pending, classes = list[ast.AST](scope.body), []
     while pending:
         match node := pending.pop():
@@ -116,7 +121,34 @@ def _may_define(scope: ast.Module | ast.ClassDef, parts: Sequence[str]) -> bool:
                 return True
             case _ if not isinstance(node, _DEFINITIONS):
                 pending += ast.iter_child_nodes(node)
-    is_dynamic = any(
-        isinstance(n, ast.Name) and n.id in ("globals", "locals", "setattr", "exec") for n in ast.walk(scope)
-    )
-    return is_dynamic or any(_may_define(inner, parts[1:]) for inner in classes)
+    return any(_may_define(inner, parts[1:]) for inner in classes)
+
+
+def _may_generate(module: ast.Module, parts: Sequence[str]) -> bool:
+    """Whether importing it runs code that could add a test. Any helper can, through its caller's frame."""
+    harmless = set(dir(builtins))
+    for node in ast.walk(module):
+        match node:
+            case ast.Name(id=name) if name in _REFLECTIVE:
+                return True
+            case ast.Attribute(attr=name, ctx=ast.Store()) if name in parts:
+                return True
+            case ast.Import(names=aliases):
+                tops = ((alias.asname, alias.name.partition(".")[0]) for alias in aliases)
+                harmless |= {asname or top for asname, top in tops if top in _MAKE_NO_TESTS}
+            case ast.ImportFrom(module=str(source), level=0) if source.partition(".")[0] in _MAKE_NO_TESTS:
+                harmless |= {alias.asname or alias.name for alias in node.names}
+    return not harmless.issuperset(_called_on_import(module))
+
+
+def _called_on_import(node: ast.AST) -> Iterator[str]:
+    """The name that each call and decorator starts from, such as `np` in `np.ones(3).sum()`."""
+    calls = [node.func] if isinstance(node, ast.Call) else getattr(node, "decorator_list", [])
+    for called in calls:
+        while isinstance(called, ast.Attribute | ast.Subscript | ast.Call):
+            called = called.func if isinstance(called, ast.Call) else called.value
+        if isinstance(called, ast.Name):
+            yield called.id
+    is_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
+    for child in calls if is_function else ast.iter_child_nodes(node):
+        yield from _called_on_import(child)

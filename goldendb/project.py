@@ -5,6 +5,7 @@ import socket
 import subprocess
 import tomllib
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -108,12 +109,35 @@ def _is_in_checkout(root: Path) -> bool:
 
 
 def find_project(start: Path | None = None) -> Project:
-    start = (start or Path.cwd()).absolute()
+    root = find_root((start or Path.cwd()).absolute())
+    if not (file := root / SETTINGS_FILE).is_file():
+        return Project(root, Settings())
+    try:
+        return Project(root, read_table(tomllib.loads(read_text(file)), Settings))
+    except (CaseError, tomllib.TOMLDecodeError) as error:
+        raise UsageError(f"{file}: {error}") from None
+
+
+def find_root(start: Path) -> Path:
+    """The nearest folder with settings, else the git root, else `start`."""
     folders = [start, *start.parents]
-    for folder in folders:
-        if (file := folder / SETTINGS_FILE).is_file():
-            try:
-                return Project(folder, read_table(tomllib.loads(read_text(file)), Settings))
-            except (CaseError, tomllib.TOMLDecodeError) as error:
-                raise UsageError(f"{file}: {error}") from None
-    return Project(next((folder for folder in folders if (folder / ".git").exists()), start), Settings())
+    with_settings = (folder for folder in folders if (folder / SETTINGS_FILE).is_file())
+    return next(chain(with_settings, (folder for folder in folders if (folder / ".git").exists())), start)
+
+
+def under_root(root: Path, path: str | Path) -> Path:
+    """The absolute path, spelled from `root` if a link leads it there. A link within `root` keeps its own name."""
+    path = Path(os.path.abspath(path))  # noqa: PTH100
+    if not path.is_relative_to(root):
+        real_root = os.path.realpath(root)
+        for folder in (*reversed(path.parents), path):
+            real = Path(os.path.realpath(folder))
+            # A link to a file is a case of its own, whose sources lie beside the link.
+            if real.is_relative_to(real_root) and real.is_dir():
+                return root / real.relative_to(real_root) / path.relative_to(folder)
+    return path
+
+
+def name_from(root: Path, path: str | Path) -> str:
+    """As the name of a case spells it."""
+    return Path(os.path.relpath(under_root(root, path), root)).as_posix()

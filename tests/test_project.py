@@ -3,6 +3,7 @@
 import socket
 
 import pytest
+from support import Project
 
 from goldendb.project import find_project
 
@@ -86,3 +87,30 @@ def test_run_and_doctor_explain_gits_refusal(anothers_checkout):
     anothers_checkout.add_scale()
     assert "safe.directory" in anothers_checkout.run().output
     assert "safe.directory" in anothers_checkout.cli("doctor").output
+
+
+def test_a_link_to_the_project_changes_no_name(tmp_path):
+    project, link = Project(tmp_path / "real"), tmp_path / "link"
+    link.symlink_to(project.root)
+    project.add_scale()
+    project.cli("approve", project.run().only["id"])
+    run = project.run(link, link / "scale.case.toml").only
+    assert (run["case"], run["verdict"]) == ("scale.case.toml", "pass")
+    assert "2 runs" in project.cli("history", link / "scale.case.toml").output
+    assert project.cli("mv", link / "scale.case.toml", link / "other.case.toml").status == 0
+    assert " other.case.toml" in project.cli("log").output
+
+    # Goldens that are stored under the link's name are pointed out, and can be moved.
+    link.unlink()
+    project.cli("mv", "other.case.toml", "../link/scale.case.toml")
+    link.symlink_to(project.root)
+    assert "goldendb mv ../link/scale.case.toml scale.case.toml" in project.run().output
+    project.cli("mv", "../link/scale.case.toml", "scale.case.toml")
+    assert project.run().only["verdict"] == "pass"
+
+
+def test_run_says_that_a_case_is_another_projects(project):
+    inner = Project(project.root / "inner")
+    inner.write("k.case.toml", "")
+    assert f"warning: {inner.root} is a project of its own" in project.run().output
+    assert "of its own" not in inner.run().output

@@ -120,7 +120,7 @@ def run_command(request: Request, location: str | None, progress: Progress) -> N
     empty_files(request.json, request.junit, request.markdown)
     start, project = time.monotonic(), find_project()
     request.check(project)
-    files = find_files(request.paths)
+    files = find_files(request.paths, project.root)
     with _machine(request, project) as machine:
         for backend in chosen_backends(request.backends, project):
             machine.start(backend)
@@ -131,7 +131,9 @@ def run_command(request: Request, location: str | None, progress: Progress) -> N
         with open_session(location, True, project) as session:
             _run(session, machine, request, files, progress, None, start)
             progress.notes += [f"warning: {problem}"] if (problem := project.git_problem) else []
-            progress.notes += [] if request.against else rename_hints(session.goldens, progress.runs)
+            if not request.against:
+                progress.notes += session.unused_goldens(progress.runs, "run goldendb in that folder")
+                progress.notes += rename_hints(session.goldens, progress.runs)
 
 
 def run_in(
@@ -141,7 +143,7 @@ def run_in(
     empty_files(request.json, request.junit, request.markdown)
     start, progress = time.monotonic(), Progress()
     request.check(session.project)
-    sources: list[Selected | Case] = [*find_files(request.paths), *cases]
+    sources: list[Selected | Case] = [*find_files(request.paths, session.project.root), *cases]
     is_usual = request.scheduler is None and request.jobs is None
     with (
         warm_machine(session.project.settings.jobs)

@@ -19,7 +19,7 @@ from goldendb.model.errors import CaseError, UsageError
 from goldendb.model.shader import ShaderOptions
 from goldendb.model.targets import BACKENDS, language_of
 from goldendb.pool.machine import Machine
-from goldendb.project import Project
+from goldendb.project import Project, under_root
 from goldendb.runner.compile_times import time_compiles
 from goldendb.runner.selection import find_files
 from goldendb.worker import tasks
@@ -58,9 +58,9 @@ def _shader_cases(
 ) -> list[Case | Unrunnable]:
     """One case for each distinct kernel of a file. In a folder, files that are no tests are taken for modules."""
     context = ReadContext(project.root, DeviceInfo(_BACKENDS[target], "any", "", ""), ignore_conditions=True)
-    named = {path.absolute() for path in paths}
+    named = {under_root(project.root, path) for path in paths}
     found: list[Case | Unrunnable] = []
-    for file in find_files(paths):
+    for file in find_files(paths, project.root):
         cases = read_cases(file.path, context)
         if not cases and file.path in named and file.path.suffix in (".slang", ".hlsl"):
             cases = [_plain_shader(file.path, context, entries)]

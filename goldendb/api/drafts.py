@@ -7,12 +7,12 @@ from pathlib import Path
 from goldendb.api.files import write_file
 from goldendb.formats.native.draft import Drafter
 from goldendb.model.errors import UsageError
-from goldendb.project import find_project
+from goldendb.project import find_project, under_root
 
 
 def write_drafts(source: Path, entry: str | None, output: Path | None) -> Iterator[Path]:
     """Gives each file once it is written. No file is replaced."""
-    drafter = Drafter(source, find_project().root)
+    drafter = Drafter(source, root := find_project().root)
     kernels = drafter.kernels(entry)
     if output and len(kernels) > 1:
         raise UsageError(f"{source} has {', '.join(k.name for k in kernels)}. Choose one with --entry")
@@ -27,7 +27,6 @@ def write_drafts(source: Path, entry: str | None, output: Path | None) -> Iterat
         if path.exists():
             raise UsageError(f"{path} exists, and is left as it is. Choose another name with -o")
     for path, kernel in drafts.items():
-        write_file(
-            path, drafter.draft(kernel, Path(os.path.relpath(source, path.parent)).as_posix()).encode()
-        )
+        way = os.path.relpath(under_root(root, source), under_root(root, path.parent))
+        write_file(path, drafter.draft(kernel, Path(way).as_posix()).encode())
         yield path

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,7 +13,7 @@ from goldendb.goldens import Goldens, are_in_checkout, open_goldens
 from goldendb.model.errors import UsageError
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Batch, Run
-from goldendb.project import Project, find_project
+from goldendb.project import SETTINGS_FILE, Project, Settings, find_project, find_root, name_from
 from goldendb.store import Store, runs, tables, writer
 
 Location = str | os.PathLike[str] | None
@@ -54,10 +55,33 @@ class Session:
     def add_warning(self, stored: Sequence[Run], warning: Finding) -> None:
         writer.add_warning(self.store, stored, warning)
 
+    def unused_goldens(self, found: Sequence[Run], remedy: str) -> list[str]:
+        """Warns where these runs may have goldens in another project, or under a name that goes through a link."""
+        root = self.project.root
+        folders = {os.path.normpath(root / run.path.partition("::")[0] / "..") for run in found}
+        lines = [
+            f"warning: {other} is a project of its own, whose {SETTINGS_FILE} and goldens were not used. "
+            f"To use them, {remedy}"
+            for other in sorted({find_root(Path(folder)) for folder in folders})
+            if other.resolve() != root.resolve()
+            and any((other / mark).is_file() for mark in (SETTINGS_FILE, Settings().db))
+        ]
+        if new := {run.path.partition("::")[0] for run in found if run.verdict == "new"}:
+            outside = {
+                e.path.partition("::")[0] for e in self.goldens.approvals() if e.path.startswith("../")
+            }
+            lines += [
+                f"warning: {name} has goldens under the name {old}. To use them: "
+                f"goldendb mv {shlex.join([os.path.relpath(root / old), os.path.relpath(root / name)])}"
+                for old in sorted(outside)
+                if (name := name_from(root, root / old)) != old and name in new
+            ]
+        return lines
+
     def matching_cases(self, text: str) -> list[str]:
         """The case of this name, else this file's variants, else the cases whose names hold the text."""
         as_path = Path(os.path.relpath(text or ".", self.project.root)).as_posix()
-        for spelling in dict.fromkeys((as_path, text)):
+        for spelling in dict.fromkeys((name_from(self.project.root, text), as_path, text)):
             names = runs.case_names(self.store, spelling)
             if whole := [name for name in names if name == spelling or name.startswith(f"{spelling}[")]:
                 return whole

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from goldendb.formats import SUFFIXES
 from goldendb.model.errors import UsageError
+from goldendb.project import name_from
 
 _WITH_VARIANT = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, SUFFIXES))}))(\[.*\])")
 
@@ -17,7 +18,7 @@ def new_names(root: Path, paths: Mapping[str, str], old: str, new: str) -> dict[
 
     Both are read from the working directory, or failing that as goldendb prints them, from the project's root.
     """
-    source, heir = _from_root(root, old), _from_root(root, new)
+    source, heir = _from_root(root, old, paths), _from_root(root, new)
     if not any(_is_within(name, source) for name in paths):
         source, heir = old.rstrip("/"), new.rstrip("/")
     if not (names := sorted(name for name in paths if _is_within(name, source))):
@@ -65,6 +66,9 @@ def file_of(name: str) -> str:
     return match[1] if (match := _WITH_VARIANT.fullmatch(name)) else name
 
 
-def _from_root(root: Path, text: str) -> str:
+def _from_root(root: Path, text: str, known: Iterable[str] = ()) -> str:
+    """A link into the project is followed, unless a `known` name goes through it."""
     file = file_of(text).partition("::")[0]
-    return Path(relpath(file or ".", root)).as_posix() + text.removeprefix(file)
+    literal = Path(relpath(file or ".", root)).as_posix()
+    is_known = any(_is_within(name, literal) for name in known)
+    return (literal if is_known else name_from(root, file)) + text.removeprefix(file)

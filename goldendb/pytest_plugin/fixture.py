@@ -1,14 +1,12 @@
 """What a test gets as `golden`."""
 
 import inspect
-import os
 import textwrap
 import warnings
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pytest
@@ -25,6 +23,7 @@ from goldendb.model.errors import GoldenDBError
 from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import OF_XFAIL_TEST
 from goldendb.model.run import Run, short
+from goldendb.project import name_from
 from goldendb.pytest_plugin.suite import Suite, next_steps
 from goldendb.report.text import safe
 
@@ -99,7 +98,7 @@ class Golden:
 
     def _name(self, label: str) -> str:
         """Not pytest's id, which changes with its root directory and with xdist's groups."""
-        file = Path(os.path.relpath(self._test.path, self._suite.session.project.root)).as_posix()
+        file = name_from(self._suite.session.project.root, self._test.path)
         classes = [node.name for node in self._test.listchain() if isinstance(node, pytest.Class)]
         self._uses[label] += 1
         repeat = f"#{self._uses[label]}" if self._uses[label] > 1 else ""

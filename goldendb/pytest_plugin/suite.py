@@ -1,19 +1,22 @@
 """A pytest session's database and batch, which all its xdist workers share."""
 
+import os
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 from goldendb.api import decisions
 from goldendb.api.result import unstyled
-from goldendb.api.session import Session, open_session
-from goldendb.model.errors import GoldenDBError
+from goldendb.api.session import Location, Session, open_session
+from goldendb.goldens import are_in_checkout
+from goldendb.model.errors import GoldenDBError, NoDatabase
 from goldendb.model.outcome import OF_XFAIL_TEST
 from goldendb.model.run import Batch, Run
-from goldendb.project import find_project
+from goldendb.project import SETTINGS_FILE, Project, find_project, find_root, name_from, under_root
 from goldendb.report import summary
 from goldendb.report.text import counted, safe
 
@@ -52,6 +55,7 @@ def conclude(tests: pytest.Session, batch_id: str, approvable: set[str]) -> list
                 return []
             flag = _db_flag(tests.config, session)
             lines = [unstyled([summary.totals(runs), *summary.warnings_about(session.batch(batch_id))])]
+            lines += map(safe, session.unused_goldens(runs, "give pytest that folder as --rootdir"))
             if not tests.config.option.golden_approve:
                 return lines + next_steps(decisions.last_tries(runs), flag)
             selection = decisions.Selection([run for run in runs if run.id in approvable])
@@ -74,7 +78,28 @@ def _open(config: pytest.Config) -> Session:
     location = config.option.golden_db
     if location and "://" not in location and not location.startswith("~"):
         location = config.invocation_params.dir / location  # a test may have changed the directory
-    return open_session(location, create=True, project=find_project(config.rootpath))
+    return open_session(location, create=True, project=_project(config, location))
+
+
+def _project(config: pytest.Config, location: Location) -> Project:
+    """That of pytest's root directory, or one within it that holds all the paths that pytest was given."""
+    outer = find_project(config.rootpath)
+    given = (config.invocation_params.dir / argument.partition("::")[0] for argument in config.args)
+    paths = [under_root(outer.root, path) for path in given] or [outer.root]
+    inner = find_root(Path(os.path.commonpath(paths)))
+    if outer.root not in inner.parents or not (inner / SETTINGS_FILE).is_file():
+        return outer
+    # Goldens that were approved in the outer project must still be found.
+    return outer if _has_goldens_in(outer, location, inner) else find_project(inner)
+
+
+def _has_goldens_in(project: Project, location: Location, folder: Path) -> bool:
+    prefix = f"{name_from(project.root, folder)}/"
+    try:
+        with open_session(location, are_in_checkout(project), project) as session:
+            return any(entry.path.startswith(prefix) for entry in session.goldens.approvals())
+    except NoDatabase:
+        return False
 
 
 def _db_flag(config: pytest.Config, session: Session) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from goldendb.formats import SUFFIXES
 from goldendb.model.errors import UsageError
+from goldendb.project import under_root
 
 Predicate = Callable[[str], bool]
 
@@ -23,11 +24,11 @@ class Selected:
     variants: frozenset[str]  # those that were named
 
 
-def find_files(paths: Sequence[str | Path]) -> list[Selected]:
+def find_files(paths: Sequence[str | Path], root: Path) -> list[Selected]:
     """A path is a folder, a file, or a file with a `[variant]`."""
     wanted: dict[Path, set[str | None]] = defaultdict(set)  # None stands for every variant
     for given in map(str, paths):
-        path = Path(os.path.abspath(given))  # noqa: PTH100 (a link keeps its own name)
+        path = under_root(root, given)
         named = re.fullmatch(rf"(.*(?:{'|'.join(map(re.escape, SUFFIXES))}))\[(.*)\]", given)
         if path.is_dir():
             for file in _walk(path):
@@ -41,7 +42,7 @@ def find_files(paths: Sequence[str | Path]) -> list[Selected]:
                 else f"Those end in {', '.join(SUFFIXES)}"
             )
             raise UsageError(f"{given} is not a case file. {hint}")
-        elif named and (file := Path(os.path.abspath(named[1]))).is_file():  # noqa: PTH100
+        elif named and (file := under_root(root, named[1])).is_file():
             wanted[file].add(named[2])
         else:
             raise UsageError(f"there is no file or folder {given}")

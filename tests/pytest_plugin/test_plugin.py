@@ -308,3 +308,18 @@ def test_an_interrupted_session_says_so(project, run_pytest):
     assert "interrupted" in project.cli("status").output
     run_pytest("-k", "test_a")
     assert "interrupted" not in project.cli("status").output
+
+
+def test_the_nearest_project_is_used_unless_the_outer_one_has_its_goldens(project, run_pytest):
+    project.write("pytest.ini", "")
+    for folder in ("old", "young"):
+        project.write(f"{folder}/test_it.py", "def test_a(golden): golden.check(y=1)")
+    run_pytest("old", "--golden-approve")
+    for folder in ("old", "young"):
+        project.write(f"{folder}/goldendb.toml", 'goldens = "goldens"')
+
+    status, output = run_pytest("old")
+    assert status == 0
+    assert f"{project.root / 'old'} is a project of its own" in output
+    assert "of its own" not in run_pytest("young/test_it.py::test_a", "--golden-approve")[1]
+    assert (project.root / "young/goldens").is_dir()

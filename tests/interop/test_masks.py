@@ -35,12 +35,17 @@ SUITE = """
 
     def test_taken_name(golden):
         golden.check(y=masked(0, True), inputs={"y.mask": 1})
+
+    def test_rounded(golden):
+        golden.check(y=[2**60 + 1, 0.5])
 """
 
 
 def test_check_compares_the_mask_and_not_what_it_hides(project, run_pytest, monkeypatch):
     project.write("test_m.py", SUITE)
-    assert "names another array" in run_pytest("--golden-approve")[1]
+    output = run_pytest("--golden-approve")[1]
+    assert "names another array" in output
+    assert "integers rounded" in output
     monkeypatch.setenv("LATER", "1")
     run_pytest()
     with project.open() as database:

@@ -6,18 +6,19 @@ It loads the database's libraries late, so that the workers can start meanwhile.
 import json
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from goldendb.api.files import write_file
+from goldendb.api.files import empty_files, write_file
 from goldendb.compare.verdicts import fails_batch
 from goldendb.formats.native.tables import unknown
-from goldendb.model.case import MAX_TIMEOUT_SECONDS, Case
+from goldendb.model.case import MAX_TIMEOUT_SECONDS, Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import UsageError
 from goldendb.model.run import Batch, Run
@@ -25,7 +26,7 @@ from goldendb.model.targets import BACKENDS
 from goldendb.pool.cluster import Cluster
 from goldendb.pool.machine import Machine, chosen_backends, warm_machine
 from goldendb.project import Project, find_project
-from goldendb.runner.selection import Predicate, Selected, find_files, keyword_filter, shard_filter
+from goldendb.runner.selection import Selected, find_files, keyword_filter, shard_filter
 
 if TYPE_CHECKING:
     from goldendb.api.session import Session
@@ -66,6 +67,8 @@ class Request:
                 raise UsageError(f"{name} must be from 1 to {most:,}, not {value}")
         if strangers := [backend for backend in self.backends if backend not in BACKENDS]:
             raise UsageError(str(unknown("backend", str(strangers[0]), BACKENDS)))
+        keyword_filter(self.keywords)  # each refuses what it cannot read
+        shard_filter(self.shard)
         if self.cross_check and len(chosen_backends(self.backends, project)) < 2:
             raise UsageError("--cross-check needs two backends, as in --backend cuda --backend cpu")
 
@@ -115,9 +118,10 @@ class Progress:
 
 def run_command(request: Request, location: str | None, progress: Progress) -> None:
     """With a database and workers of its own."""
+    empty_files(request.json, request.junit, request.markdown)
     start, project = time.monotonic(), find_project()
     request.check(project)
-    files, wanted = find_files(request.paths), _filter(request)
+    files = find_files(request.paths, project.root)
     with _machine(request, project) as machine:
         for backend in chosen_backends(request.backends, project):
             machine.start(backend)
@@ -126,26 +130,28 @@ def run_command(request: Request, location: str | None, progress: Progress) -> N
         from goldendb.goldens.orphans import rename_hints
 
         with open_session(location, True, project) as session:
-            _run(session, machine, request, files, wanted, progress, None, start)
+            _run(session, machine, request, files, progress, None, start)
             progress.notes += [f"warning: {problem}"] if (problem := project.git_problem) else []
-            progress.notes += [] if request.against else rename_hints(session.goldens, progress.runs)
+            if not request.against:
+                progress.notes += session.unused_goldens(progress.runs, "run goldendb in that folder")
+                progress.notes += rename_hints(session.goldens, progress.runs)
 
 
 def run_in(
     session: "Session", request: Request, cases: Sequence[Case] = (), batch: Batch | None = None
 ) -> Progress:
     """Runs the request's paths and `cases` on this process's workers. The runs join `batch`, or make a new one."""
+    empty_files(request.json, request.junit, request.markdown)
     start, progress = time.monotonic(), Progress()
     request.check(session.project)
-    sources: list[Selected | Case] = [*find_files(request.paths), *cases]
-    wanted = _filter(request)
+    sources: list[Selected | Case] = [*find_files(request.paths, session.project.root), *cases]
     is_usual = request.scheduler is None and request.jobs is None
     with (
         warm_machine(session.project.settings.jobs)
         if is_usual
         else _machine(request, session.project) as machine
     ):
-        _run(session, machine, request, sources, wanted, progress, batch, start)
+        _run(session, machine, request, sources, progress, batch, start)
     return progress
 
 
@@ -158,9 +164,24 @@ def _machine(request: Request, project: Project) -> AbstractContextManager[Machi
     return Machine(jobs) if request.scheduler is None else Cluster(request.scheduler, jobs)
 
 
-def _filter(request: Request) -> Predicate:
+def _filter(session: "Session", request: Request, progress: Progress) -> Callable[[Case | Unrunnable], bool]:
+    """By -k and --shard. A file that cannot be read has no variants to match, so its goldens' names stand in."""
+    from goldendb.runner.batch import stands_for_file
+
     matches, is_in_shard = keyword_filter(request.keywords), shard_filter(request.shard)
-    return lambda name: matches(name) and is_in_shard(name)
+    matching_files = cache(lambda: {e.path for e in session.goldens.approvals() if matches(e.name)})
+
+    def is_wanted(case: Case | Unrunnable) -> bool:
+        if not is_in_shard(case.name):
+            return False
+        if matches(case.name) or (stands_for_file(case) and case.path in matching_files()):
+            return True
+        if isinstance(case, Unrunnable) and stands_for_file(case) and case.verdict == "error":
+            note = f"warning: {case.path} cannot be read, so -k was not tried on its variants"
+            progress.notes += [note] * (note not in progress.notes)
+        return False
+
+    return is_wanted
 
 
 def _run(
@@ -168,7 +189,6 @@ def _run(
     machine: Machine,
     request: Request,
     sources: Sequence[Selected | Case],
-    wanted: Predicate,
     progress: Progress,
     batch: Batch | None,
     start: float,
@@ -183,7 +203,7 @@ def _run(
     )
     options = RunOptions(
         request.backends,
-        wanted,
+        _filter(session, request, progress),
         request.timeout,
         max(request.repeat, 2),
         request.ignore_conditions,
@@ -212,8 +232,11 @@ def _reporting(request: Request, progress: Progress, start: float) -> Iterator[N
         progress.runs.sort(key=lambda run: (run.name, run.device.backend))
         progress.seconds = time.monotonic() - start
         if progress.batch:
-            progress.ended(batch := replace(progress.batch, finished=finished))
-            _write_reports(request, batch, progress.runs, progress.strict)
+            batch = replace(progress.batch, finished=finished)
+            try:
+                progress.ended(batch)
+            finally:  # the terminal may have gone
+                _write_reports(request, batch, progress.runs, progress.strict)
 
 
 def _write_reports(request: Request, batch: Batch, runs: Sequence[Run], strict: bool) -> None:

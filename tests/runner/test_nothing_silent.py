@@ -68,6 +68,21 @@ def test_a_pass_against_a_revision_hides_no_failure(approved):
     assert approved.run("--last-failed").only["verdict"] == "diff"
 
 
+def test_no_selection_drops_a_case_silently(approved):
+    approved.write("sweep.case.toml", SCALE_CASE.replace("n = 40", "n = [4, 8]"))
+    for other in ("scale.case.toml", "."):
+        result = approved.run(other, "sweep.case.toml[n=5]")
+        assert result.status == 2
+        assert "sweep.case.toml has no case [n=5]. Its variants are: [n=4], [n=8]" in result.output
+
+    approved.cli("approve", approved.run("sweep.case.toml[n=8]").only["id"])
+    approved.edit("sweep.case.toml", "[params]", "[params")
+    approved.write("unknown.case.toml", "[params")
+    result = approved.run("-k", "n=8")
+    assert (result.status, result.only["case"], result.only["verdict"]) == (1, "sweep.case.toml", "error")
+    assert "warning: unknown.case.toml cannot be read" in result.output
+
+
 def test_last_failed_runs_what_has_no_history(approved):
     nothing = approved.run("--last-failed")
     assert nothing.status == 0
@@ -86,13 +101,14 @@ def test_last_failed_runs_what_has_only_skipped_or_cannot_be_read(approved):
     assert [run["verdict"] for run in approved.run("--last-failed").runs] == ["error", "new"]
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=lambda how: how.name)
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda how: how.name)
 def test_an_interrupted_batch_says_so(approved, how):
     approved.write(
         "spin.cu",
         "__global__ void scale(int n, float a, const float* x, volatile float* y) { while (n) y[0] = 1; }",
     )
     approved.write("spin.case.toml", SCALE_CASE.replace("scale.cu", "spin.cu"))
+    approved.write("runs.json", '{"finished": true}')
     reports = ["--json", "runs.json", "--junit", "runs.xml", "--markdown", "runs.md"]
     with approved.spawn(
         "run",
@@ -104,8 +120,11 @@ def test_an_interrupted_batch_says_so(approved, how):
     ) as process:
         next(line for line in process.stdout if line.startswith("pass"))
         process.send_signal(how)
-        views = [process.stdout.read()] * (how == signal.SIGINT)
-    if how == signal.SIGINT:
+        views = [process.stdout.read()] * (how != signal.SIGKILL)
+    if how == signal.SIGKILL:
+        assert (approved.root / "runs.json").read_text() == ""
+    else:
+        assert process.returncode == 128 + how
         assert json.loads((approved.root / "runs.json").read_text())["finished"] is False
         assert ElementTree.parse(approved.root / "runs.xml").getroot().get("errors") == "1"
         views.append((approved.root / "runs.md").read_text())
@@ -124,6 +143,17 @@ def test_last_failed_forgets_what_an_interrupted_batch_did_not_reach(approved):
     assert approved.run("--last-failed").only["verdict"] == "pass"
 
 
+@pytest.mark.parametrize(
+    "command",
+    [["run", "missing", "--junit"], ["report", "--batch", "0000000000", "--html"]],
+    ids=["run", "report"],
+)
+def test_an_early_error_leaves_no_earlier_report(approved, command):
+    earlier = approved.write("earlier", "all passed")
+    assert approved.cli(*command, earlier).status == 2
+    assert earlier.read_text() == ""
+
+
 def test_every_option_of_run_exists_in_python(approved, monkeypatch):
     options = {option.name for option in main.commands["run"].params}
     assert options - {"paths", "quiet", "db"} == set(inspect.get_annotations(RunOptions))
@@ -134,6 +164,9 @@ def test_every_option_of_run_exists_in_python(approved, monkeypatch):
         assert not database.run_all(".", backends=["cpu"], repeat=3, json="runs.json")
         assert database.run_all(".", backends=["cpu"], strict=False, jobs=1, shard="1/1")
         assert [r.verdict for r in database.run_all(".", backends=["cpu"], against="HEAD")] == ["pass", "new"]
+        (result,) = database.run_all("scale.case.toml", backends=iter(["cuda"]))
+        assert result.target.startswith("cuda/")
+        assert len(database.run_all("scale.case.toml", backends=None)) == 1
         with pytest.raises(TypeError, match="unknown option 'agianst'"):
             database.run_all(".", agianst="HEAD")
     assert len(json.loads((approved.root / "runs.json").read_text())["runs"]) == 2

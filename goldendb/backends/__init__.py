@@ -45,6 +45,14 @@ class Program(Protocol):
     def close(self) -> None: ...
 
 
+@runtime_checkable
+class Calls(Protocol):
+    """A program that may allocate memory of its own, and return arrays."""
+
+    def call(self, reorder: bool, poison: int) -> Mapping[str, Array]:
+        """As `launch`, with this byte in its fresh allocations. It may also raise `CallFailed`."""
+
+
 class Device(Protocol):
     @property
     def info(self) -> DeviceInfo: ...

@@ -8,7 +8,7 @@ from goldendb.model.build import Build, Entry, Parameter
 from goldendb.model.case import Buffer, Case, Launch, Pointer, Value
 from goldendb.model.dtypes import DType, Record, describe, size_of, view
 from goldendb.model.errors import CaseError
-from goldendb.model.plan import Allocation, Binding, Dispatch, Packed, Plan
+from goldendb.model.plan import STREAM, Allocation, Binding, Dispatch, Packed, Plan
 
 _ADDRESS = Blob(bytes(8))
 
@@ -20,6 +20,8 @@ def bind_arguments(case: Case, build: Build) -> Bound:
     for launch in case.launches:
         entry = build.entries[launch.entry]
         arguments = [named[name] for name in launch.arguments]
+        if [p.kind for p in entry.parameters[len(arguments) :]] == ["stream"]:
+            arguments.append(Value("stream", "uint64", bytes(8), is_stream=True))
         _check_launch(launch, entry, arguments)
         parameters = tuple(map(_packed, arguments))
         dispatches.append(
@@ -31,10 +33,11 @@ def bind_arguments(case: Case, build: Build) -> Bound:
                 launch.shared_bytes,
                 launch.cluster,
                 launch.cooperative,
+                result=entry.result and _scalar_name(entry.result.kind, entry.result.size),
             )
         )
-        for position, (name, packed) in enumerate(zip(launch.arguments, parameters, strict=True)):
-            block = f"{launch.entry}, argument {position + 1}"
+        for position, (argument, packed) in enumerate(zip(arguments, parameters, strict=True)):
+            name, block = argument.name, f"{launch.entry}, argument {position + 1}"
             bindings += [Binding(name, block, p.at, p.target) for p in packed.pointers] or [
                 Binding(name, block, 0, None)
             ]
@@ -43,7 +46,7 @@ def bind_arguments(case: Case, build: Build) -> Bound:
 
 
 def _allocations(case: Case, build: Build) -> Iterator[Allocation]:
-    for buffer in case.buffers:
+    for buffer in (buffer for buffer in case.buffers if not buffer.returned):
         if not buffer.symbol:
             yield Allocation(buffer.name, buffer.size, guard_for(buffer.size))
             continue
@@ -63,7 +66,7 @@ def _allocations(case: Case, build: Build) -> Iterator[Allocation]:
 def _packed(argument: Buffer | Value) -> Packed:
     if isinstance(argument, Buffer):
         return Packed(_ADDRESS, (Pointer(0, argument.name),))
-    return Packed(Blob(argument.data), argument.pointers)
+    return Packed(Blob(argument.data), (Pointer(0, STREAM),) if argument.is_stream else argument.pointers)
 
 
 def _check_launch(launch: Launch, entry: Entry, arguments: list[Buffer | Value]) -> None:
@@ -71,7 +74,7 @@ def _check_launch(launch: Launch, entry: Entry, arguments: list[Buffer | Value])
         raise CaseError(
             f"{launch.entry} takes {len(entry.parameters)} arguments "
             f"({', '.join(map(_spelled, entry.parameters))}), but is given {len(arguments)} "
-            f"({', '.join(launch.arguments)}). Mend [args], or list them in `arguments`"
+            f"({', '.join(launch.arguments)}). Correct [args], or list them in `arguments`"
         )
     for position, (parameter, argument) in enumerate(zip(entry.parameters, arguments, strict=True), 1):
         if problem := _misfit(parameter, argument):
@@ -81,6 +84,15 @@ def _check_launch(launch: Launch, entry: Entry, arguments: list[Buffer | Value])
 
 def _misfit(parameter: Parameter, argument: Buffer | Value) -> str | None:
     given = describe(argument.dtype, argument.shape)
+    if isinstance(argument, Value) and argument.is_stream:
+        return (
+            None
+            if parameter.kind == "stream" or _is_opaque(parameter)
+            else "this is a stream. Check the order"
+        )
+    if parameter.kind == "stream":
+        is_null = isinstance(argument, Value) and argument.is_pointer and not argument.pointers
+        return None if is_null else "this is none. Write it as { stream = true }, or check the order"
     if isinstance(argument, Buffer):
         if parameter.kind != "pointer":
             return "this is a buffer. Give it a `value`, or check the order"
@@ -97,6 +109,10 @@ def _misfit(parameter: Parameter, argument: Buffer | Value) -> str | None:
     elif parameter.kind not in ("struct", "other") and not _reads_as_written(parameter, argument):
         return f"this value is {given}"
     return None
+
+
+def _is_opaque(parameter: Parameter) -> bool:
+    return (parameter.kind, parameter.pointee_kind) == ("pointer", "other")
 
 
 def _reads_as_written(parameter: Parameter, value: Value) -> bool:
@@ -140,7 +156,8 @@ def _scalar_name(kind: str, size: int) -> str:
 
 def _spelled(parameter: Parameter) -> str:
     def name(kind: str, size: int) -> str:
-        return {"struct": f"a struct of {size} bytes", "other": "void"}.get(kind) or _scalar_name(kind, size)
+        names = {"struct": f"a struct of {size} bytes", "other": "void", "stream": "a stream"}
+        return names.get(kind) or _scalar_name(kind, size)
 
     if parameter.kind != "pointer":
         return name(parameter.kind, parameter.size)

@@ -9,7 +9,9 @@ from goldendb.model.blob import Blob
 from goldendb.model.device import DeviceInfo
 
 # `other` is void, an incomplete type, or a reference.
-TypeKind = Literal["other", "bool", "signed", "unsigned", "float", "float16", "bfloat16", "struct", "pointer"]
+TypeKind = Literal[
+    "other", "bool", "signed", "unsigned", "float", "float16", "bfloat16", "struct", "pointer", "stream"
+]
 
 
 class Parameter(Data, frozen=True):
@@ -29,6 +31,7 @@ class Entry(Data, frozen=True):
     spill_bytes: int | None = None
     stack_bytes: int | None = None
     shared_bytes: int | None = None
+    result: Parameter | None = None  # the number that a host function returns, unless that is a status
 
 
 class Symbol(Data, frozen=True):

@@ -7,6 +7,7 @@ from goldendb.model.blob import Blob
 from goldendb.model.dtypes import DType, size_of
 from goldendb.model.expectations import Expectation
 from goldendb.model.kernel import Kernel
+from goldendb.model.outcome import Output
 from goldendb.model.pipeline import Draw, RegisterBindings
 from goldendb.model.shader import PathBindings, Sampler, Texture
 from goldendb.model.tolerance import EXACT, Tolerance
@@ -61,6 +62,7 @@ class Buffer(Data, frozen=True):
     unordered: bool = False
     symbol: bool = False
     texture: Texture | None = None
+    returned: bool = False  # by a function, which gave it its type. No memory is made for it
 
     @property
     def size(self) -> int:
@@ -80,6 +82,19 @@ class Value(Data, frozen=True):
     shape: tuple[int, ...] = ()
     pointers: tuple[Pointer, ...] = ()
     is_pointer: bool = False  # an address or null, and nothing else
+    is_stream: bool = False
+
+
+class Return(Data, frozen=True):
+    """How to judge an array that a function returns, whose type is not known until it has run."""
+
+    name: str
+    tolerance: Tolerance = EXACT
+    partial: bool = False
+    unordered: bool = False
+    expected: Output | None = None  # in a type of its own
+    expect_tolerance: Tolerance = EXACT
+    origin: str = "expect"
 
 
 class Launch(Data, frozen=True):
@@ -91,6 +106,9 @@ class Launch(Data, frozen=True):
     cluster: Dim3 | None = None
     cooperative: bool = False
     draw: Draw | None = None
+    arrays: str | None = None  # the library whose arrays a Python function gets
+    by_name: bool = False  # whether it gets them by name, where it has those names
+    keywords: dict[str, int | float | str | bool] = {}  # noqa: RUF012 (the params, which it may ask for)
 
 
 class Rules(NamedTuple):
@@ -128,6 +146,7 @@ class Case(Data, frozen=True):
     flops: int | None = None
     slowdown_percent: float | None = None  # in place of the project's threshold
     fixed_params: dict[str, str] = {}  # noqa: RUF012 (those that `variant` does not spell)
+    returns: tuple[Return, ...] = ()
 
     @property
     def name(self) -> str:

@@ -5,9 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from goldendb.model.dtypes import SCALARS, Array, DType, Field, Record, describe, is_float, size_of, to_numpy
+from goldendb.model.blob import Blob
+from goldendb.model.dtypes import (
+    SCALARS,
+    Array,
+    DType,
+    Field,
+    Record,
+    describe,
+    is_float,
+    size_of,
+    to_numpy,
+    word_of,
+)
 from goldendb.model.errors import CaseError
 from goldendb.model.masks import as_array, has_mask
+from goldendb.model.outcome import Output
 
 
 def from_numpy(dtype: np.dtype[Any]) -> DType:
@@ -71,3 +84,13 @@ def _as_numbers(values: Any, dtype: str) -> Array:
     if source.dtype.kind not in kinds and not is_float(source.dtype):
         raise CaseError(f"values of {source.dtype} cannot become {dtype}")
     return source
+
+
+def as_output(name: str, values: object) -> Output:
+    """In their own type."""
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise CaseError(f"these are not the numbers of an array: {error}") from None
+    dtype = from_numpy(array.dtype)
+    return Output(name, dtype, array.shape, Blob(cast(array, dtype, array.shape), word_of(dtype)))

@@ -22,6 +22,10 @@ class KernelFault(GoldenDBError):
     """The kernel faulted: the verdict `crash`. The process that ran it is not used again."""
 
 
+class CallFailed(GoldenDBError):
+    """A function raised an exception, or ended with an error of CUDA's: the verdict `crash`."""
+
+
 class DeviceUnavailable(GoldenDBError):
     """A backend has no device that it can use."""
 

@@ -8,9 +8,14 @@ from goldendb.model.errors import require_utf8
 from goldendb.model.shader import ShaderOptions
 from goldendb.model.targets import LANGUAGES
 
+PYTHON = "python"  # a function, or the test that handed arrays to the pytest fixture
+LIBRARY = "library"  # a shared library that is built already
+
 SEARCH_OPTIONS = ("-iquote", "-isystem", "-idirafter")
 SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
 PRE_INCLUDE = "--pre-include="  # the one spelling in a kernel's options; its path counts from the main file
+
+_MAX_KEPT_BYTES = 1 << 20
 
 
 def normalized(data: bytes) -> Blob:
@@ -21,10 +26,17 @@ def normalized(data: bytes) -> Blob:
     return Blob(text.replace(b"\r\n", b"\n") if b"\r" in text else text)  # the test is far quicker
 
 
+def kept_of(data: bytes) -> Blob:
+    """What is stored of a file that is used in place. A binary or large one is known by its digest alone."""
+    if b"\0" in data or len(data) > _MAX_KEPT_BYTES:
+        return Blob(f"{len(data)} bytes with the SHA-256 {Blob(data).digest}\n".encode())
+    return normalized(data)
+
+
 class Kernel(Data, frozen=True):
     """Paths are relative to `base`, the deepest folder that holds every file, and never contain `..`."""
 
-    language: str  # a key of LANGUAGES, or "python", which is only stored, for the pytest fixture
+    language: str  # a key of LANGUAGES, or PYTHON or LIBRARY
     main: str
     files: dict[str, Blob]  # without BOM, with LF line ends
     entries: tuple[str, ...]
@@ -38,6 +50,7 @@ class Kernel(Data, frozen=True):
     search_paths: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
     links: dict[str, str] = {}  # noqa: RUF012 (symbolic ones, with the file or folder that each leads to)
     folders: tuple[str, ...] = ()  # those without a file, which a path passes through
+    is_function: bool = False  # its entry is a host function, which makes the launches itself
 
     def __post_init__(self) -> None:
         require_utf8(self.base, *self.files, *self.include_dirs, *self.options)
@@ -45,6 +58,11 @@ class Kernel(Data, frozen=True):
     @property
     def is_shader(self) -> bool:
         return self.language in LANGUAGES and LANGUAGES[self.language].is_shader
+
+    @property
+    def runs_in_place(self) -> bool:
+        """Whether it is loaded from the project, and not built. Only running it then shows which files it has."""
+        return self.language in (PYTHON, LIBRARY)
 
     @property
     def searched_folders(self) -> tuple[str, ...]:
@@ -58,4 +76,5 @@ class Kernel(Data, frozen=True):
         later = [{"search_paths": self.search_paths, "links": self.links}] * bool(
             self.search_paths or self.links
         )
+        later += [{"is_function": True}] * self.is_function  # type: ignore[list-item]
         return fingerprint([source, self.entries, self.options, self.include_dirs, self.shader, *later])

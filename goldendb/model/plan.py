@@ -8,6 +8,10 @@ from goldendb.model.case import Dim3, Pointer
 from goldendb.model.pipeline import Descriptor, Draw
 from goldendb.model.shader import Sampler, Texture
 
+# As floats these are tiny and huge, as integers negative and positive, so no accumulation hides both.
+POISONS = (0xA5, 0x5A)
+STREAM = "<stream>"  # as a pointer's target: the handle of the stream that a function is given
+
 
 class Packed(Data, frozen=True):
     """Bytes that hold addresses, which are not known until memory is allocated."""
@@ -49,6 +53,7 @@ class Dispatch(Data, frozen=True):
     draw: Draw | None = None
     push_constants: Packed | None = None
     specialization: tuple[tuple[int, bytes], ...] = ()  # constant id, value
+    result: str | None = None  # the dtype of the number that a host function returns
 
 
 class Binding(Data, frozen=True):

@@ -11,8 +11,9 @@ from goldendb.model.blob import Blob
 from goldendb.model.case import Buffer, Case
 from goldendb.model.dtypes import Array, bits_of, leaves, view, without_padding, word_of
 from goldendb.model.outcome import Difference, Finding, Output
+from goldendb.model.plan import POISONS
 from goldendb.worker import supervision
-from goldendb.worker.loaded_case import POISONS, LoadedCase, Observation
+from goldendb.worker.loaded_case import LoadedCase, Observation
 
 Unwritten = dict[str, list[Array]]
 
@@ -26,9 +27,9 @@ class Checked:
 
 
 def launch_and_check(loaded: LoadedCase, launches: int = 2) -> Checked:
-    case = loaded.case
-    may_reorder = not case.rules.may_rely_on_order
+    may_reorder = not loaded.case.rules.may_rely_on_order
     first, second = loaded.observe(POISONS[0]), loaded.observe(POISONS[1], may_reorder)
+    case = loaded.case  # which now has what a function returns
     if first.overruns or second.overruns:
         supervision.retire()
     unwritten = _unwritten(case, first, second)

@@ -1,21 +1,22 @@
 """A case loaded on a device: fills its memory, launches it, and reads what it left."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from goldendb.backends import Device
+from goldendb.backends import Calls, Device
 from goldendb.binding.bound import Bound
+from goldendb.binding.returns import with_returned
 from goldendb.compare import memory
 from goldendb.model.build import Build
 from goldendb.model.case import Buffer, Bytes
+from goldendb.model.casting import cast
 from goldendb.model.dtypes import Array
-from goldendb.model.plan import Allocation, Packed
+from goldendb.model.errors import CallFailed
+from goldendb.model.plan import POISONS, Allocation, Packed
 from goldendb.worker import supervision
-
-# As floats these are tiny and huge, as integers negative and positive, so no accumulation hides both.
-POISONS = (0xA5, 0x5A)
 
 _TRANSFER_SECONDS = 600.0
 
@@ -37,6 +38,7 @@ class LoadedCase:
         self._launch_seconds = timeout  # of the latest launch
         self._allocations = bound.plan.allocations
         self._buffers = {buffer.name: buffer for buffer in self.case.buffers}
+        self._returned_types: str | None = None
         supervision.stage("loading the build", _TRANSFER_SECONDS)
         self.program = device.load(build, bound.plan)
 
@@ -45,13 +47,26 @@ class LoadedCase:
 
     def observe(self, poison: int, reorder: bool = False) -> Observation:
         images = self._fill(poison)
-        self._launch(reorder)
+        returned = self._launch(reorder, poison)
         supervision.stage("reading the buffers", _TRANSFER_SECONDS)
         seen = Observation(poison, {}, {}, {}, supervision.take_output())
         for allocation in self._allocations:
             if buffer := self._buffers.get(allocation.name):
                 self._inspect(allocation, buffer, images[allocation.name], seen)
+        if self.case.kernel.is_function:
+            self._take(returned, seen)
         return seen
+
+    def _take(self, returned: Mapping[str, Array], seen: Observation) -> None:
+        """The first call gives the case its returned outputs."""
+        types = ", ".join(f"{name} as {array.dtype}{list(array.shape)}" for name, array in returned.items())
+        if self._returned_types is None:
+            self.case, self._returned_types = with_returned(self.case, returned), types
+        if types != self._returned_types:
+            raise CallFailed(f"returned {self._returned_types or 'nothing'}, and then {types or 'nothing'}")
+        for buffer in (buffer for buffer in self.case.buffers if buffer.returned):
+            data = cast(returned[buffer.name], buffer.dtype, buffer.shape)
+            seen.outputs[buffer.name] = np.frombuffer(data, np.uint8)
 
     def prepare_timing(self, warm_up: bool = False) -> None:
         self._fill(POISONS[0])
@@ -64,11 +79,15 @@ class LoadedCase:
         if warm_up:
             self._launch()
 
-    def _launch(self, reorder: bool = False) -> None:
+    def _launch(self, reorder: bool = False, poison: int = POISONS[0]) -> Mapping[str, Array]:
         supervision.stage(supervision.KERNEL, self._timeout)
-        start = time.monotonic()
-        self.program.launch(reorder)
+        start, returned = time.monotonic(), {}
+        if self.case.kernel.is_function and isinstance(self.program, Calls):
+            returned = dict(self.program.call(reorder, poison))
+        else:
+            self.program.launch(reorder)
         self._launch_seconds = time.monotonic() - start
+        return returned
 
     def time(self, count: int) -> list[float]:
         supervision.stage(supervision.KERNEL, self._timeout + 2 * count * self._launch_seconds)

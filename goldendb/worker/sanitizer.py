@@ -19,9 +19,10 @@ from goldendb.compilers.nvidia import toolkit
 from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.errors import GoldenDBError, UsageError
+from goldendb.model.plan import POISONS
 from goldendb.worker import tasks
 from goldendb.worker.gpu_lock import exclusive
-from goldendb.worker.loaded_case import POISONS, LoadedCase
+from goldendb.worker.loaded_case import LoadedCase
 
 # Not initcheck: every buffer is filled before a launch, and the poison in it does that tool's work.
 TOOLS = ("memcheck", "racecheck", "synccheck")

@@ -17,7 +17,7 @@ from goldendb.model.blob import Blob
 from goldendb.model.build import Build, ToolchainInfo, ToolchainSpec
 from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
-from goldendb.model.errors import KernelFault
+from goldendb.model.errors import CallFailed, KernelFault
 from goldendb.model.expectations import Expectation, Reference
 from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Finding, Output, Timing
@@ -117,11 +117,15 @@ def execute(
         ):
             start = time.perf_counter()
             checked = launch_and_check(loaded, launches)
+            case = loaded.case
             is_sound = not any(finding.verdict == "fail" for finding in checked.findings)
             timing = measure(loaded, (time.perf_counter() - start) / launches) if is_sound and timed else None
     except KernelFault as fault:
         supervision.retire()
         finding = Finding("crash", "execution", f"the kernel faulted: {fault}")
+        return Trial(case, bound.plan, inputs, (finding,), log=supervision.take_output())
+    except CallFailed as failure:
+        finding = Finding("crash", "execution", f"{case.launches[0].entry} {failure}")
         return Trial(case, bound.plan, inputs, (finding,), log=supervision.take_output())
     supervision.stage("checking the expectation", _PREPARE_SECONDS)
     unmet = check_expectations(case, {output.name: output for output in checked.outputs}, checked.log)

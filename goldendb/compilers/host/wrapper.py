@@ -2,16 +2,14 @@
 
 import hashlib
 import json
-import struct
 from collections.abc import Sequence
 
 from goldendb.compilers.host.options import Options
-from goldendb.compilers.signature import decode_parameters, decode_symbol
+from goldendb.compilers.signature import MARK_BYTES, decode_parameters, decode_symbol, mark, read_facts
 from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
 from goldendb.model.build import Entry, Symbol
 from goldendb.model.kernel import Kernel
 
-_MARK_BYTES = 32
 _SITE_BYTES, _SITE_FILE_BYTES = 256, 251  # of `Site` in goldendb/runtime.h
 
 
@@ -45,7 +43,7 @@ def exports(kernel: Kernel, assertions: Sequence[tuple[str, int]]) -> str:
         lines += [
             f"{export} int goldendb_run_{number}(goldendb_launch* launch) {{",
             f"  return goldendb::run_grid(launch, goldendb::run_thread<{entry}>); }}",
-            f'{export} constexpr auto {entry}_facts = goldendb::facts("{_mark(number)}", {codes});',
+            f'{export} constexpr auto {entry}_facts = goldendb::facts("{mark(number)}", {codes});',
         ]
     for number in range(len(kernel.symbols)):
         lines.append(f"{export} void* goldendb_find_{number}() {{ return (void*)goldendb_symbol_{number}; }}")
@@ -54,9 +52,9 @@ def exports(kernel: Kernel, assertions: Sequence[tuple[str, int]]) -> str:
     sites = "".join(f"{{{_file_literal(file)}, {line}}}, " for file, line in assertions)
     lines += [
         f"{export} constexpr auto goldendb_sizes =",
-        f'  goldendb::facts("{_mark("sizes")}", goldendb::codes<{sizes}>());',
+        f'  goldendb::facts("{mark("sizes")}", goldendb::codes<{sizes}>());',
         f"{export} goldendb::Sites<{len(assertions) + 1}> goldendb_sites =",
-        f'  {{"{_mark("sites")}", {{{sites}}}}};',
+        f'  {{"{mark("sites")}", {{{sites}}}}};',
         "__attribute__((used)) goldendb::Site goldendb::assertion_site(int index) {",
         "  return goldendb_sites.all[index]; }",
     ]
@@ -65,13 +63,13 @@ def exports(kernel: Kernel, assertions: Sequence[tuple[str, int]]) -> str:
 
 def entries(kernel: Kernel, library: bytes) -> dict[str, Entry]:
     return {
-        name: Entry(f"goldendb_run_{number}", decode_parameters(_facts(library, number)))
+        name: Entry(f"goldendb_run_{number}", decode_parameters(read_facts(library, number)))
         for number, name in enumerate(kernel.entries)
     }
 
 
 def symbols(kernel: Kernel, library: bytes) -> dict[str, Symbol]:
-    sizes = _facts(library, "sizes")
+    sizes = read_facts(library, "sizes")
     return {
         name: decode_symbol(f"goldendb_find_{n}", *sizes[2 * n : 2 * n + 2])
         for n, name in enumerate(kernel.symbols)
@@ -80,18 +78,8 @@ def symbols(kernel: Kernel, library: bytes) -> dict[str, Symbol]:
 
 def machine_code(library: bytes, assertions: int) -> str:
     """The library is stripped, so only the table of assertions knows of files and lines."""
-    start = library.index(_mark("sites").encode()) + _MARK_BYTES
+    start = library.index(mark("sites").encode()) + MARK_BYTES
     return hashlib.sha256(library[:start] + library[start + assertions * _SITE_BYTES :]).hexdigest()
-
-
-def _mark(name: str | int) -> str:
-    return f"goldendb facts {name} ".ljust(_MARK_BYTES - 1, "~")
-
-
-def _facts(library: bytes, name: str | int) -> tuple[int, ...]:
-    start = library.index(_mark(name).encode()) + _MARK_BYTES
-    (count,) = struct.unpack_from("=Q", library, start)
-    return struct.unpack_from(f"={count}Q", library, start + 8)
 
 
 def _file_literal(file: str) -> str:

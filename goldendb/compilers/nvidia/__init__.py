@@ -12,7 +12,7 @@ from goldendb.compilers import Toolchain
 from goldendb.compilers.nvidia import cubin, toolkit
 from goldendb.compilers.nvidia.cubin import Compiled
 from goldendb.compilers.nvidia.nvrtc import load_nvrtc
-from goldendb.compilers.signature import decode_parameters, decode_symbol
+from goldendb.compilers.signature import decode_parameters, decode_symbol, function_entry, function_exports
 from goldendb.compilers.tools import UserCache
 from goldendb.compilers.trace import why_untraced
 from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
@@ -44,6 +44,10 @@ class _CudaToolchain(Toolchain):
     ) -> Compiled:
         """Compiles `source` in place of the main file, as code for `asked`, to a cubin for `real`."""
 
+    def _link(self, space: Workspace, asked: str, real: str, options: list[str]) -> Build:
+        """Builds a host function into a shared library."""
+        raise NeedsNvcc("a host function needs nvcc. Put it on PATH")
+
     def compile(self, space: Workspace, architecture: str) -> Build:
         kernel, compiler = space.kernel, self.cuda_compilers[0]
         options = [option for option in space.options if not option.startswith("-arch=")]
@@ -54,6 +58,8 @@ class _CudaToolchain(Toolchain):
         if refusal := compiler.refusal(real) or compiler.refusal(asked):
             raise CaseError(refusal)
         options += [f"-I{folder}" for folder in (*space.include_dirs, INCLUDE_DIR)]
+        if kernel.is_function:
+            return self._link(space, asked, real, options)
         source = kernel.files[kernel.main].data + _descriptions(kernel).encode()
         expressions = [f"&{name}" for name in (*kernel.entries, *kernel.symbols)]
         toolchain, start = self.name, time.perf_counter()
@@ -180,10 +186,28 @@ class NvccToolchain(_CudaToolchain):
         expressions: list[str],
     ) -> Compiled:
         space.main.write_bytes(source)
-        options = [*options, *(f"-isystem={folder}" for folder in space.search_path("-isystem"))]
-        for option in ("-iquote", "-idirafter"):
-            options += [f'-Xcompiler={option},\\"{folder}\\"' for folder in space.search_path(option)]
-        return self._nvcc.compile(space, asked, real, options, expressions)
+        return self._nvcc.compile(space, asked, real, [*options, *_search_options(space)], expressions)
+
+    def _link(self, space: Workspace, asked: str, real: str, options: list[str]) -> Build:
+        kernel, start = space.kernel, time.perf_counter()
+        (call,) = kernel.entries
+        lines = ["", "#ifndef __CUDA_ARCH__", "#include <goldendb/call.h>", "#endif"]
+        # The device's pass must see the name too, or it would not instantiate a template's kernels.
+        lines += ['#line 1 "the call of the case file"', f"constexpr auto goldendb_function = &{call};"]
+        lines += ["#ifndef __CUDA_ARCH__", function_exports("goldendb_function"), "#endif", ""]
+        space.main.write_bytes(kernel.files[kernel.main].data + "\n".join(lines).encode())
+        try:
+            library, log = self._nvcc.link(space, asked, real, [*options, *_search_options(space)])
+        except CaseError as error:
+            raise CaseError(space.in_users_terms(str(error))) from None
+        return Build(
+            binary=(binary := Blob(library)),
+            toolchain=self.name,
+            entries={call: function_entry(library)},
+            machine_code=binary.digest,
+            seconds={"nvcc": time.perf_counter() - start},
+            diagnostics=space.in_users_terms(log),
+        )
 
 
 class NvrtcOrNvcc(Toolchain):
@@ -221,6 +245,13 @@ class NvrtcOrNvcc(Toolchain):
             if not self._nvcc or not self.cuda_compilers[1:]:
                 raise
         return self._nvcc.compile(space, architecture)
+
+
+def _search_options(space: Workspace) -> list[str]:
+    options = [f"-isystem={folder}" for folder in space.search_path("-isystem")]
+    for option in ("-iquote", "-idirafter"):
+        options += [f'-Xcompiler={option},\\"{folder}\\"' for folder in space.search_path(option)]
+    return options
 
 
 def _assembled_for(asked: str, device: str) -> str:

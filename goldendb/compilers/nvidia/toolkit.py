@@ -4,15 +4,30 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+
+from elftools.elf.elffile import ELFFile
 
 from goldendb.compilers.nvidia.cubin import Compiled
 from goldendb.compilers.probes import by_version
 from goldendb.compilers.tools import Program, Survey, UserCache
-from goldendb.compilers.workspace import Workspace
+from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
 from goldendb.model.build import CudaCompiler
 from goldendb.model.errors import CaseError, Unsupported
+
+_HOST_FLAGS = "-Xcompiler=-fPIC,-fvisibility=hidden,-ffunction-sections,-fdata-sections"
+# What only `main` uses is dropped, so it may be defined elsewhere.
+_LINKER_FLAGS = (
+    "-Xlinker=--gc-sections,--no-undefined,--build-id=none,-Bsymbolic,-s",
+    f"-Xlinker=--version-script={INCLUDE_DIR}/goldendb/call.map",
+)
+# Each with how the names of its functions start.
+_LIBRARIES = {
+    "cuda": "cu[A-Z]",
+    "cublas": "cublas(?!Lt)",
+    **{name: name for name in ("cublasLt", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nvrtc")},
+}
 
 
 def program(name: str) -> Path | None:
@@ -73,17 +88,38 @@ class Nvcc(Program):
         except Unsupported:  # a case's own options, such as -ccbin, may be what it lacks
             return self.survey(["--version"])
 
+    def _checked(
+        self, space: Workspace, options: Sequence[str], *arguments: str | Path, witness: str | None = None
+    ) -> str:
+        done = self.run([*options, *arguments], space.trace, space.main.parent, space.variables, witness)
+        if done.returncode:
+            raise CaseError(done.stdout)
+        return done.stdout
+
+    def link(self, space: Workspace, virtual: str, real: str, options: Sequence[str]) -> tuple[bytes, str]:
+        """A shared library of the main file, with the toolkit's libraries that it calls, and nvcc's messages."""
+        code, library = space.scratch / "function.o", space.scratch / "function.so"
+        libraries = [option for option in options if option.startswith(("-l", "-L"))]
+        targets = f"-gencode=arch={virtual.replace('sm_', 'compute_')},code={real}"
+        run = partial(self._checked, space, [*(o for o in options if o not in libraries), targets])
+        log = run("-x", "cu", "-c", _HOST_FLAGS, "-o", code, space.main, witness="/signature.h")
+        with code.open("rb") as file:
+            symbols = ELFFile(file).get_section_by_name(".symtab").iter_symbols()
+            called = "\n".join(symbol.name for symbol in symbols if symbol["st_shndx"] == "SHN_UNDEF")
+        libraries += [
+            f"-l{name}" for name, start in _LIBRARIES.items() if re.search(f"^{start}", called, re.M)
+        ]
+        home = Path(self.command[0]).resolve().parents[1]
+        found = [f"-Xlinker=-rpath={folder}" for folder in (home / "lib64", home / "lib") if folder.is_dir()]
+        log += run("-shared", *_LINKER_FLAGS, *found, "-o", library, code, *libraries)
+        return library.read_bytes(), log
+
     def compile(
         self, space: Workspace, virtual: str, real: str, options: Sequence[str], expressions: Sequence[str]
     ) -> Compiled:
         """Compiles the main file for the `virtual` architecture, and assembles for the `real` one."""
 
-        def run(*arguments: str | Path, witness: str | None = None) -> str:
-            done = self.run([*options, *arguments], space.trace, space.main.parent, space.variables, witness)
-            if done.returncode:
-                raise CaseError(done.stdout)
-            return done.stdout
-
+        run = partial(self._checked, space, options)
         # nvcc cannot be asked for a mangled name, but shows it in the PTX of a variable that holds the address.
         with space.main.open("a", encoding="utf-8") as file:
             for index, expression in enumerate(expressions):

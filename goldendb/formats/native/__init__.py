@@ -3,7 +3,7 @@
 import re
 import shlex
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import msgspec
@@ -11,6 +11,7 @@ import msgspec
 from goldendb.formats.context import ReadContext, read_text
 from goldendb.formats.includes import gather_kernel
 from goldendb.formats.native.arguments import ArgumentReader, BufferArgument
+from goldendb.formats.native.functions import kernel_in_place, language_for, read_call
 from goldendb.formats.native.launches import (
     check_argument_order,
     check_entries,
@@ -20,15 +21,22 @@ from goldendb.formats.native.launches import (
 from goldendb.formats.native.params import Params, variants_of
 from goldendb.formats.native.tables import ArgumentTable, CaseTable, Number, at, read_table, unknown
 from goldendb.formats.sources import Sources
-from goldendb.model.case import MAX_TIMEOUT_SECONDS, Buffer, Case, Unrunnable, Value
+from goldendb.model.case import MAX_TIMEOUT_SECONDS, Buffer, Case, Launch, Unrunnable, Value
 from goldendb.model.errors import CaseError
 from goldendb.model.expectations import Expectation, Reference
-from goldendb.model.targets import BACKENDS, LANGUAGES, language_of
+from goldendb.model.kernel import Kernel
+from goldendb.model.targets import BACKENDS, LANGUAGES
 from goldendb.model.targets import Target as Target
 
 FORMAT = 1
 
 _OPTIONS_FILE = re.compile(r"(?:@|(?:--options-file|-optf)[ =])(.*)")
+_KEYS_OF_CALLS = {
+    "binary",
+    "call",
+    "arrays",
+    "returns",
+}  # which were free as the names of params in release 0.1.0
 _MOST_NESTED = 16  # options files
 _ARCH_OPTION = re.compile(r"(?:-arch|--gpu-architecture)[ =](.*)")
 
@@ -59,6 +67,10 @@ def _parse(text: str) -> CaseTable:
     if isinstance(raw.get("format"), int) and raw["format"] != FORMAT:
         raise CaseError(f"format: this goldendb reads format {FORMAT}, not {raw['format']}. Upgrade goldendb")
     table = read_table(raw, CaseTable)
+    if (table.source is None) == (table.binary is None):
+        raise CaseError(
+            "add the key `source`" if table.source is None else "keep one of `source` and `binary`"
+        )
     with at("backends"):
         if table.backends == []:
             raise CaseError("list at least one, or remove the key")
@@ -69,27 +81,25 @@ def _parse(text: str) -> CaseTable:
 
 
 def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContext) -> Case:
-    with at("source"):
-        source = _existing(path.parent, params.text(table.source))
-    language = language_of(source.suffix) or "cuda"
-    is_shader = LANGUAGES[language].is_shader
+    with at("binary" if table.binary else "source"):
+        source = _existing(path.parent, params.text(table.binary or table.source or ""))
+    language = language_for(table, source)
+    is_shader = language in LANGUAGES and LANGUAGES[language].is_shader
     reader = ArgumentReader(params, path.parent)
     arguments = {name: _table(raw, f"args.{name}") for name, raw in table.args.items()}
     buffers, values = _read_arguments(table, arguments, reader, is_shader)
-    launches = read_launches(table, params, arguments, is_shader)
-    options = read_options(table, params, path.parent, context.sources)
-    entries = [launch.entry for launch in launches]
-
-    with at("source"):
-        kernel = gather_kernel(source, context.sources, language, entries, options, path.parent)
-    if not is_shader:
+    kernel, launches = read_kernel(table, params, arguments, source, language, path.parent, context.sources)
+    if language == "cuda":
         kernel = msgspec.structs.replace(kernel, symbols=tuple(table.symbols))
-        check_entries(kernel)
-        check_argument_order(kernel, launches)
         for name, dtype in [(a.buffer.name, a.buffer.dtype) for a in buffers] + [
             (v.name, v.dtype) for v in values
         ]:
             check_field_order(kernel, name, dtype)
+    returns = []
+    for name, raw in table.returns.items():
+        returned = _table(raw, f"returns.{name}")
+        with at(f"returns.{name}"):
+            returns.append(reader.returned(name, returned))
 
     case = Case(
         context.relative(path),
@@ -105,20 +115,49 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
         flops=int(_positive(table.flops, "flops", params) or 0) or None,
         slowdown_percent=_positive(table.slowdown_percent, "slowdown_percent", params),
         fixed_params=params.fixed,
+        returns=tuple(returns),
     )
     check_addresses(case)
     # In TOML, a key that is written below [params] belongs to it.
-    if stray := sorted(params.values.keys() & set(table.__struct_fields__) - params.used):
+    if stray := sorted(params.values.keys() & set(table.__struct_fields__) - params.used - _KEYS_OF_CALLS):
         raise CaseError(
             f"params.{stray[0]}: nothing uses this param. If it is the top-level key, move it above [params]"
         )
-    if not any(buffer.is_output for buffer in case.buffers):
+    if not (kernel.is_function or any(buffer.is_output for buffer in case.buffers)):
         raise CaseError('args: nothing would be compared. Give a buffer access = "out" or "inout"')
     if not is_shader:
         return case
     from goldendb.formats.native import shader
 
     return shader.complete(case, arguments, params)
+
+
+def read_kernel(
+    table: CaseTable,
+    params: Params,
+    names: Collection[str],
+    source: Path,
+    language: str,
+    folder: Path,
+    sources: Sources,
+    text: str | None = None,
+) -> tuple[Kernel, list[Launch]]:
+    """`names` are those of the arguments. `text` stands in for a `source` that does not exist."""
+    if table.call is None:
+        launches = read_launches(table, params, names, LANGUAGES[language].is_shader)
+    else:
+        launches = [read_call(table, params, names, language)]
+    entries = [launch.entry for launch in launches]
+    if language not in LANGUAGES:
+        return kernel_in_place(source, sources, language, entries[0]), launches
+    options = read_options(table, params, folder, sources)
+    with at("source"):
+        kernel = gather_kernel(source, sources, language, entries, options, folder, text)
+    kernel = msgspec.structs.replace(kernel, is_function=table.call is not None)
+    if not kernel.is_shader:
+        check_entries(kernel)
+        check_argument_order(kernel, launches)
+    return kernel, launches
 
 
 def _table(raw: object, key: str) -> ArgumentTable:
@@ -136,7 +175,9 @@ def _read_arguments(
         with at(f"args.{name}"):
             if not is_shader and argument.given("texture", "sampler"):
                 raise CaseError("textures and samplers are for Slang and HLSL kernels")
-            if argument.given("value", "address", "null"):
+            if argument.stream and table.call is None:
+                raise CaseError("only a host function takes a stream")
+            if argument.given("value", "address", "null", "stream"):
                 values.append(reader.value(name, argument))
             elif argument.given() != ["sampler"]:
                 buffers.append(reader.buffer(name, argument))

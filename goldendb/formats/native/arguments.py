@@ -31,6 +31,7 @@ from goldendb.model.case import (
     Fill,
     Pointer,
     Random,
+    Return,
     Value,
 )
 from goldendb.model.dtypes import Array, DType, leaves, size_of, to_numpy, word_of
@@ -55,6 +56,9 @@ class ArgumentReader:
     folder: Path
 
     def value(self, name: str, table: ArgumentTable) -> Value:
+        if table.stream:
+            _only(table, "a stream", "stream")
+            return stream_value(name)
         if table.value is None:
             _only(table, "a pointer", "address", "offset", "null", "dtype")
             pointer = {key: getattr(table, key) for key in table.given("address", "offset", "null")}
@@ -90,6 +94,22 @@ class ArgumentReader:
             with at("expect"):
                 expected = ExpectedValues(name, self._expected(table.expect, buffer), expect_tolerance)
         return BufferArgument(buffer, expected, expect_tolerance)
+
+    def returned(self, name: str, table: ArgumentTable) -> Return:
+        if extra := [key for key in table.given() if key not in _OF_OUTPUTS]:
+            raise CaseError(f"the function decides {extra[0]!r}. Give only: {', '.join(_OF_OUTPUTS)}")
+        with at("tolerance"):
+            tolerance = self.tolerance(table.tolerance) or EXACT
+        with at("expect_tolerance"):
+            expect_tolerance = self.tolerance(table.expect_tolerance) or tolerance
+        with at("expect"):
+            raw = table.expect
+            expected = (
+                None
+                if raw is None
+                else casting.as_output(name, self._load(raw) if isinstance(raw, str) else raw)
+            )
+        return Return(name, tolerance, table.partial, table.unordered, expected, expect_tolerance)
 
     def _access(self, table: ArgumentTable) -> Access:
         access = table.access or "in"
@@ -232,6 +252,10 @@ class ArgumentReader:
             raise CaseError(f"cannot read {name}: {error.strerror}") from None
         except (ValueError, EOFError, SyntaxError) as error:
             raise CaseError(f"{name} is not an array of numbers as numpy.save writes one ({error})") from None
+
+
+def stream_value(name: str) -> Value:
+    return Value(name, "uint64", bytes(8), is_stream=True)
 
 
 def _only(table: ArgumentTable, what: str, *keys: str) -> None:

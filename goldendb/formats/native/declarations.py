@@ -138,8 +138,22 @@ def struct_members(source: str) -> tuple[tuple[str, ...], ...]:
     return tuple(found)
 
 
-def parameter_names(sources: list[str], entry: str) -> list[str | None] | None:
+def parameter_names(sources: list[str], entry: str, is_function: bool = False) -> list[str | None] | None:
     """The names of an entry's parameters, if exactly one declaration fits."""
     name = re.sub(r"\s|^::", "", entry.partition("<")[0])
-    fitting = [found for source in sources for found in declarations(source) if found.name == name]
-    return [parameter.name for parameter in fitting[0].parameters] if len(fitting) == 1 else None
+    if is_function:
+        fitting = [found for source in sources for found in _definitions(source, name.rpartition("::")[2])]
+    else:
+        fitting = [
+            found.parameters for source in sources for found in declarations(source) if found.name == name
+        ]
+    return [parameter.name for parameter in fitting[0]] if len(fitting) == 1 else None
+
+
+@lru_cache(maxsize=256)
+def _definitions(source: str, name: str) -> tuple[tuple[DeclaredParameter, ...], ...]:
+    """The parameters of each function of this name that has a body."""
+    tokens = _TOKEN.findall(without_comments(source))
+    openers = (index for index in range(1, len(tokens)) if tokens[index - 1 : index + 1] == [name, "("])
+    groups = (_group(tokens, opener) for opener in openers)
+    return tuple(tuple(map(_parameter, items)) for items, end in groups if tokens[end + 1 : end + 2] == ["{"])

@@ -91,15 +91,16 @@ def _plain_name(entry: str) -> str:
 
 def check_argument_order(kernel: Kernel, launches: Sequence[Launch]) -> None:
     """Two swapped pointers pass every check of sizes, so only their names can give them away."""
-    kernels = list(filter(_has_kernels, kernel.files.values()))
+    kernels = [blob for blob in kernel.files.values() if kernel.is_function or _has_kernels(blob)]
     for launch in launches:
         name = _plain_name(launch.entry).encode()
-        declared = parameter_names([blob.text for blob in kernels if name in blob.data], launch.entry)
+        texts = [blob.text for blob in kernels if name in blob.data]
+        declared = parameter_names(texts, launch.entry, kernel.is_function)
         given = list(launch.arguments)
         if declared and declared != given and sorted(map(str, declared)) == sorted(given):
             raise CaseError(
                 f"arguments: {launch.entry} takes ({', '.join(map(str, declared))}), but is given "
-                f"({', '.join(given)}). Put them in the kernel's order, or rename them if the swap is meant"
+                f"({', '.join(given)}). Put them in that order, or rename them if the swap is meant"
             )
 
 
@@ -134,5 +135,7 @@ def check_entries(kernel: Kernel, complaint: str = "") -> None:
             name in re.findall(r"""['"](\w+)['"]""", first_error) if complaint else "##" not in "".join(texts)
         )
         if is_missed and not any(name in text for text in texts):
+            if kernel.is_function:
+                raise CaseError(f"call: {kernel.main} has no function {entry!r}")
             with at("entry"):
                 raise unknown("kernel", entry, [found.name for text in texts for found in declarations(text)])

@@ -26,7 +26,11 @@ class LaunchTable(msgspec.Struct):
 
 
 class CaseTable(LaunchTable, kw_only=True):
-    source: str
+    source: str | None = None
+    binary: str | None = None
+    call: str | None = None
+    arrays: Literal["torch", "cupy", "numpy"] | None = None
+    returns: Table = {}
     format: int = 1
     options: list[str] = []
     arch: str | None = None
@@ -64,13 +68,14 @@ class ArgumentTable(msgspec.Struct):
     expect_tolerance: Table | None = None
     texture: Table | None = None
     sampler: Table | None = None
+    stream: bool = False
 
     def given(self, *keys: str) -> list[str]:
         """Those of the keys, or of all keys, that the file sets."""
         return [key for key in keys or self.__struct_fields__ if getattr(self, key) is not _UNSET.get(key)]
 
 
-_UNSET = dict.fromkeys(("null", "arange", "partial", "unordered"), False)
+_UNSET = dict.fromkeys(("null", "arange", "partial", "unordered", "stream"), False)
 
 
 class PointerTable(msgspec.Struct):

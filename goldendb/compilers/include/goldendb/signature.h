@@ -10,7 +10,7 @@ namespace goldendb {
 using code = unsigned long long;
 
 // In the order of TypeKind in model/build.py.
-enum : code { kOther, kBool, kSigned, kUnsigned, kFloat, kHalf, kBfloat16, kStruct, kPointer };
+enum : code { kOther, kBool, kSigned, kUnsigned, kFloat, kHalf, kBfloat16, kStruct, kPointer, kStream };
 
 template <code Kind, code Size> struct type_code { static constexpr code value = Size << 4 | Kind; };
 

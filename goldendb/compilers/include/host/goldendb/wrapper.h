@@ -1,6 +1,8 @@
 // What the generated wrapper and the rewritten source are made of (compilers/host/wrapper.py, rewrite.py).
 #pragma once
 
+#include <goldendb/facts.h>
+
 // Never defined: the linker names it if, and only if, an entry can reach a call.
 template <int Obstacle> [[noreturn]] void goldendb_obstacle();
 
@@ -24,18 +26,6 @@ template <class... P, size_t... I> inline void call(void (*kernel)(P...), void**
 template <class... P> constexpr auto indices(void (*)(P...)) { return std::index_sequence_for<P...>(); }
 
 template <auto Kernel> void run_thread(void** parameters) { call(Kernel, parameters, indices(Kernel)); }
-
-// Numbers that the build reads from the library's bytes, which it finds by their mark.
-template <size_t Count> struct Facts {
-  char mark[32];
-  u64 count, values[Count + 1];
-};
-
-template <code... Codes> constexpr Facts<sizeof...(Codes)> facts(const char (&mark)[32], codes<Codes...>) {
-  Facts<sizeof...(Codes)> result{{}, sizeof...(Codes), {Codes...}};
-  for (int i = 0; i < 32; ++i) result.mark[i] = mark[i];
-  return result;
-}
 
 template <size_t Count> struct Sites {
   char mark[32];

@@ -1,0 +1,69 @@
+"""Reads the `call` of a function case."""
+
+import posixpath
+from collections.abc import Collection
+from pathlib import Path
+
+from goldendb.formats.native.params import Params
+from goldendb.formats.native.tables import CaseTable, at, unknown
+from goldendb.formats.sources import Sources
+from goldendb.model.case import Launch
+from goldendb.model.errors import CaseError
+from goldendb.model.kernel import LIBRARY, PYTHON, Kernel, kept_of
+from goldendb.model.targets import language_of
+
+_OF_KERNELS = ("entry", "grid", "block", "shared_bytes", "cluster", "cooperative", "launches", "symbols")
+
+
+def language_for(table: CaseTable, file: Path) -> str:
+    """Also refuses the keys that mean nothing for it."""
+    language = (
+        LIBRARY if table.binary else PYTHON if file.suffix == ".py" else language_of(file.suffix) or "cuda"
+    )
+    if table.call is None:
+        if language in (PYTHON, LIBRARY):
+            raise CaseError(f"add the key `call`, which names a function of {file.name}")
+        idle = ["arrays", "returns"]
+    elif language not in (PYTHON, LIBRARY, "cuda"):
+        raise CaseError("call: a shader has no host function. Give `entry` and `grid`")
+    elif given := [key for key in _OF_KERNELS if getattr(table, key)]:
+        raise CaseError(f"{given[0]}: the function that `call` names makes its own launches. Remove this key")
+    else:
+        idle = {PYTHON: ["options", "arch"], LIBRARY: ["options", "arch", "arrays", "returns"]}.get(
+            language, ["arrays"]
+        )
+    if given := [key for key in idle if getattr(table, key)]:
+        raise CaseError(f"{given[0]}: this key has no meaning for a case of {file.name}. Remove it")
+    return language
+
+
+def read_call(table: CaseTable, params: Params, names: Collection[str], language: str) -> Launch:
+    with at("call"):
+        name = params.text(table.call or "").strip()
+        is_name = all(map(str.isidentifier, name.split("."))) if language == PYTHON else name.isprintable()
+        if not (name and is_name) or set(name) & set(";{}#"):
+            raise CaseError(f"{name!r} is not the name of a function")
+    with at("arguments"):
+        arguments = tuple(names if table.arguments is None else table.arguments)
+        if strangers := [argument for argument in arguments if argument not in names]:
+            raise unknown("argument", strangers[0], names)
+    if language != PYTHON:
+        return Launch(name, (1, 1, 1), None, arguments)
+    keywords = {key: value for key, value in params.values.items() if key not in names}
+    return Launch(
+        name,
+        (1, 1, 1),
+        None,
+        arguments,
+        arrays=table.arrays,
+        by_name=table.arguments is None,
+        keywords=keywords,
+    )
+
+
+def kernel_in_place(file: Path, sources: Sources, language: str, call: str) -> Kernel:
+    """With its main file alone. Running it shows the others."""
+    base, main = posixpath.split(posixpath.relpath(path := sources.locate(file), sources.root))
+    return Kernel(
+        language, main, {main: kept_of(sources.read(path).data)}, (call,), base=base, is_function=True
+    )

@@ -87,7 +87,7 @@ class Toolchain(ABC):
                 for path in () if space.trace.is_whole else guessed_paths(kernel):
                     space.trace.has_file(space.sources / path)
                 answers = space.trace.answers()
-                layout = space.better_layout(answers)
+                layout = space.better_layout(answers, has_failed=isinstance(outcome, CaseError))
             if not space.trace.is_steady:
                 tries += 1
                 self._cache.check_again()

@@ -12,13 +12,15 @@ from pathlib import Path
 
 from goldendb.compilers.probes import Answers
 from goldendb.compilers.trace import Trace
+from goldendb.model.blob import Blob
 from goldendb.model.errors import CaseError
 from goldendb.model.kernel import PRE_INCLUDE, SEARCH_VARIABLES, Kernel, normalized
 
 INCLUDE_DIR = Path(__file__).parent / "include"
 
 # GCC takes two files with `#pragma once` for one if their texts and times agree. That must not be left to chance.
-_FILE_TIME = (10**9, 10**9)
+_FILE_TIME = 10**9
+_QUOTED = re.compile(r'#[ \t]*include[ \t]*"([^"\n\0]+)"')
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(?:define|include|if|elif)\b.*", re.MULTILINE)
 COMPUTED_INCLUDE = re.compile(r'#[ \t]*include(?!_next)[ \t]*[^"<\s]|__has_include')
 _FILE_NAME = re.compile(r"[\w./-]*\w\.[a-z]\w*")
@@ -31,6 +33,8 @@ class Layout:
     depth: int = 0  # empty folders above the sources, for `..` to end in
     # Headers with `#pragma once` that the compiler also reaches in place, by their real paths.
     originals: dict[str, str] = field(default_factory=dict)
+    # Headers with `#pragma once` that count as another, as copies do for GCC if they are of one age.
+    copies: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,7 @@ class Workspace:
         written = {record.name for record in records if record.kind == "W"}
         return {r.name.removeprefix(prefix): bool(r.mode) for r in records if r.name not in written}
 
-    def better_layout(self, answers: Answers) -> Layout:
+    def better_layout(self, answers: Answers, has_failed: bool) -> Layout:
         """This one, unless the compile has shown that it misleads the compiler."""
         depth, originals = self.layout.depth, dict(self.layout.originals)
         for name, found in self._looked_up().items():
@@ -113,11 +117,47 @@ class Workspace:
             if probe[0] == "h" and answers[probe]
         }
         for name, blob in self.kernel.files.items():
-            if (real_path := read.get(posixpath.basename(name))) and name != self.kernel.main:
-                with suppress(OSError):
-                    if b"pragma once" in blob.data and normalized(Path(real_path).read_bytes()) == blob:
-                        originals.setdefault(name, real_path)
-        return Layout(depth, originals)
+            real_path = read.get(posixpath.basename(name)) if name != self.kernel.main else None
+            if not real_path or b"pragma once" not in blob.data:
+                continue
+            if _with_neighbours(Path(real_path)) == _with_neighbours(self.sources / name):
+                originals.setdefault(name, real_path)
+        layout = Layout(depth, originals, self.layout.copies)
+        return replace(layout, copies=self._copies()) if has_failed and layout == self.layout else layout
+
+    def _copies(self) -> dict[str, str]:
+        """Only those that bring in the very same text, so that no edit can hide behind the first."""
+        copies = {}
+        for names in _twins(self.kernel):
+            texts = [_with_neighbours(self.sources / name) for name in names]
+            for name, own in zip(names, texts, strict=True):
+                first = names[texts.index(own)]
+                if first != name and not any(COMPUTED_INCLUDE.search(blob.text) for blob in own.values()):
+                    copies[name] = first
+        return copies
+
+
+def _twins(kernel: Kernel) -> list[list[str]]:
+    """The groups of headers with `#pragma once` and one text."""
+    groups: dict[bytes, list[str]] = {}
+    for name, blob in kernel.files.items():
+        if b"once" in blob.data:
+            groups.setdefault(blob.data, []).append(name)
+    return [sorted(names) for names in groups.values() if len(names) > 1]
+
+
+def _with_neighbours(header: Path) -> dict[str, Blob]:
+    """Its text and that of all that its quoted includes reach from its folder, by their paths from there."""
+    found, pending = dict[str, Blob](), [""]
+    while pending:
+        if (name := pending.pop()) not in found:
+            with suppress(OSError):
+                found[name] = normalized((header.parent / (name or header.name)).read_bytes())
+                beside = (
+                    posixpath.join(posixpath.dirname(name), n) for n in _QUOTED.findall(found[name].text)
+                )
+                pending += map(posixpath.normpath, beside)
+    return found
 
 
 def guessed_paths(kernel: Kernel) -> set[str]:
@@ -137,8 +177,10 @@ def workspace(kernel: Kernel, layout: Layout | None = None) -> Iterator[Workspac
         scratch = Path(name).resolve()
         space = Workspace(kernel, scratch, Trace(scratch), layout or Layout())
         write_sources(kernel, space.sources)
+        ages = {name: age for names in _twins(kernel) for age, name in enumerate(names)}
         for file in kernel.files:
-            os.utime(space.sources / file, _FILE_TIME)
+            time = _FILE_TIME - ages.get(space.layout.copies.get(file, file), 0)
+            os.utime(space.sources / file, (time, time))
         for file, original in space.layout.originals.items():
             (space.sources / file).unlink()
             (space.sources / file).symlink_to(original)

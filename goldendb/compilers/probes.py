@@ -3,8 +3,9 @@
 A probe is a letter and a name:
 
     h PATH   a file that was read              e NAME   an environment variable
-    f PATH   any other path that was tried     x NAME   a program, as PATH finds it
+    f PATH   any other path that was tried     x NAME   every program of that name on PATH
     d PATH   a folder that was listed          l NAME   a library, as LD_LIBRARY_PATH finds it
+    w PATH   the variables that a script names
 """
 
 import hashlib
@@ -29,6 +30,10 @@ _SETTLED_NS = 2 * 10**9  # the coarsest clock of a file system
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _LARGE_BYTES = 1 << 20
 _SEARCHED = {"x": "PATH", "l": "LD_LIBRARY_PATH"}
+# They differ from shell to shell. We set them, they only colour messages, or their effect is probed.
+INERT_VARIABLES = re.compile(
+    r"TMPDIR|TMP|TEMP(DIR)?|PATH|LD_LIBRARY_PATH|(OLD)?PWD|SHLVL|_|TERM|COLUMNS|NO_?COLOR|LANG(UAGE)?|LC_\w+|MAKEFLAGS"
+)
 
 
 def user_cache(name: str) -> Path:
@@ -146,6 +151,24 @@ def _version_prober(_batch: str) -> "_Prober":
     return _Prober(_version)
 
 
+def _variables_named_in(script: str) -> str:
+    """An interpreter reads its environment without getenv, so any variable whose name is in the text counts."""
+    try:
+        text = _script_text(script)
+    except OSError:
+        return ""
+    named = [name for name in os.environ if os.fsencode(name) in text and not INERT_VARIABLES.fullmatch(name)]
+    return digest_of(f"{name}={os.environ[name]}" for name in sorted(named))
+
+
+@by_version
+def _script_text(path: str) -> bytes:
+    if not os.path.isfile(path):
+        return b""
+    with open(path, "rb") as file:
+        return b"" if file.peek(4).startswith(b"\x7fELF") else file.read()
+
+
 class _Prober:
     """Asks each question once. `describe` gives what stands for a file's content."""
 
@@ -160,7 +183,11 @@ class _Prober:
             return digest_of([os.environ[name]]) if name in os.environ else ""
         if kind in _SEARCHED:
             folders = filter(os.path.isabs, os.environ.get(_SEARCHED[kind], "").split(os.pathsep))
-            return next(filter(None, (self._content(f"{folder}/{name}") for folder in folders)), "")
+            found = filter(None, (self._content(f"{folder}/{name}") for folder in folders))
+            # A wrapper that takes a compiler's name, as ccache does, runs the next of that name.
+            return " ".join(dict.fromkeys(found)) if kind == "x" else next(found, "")
+        if kind == "w":
+            return _variables_named_in(name)
         if kind == "d":
             with suppress(OSError):
                 return digest_of(sorted(os.listdir(name)))

@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 static char log_path[PATH_MAX];
-static int is_started;
+static int is_started, is_interpreter;
 
 static char* variable(const char* name) {
   size_t length = strlen(name);
@@ -67,6 +67,7 @@ __attribute__((noinline)) static void note(char kind, int at, const char* name) 
   }
   if (kind < 'a') syscall(SYS_newfstatat, at, name, &status, 0);
   append(kind, &status, folder, name);
+  if (kind == 'R' && is_interpreter) append('T', &status, folder, name); /* a Text that may name variables */
   errno = saved;
 }
 
@@ -128,6 +129,9 @@ __attribute__((constructor)) static void note_program(void) {
   if (!is_logging()) return;
   char program[PATH_MAX + 1] = "";
   if (syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, PATH_MAX) > 0) note('X', AT_FDCWD, program);
+  const char* interpreters[] = {"sh", "bash", "dash", "ksh", "zsh", "busybox", "python", "perl", "ruby", "node", NULL};
+  for (const char** name = interpreters; *name; name++)
+    is_interpreter |= !strncmp(basename(program), *name, strlen(*name));
   note('X', AT_FDCWD, (const char*)getauxval(AT_EXECFN)); /* of a script, the other is its interpreter */
   note_libraries();
 }

@@ -15,16 +15,16 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from goldendb.compilers.probes import (
+    INERT_VARIABLES,
     Answers,
     answers_to,
-    by_version,
     digest_of,
     private_folder,
     writable_cache,
@@ -35,11 +35,7 @@ Argument = str | Path
 _SOURCE = Path(__file__).with_name("trace.c")
 _LIBRARY_NAME = "goldendb-trace"
 _TICK_NS = 20 * 10**6  # twice the longest tick of the kernel's clock
-_NOT_FILES = ("/proc/", "/sys/", "/dev/")
-# They differ from shell to shell. We set them, they only colour messages, or their effect is probed.
-_INERT_VARIABLES = re.compile(
-    r"TMPDIR|TMP|TEMP(DIR)?|PATH|LD_LIBRARY_PATH|(OLD)?PWD|SHLVL|_|TERM|COLUMNS|NO_?COLOR|LANG(UAGE)?|LC_\w+|MAKEFLAGS"
-)
+_NOT_FILES = re.compile(r"/(proc|sys|dev(?!/shm/))(/|$)")
 _building = threading.Lock()
 _failed: set[tuple[Path, str | None]] = set()
 
@@ -222,12 +218,13 @@ class Trace:
         read = {r.name for r in records if r.kind == "R"}
         written = {r.name for r in records if r.kind == "W"}
         outputs = {name for name in written if name not in read or not os.path.exists(name)}
-        own = (*self._own, *_NOT_FILES)
+        own = tuple(self._own)
         return [
             record
             for record in records
             if not (f"{record.name}/".startswith(own) or own[0].startswith(f"{record.name}/"))
             and record.name not in outputs
+            and not _NOT_FILES.match(record.name)
             and _LIBRARY_NAME not in record.name
         ]
 
@@ -247,26 +244,11 @@ class Trace:
 def _probes(record: Record) -> Iterator[str]:
     kind, name = record.kind, record.name
     if kind == "e":
-        yield from _variables([name])
+        yield from [] if INERT_VARIABLES.fullmatch(name) else [f"e{name}"]
         return
     yield {"x": "x", "R": "h", "D": "d"}.get(kind, "f") + name
     # Neither execvp's search nor the loader's can be seen.
     if kind in "XO":
         yield {"X": "x", "O": "l"}[kind] + os.path.basename(name)
-    if kind == "X" or name.endswith((".sh", ".env")):
-        with suppress(OSError):
-            yield from _variables(_named_in_script(name))
-
-
-def _variables(names: Iterable[str]) -> Iterator[str]:
-    return (f"e{name}" for name in names if not _INERT_VARIABLES.fullmatch(name))
-
-
-@by_version
-def _named_in_script(path: str) -> set[str]:
-    """An interpreter reads its environment without getenv, so any word that may be a variable counts."""
-    with open(path, "rb") as file:
-        text = b"" if file.peek(4).startswith(b"\x7fELF") else file.read()
-    return set(
-        re.findall(r"(?:(?<=\$)|(?<=\$\{))[A-Za-z_]\w*|\b[A-Z_][A-Z0-9_]*\b", text.decode("ascii", "ignore"))
-    )
+    if kind in "XT":
+        yield f"w{name}"

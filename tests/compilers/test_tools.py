@@ -1,6 +1,8 @@
 """A compiler is known by its content, and what its builds share is made again when that is out of date."""
 
 import shutil
+import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -88,13 +90,32 @@ def traced(tmp_path, command):
     return trace, trace.answers()
 
 
-def test_a_variable_that_a_wrapper_reads_is_a_dependency(tmp_path, monkeypatch):
-    _, answers = traced(tmp_path, "echo $extra_flags >> log")
+@pytest.mark.parametrize("command", ["echo $extra_flags", ". ./site.conf", f"{sys.executable} -ISB flags.py"])
+def test_a_variable_that_a_wrapper_reads_is_a_dependency(tmp_path, monkeypatch, command):
+    write(tmp_path / "site.conf", "echo $extra_flags")
+    write(tmp_path / "flags.py", "import os; print(os.getenv('extra_flags'))")
+    _, answers = traced(tmp_path, f"{command} >> log")
     monkeypatch.setenv("UNRELATED", "1")
     (tmp_path / "log").unlink()
     assert answers_to(answers) == answers
     monkeypatch.setenv("extra_flags", "-O3")
     assert answers_to(answers) != answers
+
+
+def test_a_program_behind_a_wrapper_of_its_name_is_a_dependency(tmp_path, monkeypatch):
+    script(tmp_path / "first" / "wrapper", "")
+    monkeypatch.setenv("PATH", f"{tmp_path}/first:{tmp_path}/next", prepend=":")
+    _, answers = traced(tmp_path, "")
+    script(tmp_path / "next" / "wrapper", "")
+    assert answers_to(answers) != answers
+
+
+@pytest.mark.skipif(not Path("/dev/shm").is_dir(), reason="there is no /dev/shm")
+def test_a_file_in_memory_is_a_dependency(tmp_path):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        _, answers = traced(tmp_path, f"cat {write(Path(folder, 'v.h'), '1')}")
+        write(Path(folder, "v.h"), "2")
+        assert answers_to(answers) != answers
 
 
 @pytest.mark.parametrize(

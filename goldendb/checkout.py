@@ -2,22 +2,25 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from goldendb.compilers.probes import decode_probes
+from goldendb.compilers.workspace import INCLUDE_DIR
 from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext
 from goldendb.formats.sources import Overlay, Sources, SourceTree, is_within
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import UsageError
-from goldendb.model.kernel import Kernel
+from goldendb.model.run import Run
 from goldendb.project import Project
 
 _LINK, _SUBMODULE = "120000", "160000"  # git's modes
@@ -36,6 +39,7 @@ class Checkout:
     commit: str
     work_root: Path  # the project's, in the work tree
     overlay: Overlay
+    _options_files: dict[str, set[str]] = field(default_factory=dict)  # by the case file that read them
 
     @property
     def name(self) -> str:
@@ -61,9 +65,10 @@ class Checkout:
         absent = sorted(self.overlay.absent_submodules)
         if holder := next((folder for folder in absent if is_within(place.path, folder)), None):
             return [Unrunnable(path, "", "error", self._sources.absent_submodule(holder))]
-        if not (file := self.root / path).is_file():
+        if place.kind != "file" or self._sources.is_borrowed(place.path):
             return []
-        cases = read_cases(file, ReadContext(self.root, device, ignore_conditions, self._sources))
+        self._sources.options_files = self._options_files[path] = set()
+        cases = read_cases(self.root / path, ReadContext(self.root, device, ignore_conditions, self._sources))
         # Its source or its data may be in one.
         names = ", ".join(os.path.relpath(folder, self.work_root) for folder in absent)
         note = f" (these submodules are not here at {self.name}: {names})" * bool(absent)
@@ -74,10 +79,19 @@ class Checkout:
             for case in cases
         ]
 
-    def borrowed(self, kernel: Kernel) -> list[str]:
-        """Those files of one of its kernels that git ignores, and that are therefore today's. From the root."""
-        paths = (os.path.normpath(os.path.join(kernel.base, name)) for name in kernel.files)
-        return [path for path in paths if self._sources.is_borrowed(f"{self.work_root}/{path}")]
+    def borrowed(self, run: Run) -> list[str]:
+        """The files that went into one of its builds, and are today's because git does not track them."""
+        paths = set(self._options_files.get(run.path, ()))
+        if run.case:
+            paths |= {
+                os.path.join(self.work_root, run.case.kernel.base, name) for name in run.case.kernel.files
+            }
+        if run.build and run.build.dependencies:
+            read = (probe[1:] for probe in decode_probes(run.build.dependencies.probes) if probe[0] == "h")
+            # The toolkit in a virtual environment is the machine's, even if that lies in the repository.
+            tools = tuple(f"{f}/" for f in (sys.prefix, INCLUDE_DIR) if not self.work_root.is_relative_to(f))
+            paths |= {path for path in read if not path.startswith(tools)}
+        return sorted({os.path.relpath(p, self.work_root) for p in paths if self._sources.is_borrowed(p)})
 
 
 @contextmanager
@@ -88,8 +102,9 @@ def checked_out(project: Project, name: str) -> Iterator[Checkout]:
         project.git_path("rev-parse", option) for option in ("--show-toplevel", "--absolute-git-dir")
     )
     if not (commit and top and git_dir):
-        unknown = f"git knows no revision {name!r} here. In a shallow clone, fetch it first"
-        raise UsageError(project.git_problem or unknown)
+        unknown = f"git knows no revision {name!r} in {top}. In a shallow clone, fetch it first"
+        absent = f"{project.root} is in no git repository. Run the command from within the project's"
+        raise UsageError(project.git_problem or (unknown if top else absent))
     with tempfile.TemporaryDirectory(prefix="goldendb-") as scratch:
         copy = _Copy(top.resolve(), Path(scratch).resolve())
         try:
@@ -99,7 +114,7 @@ def checked_out(project: Project, name: str) -> Iterator[Checkout]:
                 f"cannot check out {name}: {error.stderr.decode(errors='replace').strip()}"
             ) from None
         copy.link_surroundings()
-        kinds = map(frozenset, (copy.ignored, copy.untracked, copy.absent))
+        kinds = map(frozenset, (copy.link_ignored(), copy.untracked, copy.absent))
         yield Checkout(commit, project.root.resolve(), Overlay(name, str(copy.top), str(copy.mirror), *kinds))
 
 
@@ -171,6 +186,22 @@ class _Copy:
             self.absent.add(str(folder / path))
             return
         self.add(Path(git_dir), commit, folder / path)
+
+    def link_ignored(self) -> list[str]:
+        """So that a case's data, source or reference is found. Gives the paths that the revision lacked."""
+        linked, pending = [], [Path(name) for name in sorted(self.ignored, reverse=True)]
+        while pending:
+            copy = self._copy_of(path := pending.pop())
+            with suppress(OSError, RuntimeError):
+                if copy.resolve() != copy:  # beyond a link, it would be written outside the scratch folder
+                    continue
+                if copy.is_dir():
+                    pending += path.iterdir()
+                else:
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    copy.symlink_to(path)
+                    linked.append(str(path))
+        return linked
 
     def link_surroundings(self) -> None:
         """So that a case's data or its reference is found by a path that leaves the repository."""

@@ -54,9 +54,15 @@ class Project:
         return None if answer is None else Path(os.fsdecode(answer.removesuffix(b"\n")))
 
     def _ask_git(self, arguments: tuple[str, ...]) -> bytes | None:
+        environment = dict(os.environ)
+        # A hook in a linked work tree has GIT_DIR alone, with which git takes any folder for the top.
+        if "GIT_DIR" in environment and "GIT_WORK_TREE" not in environment and _is_in_checkout(self.root):
+            del environment["GIT_DIR"]
         try:
             done = subprocess.run(
-                ["git", "--no-optional-locks", "-C", self.root, *arguments], capture_output=True
+                ["git", "--no-optional-locks", "-C", self.root, *arguments],
+                capture_output=True,
+                env=environment,
             )
         except OSError as error:
             complaint = f"git does not start ({error.strerror}). Install it, or put it on PATH"

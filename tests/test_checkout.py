@@ -7,7 +7,7 @@ import pytest
 from fixtures.builds import Link, value_of
 
 from goldendb.checkout import checked_out
-from goldendb.model.errors import CaseError
+from goldendb.model.errors import CaseError, UsageError
 from goldendb.project import Project, Settings
 
 BY_MACRO = '#define NAME "{}"\n#include NAME'
@@ -68,6 +68,7 @@ def test_a_project_in_a_subfolder_gets_the_revisions_neighbours(builds):
     builds.write({"../inc/v.h": 1, "../.gitignore": "builds.db*"})
     builds.kernel("#include <v.h>", ["-I../inc"])
     commit(builds.folder)
+    assert "inc/v.h" in builds.build().kernel.files
     builds.write({"../inc/v.h": 2})
     assert at_head(builds) == 1
 
@@ -97,8 +98,61 @@ def test_an_ignored_header_is_todays_and_an_untracked_one_is_absent(builds):
     builds.write({"gen/v.h": 1, "v.h": 2})
     with checked_out(Project(builds.root, Settings()), "HEAD") as checkout:
         built = builds.build(checkout=checkout)
-        assert checkout.borrowed(built.kernel) == ["gen/v.h"]
+        assert checkout.borrowed(builds.run) == ["gen/v.h"]
     assert value_of(built) == 1
+
+
+@pytest.mark.parametrize(
+    ("head", "options", "name", "content"),
+    [("", ["@gen/flags"], "gen/flags", "-DV=1"), ('#include "@/p/gen/v.h"', [], "gen/v.h", 1)],
+)
+@pytest.mark.parametrize("is_ignored", [True, False])
+def test_whatever_a_build_takes_from_today_is_named(builds, head, options, name, content, is_ignored):
+    builds.write({".gitignore": "gen/" * is_ignored})
+    builds.kernel(head, options)
+    commit(builds.root)
+    builds.write({name: content})
+    with checked_out(Project(builds.root, Settings()), "HEAD") as checkout:
+        if options and not is_ignored:
+            with pytest.raises(CaseError, match="cannot read flags"):
+                builds.build(checkout=checkout)
+        else:
+            builds.build(checkout=checkout)
+            assert checkout.borrowed(builds.run) == [name]
+
+
+def test_an_ignored_file_is_there_and_never_hides_the_revisions(builds):
+    builds.write({"gen/old": "then", "moved": Link("../elsewhere"), "../elsewhere/other": ""})
+    commit(builds.root)
+    git(builds.root, "rm", "-rq", "gen", "moved")
+    builds.write(
+        {".gitignore": "gen/\n*.npy", "gen/old": "now", "gen/new": "now", "moved/x.npy": "", "moved/y": ""}
+    )
+    with checked_out(Project(builds.root, Settings()), "HEAD") as checkout:
+        assert [(checkout.root / "gen" / name).read_text() for name in ("old", "new")] == ["then\n", "now\n"]
+    assert not (builds.folder / "elsewhere/x.npy").is_symlink()
+
+
+def test_a_case_behind_an_ignored_link_is_the_revisions(builds):
+    builds.write({".gitignore": "build/", "build/tests": Link("../real")})
+    builds.kernel("", ["-DV=1"], "real")
+    commit(builds.root)
+    builds.kernel("", ["-DV=2"], "real")
+    with checked_out(Project(builds.root, Settings()), "HEAD") as checkout:
+        assert builds.value("build/tests", checkout=checkout) == 1
+
+
+def test_a_missing_repository_is_not_taken_for_a_missing_revision(builds):
+    with pytest.raises(UsageError, match="is in no git repository"):
+        at_head(builds)
+
+
+def test_a_hook_finds_a_project_in_a_subfolder(builds, monkeypatch):
+    builds.write({"../.gitignore": "builds.db*"})
+    builds.kernel("#define V 1")
+    commit(builds.folder)
+    monkeypatch.setenv("GIT_DIR", str(builds.folder / ".git"))
+    assert at_head(builds) == 1
 
 
 def test_a_run_names_the_ignored_header_that_both_sides_share(project):
@@ -107,7 +161,7 @@ def test_a_run_names_the_ignored_header_that_both_sides_share(project):
     project.write(".gitignore", "made.h")
     project.write("made.h", "")
     commit(project.root)
-    assert "git ignores made.h" in project.run("--against", "HEAD").output
+    assert "git does not track made.h" in project.run("--against", "HEAD").output
 
 
 @pytest.fixture

@@ -26,7 +26,8 @@ class Overlay:
     name: str
     top: str  # of the repository
     mirror: str  # a scratch folder that stands for `/`, in which the revision is checked out
-    ignored: frozenset[str] = frozenset()  # by git. They stay, as they would after `git checkout`
+    # What git ignores and the revision lacks. It stays, as it would after `git checkout`: the mirror has links to it.
+    ignored: frozenset[str] = frozenset()
     untracked: frozenset[str] = frozenset()
     absent_submodules: frozenset[str] = frozenset()
 
@@ -59,6 +60,12 @@ def _is_within_any(path: str, folders: frozenset[str]) -> bool:
     return path in folders
 
 
+def _repository_of(root: str) -> str:
+    """The top of its git work tree, or else the folder itself. `/` would hold the system's headers too."""
+    folders = [Path(root), *Path(root).parents][:-1]
+    return next((str(folder) for folder in folders if os.path.lexists(folder / ".git")), root)
+
+
 @by_version
 def _read(path: str) -> Blob:
     with open(path, "rb", buffering=0) as file:
@@ -71,6 +78,8 @@ class Sources:
     def __init__(self, tree: SourceTree) -> None:
         self.tree, self._overlay = tree, tree.overlay
         self.root = os.path.realpath(tree.root)
+        self._top = self._overlay.top if self._overlay else _repository_of(self.root)
+        self.options_files: set[str] = set()  # those that were read, which no kernel holds
         self._places: dict[str, Place] = {"": Place("/", "folder")}
         self._blobs: dict[str, Blob] = {}
         self.includes: dict[Any, Any] = {}  # what each file's includes lead to, for formats/includes.py
@@ -95,8 +104,7 @@ class Sources:
 
     def ours(self, path: str) -> str | None:
         """A located path in a form that the tree holds, unless it belongs to the machine."""
-        real, top = self.resolve(path).path, self._overlay.top if self._overlay else self.root
-        return next((form for form in (path, real) if is_within(form, top)), None)
+        return next((form for form in (path, self.resolve(path).path) if is_within(form, self._top)), None)
 
     def resolve(self, path: str) -> Place:
         """As the system would an absolute path, but in this tree."""
@@ -140,13 +148,18 @@ class Sources:
     def _on_disk(self, path: str) -> str:
         if not self._overlay or not is_within(path, self._overlay.top):
             return path
-        copy = self._overlay.mirror + path
-        return path if not os.path.lexists(copy) and _is_within_any(path, self._overlay.ignored) else copy
+        return path if _is_within_any(path, self._overlay.ignored) else self._overlay.mirror + path
+
+    def file_for(self, path: Path) -> Path:
+        """What to open in its place. In a revision, an ignored link must not lead back into the work tree."""
+        return Path(self._on_disk(self.resolve(self.locate(path)).path)) if self._overlay else path
 
     def is_borrowed(self, path: str) -> bool:
-        """Whether a revision takes the file from the work tree."""
-        real = self.resolve(path).path
-        return bool(self._overlay and is_within(real, self._overlay.top) and self._on_disk(real) == real)
+        """Whether a revision that reads the file gets it from the work tree, as git does not track it."""
+        if not (overlay := self._overlay):
+            return False
+        place = self.resolve(path)
+        return _is_within_any(place.path, overlay.ignored if place.kind else overlay.untracked)
 
     def read(self, path: str) -> Blob:
         real = self.resolve(path).path

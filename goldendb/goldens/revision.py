@@ -60,12 +60,10 @@ class RevisionGoldens:
             save_runs(self._store, self._batch, olds)
 
     def _warnings(self, old: Run) -> tuple[Finding, ...]:
-        if not (ignored := self._borrowed(old.case.kernel) if old.case else []):
+        if not (ignored := self._borrowed(old)):
             return ()
         names = ignored[0] + f" and {len(ignored) - 1} more" * (len(ignored) > 1)
-        message = (
-            f"git ignores {names}, so {self._name} was built with today's, and a change there is not compared"
-        )
+        message = f"git does not track {names}, so {self._name} was built with today's, and a change there is not compared"
         return (Finding("warning", "golden", message),)
 
     def _candidates(self, run: Run) -> list[Case | Unrunnable]:

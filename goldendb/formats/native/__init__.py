@@ -29,13 +29,14 @@ from goldendb.model.targets import Target as Target
 FORMAT = 1
 
 _OPTIONS_FILE = re.compile(r"(?:@|(?:--options-file|-optf)[ =])(.*)")
+_CONTINUATION = re.compile(r"(\\\\)|\\\n")  # shlex would keep the line break
 _MOST_NESTED = 16  # options files
 _ARCH_OPTION = re.compile(r"(?:-arch|--gpu-architecture)[ =](.*)")
 
 
 def read_cases(path: Path, context: ReadContext) -> Iterator[Case | Unrunnable]:
     name = context.relative(path)
-    table = _parse(read_text(path))
+    table = _parse(read_text(context.sources.file_for(path)))
     backend = context.device.backend
     for params in list(variants_of(table.params, table.variants)):
         try:
@@ -184,8 +185,9 @@ def _expanded(given: list[str], folder: Path, sources: Sources, depth: int = 0) 
             for name in files[1].split(","):
                 if depth == _MOST_NESTED:
                     raise CaseError(f"the options file {name} includes itself")
+                sources.options_files.add(path := sources.locate(folder / name))
                 try:
-                    inner = shlex.split(sources.read(sources.locate(folder / name)).text)
+                    inner = shlex.split(_CONTINUATION.sub(r"\1", sources.read(path).text))
                 except ValueError as error:
                     raise CaseError(f"the options file {name} cannot be split into words: {error}") from None
                 yield from _expanded(inner, folder, sources, depth + 1)

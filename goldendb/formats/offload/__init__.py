@@ -22,7 +22,8 @@ _SEARCHED_BYTES = 64 << 20
 def read_cases(path: Path, context: ReadContext) -> list[Case | Unrunnable]:
     if not _is_ours(path):
         return []
-    name, text, names = context.relative(path), read_text(path), true_names(context.device)
+    name, names = context.relative(path), true_names(context.device)
+    text = read_text(context.sources.file_for(path))
     try:
         if not context.ignore_conditions and (reason := why_skipped(text, names, name)):
             raise Unsupported(reason)

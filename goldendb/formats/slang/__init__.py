@@ -34,7 +34,7 @@ class _Variant:
 def read_cases(path: Path, context: ReadContext) -> list[Case | Unrunnable]:
     if _is_plain_module(path):
         return []
-    name, text = context.relative(path), read_text(path)
+    name, text = context.relative(path), read_text(context.sources.file_for(path))
     try:
         variants = _variants(text, name, context)
         inputs = read_inputs(text, name) if any(variant.checks for variant in variants.values()) else None

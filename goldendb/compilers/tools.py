@@ -179,10 +179,12 @@ class Program(ABC):
 class Library:
     """A compiler in this process. Once loaded it stays, whatever becomes of its files."""
 
-    def __init__(self, files: Iterable[Path], variables: str) -> None:
+    def __init__(self, files: Iterable[Path], variables: str = "") -> None:
         """`variables` matches the names of those that it may read once and remember."""
         self._versions = {file: version_of(file.stat()) for file in files}
-        self._variables = sorted(f"{k}={v}" for k, v in os.environ.items() if re.match(variables, k))
+        self._variables = sorted(
+            f"{k}={v}" for k, v in os.environ.items() if variables and re.match(variables, k)
+        )
 
     def check(self) -> None:
         with suppress(OSError):

@@ -3,19 +3,22 @@
 import inspect
 import os
 import pkgutil
+import re
 import runpy
 import sys
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.machinery import EXTENSION_SUFFIXES, SourceFileLoader
+from itertools import filterfalse
 from pathlib import Path
 from types import CodeType
 from typing import Any
 
 import numpy as np
 
+from goldendb.compilers.tools import Library
 from goldendb.model.blob import Blob
 from goldendb.model.case import Bytes, Case
 from goldendb.model.casting import cast
@@ -24,24 +27,34 @@ from goldendb.model.errors import CaseError
 from goldendb.model.expectations import ExpectedValues, Reference
 from goldendb.worker import supervision
 
-_LIBRARY_FOLDERS = tuple(
+
+def _installed_by_pip(folder: str) -> set[str]:
+    """What `pip install --target` put there, perhaps beside the user's own modules."""
+    records = Path(folder).glob("*.dist-info/RECORD")
+    lines = (line for record in records for line in record.read_text(errors="replace").splitlines())
+    return {os.path.join(folder, name) for name in {re.split("[/,]", line)[0] for line in lines} - {"", ".."}}
+
+
+_SITES = [entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages", "lib-dynload"))]
+_LIBRARIES = tuple(
     os.path.join(os.path.normpath(folder), "")
     for folder in (
         *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib")),
-        *(entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages", "lib-dynload"))),
-        *(
-            entry for entry in sys.path if entry and any(Path(entry).glob("*.dist-info"))
-        ),  # as by pip's --target
+        *_SITES,
+        *(path for entry in sys.path if entry and entry not in _SITES for path in _installed_by_pip(entry)),
         *np.__path__,
     )
 )
 _WORKERS_PACKAGES = {name.partition(".")[0] for name in sys.modules}
+_loaded: dict[str, Library] = {}  # the shared libraries that references have loaded, as ctypes does
 
 
-def expected_values(reference: Reference, case: Case) -> list[ExpectedValues]:
+def expected_values(reference: Reference, case: Case, cwd: str | None = None) -> list[ExpectedValues]:
     """The case's contents are bytes already."""
+    for library in _loaded.values():
+        library.check()
     try:
-        results = _call(reference, case)
+        results = _call(reference, case, cwd)
         outputs = {buffer.name: buffer for buffer in case.buffers if buffer.is_output}
         if not isinstance(results, Mapping) or not results:
             raise CaseError(
@@ -62,9 +75,10 @@ def expected_values(reference: Reference, case: Case) -> list[ExpectedValues]:
         raise CaseError(f"reference {reference.label}: {error}") from None
 
 
-def _call(reference: Reference, case: Case) -> object:
+def _call(reference: Reference, case: Case, cwd: str | None) -> object:
+    folder = Path(reference.file).parent
     try:
-        with _own_modules(Path(reference.file).parent):
+        with _own_state(cwd), _own_modules(folder):
             function = runpy.run_path(reference.file).get(reference.function)
             if not callable(function):
                 raise CaseError(f"the file has no function {reference.function!r}")
@@ -77,13 +91,50 @@ def _call(reference: Reference, case: Case) -> object:
             for frame in traceback.extract_tb(error.__traceback__)
             if frame.filename == reference.file
         ]
-        raise CaseError(f"{f'line {lines[-1]}: ' if lines else ''}{type(error).__name__}: {error}") from None
+        message = f"{f'line {lines[-1]}: ' if lines else ''}{type(error).__name__}: {error}"
+        for name in sorted(_modules_in(folder) & _WORKERS_PACKAGES):
+            if f"'{name}'" in message:
+                message += (
+                    f". goldendb itself uses a module named {name}, so rename the one beside the reference"
+                )
+        raise CaseError(message) from None
+
+
+@contextmanager
+def _own_state(cwd: str | None) -> Iterator[None]:
+    """The worker outlives the call, and must not pass on its folder, its settings or an outdated library."""
+    previous, environment, libraries = os.open(".", os.O_PATH), dict(os.environ), _shared_libraries()
+    try:
+        os.chdir(cwd or ".")
+        with np.errstate(**np.geterr()):
+            yield
+    finally:
+        os.fchdir(previous)
+        os.close(previous)
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
+        os.environ.update(environment)
+        for path in filterfalse(_is_installed, _shared_libraries() - libraries):
+            try:
+                _loaded[path] = Library([Path(path)])
+            except OSError:  # it has been deleted, and another of its name would not be loaded
+                supervision.retire()
+
+
+def _shared_libraries() -> set[str]:
+    with suppress(OSError):
+        return set(re.findall(r" r-xp [^/\n]*(/.*)", os.fsdecode(Path("/proc/self/maps").read_bytes())))
+    return set()
+
+
+def _modules_in(folder: Path) -> set[str]:
+    return {name for _, name, _ in pkgutil.iter_modules([str(folder)])}
 
 
 @contextmanager
 def _own_modules(folder: Path) -> Iterator[None]:
     """What is imported within is read from its source, and then forgotten, unless it is an installed library."""
-    path, hooks, cwd = list(sys.path), list(sys.meta_path), os.open(".", os.O_PATH)
+    path, hooks = list(sys.path), list(sys.meta_path)
     get_code = SourceFileLoader.get_code
 
     def fresh_code(loader: SourceFileLoader, name: str) -> CodeType | None:
@@ -93,7 +144,7 @@ def _own_modules(folder: Path) -> Iterator[None]:
         return loader.source_to_code(loader.get_data(loader.path), loader.path)
 
     # A neighbour wins over a library of its name, even if another reference has imported that.
-    neighbours = {name for _, name, _ in pkgutil.iter_modules([str(folder)])} - _WORKERS_PACKAGES
+    neighbours = _modules_in(folder) - _WORKERS_PACKAGES
     hidden = {name: sys.modules.pop(name) for name in list(sys.modules) if _package(name) in neighbours}
     before = set(sys.modules)
     sys.path.insert(0, str(folder))
@@ -115,8 +166,6 @@ def _own_modules(folder: Path) -> Iterator[None]:
             h for h in sys.meta_path if h in hooks or getattr(h, "__module__", "") in sys.modules
         ]
         sys.path_importer_cache.clear()  # it has the listings of folders
-        os.fchdir(cwd)
-        os.close(cwd)
 
 
 def _package(module: str) -> str:
@@ -129,7 +178,7 @@ def _attribute(module: object, name: str) -> Any:
 
 
 def _is_installed(path: str) -> bool:
-    return os.path.normpath(path).startswith(_LIBRARY_FOLDERS)
+    return f"{os.path.normpath(path)}/".startswith(_LIBRARIES)
 
 
 def _is_users(module: object) -> bool:

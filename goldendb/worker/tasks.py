@@ -83,8 +83,8 @@ def answer_probes(
     return toolchain_for(language, backend, spec, cache).answers(probes)
 
 
-def resolve(case: Case) -> Case:
-    """Turns all contents into bytes, and references into the values that they give."""
+def resolve(case: Case, cwd: str | None = None) -> Case:
+    """Turns all contents into bytes, and references into the values that they give when called in `cwd`."""
     supervision.stage("making the inputs", _PREPARE_SECONDS)
     case = replace(case, buffers=tuple(replace(b, contents=materialize(b)) for b in case.buffers))
     expectations: list[Expectation] = []
@@ -93,7 +93,7 @@ def resolve(case: Case) -> Case:
             from goldendb.worker.reference import expected_values
 
             supervision.stage(f"the reference {expectation.label}", _PREPARE_SECONDS)
-            expectations += expected_values(expectation, case)
+            expectations += expected_values(expectation, case, cwd)
         else:
             expectations.append(expectation)
     return replace(case, expectations=tuple(expectations))

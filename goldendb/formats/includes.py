@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +35,13 @@ Folders = dict[str, tuple[str, ...]]  # by the option or the variable that names
 def includes(source: Blob) -> list[str]:
     """The names after `#include`, whatever `#if` they stand in: one too many only widens the hash."""
     return [name.decode(errors="replace") for name in _INCLUDE.findall(source.data)]
+
+
+def outside_places(kernel: Kernel) -> Iterator[str]:
+    """The folders and headers that it names, and that are not stored with it."""
+    first = (option.removeprefix(PRE_INCLUDE) for option in kernel.options if option.startswith(PRE_INCLUDE))
+    included = (name for source in kernel.files.values() for name in includes(source))
+    return filter(posixpath.isabs, chain(kernel.searched_folders, first, included))
 
 
 @lru_cache(maxsize=8192)
@@ -63,10 +71,10 @@ def gather_kernel(
     is_shader = LANGUAGES[language].is_shader
     kept, folders = _take_paths(options, str(relative_to or main.parent), path, sources, is_shader)
     for variable in () if is_shader or sources.root == "/" else SEARCH_VARIABLES:  # `/` would hold them all
-        named = [
-            sources.locate(folder) for folder in os.environ.get(variable, "").split(os.pathsep) if folder
-        ]
-        if any(map(sources.ours, named)):  # otherwise it is the compiling machine's affair
+        given = value.split(os.pathsep) if (value := os.environ.get(variable)) else []
+        named = [sources.locate(folder) for folder in given]  # an empty one is the current folder
+        # Otherwise it is the compiling machine's affair.
+        if any(map(sources.ours, named)) or not all(map(os.path.isabs, given)):
             folders[variable] = tuple(named)
     bare = Kernel(language, "", {}, tuple(dict.fromkeys(entries)), tuple(kept))
     return _gathered(bare, path, source, folders, {}, sources)

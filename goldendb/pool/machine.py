@@ -7,7 +7,7 @@ import shlex
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
@@ -22,6 +22,9 @@ from goldendb.worker import tasks
 
 T = TypeVar("T")
 ToolchainKey = tuple[str, str, ToolchainSpec | None]  # with a language and a backend
+
+_FOLDER_OPTIONS = "-I|-L|-B|-isystem|-iquote|-idirafter|--sysroot=?"
+_PATH_OPTION = re.compile(rf"({_FOLDER_OPTIONS}|-include|-imacros|@)(.*)")
 
 
 class Workers(Protocol):
@@ -47,9 +50,23 @@ def _compilers_environment() -> dict[str, str]:
     for name in environment.keys() & SEARCH_VARIABLES:
         folders = environment[name].split(os.pathsep)
         environment[name] = os.pathsep.join(folder and str(Path(folder).absolute()) for folder in folders)
-    if re.match(r"[\w.-]+/", environment.get("CXX", "")):
-        environment["CXX"] = f"{shlex.quote(str(Path.cwd()))}/{environment['CXX']}"
+    with suppress(KeyError, ValueError):
+        environment["CXX"] = shlex.join(_from_here(shlex.split(environment["CXX"])))
     return environment
+
+
+def _from_here(command: Sequence[str]) -> Iterator[str]:
+    """A compiler's command, with absolute paths for its programs, folders and files."""
+    words = iter(command)
+    for word in words:
+        if not (match := _PATH_OPTION.fullmatch(word)):
+            yield str(Path(word).absolute()) if re.match(r"[\w.][\w.-]*/", word) else word
+            continue
+        option, path = match[1], match[2] or next(words, "")
+        # A header that is not here is sought in the include folders.
+        if re.fullmatch(_FOLDER_OPTIONS, option) or Path(path).is_file():
+            path = os.path.join(Path.cwd(), path)  # noqa: PTH118 (the last slash matters to -B)
+        yield from [option + path] if match[2] else [option, path]
 
 
 class Machine:

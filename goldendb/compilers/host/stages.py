@@ -1,5 +1,6 @@
 """The host compiler's command lines: preprocess, compile, link."""
 
+import os
 import re
 import time
 from dataclasses import dataclass, field
@@ -67,12 +68,15 @@ class Stages:
         system = space.search_path("-isystem")  # passed with -I, since what they hold needs rewriting too
         folders = [folder for folder in space.include_dirs if folder not in system]
         first = [f for f in folders if not any(space.trace.has_file(f / mark) for mark in LIBRARY_MARKS)]
+        # The compiler would search CPATH after every -I, and so after those.
+        cpath = space.variables.get("CPATH", os.environ.get("CPATH", "")).split(os.pathsep) if system else []
         ordered = [
             *first,
             _HOST_DIR,
             INCLUDE_DIR,
             self.stand_ins,
             *(f for f in folders if f not in first),
+            *(f for f in cpath if f and Path(f) not in system),
             *system,
         ]
         others = [

@@ -161,7 +161,8 @@ def _options(kernel: Kernel) -> list[str]:
         is_stored = option.startswith(PRE_INCLUDE) and posixpath.normpath(beside) in kernel.files
         options.append(PRE_INCLUDE + beside if is_stored else option)
     for name, folders in {"-I": kernel.include_dirs, **kernel.search_paths}.items():
-        options += [f"{name}={folder}" if name in SEARCH_OPTIONS else f"-I{folder}" for folder in folders]
+        option = "-isystem" if name == "CPLUS_INCLUDE_PATH" else name  # as compilers take it
+        options += [f"{option}={folder}" if option in SEARCH_OPTIONS else f"-I{folder}" for folder in folders]
     return options
 
 

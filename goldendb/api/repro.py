@@ -105,6 +105,8 @@ def _notes(session: Session, diagnosis: Diagnosis, repro: Repro) -> Iterator[str
     yield from brief_lines(diagnosis)
     yield from ("", f"To reproduce, in this folder: {repro.command}")
     yield f"The expected outputs are {repro.expected}. What the run gave is in actual/."
+    if _DATABASE in repro.command:
+        yield f"That command compiles the sources in {_DATABASE}, so editing the copies here changes nothing."
     yield from layer_lines(diagnosis)
     yield from ("", *list(run_details(run, session.batch(run.batch)))[1:])
 

@@ -55,6 +55,10 @@ class Baseline(ABC):
     def build(self) -> Build | None:
         """None where the binary is not kept."""
 
+    def recorded_build(self) -> Build | None:
+        """Its binary may be absent."""
+        return self.build()
+
     def contender(self, today: Case, target: str) -> tuple[Case, Build | None]:
         """For a rematch: its case with today's inputs, which are the same, and its build if that loads here."""
         case = self.case()
@@ -108,6 +112,9 @@ class RunBaseline(Baseline):
 
     def build(self) -> Build | None:
         return self._run.build if self.has_binary else None
+
+    def recorded_build(self) -> Build | None:
+        return self._run.build
 
 
 @dataclass(frozen=True)

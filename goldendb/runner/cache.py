@@ -40,6 +40,14 @@ class Built(NamedTuple):
     timings: tuple[Timing, ...] = ()  # of the compile, for the one caller that caused it
 
 
+class FailedBuild(CaseError):
+    """Its kernel has every file of the project that the compiler read, so that the failure can be repeated."""
+
+    def __init__(self, message: str, kernel: Kernel) -> None:
+        super().__init__(message)
+        self.kernel = kernel
+
+
 class _Request(NamedTuple):
     digest: str
     kernel: Kernel
@@ -130,7 +138,7 @@ class Builder:
         build = attempt.outcome
         request.check_revision(lookups, attempt.probes, has_failed=not isinstance(build, Build))
         if not isinstance(build, Build):
-            raise _explained(build, kernel) if isinstance(build, CaseError) else build
+            raise FailedBuild(_explained(build, kernel), kernel) if isinstance(build, CaseError) else build
         if attempt.answers:
             found = Dependencies(
                 request.digest, identity, encode_lookups(lookups), attempt.probes, attempt.answers
@@ -170,13 +178,16 @@ def _in_memory(stored: Blob) -> Blob:
     return blob
 
 
-def _explained(error: CaseError, kernel: Kernel) -> CaseError:
-    if not kernel.is_shader:
-        check_entries(kernel, str(error))
+def _explained(error: CaseError, kernel: Kernel) -> str:
+    try:
+        if not kernel.is_shader:
+            check_entries(kernel, str(error))
+    except CaseError as misspelt:
+        return str(misspelt)
     blamed = (name for name, blob in kernel.files.items() if name in str(error) and b"\0" in blob.data)
     if name := next(blamed, None):
-        return CaseError(f"{name} holds zero bytes, as UTF-16 text does. Save it as UTF-8")
-    return error
+        return f"{name} holds zero bytes, as UTF-16 text does. Save it as UTF-8"
+    return str(error)
 
 
 def compile_timings(samples: list[dict[str, float]], method: str) -> tuple[Timing, ...]:

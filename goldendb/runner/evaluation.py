@@ -2,10 +2,12 @@
 
 import statistics
 from dataclasses import dataclass
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from goldendb.compare.speed import environment_change
+from goldendb.formats.includes import outside_places
 from goldendb.formats.sources import SourceTree
 from goldendb.goldens.baselines import Baseline, Baselines
 from goldendb.model.blob import fingerprint
@@ -22,14 +24,17 @@ from goldendb.model.errors import (
     Unsupported,
 )
 from goldendb.model.expectations import Reference
+from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Finding, Timing
 from goldendb.model.run import Run, Speed, new_id, now
 from goldendb.pool.machine import Machine
 from goldendb.pool.processes import WorkerLost
 from goldendb.pool.steps import Steps, result_of
-from goldendb.runner.cache import Builder
+from goldendb.runner.cache import Builder, FailedBuild
 from goldendb.runner.judge import concluded, judged, with_damaged_golden
 from goldendb.worker import supervision, tasks
+
+_NOT_REBUILT = "the baseline's machine code could not be made again"
 
 
 @dataclass(frozen=True)
@@ -85,11 +90,13 @@ class Evaluator:
             kernel = case.kernel
             case = replace(case, kernel=replace(kernel, files={}))  # a launch needs no sources
             if has_reference:  # the user's code stays out of a GPU's worker
-                case = yield from result_of(self.machine.host.submit(tasks.resolve, case))
+                case = yield from result_of(self.machine.host.submit(tasks.resolve, case, _current_folder()))
             trial = yield from self._trial(case, build, run.device)
         except (Unsupported, DeviceUnavailable) as reason:
             return replace(run, findings=(Finding("skip", "setup", str(reason)),))
         except (CaseError, WorkerLost) as error:
+            if isinstance(error, FailedBuild):
+                run = _with_case(run, replace(case, kernel=error.kernel))
             log = error.log if isinstance(error, WorkerLost) else ""
             return replace(run, findings=(Finding("error", "setup", str(error)),), log=log)
 
@@ -139,29 +146,33 @@ class Evaluator:
 
     def _with_speed(self, run: Run, baseline: Baseline, threshold: float) -> Steps[Run]:
         """Stored times never decide: they come from another day, and perhaps another machine."""
-        timing, target = run.timing(), run.device.target
-        if not (timing and run.case and run.build) or baseline.facts.inputs_digest != run.inputs_digest:
+        timing, target, case, build = run.timing(), run.device.target, run.case, run.build
+        if not (timing and case and build) or baseline.facts.inputs_digest != run.inputs_digest:
             return run
         if baseline.facts.code_digest == run.code_digest:
             return replace(run, speed=_of_same_code(run, timing, baseline))
 
-        threshold, timeout = run.case.slowdown_percent or threshold, self._timeout_of(run.case)
+        threshold, timeout = case.slowdown_percent or threshold, self._timeout_of(case)
         try:
-            old_case, old_build = baseline.contender(run.case, target)
+            old_case, old_build = baseline.contender(case, target)
             if old_build is None:
                 old_build = (yield from self.builder.build(old_case.kernel, target, timeout)).build
-                if (
-                    old_build.machine_code == run.build.machine_code
-                    and old_case.launches == run.case.launches
-                ):
+                is_same = (old_build.machine_code, old_case.launches) == (build.machine_code, case.launches)
+                if doubt := _doubt(run, baseline, old_case.kernel, old_build):
+                    run = concluded(run, doubt)
+                    if is_same or doubt.verdict == "stale":
+                        return replace(run, speed=Speed("unsure", baseline.run, note=_NOT_REBUILT))
+                elif is_same:
                     return replace(run, speed=_of_same_code(run, timing, baseline))
-            sides = (run.case, run.build), (old_case, old_build)
+            sides = (case, build), (old_case, old_build)
             arguments = *sides, run.device.backend, statistics.median(timing.seconds), threshold, timeout
             task = self.machine.pool(run.device.backend).submit(tasks.time_both, *arguments)
             result, throttling = yield from result_of(task)
+        except Damaged as damage:
+            return with_damaged_golden(run, damage)
+        except StoreError:
+            raise  # the database is lost, which is no fact about this case
         except GoldenDBError as error:
-            if isinstance(error, StoreError) and not isinstance(error, Damaged):
-                raise  # the database is lost, which is no fact about this case
             return replace(
                 run, speed=Speed("unsure", baseline.run, note=f"the baseline could not be timed: {error}")
             )
@@ -181,9 +192,39 @@ class Evaluator:
         return case.timeout or self.timeout
 
 
+def _current_folder() -> str | None:
+    try:
+        return str(Path.cwd())
+    except OSError:  # it has been deleted
+        return None
+
+
 def _with_case(run: Run, case: Case) -> Run:
     storable = tuple(e for e in case.expectations if not isinstance(e, Reference))
     return replace(run, kernel_hash=case.kernel.hash, case=replace(case, expectations=storable))
+
+
+def _doubt(run: Run, baseline: Baseline, kernel: Kernel, rebuilt: Build) -> Finding | None:
+    """Headers outside the project are not stored, so a baseline that is compiled again gets today's."""
+    then = baseline.recorded_build()
+    if (
+        not then
+        or then.machine_code == rebuilt.machine_code
+        or then.outside_headers == rebuilt.outside_headers
+    ):
+        return None
+    tools = (then.toolchain, then.goldendb, baseline.facts.target)
+    if tools == (rebuilt.toolchain, rebuilt.goldendb, run.device.target):
+        message = (
+            "headers outside the project have changed the machine code, and the golden keeps no binary to time it "
+            "against. Check its speed, and approve it"
+        )
+        return Finding("stale" if run.verdict == "pass" else "warning", "golden", message)
+    # Another toolchain has other headers of its own, so a change of the user's cannot be told from that.
+    if place := next(outside_places(kernel), None):
+        message = f"the golden was compiled again with today's {place}, so a slowdown from there is not seen"
+        return Finding("warning", "golden", message)
+    return None
 
 
 def _of_same_code(run: Run, timing: Timing, baseline: Baseline) -> Speed:

@@ -11,11 +11,13 @@ from msgspec.structs import replace
 
 from goldendb.compilers import probes
 from goldendb.compilers.slang import library
+from goldendb.formats import read_cases
+from goldendb.formats.context import ReadContext
 from goldendb.formats.native.writer import write_case
 from goldendb.formats.sources import SourceTree
 from goldendb.model.build import ToolchainSpec
 from goldendb.model.errors import CaseError
-from goldendb.pool.machine import warm_machine
+from goldendb.pool.machine import Machine, warm_machine
 from goldendb.pool.steps import drive
 from goldendb.runner.cache import Builder
 from goldendb.store.documents import encode
@@ -27,6 +29,7 @@ BY_MACRO = '#define NAME "{}"\n#include NAME'
 STRINGIFIED = "#define S(x) #x\n#define X(x) S(x)\n#include X(NAME.h)"
 IF_PRESENT = "#define NAME {}\n#if __has_include(NAME)\n#define V 2\n#else\n#define V 1\n#endif"
 ONCE = "#pragma once\nstruct Once {{}};\n#define V {}"
+UMBRELLA = '#pragma once\n#include "v.h"'
 UTF16 = "#define V 3\n".encode("utf-16")
 
 
@@ -102,6 +105,16 @@ ANY_LANGUAGE = {
     "once by an absolute path": outside(
         '#include "v.h"\n#include "@/p/v.h"', {"v.h": ONCE.format(1)}, {"v.h": ONCE.format(2)}
     ),
+    "once in two files of one text": Scenario(
+        '#include "a/all.h"\n#include "b/all.h"',
+        {"a/all.h": UMBRELLA, "a/v.h": "", "b/all.h": UMBRELLA, "b/v.h": 1},
+        {"b/v.h": 2},
+    ),
+    "once in a file like one outside": outside(
+        '#include "@/o/all.h"\n#include "all.h"',
+        {"../o/all.h": UMBRELLA, "../o/v.h": "", "all.h": UMBRELLA, "v.h": 1},
+        {"v.h": 2},
+    ),
     "link to its own folder": Scenario(
         '#include "v.h"', {"v.h": ONCE.format(1) + '\n#include "me/v.h"', "me": Link(".")}, {"v.h": 2}
     ),
@@ -132,7 +145,9 @@ CUDA = {
     "-include searched": Scenario("", {"i/v.h": 1}, {"i/v.h": 2}, ["-Ii", "--pre-include=v.h"]),
     "-include outside": outside("", {"../o/v.h": 1}, {"../o/v.h": 2}, ["--pre-include", "@/o/v.h"]),
     "-isystem": Scenario("#include <v.h>", {"s/v.h": 1}, {"i/v.h": 2}, ["-isystem", "s", "-Ii"]),
-    "options file": Scenario("", {"a.rsp": "-optf b.rsp", "b.rsp": "-DV=1"}, {"b.rsp": "-DV=2"}, ["@a.rsp"]),
+    "options file": Scenario(
+        "", {"a.rsp": "-optf b.rsp", "b.rsp": "-DV=1"}, {"b.rsp": "-DW \\\n -DV=2"}, ["@a.rsp"]
+    ),
     "toolkit's name": Scenario("#include <mma.h>", {"i/mma.h": 1}, {"i/mma.h": 2}, ["-Ii"]),
     "over a toolkit header": Scenario(
         "#include <math_constants.h>\n#ifndef V\n#define V 1\n#endif", {}, {"i/math_constants.h": 2}, ["-Ii"]
@@ -199,7 +214,7 @@ def check(builds, scenario):
     CUDA,
     {
         "nvrtc": CUDA.keys() - VARIATIONS,
-        "host": ("has_include", "toolkit's name"),
+        "host": ("has_include", "toolkit's name", "once in two files of one text"),
         "clang": ("shadow in a new folder",),
         "nvcc": ("has_include outside",),
     },
@@ -253,6 +268,16 @@ def test_identical_sources_in_two_folders_keep_their_own_headers(builds):
         builds.kernel(BY_MACRO.format("v.h"), folder=folder)
         builds.write({f"{folder}/v.h": value})
     assert [builds.value(folder) for folder in "abab"] == [1, 2, 1, 2]
+
+
+def test_gcc_takes_two_copies_of_a_library_for_one_until_they_differ(builds):
+    builds.use("host")
+    builds.kernel('#include "a/all.h"\n#include "b/all.h"')
+    builds.write({"a/all.h": UMBRELLA, "b/all.h": UMBRELLA, "a/v.h": ONCE.format(1), "b/v.h": ONCE.format(1)})
+    assert builds.value() == 1
+    builds.write({"b/v.h": ONCE.format(2)})
+    with pytest.raises(CaseError, match="redefinition"):
+        builds.build()
 
 
 def test_a_copy_of_the_project_shares_builds_until_it_differs(builds):
@@ -378,13 +403,43 @@ def test_two_host_compilers_serve_one_batch(builds):
 
 def test_cpath_is_searched_and_stored_where_it_is_in_the_project(builds, monkeypatch):
     builds.use("host")
-    builds.kernel(BY_MACRO.format("v.h"))
-    builds.write({"inc/v.h": 1})
-    monkeypatch.chdir(builds.root)
-    monkeypatch.setenv("CPATH", "inc")
+    builds.kernel(BY_MACRO.format("v.h"), ["-isystem", "later"])
+    builds.write({"inc/v.h": 1, "later/v.h": 2})
+    monkeypatch.chdir(builds.root / "inc")
+    monkeypatch.setenv("CPATH", ":")  # an empty entry is the current folder
     built = builds.build()
     assert value_of(built) == 1
     assert "inc/v.h" in built.kernel.files
+
+
+def test_a_written_case_keeps_the_place_of_a_variables_folders(builds, monkeypatch):
+    builds.kernel("#include <v.h>", ["-isystem", "first"])
+    builds.write({"first/v.h": 1, "later/v.h": 2})
+    with monkeypatch.context() as patch:
+        patch.setenv("CPLUS_INCLUDE_PATH", str(builds.root / "later"))
+        (case,) = read_cases(builds.root / "k.case.toml", ReadContext(builds.root, builds.device))
+    builds.root = builds.folder / "repro"
+    write_case(case, builds.root, "k")
+    assert builds.value() == 1
+
+
+def test_the_paths_in_cxx_count_from_the_current_folder(tmp_path, monkeypatch):
+    (tmp_path / "here.h").touch()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CXX", "bin/cc -Iinc -isystem /sys -include here.h -include sought.h -O2")
+    with Machine(1) as machine:
+        command = machine.host.submit(os.getenv, "CXX").result()
+    assert (
+        command
+        == f"{tmp_path}/bin/cc -I{tmp_path}/inc -isystem /sys -include {tmp_path}/here.h -include sought.h -O2"
+    )
+
+
+def test_a_run_that_does_not_compile_keeps_the_header_at_fault(project):
+    project.add_scale()
+    project.edit("scale.cu", "__global__", BY_MACRO.format("v.h") + "\n__global__")
+    project.write("v.h", "#error on purpose")
+    assert "on purpose" in project.cli("replay", project.run().only["id"], "--rebuild").output
 
 
 def test_without_a_trace_builds_work_and_are_not_reused(builds, monkeypatch):

@@ -1,11 +1,13 @@
 """The rematch's plumbing. How finely it resolves is for scripts/bench-rematch: here the work differs a hundredfold."""
 
+import json
 import subprocess
 from datetime import timedelta
 
 import pytest
 from msgspec.structs import replace
 
+from goldendb.goldens.baselines import RunBaseline
 from goldendb.model.device import DeviceInfo
 from goldendb.model.outcome import Timing
 from goldendb.model.run import Batch, Run, new_id, now
@@ -46,6 +48,28 @@ def test_a_slowdown_fails_until_it_is_approved(project, shader_backend):
     project.edit(source, "20000", "200")
     fast = project.run()
     assert (fast.status, fast.only["speed"]) == (0, "faster")
+
+
+def test_a_folders_golden_that_cannot_be_built_again_does_not_pass(project, tmp_path_factory, monkeypatch):
+    header = tmp_path_factory.mktemp("library") / "tune.h"
+    header.write_text("#define ROUNDS 200\n")
+    project.write("goldendb.toml", 'goldens = "goldens"')
+    add_case(project, "k.cu")
+    project.write("k.cu", f'#include "{header}"\n' + SOURCES["k.cu"].replace("200", "ROUNDS"))
+    project.run()
+    project.cli("approve", "--new")
+    header.write_text("#define ROUNDS 20000\n")
+    with monkeypatch.context() as patch:  # as on a machine with another compiler
+        recorded = RunBaseline.recorded_build
+        patch.setattr(RunBaseline, "recorded_build", lambda b: replace(recorded(b), toolchain="another"))
+        elsewhere = project.run("-q")
+    assert (elsewhere.only["speed"], f"today's {header}" in elsewhere.output) == ("unsure", True)
+    assert project.run().only["verdict"] == "stale"
+
+    (record,) = project.root.glob("goldens/**/golden.json")
+    sources = json.loads(record.read_text())["approvals"][0]["sources"]
+    record.with_name(f"{sources[:32]}.zst").write_text("damaged")
+    assert project.run().only["verdict"] == "error"
 
 
 def git(project, *arguments):

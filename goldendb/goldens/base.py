@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 from goldendb.goldens.baselines import Baseline, Standing
 from goldendb.goldens.names import file_of, is_same_case, new_names, params_of, relatives
+from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.outcome import NO_GOLDEN, Finding
 from goldendb.model.run import Action, Approval, Decision, Run, new_id, now, short
@@ -102,6 +103,9 @@ class Goldens(ABC):
                 "warning", "golden", f"it has a golden on this {place}, and was not compared with it"
             )
         return None
+
+    def has_cases(self, path: str, device: DeviceInfo) -> bool:
+        return any(scopes_overlap(scope, device.target) for scope in self._files(path))
 
     def may_have_golden(self, run: Run) -> bool:
         """Under its own name, or another that it could inherit from. A missing device may have been any."""

@@ -14,6 +14,7 @@ from goldendb.goldens.names import is_same_case
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build
 from goldendb.model.case import Case
+from goldendb.model.device import DeviceInfo
 from goldendb.model.outcome import NO_GOLDEN, Finding, Output
 from goldendb.model.run import ApprovalKind, Run
 from goldendb.model.targets import Target
@@ -166,6 +167,9 @@ class Baselines(Protocol):
 
     def skipped(self, run: Run) -> Steps[Finding | None]:
         """What it means that this run was skipped, if there was something to compare it with."""
+
+    def has_cases(self, path: str, device: DeviceInfo) -> bool:
+        """Whether a file has had any that could be compared."""
 
     def copy_into_history(self, runs: Sequence[Run]) -> None:
         """Stores the baselines of these runs, so that `diff` and its like need only the database."""

@@ -56,6 +56,9 @@ class RevisionGoldens:
                 return Finding("error", "execution", message)
         return None
 
+    def has_cases(self, path: str, device: DeviceInfo) -> bool:
+        return bool(self._cases_of(path, device))
+
     def copy_into_history(self, runs: Sequence[Run]) -> None:
         if olds := [old for run in runs for old in self._unsaved.pop(run.id, [])]:
             save_runs(self._store, self._batch, olds)

@@ -90,6 +90,7 @@ class CaseFinder:
     options: RunOptions
     devices: Sequence[DeviceInfo]
     missing: dict[str, str] = field(default_factory=dict)
+    baselines: Baselines | None = None
 
     @cached_property
     def _contexts(self) -> list[ReadContext]:
@@ -115,9 +116,15 @@ class CaseFinder:
                 if isinstance(source, Case):
                     yield self._placed([[source]] * len(self.devices))
                 else:
-                    yield self._placed(
-                        [[c for c in found if self._is_wanted(c, source)] for found in next(readings)]
-                    )
+                    read = zip(next(readings), self._contexts, strict=True)
+                    found = (cases or self._lost(source, context) for cases, context in read)
+                    yield self._placed([[c for c in cases if self._is_wanted(c, source)] for cases in found])
+
+    def _lost(self, file: Selected, context: ReadContext) -> list[Case | Unrunnable]:
+        """A file without tests is passed over, as a module is, unless it has had some."""
+        path = context.relative(file.path)
+        has_had = self.baselines and self.baselines.has_cases(path, context.device)
+        return [Unrunnable(path, "", "skip", "the file has no test any more")] if has_had else []
 
     def _is_wanted(self, case: Case | Unrunnable, file: Selected) -> bool:
         is_named = file.is_whole or case.variant in file.variants or stands_for_file(case)
@@ -159,7 +166,7 @@ def run_files(
             *(machine, builder, batch.id, timeout, SourceTree(project.root), options.launches, baselines),
             slowdown_percent=project.settings.slowdown_percent,
         )
-        finder = CaseFinder(project, options, *open_devices(machine, options, project))
+        finder = CaseFinder(project, options, *open_devices(machine, options, project), baselines)
         finder.require_variants(files)
         begin_batch(store, batch)
         observer.started(batch, finder.devices, finder.missing)

@@ -7,6 +7,7 @@ from contextlib import closing
 from xml.etree import ElementTree
 
 import pytest
+from fixtures.samples import saved
 from support import SCALE_CASE, Project
 
 from goldendb.api.database import RunOptions
@@ -170,3 +171,14 @@ def test_every_option_of_run_exists_in_python(approved, monkeypatch):
         with pytest.raises(TypeError, match="unknown option 'agianst'"):
             database.run_all(".", agianst="HEAD")
     assert len(json.loads((approved.root / "runs.json").read_text())["runs"]) == 2
+
+
+def test_a_file_that_has_lost_its_tests_is_named(approved):
+    with closing(Store(approved.db)) as store:
+        run = saved(store, "old.slang[1]", target=approved.run().only["target"])
+    approved.cli("approve", run.id)
+    approved.write("old.slang", "void main() {}")
+    approved.write("module.slang", "void main() {}")
+    result = approved.run("-q")
+    assert [run["case"] for run in result.runs] == ["old.slang", "scale.case.toml"]
+    assert "has no test any more" in result.output

@@ -33,7 +33,7 @@ def bind_arguments(case: Case, build: Build) -> Bound:
                 launch.shared_bytes,
                 launch.cluster,
                 launch.cooperative,
-                result=entry.result and _scalar_name(entry.result.kind, entry.result.size),
+                result=_scalar_name(entry.result.kind, entry.result.size) if entry.result else None,
             )
         )
         for position, (argument, packed) in enumerate(zip(arguments, parameters, strict=True)):

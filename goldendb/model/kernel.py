@@ -76,5 +76,5 @@ class Kernel(Data, frozen=True):
         later = [{"search_paths": self.search_paths, "links": self.links}] * bool(
             self.search_paths or self.links
         )
-        later += [{"is_function": True}] * self.is_function  # type: ignore[list-item]
+        later += [{"is_function": True}] * self.is_function
         return fingerprint([source, self.entries, self.options, self.include_dirs, self.shader, *later])

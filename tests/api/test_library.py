@@ -170,7 +170,7 @@ def test_a_wrong_type_is_an_error_and_no_wrong_number(db):
         (lambda: scale(x=Address("z")), "unknown buffer 'z'"),
         (lambda: scale("absent.cu"), "cannot read absent.cu"),
         (lambda: scale(SCALE_SOURCE.replace("scale", "scalar")), "Did you mean 'scalar'"),
-        (lambda: scale(SCALE_SOURCE.replace("int n, float a", "float a, int n")), "in the kernel's order"),
+        (lambda: scale(SCALE_SOURCE.replace("int n, float a", "float a, int n")), "in that order"),
         (lambda: Case(SCALE_SOURCE, "scale", grid=1, block=2048, args={"y": InOut(X)}), "limit is 1,024"),
         (lambda: Case(SCALE_SOURCE, "scale", grid=1, block=1, args=[X]), "expected a dict by name"),
         (lambda: Case(SCALE_SOURCE, "scale", grid=1, block=1, args={}, language="c"), "unknown language"),

@@ -1,6 +1,6 @@
 """A kernel's arguments as Python gives them, and what they become in a case."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, TypedDict
@@ -11,11 +11,11 @@ from numpy.typing import DTypeLike
 from goldendb.formats.native.arguments import ArgumentReader
 from goldendb.formats.native.dtypes import read_dtype, read_shape
 from goldendb.formats.native.spelling import NO_PARAMS
-from goldendb.formats.native.tables import at
+from goldendb.formats.native.tables import ArgumentTable, at, read_table
 from goldendb.interop.arrays import to_host
 from goldendb.model import tolerance as model
 from goldendb.model.blob import Blob
-from goldendb.model.case import MAX_BUFFER_BYTES, Access, Buffer, Bytes, Pointer, Value
+from goldendb.model.case import MAX_BUFFER_BYTES, Access, Buffer, Bytes, Pointer, Return, Value
 from goldendb.model.casting import cast, from_numpy
 from goldendb.model.dtypes import Array, DType, size_of, word_of
 from goldendb.model.errors import CaseError
@@ -72,7 +72,10 @@ class Address:
     offset: int = 0
 
 
-def read_argument(name: str, given: Any, symbol: bool = False) -> Buffer | Value:
+def read_argument(name: str, given: Any, symbol: bool = False, is_wide: bool = False) -> Buffer | Value:
+    """With `is_wide`, Python's floats keep their 64 bits."""
+    if is_wide and type(given) in (float, complex):
+        given = np.asarray(given)[()]
     if isinstance(given, Out | InOut):
         with at("tolerance"):
             tolerance = read_tolerance(given.tolerance)
@@ -101,6 +104,18 @@ def read_expectation(given: Any, buffer: Buffer) -> ExpectedValues | None:
     with at("expect"):
         data = cast(to_host(given.expect)[0], buffer.dtype, buffer.shape, pad=buffer.partial)
     return ExpectedValues(buffer.name, Blob(data, word_of(buffer.dtype)), slack)
+
+
+def read_return(name: str, given: Mapping[str, Any]) -> Return:
+    """From the keys of a case file's `[returns]`, whose `expect` may be any array."""
+    with at(f"returns.{name}"):
+        if not isinstance(given, Mapping):
+            raise CaseError('expected a dict such as {"tolerance": {"rtol": 1e-5}}')
+        table = read_table(
+            plain({key: value for key, value in given.items() if key != "expect"}), ArgumentTable
+        )
+        table.expect = None if given.get("expect") is None else to_host(given["expect"])[0]
+        return ArgumentReader(NO_PARAMS, Path()).returned(name, table)
 
 
 def read_tolerance(given: object) -> model.Tolerance:

@@ -1,18 +1,21 @@
 """A case that is written in Python."""
 
+import operator
 import os
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from goldendb.api.arguments import plain, read_argument, read_expectation
+from goldendb.api.arguments import plain, read_argument, read_expectation, read_return
 from goldendb.api.result import unstyled
 from goldendb.formats import native
-from goldendb.formats.includes import completed_by_guess, gather_kernel
+from goldendb.formats.includes import completed_by_guess
 from goldendb.formats.native import shader
-from goldendb.formats.native.launches import check_argument_order, check_entries, read_launches
+from goldendb.formats.native.functions import language_for
 from goldendb.formats.native.spelling import NO_PARAMS
 from goldendb.formats.native.tables import ArgumentTable, CaseTable, at, read_table, unknown
 from goldendb.formats.native.writer import file_name, write_case
@@ -20,7 +23,7 @@ from goldendb.formats.sources import Sources, SourceTree
 from goldendb.model import case as model
 from goldendb.model.dtypes import describe
 from goldendb.model.errors import CaseError
-from goldendb.model.kernel import normalized
+from goldendb.model.kernel import PYTHON, normalized
 from goldendb.model.targets import LANGUAGES, language_of
 from goldendb.project import find_project
 from goldendb.report.text import table
@@ -29,18 +32,19 @@ Extents = int | Sequence[int]
 
 
 class Case:
-    """One launch of a kernel. `source` is its text, or its file's path.
+    """One launch of a kernel, or one call of a function. `source` is its text, or its file's path.
 
+    With `call`, that function of `source` is called. A Python function may also be given in place of both.
     An argument is an array, a scalar, None for a null pointer, or an `Out`, `InOut`, `Scratch` or `Address`.
-    Arrays are copied now, and files are read at each run. The golden is known by `name`, or else by `entry`.
+    Arrays are copied now, and files are read at each run. The golden is known by `name`, or else by `entry` or `call`.
     """
 
     def __init__(
         self,
-        source: str | os.PathLike[str],
-        entry: str,
+        source: str | os.PathLike[str] | Callable[..., object],
+        entry: str | None = None,
         *,
-        grid: Extents,
+        grid: Extents | None = None,
         block: Extents | None = None,
         args: Mapping[str, Any],
         name: str | None = None,
@@ -50,20 +54,36 @@ class Case:
         shared_bytes: int = 0,
         cluster: Extents | None = None,
         cooperative: bool = False,
+        call: str | None = None,
+        arrays: Literal["torch", "cupy", "numpy"] | None = None,
+        returns: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
-        self._name = name or entry
+        if callable(source):
+            source, call = _defined(source)
+        self._name = name or entry or call or ""
         is_text = isinstance(source, str) and ("\n" in source or "(" in source) and not _is_named(source)
         self._text = normalized(str(source).encode()).text if is_text else None
         self._folder = Path.cwd()
-        launch = {"entry": entry, "grid": grid, "block": block, "shared_bytes": shared_bytes}
-        launch |= {"cluster": cluster, "cooperative": cooperative}
-        self._table = read_table(plain({"source": "", "options": options, **launch}), CaseTable)
-        self._language = _language(language, "" if is_text else Path(source).suffix)
-        self._is_shader = LANGUAGES[self._language].is_shader
-        stand_in = file_name(self._name) + LANGUAGES[self._language].suffixes[0]
-        self._main = self._folder / (stand_in if is_text else source)
+        launch = {
+            "entry": entry,
+            "grid": grid,
+            "block": block,
+            "shared_bytes": shared_bytes,
+            "cluster": cluster,
+        }
+        launch |= {"cooperative": cooperative, "call": call, "arrays": arrays}
+        file = {"binary" if not is_text and ".so" in Path(source).suffixes else "source": str(source)}
+        self._table = read_table(plain({**file, "options": options, **launch}), CaseTable)
+        self._table.symbols, self._table.returns = dict.fromkeys(symbols or ()), dict.fromkeys(returns or ())
+        if language is not None and language not in LANGUAGES:
+            raise unknown("language", language, LANGUAGES)
+        suffix = LANGUAGES[language or "cuda"].suffixes[0]
+        self._main = self._folder / (file_name(self._name) + suffix if is_text else source)
+        self._language = language_for(self._table, self._main, language)
+        self._is_shader = self._language in LANGUAGES and LANGUAGES[self._language].is_shader
         self._read_arguments(args, symbols or {})
-        self._launches = tuple(read_launches(self._table, NO_PARAMS, args, self._is_shader))
+        self._returns = tuple(read_return(*item) for item in (returns or {}).items())
+        self._launches = tuple(native.launches_of(self._table, NO_PARAMS, args, self._language))
 
     @property
     def name(self) -> str:
@@ -72,6 +92,10 @@ class Case:
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Writes it as `NAME.case.toml`, with its sources and arrays, and gives that file's path."""
         case = self._built(self._name, root := find_project().root)
+        if case.kernel.runs_in_place:
+            raise CaseError(
+                f"only running {self._name} shows which files it needs. Run it, and use `goldendb repro`"
+            )
         kernel = completed_by_guess(case.kernel, Sources(SourceTree(root)))
         return write_case(replace(case, kernel=kernel), Path(folder), file_name(self._name))
 
@@ -85,30 +109,37 @@ class Case:
                 with at(f"{group}.{name}"):
                     if group == "symbols" and (name in args or self._is_shader):
                         raise CaseError("a symbol is a CUDA variable, whose name no argument has")
-                    argument = self._arguments[name] = read_argument(name, given, group == "symbols")
+                    argument = self._arguments[name] = read_argument(
+                        name, given, group == "symbols", self._language == PYTHON
+                    )
                     if isinstance(argument, model.Buffer) and (expected := read_expectation(given, argument)):
                         self._expectations.append(expected)
-        if not any(isinstance(a, model.Buffer) and a.is_output for a in self._arguments.values()):
+        if not (
+            self._table.call
+            or any(isinstance(a, model.Buffer) and a.is_output for a in self._arguments.values())
+        ):
             raise CaseError("args: nothing would be compared. Make a buffer a goldendb.Out or goldendb.InOut")
 
     def _built(self, path: str, root: Path) -> model.Case:
         """Checked as a case file is."""
         buffers = tuple(a for a in self._arguments.values() if isinstance(a, model.Buffer))
         values = tuple(a for a in self._arguments.values() if isinstance(a, model.Value))
-        sources, entries = Sources(SourceTree(root)), [self._launches[0].entry]
-        options = native.read_options(self._table, NO_PARAMS, self._folder, sources)
-        kernel = gather_kernel(
-            self._main, sources, self._language, entries, options, self._folder, self._text
-        )
+        source = self._main, self._language, self._folder, Sources(SourceTree(root)), self._text
+        kernel = native.read_kernel(self._table, NO_PARAMS, self._launches, *source)
         kernel = replace(kernel, symbols=tuple(buffer.name for buffer in buffers if buffer.symbol))
         case = model.Case(
-            path, "", kernel, self._launches, buffers, values, expectations=tuple(self._expectations)
+            path,
+            "",
+            kernel,
+            self._launches,
+            buffers,
+            values,
+            expectations=tuple(self._expectations),
+            returns=self._returns,
         )
         native.check_addresses(case)
         if self._is_shader:
             return shader.complete(case, dict.fromkeys(self._arguments, ArgumentTable()), NO_PARAMS)
-        check_entries(kernel)
-        check_argument_order(kernel, self._launches)
         return case
 
     def __repr__(self) -> str:
@@ -118,15 +149,29 @@ class Case:
             (name, getattr(argument, "access", "value"), describe(argument.dtype, argument.shape))
             for name, argument in self._arguments.items()
         ]
-        title = f"Case {self._name}: {launch.entry} in {self._main.name}, grid {list(launch.grid)}{block}"
+        shape = "" if self._table.call else f", grid {list(launch.grid)}{block}"
+        title = f"Case {self._name}: {launch.entry} in {self._main.name}{shape}"
         return unstyled([title, *table(("name", "access", "type"), rows, 2)])
 
 
 def _is_named(source: str) -> bool:
-    return "\n" not in source and language_of(Path(source).suffix) is not None
+    return "\n" not in source and (
+        source.endswith((".py", ".so")) or language_of(Path(source).suffix) is not None
+    )
 
 
-def _language(named: str | None, suffix: str) -> str:
-    if named is not None and named not in LANGUAGES:
-        raise unknown("language", named, LANGUAGES)
-    return named or language_of(suffix) or "cuda"
+def _defined(function: Callable[..., object]) -> tuple[str, str]:
+    """The file and the name by which a worker can import it."""
+    module = sys.modules.get(getattr(function, "__module__", None) or "")
+    name = getattr(function, "__qualname__", "")
+    with suppress(AttributeError, TypeError):
+        if module and operator.attrgetter(name)(module) is function and str(module.__file__).endswith(".py"):
+            return str(module.__file__), name
+    # A wrapper, as from `torch.compile`, may be known by another name or in another module.
+    for namespace in (getattr(other, "__dict__", {}) for other in sys.modules.copy().values()):
+        keys = [key for key, value in namespace.items() if value is function]
+        if keys and (file := str(namespace.get("__file__"))).endswith(".py"):
+            return file, keys[0]
+    raise CaseError(
+        f"a worker cannot import {name or function!r}. Define it at the top level of a .py file, and pass it the arrays"
+    )

@@ -69,17 +69,19 @@ class Witness:
         case = Case(name, "", self.source, (), (*stored_inputs, *declared))
         return self._stored(self._judged(self._run(case, device, tuple(map(_output, results)))))
 
-    def time(self, name: str, work: Callable[[], object], backend: str) -> Result:
-        if not callable(work):
+    def time(
+        self, name: str, work: Callable[[], object], setup: Callable[[], object], backend: str
+    ) -> Result:
+        if not (callable(work) and callable(setup)):
             raise UsageError("time needs a function, such as lambda: kernel(x), and not what it returned")
         if _checked(backend) == "cuda":
             with driver.context_of():
                 gpu = driver.current_uuid()
             # Other xdist workers keep their goldendb launches off the GPU meanwhile.
             with exclusive(gpu):
-                timing, device = stopwatch.time_on_gpu(work)
+                timing, device = stopwatch.time_on_gpu(work, setup)
         else:
-            timing, device = stopwatch.time_on_host(work), _host()
+            timing, device = stopwatch.time_on_host(work, setup), _host()
         run = self._run(Case(name, "", self.source, (), ()), device, ())
         return self._stored(replace(run, verdict="pass", reason="it is only timed", timings=(timing,)))
 

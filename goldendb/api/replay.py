@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from goldendb.api.session import Session
+from goldendb.binding.returns import as_recorded
 from goldendb.compare.golden import differences, staleness
 from goldendb.model.errors import Unsupported, UsageError
-from goldendb.model.run import Run
+from goldendb.model.run import Run, short
 from goldendb.pool.machine import Machine
 from goldendb.runner.replay import device_for, replay, stored_case
 from goldendb.triage.layers import conclusion, layers
@@ -56,7 +57,11 @@ def replay_run(
         run = replay(session.goldens, machine, original, device, rebuild or bool(backend))
     if run.verdict == "skip":
         raise Unsupported(f"{run.name} cannot run here: {run.reason}")
-    reports = (
-        sanitize(run.case, run.build, timeout) if sanitized and run.case and run.build and run.plan else []
-    )
+    if not (sanitized and run.case and run.build and run.plan):
+        return Replayed(original, run, [])
+    if not run.case.kernel.is_function:
+        return Replayed(original, run, sanitize(run.case, run.build, timeout))
+    if not run.recording:
+        raise UsageError(f"--sanitize checks a function's recording, and {short(original.id)} has none")
+    reports = sanitize(as_recorded(run.case, run.recording), run.recording, timeout)
     return Replayed(original, run, reports)

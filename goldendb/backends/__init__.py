@@ -8,6 +8,7 @@ from goldendb.model.build import Build
 from goldendb.model.device import DeviceInfo
 from goldendb.model.dtypes import Array
 from goldendb.model.plan import Plan
+from goldendb.model.recording import Recording
 
 
 class Memory(Protocol):
@@ -61,8 +62,28 @@ class Device(Protocol):
     def uuid(self) -> str | None:
         """Of a GPU, in hex, which CUDA and Vulkan give alike. It names a machine, so it is not part of `info`."""
 
-    def load(self, build: Build, plan: Plan) -> Program:
+    def load(self, build: Build | Recording, plan: Plan) -> Program:
         """Here and in `Program`, errors are `CaseError`, `Unsupported` or `KernelFault`."""
+
+
+class Host(Device, Protocol):
+    """A device whose memory can be handed to a function."""
+
+    @property
+    def stream(self) -> int:
+        """The handle of one that a function may use."""
+
+    def allocate(self, size: int, guard: int) -> Memory: ...
+
+    def synchronize(self) -> None: ...
+
+
+@runtime_checkable
+class TimesSteps(Protocol):
+    """A program of several steps, such as a recording."""
+
+    def time_steps(self, count: int) -> list[list[float]]:
+        """The seconds of each step, `count` times, unless there is only one."""
 
 
 @runtime_checkable

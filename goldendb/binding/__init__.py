@@ -1,12 +1,17 @@
 """Binders fit a case's buffers and values to a build's parameters, and refuse what does not fit."""
 
-from goldendb.binding.bound import Bound
+from goldendb.binding.bound import Bound, guard_for
 from goldendb.model.build import Build
 from goldendb.model.case import Case
+from goldendb.model.plan import Allocation, Plan
+from goldendb.model.recording import Recording
 
 
-def bind(case: Case, build: Build, backend: str) -> Bound:
+def bind(case: Case, build: Build | Recording, backend: str) -> Bound:
     """The case's buffers already hold `Bytes` or nothing. Raises `CaseError` or `Unsupported`."""
+    if isinstance(build, Recording) or case.kernel.runs_in_place:
+        buffers = tuple(Allocation(b.name, b.size, guard_for(b.size)) for b in case.buffers if not b.returned)
+        return Bound(case, Plan(buffers, (), recording=build if isinstance(build, Recording) else None))
     if not case.kernel.is_shader:
         from goldendb.binding.arguments import bind_arguments
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from goldendb.binding.bound import Bound, guard_for
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, Entry, Parameter
-from goldendb.model.case import Buffer, Case, Launch, Pointer, Value
+from goldendb.model.case import Buffer, Case, Launch, Packed, Pointer, Value
 from goldendb.model.dtypes import DType, Record, describe, size_of, view
 from goldendb.model.errors import CaseError
-from goldendb.model.plan import STREAM, Allocation, Binding, Dispatch, Packed, Plan
+from goldendb.model.plan import STREAM, Allocation, Binding, Dispatch, Plan
 
 _ADDRESS = Blob(bytes(8))
 

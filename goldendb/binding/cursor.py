@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 from goldendb.model.blob import Blob
-from goldendb.model.case import Pointer
+from goldendb.model.case import Packed, Pointer
 from goldendb.model.errors import CaseError
-from goldendb.model.plan import Packed
 from goldendb.model.reflection import TypeLayout, Variable
 
 

@@ -8,9 +8,9 @@ from goldendb.binding.elements import fit
 from goldendb.binding.packer import Packer
 from goldendb.binding.textures import bind_texture, check_sampler, only_sampler, typed_buffer_layout
 from goldendb.model.build import Build
-from goldendb.model.case import Buffer, Case
+from goldendb.model.case import Buffer, Case, Packed
 from goldendb.model.errors import Unsupported
-from goldendb.model.plan import Allocation, Dispatch, Packed, Plan
+from goldendb.model.plan import Allocation, Dispatch, Plan
 from goldendb.model.reflection import BUFFER_KINDS, GLOBALS_SYMBOL, Reflection
 from goldendb.model.shader import Named
 from goldendb.model.targets import BACKENDS

@@ -10,6 +10,7 @@ from goldendb.model.casting import cast, from_numpy
 from goldendb.model.dtypes import Array, word_of
 from goldendb.model.errors import CaseError
 from goldendb.model.expectations import ExpectedValues
+from goldendb.model.recording import Recording
 
 
 def with_returned(case: Case, arrays: Mapping[str, Array]) -> Case:
@@ -39,3 +40,10 @@ def with_returned(case: Case, arrays: Mapping[str, Array]) -> Case:
             raise CaseError(f"the returned {name}: {error}") from None
     returns = tuple(replace(rules, expected=None) for rules in case.returns)
     return replace(case, buffers=tuple(given), expectations=tuple(expectations), returns=returns)
+
+
+def as_recorded(case: Case, recording: Recording) -> Case:
+    """Without the results that the host computed, which a recording cannot give."""
+    names = {array.name for array in recording.returned}
+    buffers = tuple(buffer for buffer in case.buffers if not buffer.returned or buffer.name in names)
+    return replace(case, buffers=buffers, returns=tuple(r for r in case.returns if r.name in names))

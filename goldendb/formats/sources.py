@@ -78,7 +78,7 @@ class Sources:
     def __init__(self, tree: SourceTree) -> None:
         self.tree, self._overlay = tree, tree.overlay
         self.root = os.path.realpath(tree.root)
-        self._top = self._overlay.top if self._overlay else _repository_of(self.root)
+        self.top = self._overlay.top if self._overlay else _repository_of(self.root)
         self.options_files: set[str] = set()  # those that were read, which no kernel holds
         self._places: dict[str, Place] = {"": Place("/", "folder")}
         self._blobs: dict[str, Blob] = {}
@@ -104,7 +104,7 @@ class Sources:
 
     def ours(self, path: str) -> str | None:
         """A located path in a form that the tree holds, unless it belongs to the machine."""
-        return next((form for form in (path, self.resolve(path).path) if is_within(form, self._top)), None)
+        return next((form for form in (path, self.resolve(path).path) if is_within(form, self.top)), None)
 
     def resolve(self, path: str) -> Place:
         """As the system would an absolute path, but in this tree."""

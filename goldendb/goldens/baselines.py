@@ -16,6 +16,7 @@ from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
 from goldendb.model.outcome import NO_GOLDEN, Finding, Output
+from goldendb.model.recording import Recording
 from goldendb.model.run import ApprovalKind, Run
 from goldendb.model.targets import Target
 from goldendb.pool.steps import Steps
@@ -59,6 +60,9 @@ class Baseline(ABC):
     @abstractmethod
     def build(self) -> Build | None:
         """None where the binary is not kept."""
+
+    @abstractmethod
+    def recording(self) -> Recording | None: ...
 
     def recorded_build(self) -> Build | None:
         """Its binary may be absent."""
@@ -133,6 +137,9 @@ class RunBaseline(Baseline):
 
     def recorded_build(self) -> Build | None:
         return self._run.build
+
+    def recording(self) -> Recording | None:
+        return self._run.recording
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from goldendb.goldens.baselines import Baseline, Facts
 from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.outcome import Finding, Output
+from goldendb.model.plan import Plan
+from goldendb.model.recording import Recording
 from goldendb.model.run import Approval
 from goldendb.store import Store, approvals
 from goldendb.store.schema import WHOLE
@@ -39,6 +41,13 @@ class _Logged(Baseline):
     def build(self) -> Build | None:
         has_binary = self.row.kept == WHOLE and self.row.build_document
         return self.store.load(self.row.build_document, Build, eager=True) if has_binary else None
+
+    def recording(self) -> Recording | None:
+        return (
+            self.store.load(self.row.plan_document, Plan, eager=True).recording
+            if self.row.plan_document
+            else None
+        )
 
 
 class LogGoldens(Goldens):

@@ -19,21 +19,38 @@ _NO_TIMING = 2  # an event flag
 Work = Callable[[], object]
 
 
-def time_on_host(work: Work) -> Timing:
-    work()
-    return _sampled("callable-wall", lambda: _wall_seconds(work))
+def time_on_host(work: Work, setup: Work) -> Timing:
+    """`setup` is called before each call, and is not timed."""
+
+    def sample() -> float:
+        setup()
+        return _wall_seconds(work)
+
+    sample()
+    return _sampled("callable-wall", sample)
 
 
-def time_on_gpu(work: Work) -> tuple[Timing, DeviceInfo]:
+def time_on_gpu(work: Work, setup: Work) -> tuple[Timing, DeviceInfo]:
     """What `work` queues, on any stream of the current context, from a cold L2 cache."""
+    setup()
     work()  # it may compile, and may be what makes the context
     with driver.context_of() as context, ExitStack() as resources:
-        driver.synchronize()
+
+        def prepare() -> None:
+            driver.synchronize()  # the previous call may still be using what `setup` restores
+            setup()
+            driver.synchronize()
+
+        def sample() -> float:
+            prepare()
+            return stopwatch.time(work, flushes)
+
         stopwatch = _Stopwatch(context, resources)
+        prepare()
         # The flushes keep the GPU busy while Python queues the work, so that Python's time is not counted.
         head_start = min(2 * _wall_seconds(work) + 1e-4, _MAX_HEAD_START)
         flushes = math.ceil(head_start / min(stopwatch.time(stopwatch.flush, 1) for _ in range(3)))
-        return _sampled("callable-events", lambda: stopwatch.time(work, flushes)), driver.current_device()
+        return _sampled("callable-events", sample), driver.current_device()
 
 
 def _wall_seconds(work: Work) -> float:

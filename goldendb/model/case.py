@@ -1,5 +1,6 @@
 """A case: one thing to run, as plain data."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from goldendb.model.base import Data
@@ -25,6 +26,22 @@ class Pointer(Data, frozen=True):
     at: int
     target: str
     offset: int = 0
+
+
+class Packed(Data, frozen=True):
+    """Bytes that hold addresses, which are not known until memory is allocated."""
+
+    data: Blob
+    pointers: tuple[Pointer, ...] = ()
+
+    def resolve(self, address_of: Callable[[str], int]) -> bytes:
+        if not self.pointers:
+            return self.data.data
+        data = bytearray(self.data.data)
+        for pointer in self.pointers:
+            address = address_of(pointer.target) + pointer.offset
+            data[pointer.at : pointer.at + 8] = address.to_bytes(8, "little")
+        return bytes(data)
 
 
 class Bytes(Data, frozen=True, tag="Bytes"):

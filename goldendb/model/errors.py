@@ -26,6 +26,10 @@ class CallFailed(GoldenDBError):
     """A function raised an exception, or ended with an error of CUDA's: the verdict `crash`."""
 
 
+class NotRecorded(GoldenDBError):
+    """A function's work on the GPU cannot be recorded, so it is judged but not timed."""
+
+
 class DeviceUnavailable(GoldenDBError):
     """A backend has no device that it can use."""
 

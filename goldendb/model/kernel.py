@@ -64,6 +64,10 @@ class Kernel(Data, frozen=True):
         """Whether it is loaded from the project, and not built. Only running it then shows which files it has."""
         return self.language in (PYTHON, LIBRARY)
 
+    def is_called_apart(self, backend: str) -> bool:
+        """Whether it needs a worker for functions. On the cpu, a compiled one is an entry like any other."""
+        return self.is_function and (self.runs_in_place or backend != "cpu")
+
     @property
     def searched_folders(self) -> tuple[str, ...]:
         return *self.include_dirs, *(folder for folders in self.search_paths.values() for folder in folders)

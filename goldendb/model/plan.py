@@ -1,32 +1,14 @@
 """A case bound to a build: all that a backend needs, and what is stored as the run's bindings."""
 
-from collections.abc import Callable
-
 from goldendb.model.base import Data
-from goldendb.model.blob import Blob
-from goldendb.model.case import Dim3, Pointer
+from goldendb.model.case import Dim3, Packed
 from goldendb.model.pipeline import Descriptor, Draw
+from goldendb.model.recording import Recording
 from goldendb.model.shader import Sampler, Texture
 
 # As floats these are tiny and huge, as integers negative and positive, so no accumulation hides both.
 POISONS = (0xA5, 0x5A)
 STREAM = "<stream>"  # as a pointer's target: the handle of the stream that a function is given
-
-
-class Packed(Data, frozen=True):
-    """Bytes that hold addresses, which are not known until memory is allocated."""
-
-    data: Blob
-    pointers: tuple[Pointer, ...] = ()
-
-    def resolve(self, address_of: Callable[[str], int]) -> bytes:
-        if not self.pointers:
-            return self.data.data
-        data = bytearray(self.data.data)
-        for pointer in self.pointers:
-            address = address_of(pointer.target) + pointer.offset
-            data[pointer.at : pointer.at + 8] = address.to_bytes(8, "little")
-        return bytes(data)
 
 
 class Allocation(Data, frozen=True):
@@ -70,3 +52,4 @@ class Plan(Data, frozen=True):
     dispatches: tuple[Dispatch, ...]
     bindings: tuple[Binding, ...] = ()
     descriptors: tuple[Descriptor, ...] = ()
+    recording: Recording | None = None  # of a function, once that has reproduced its outputs

@@ -14,6 +14,7 @@ from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
 from goldendb.model.outcome import Difference, Finding, Output, Timing, Verdict
 from goldendb.model.plan import Plan
+from goldendb.model.recording import Recording
 
 SHORT_ID = 10  # hex digits on screen: among a million runs, one in a million is ambiguous
 
@@ -147,8 +148,14 @@ class Run(Data, frozen=True):
         """Equal for runs that execute the same instructions in the same launches."""
         if not (self.build and self.plan):
             return None
+        if self.plan.recording:
+            return self.plan.recording.digest
         # A symbol's name may change with the file's, and says nothing of speed.
         return fingerprint([self.build.machine_code, [replace(d, symbol="") for d in self.plan.dispatches]])
+
+    @property
+    def recording(self) -> Recording | None:
+        return self.plan.recording if self.plan else None
 
     def timing(self, metric: str = "run") -> Timing | None:
         return next((timing for timing in self.timings if timing.metric == metric), None)

@@ -55,11 +55,16 @@ class Cluster(Machine):
     def pool(self, backend: str) -> Workers:
         return _Remote(self, backend)
 
-    def send(self, backend: str, function: Callable[..., T], arguments: tuple[Any, ...]) -> Future[T]:
+    def function_pool(self, backend: str, language: str) -> Workers:
+        return _Remote(self, backend, language)
+
+    def send(
+        self, pool: tuple[str, str | None], function: Callable[..., T], arguments: tuple[Any, ...]
+    ) -> Future[T]:
         if any(map(_has_reference, arguments)):  # it may import or read anything in the project
             return self._local.submit(function, *arguments)
         expected = _Expected(goldendb.__version__, _known(self._devices), _known(self._toolchains))
-        task = pickle.dumps((backend, expected, function, arguments))
+        task = pickle.dumps((pool, expected, function, arguments))
         future: Future[T] = Future()
         try:
             remote = self._client.submit(_serve, task, pure=False)
@@ -115,9 +120,10 @@ class Cluster(Machine):
 class _Remote:
     cluster: Cluster
     backend: str
+    language: str | None = None  # of the functions that it calls
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
-        return self.cluster.send(self.backend, function, arguments)
+        return self.cluster.send((self.backend, self.language), function, arguments)
 
     def close(self) -> None:
         """The cluster is not ours to stop."""
@@ -166,12 +172,12 @@ def _worker_machine() -> Machine:
 
 def _serve(task: bytes) -> bytes:
     """Runs in a Dask worker, which hands the task to a process that may crash or be killed."""
-    backend, expected, function, arguments = pickle.loads(task)
+    (backend, language), expected, function, arguments = pickle.loads(task)
     try:
         with _machine_lock:
             machine = _worker_machine()
             _check_likeness(machine, expected)
-            pool = machine.pool(backend)
+            pool = machine.function_pool(backend, language) if language else machine.pool(backend)
         return pickle.dumps((True, pool.submit(function, *arguments).result()))
     except WorkerLost as lost:
         cause = str(lost).removeprefix(f"{lost.stage} ")

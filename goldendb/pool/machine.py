@@ -13,12 +13,12 @@ from typing import Any, Protocol, Self, TypeVar
 
 from goldendb.model.build import ToolchainInfo, ToolchainSpec
 from goldendb.model.device import DeviceInfo
-from goldendb.model.errors import GoldenDBError
+from goldendb.model.errors import CaseError, GoldenDBError
 from goldendb.model.kernel import SEARCH_VARIABLES
 from goldendb.pool.gpus import GpuPool, visible_gpus
 from goldendb.pool.processes import Pool
 from goldendb.project import Project
-from goldendb.worker import tasks
+from goldendb.worker import supervision, tasks
 
 T = TypeVar("T")
 ToolchainKey = tuple[str, str, ToolchainSpec | None]  # with a language and a backend
@@ -73,20 +73,35 @@ class Machine:
     """Compilers and the cpu backend share a pool. A GPU has one worker, so that nothing disturbs its timings."""
 
     def __init__(self, jobs: int | None = None) -> None:
+        if supervision.state.board:  # or each worker would start another, for ever
+            raise CaseError(
+                'it runs goldendb when it is imported. Put that under `if __name__ == "__main__":`'
+            )
         self.jobs = jobs or (
             len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         )
         self._environment = _compilers_environment()
         self.host: Workers = Pool(self.jobs, self._environment, compiles=True)
         self._pools: dict[str, Workers] = {"cpu": self.host}
+        self._function_pools: dict[tuple[str, str], Workers] = {}
         self._devices: dict[str, Future[DeviceInfo]] = {}
         self._toolchains: dict[ToolchainKey, Future[ToolchainInfo]] = {}
 
     def pool(self, backend: str) -> Workers:
         if backend not in self._pools:
-            gpus = visible_gpus() if backend == "cuda" else []
-            self._pools[backend] = GpuPool(gpus, tasks.describe_device, backend) if len(gpus) > 1 else Pool(1)
+            self._pools[backend] = self._device_pool(backend)
         return self._pools[backend]
+
+    def function_pool(self, backend: str, language: str) -> Workers:
+        """Users' functions stay out of the workers that time, and PyTorch's libraries away from the toolkit's."""
+        if (key := (backend, language)) not in self._function_pools:
+            hidden = {"CUDA_VISIBLE_DEVICES": ""} if backend == "cpu" else None
+            self._function_pools[key] = self._device_pool(backend, hidden)
+        return self._function_pools[key]
+
+    def _device_pool(self, backend: str, environment: dict[str, str] | None = None) -> Workers:
+        gpus = visible_gpus() if backend == "cuda" else []
+        return GpuPool(gpus, tasks.describe_device, backend) if len(gpus) > 1 else Pool(1, environment)
 
     def start(self, backend: str) -> Future[DeviceInfo]:
         if backend not in self._devices:
@@ -112,6 +127,8 @@ class Machine:
         self._toolchains.clear()
         if (environment := _compilers_environment()) != self._environment:
             self.host.close()
+            while self._function_pools:
+                self._function_pools.popitem()[1].close()
             self._environment = environment
             self.host = self._pools["cpu"] = Pool(self.jobs, environment, compiles=True)
             self._devices.pop("cpu", None)
@@ -120,7 +137,7 @@ class Machine:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for pool in self._pools.values():
+        for pool in (*self._pools.values(), *self._function_pools.values()):
             pool.close()
 
 

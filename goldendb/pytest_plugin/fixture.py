@@ -88,13 +88,24 @@ class Golden:
         return result
 
     def time(
-        self, function: Callable[[], object], label: str = "time", *, backend: str | None = None
+        self,
+        function: Callable[[], object],
+        label: str = "time",
+        *,
+        backend: str | None = None,
+        setup: Callable[[], object] | None = None,
     ) -> float:
-        """Calls it several times, records the timings for the trends, and gives their median in seconds."""
+        """Calls it several times, records the timings for the trends, and gives their median in seconds.
+
+        `setup` is called before each call and is not timed, so it can restore what the function changes.
+        """
         __tracebackhide__ = True
         backend = backend or self._suite.backend or default_backend(self._suite.session.project)
         with _as_failure():
-            return self._witness.time(self._name(label), function, backend).seconds or 0.0
+            return (
+                self._witness.time(self._name(label), function, setup or (lambda: None), backend).seconds
+                or 0.0
+            )
 
     def _name(self, label: str) -> str:
         """Not pytest's id, which changes with its root directory and with xdist's groups."""

@@ -8,13 +8,15 @@ import numpy as np
 
 from goldendb.model.case import Buffer, Bytes, Case
 from goldendb.model.dtypes import SCALARS, Array, describe, view
+from goldendb.model.recording import Copy, KernelLaunch, Recording
 from goldendb.model.run import Batch, Run, short
 from goldendb.report.summary import device_line
-from goldendb.report.text import coloured, duration, indented, moment, safe, table
+from goldendb.report.text import coloured, duration, indented, moment, safe, shortened, table
 
 _PREVIEW = 6
 _MAX_PREVIEW_BYTES = 64 << 20
 _MAX_BINDINGS = 40
+_NAME_LENGTH = 160
 
 
 def run_details(run: Run, batch: Batch) -> Iterator[str]:
@@ -28,6 +30,11 @@ def run_details(run: Run, batch: Batch) -> Iterator[str]:
     if run.case:
         yield ""
         yield from table(("name", "access", "type", "values"), _data_rows(run, run.case))
+    if run.recording and run.recording.steps:
+        yield ""
+        yield from table(
+            ("step", "time", "grid", "block", "registers", "shared", "what"), _step_rows(run, run.recording)
+        )
     if run.plan and run.plan.bindings and run.case and run.case.bindings:
         yield ""
         rows = [(b.path, b.block, b.offset, b.resource) for b in run.plan.bindings]
@@ -58,7 +65,9 @@ def _facts(run: Run, batch: Batch) -> Iterator[tuple[str, str | None]]:
         kernel = run.case.kernel
         yield "source", ", ".join(dict.fromkeys([kernel.main, *kernel.files]))
         yield "options", " ".join(kernel.options)
-        for launch in run.case.launches:
+        for launch in run.case.launches if kernel.is_function else ():
+            yield "call", f"{launch.entry}({', '.join(launch.arguments)})"
+        for launch in () if kernel.is_function else run.case.launches:
             block = f", block {list(launch.block)}" if launch.block else ""
             shared = f", {launch.shared_bytes} bytes shared" if launch.shared_bytes else ""
             yield (
@@ -67,7 +76,7 @@ def _facts(run: Run, batch: Batch) -> Iterator[tuple[str, str | None]]:
             )
     if run.build:
         stages = ", ".join(f"{stage} {duration(seconds)}" for stage, seconds in run.build.seconds.items())
-        yield "build", f"{run.build.toolchain} ({stages})"
+        yield "build", run.build.toolchain + f" ({stages})" * bool(stages)
         for name, entry in run.build.entries.items():
             if entry.registers is not None:
                 spills = f"{entry.spill_bytes} bytes spilled, {entry.shared_bytes} bytes shared"
@@ -88,10 +97,26 @@ def _time(run: Run) -> str:
     return f"{duration(median)}{rates} (median of {len(timing.seconds)}, {spread}; {timing.method})"
 
 
+def _step_rows(run: Run, recording: Recording) -> Iterator[tuple[object, ...]]:
+    for number, step in enumerate(recording.steps, 1):
+        lead = number, duration(run.median_seconds(f"step.{number}" if len(recording.steps) > 1 else "run"))
+        if isinstance(step, KernelLaunch):
+            shared = step.shared_bytes + step.static_shared_bytes
+            name = shortened(step.name, _NAME_LENGTH) + f" ({step.library})" * bool(step.library)
+            yield *lead, list(step.grid), list(step.block), step.registers, shared, name
+        else:
+            what = (
+                f"copy of {step.size:,}"
+                if isinstance(step, Copy)
+                else f"memset of {step.width * step.count:,}"
+            )
+            yield *lead, "", "", "", "", f"{what} bytes to {step.destination.target}"
+
+
 def _data_rows(run: Run, case: Case) -> Iterator[tuple[str, str, str, str]]:
     for value in case.values:
         pointer = value.pointers[0] if value.pointers else None
-        shown = _preview(view(value.data, value.dtype, value.shape))
+        shown = "a stream" if value.is_stream else _preview(view(value.data, value.dtype, value.shape))
         if value.is_pointer:
             shown = f"{pointer.target} + {pointer.offset} bytes" if pointer else "null"
         yield (
@@ -104,7 +129,7 @@ def _data_rows(run: Run, case: Case) -> Iterator[tuple[str, str, str, str]]:
         array = buffer_array(run, buffer) if buffer.size <= _MAX_PREVIEW_BYTES else None
         yield (
             buffer.name,
-            buffer.access,
+            "returned" if buffer.returned else buffer.access,
             describe(buffer.dtype, buffer.shape),
             "" if array is None else _preview(array),
         )

@@ -74,7 +74,7 @@ class Builder:
         self._machine, self._store, self._cache = machine, store, UserCache(rebuild=rebuild)
         self._tasks: dict[Hashable, Future[Any]] = {}
         self._checking: Future[str] | None = None
-        self._sources = cache(Sources)
+        self.sources = cache(Sources)
         self._fetched = lru_cache(_REMEMBERED)(_in_memory)  # most builds share their lists
 
     def build(
@@ -89,7 +89,7 @@ class Builder:
         backend, identity = Target.parse(target).backend, fingerprint(kernel)
         toolchain = yield from result_of(self._machine.toolchain(kernel.language, backend, spec))
         digest = fingerprint([identity, target, toolchain.name, toolchain.goldendb, spec])
-        request = _Request(digest, kernel, identity, target, spec, self._sources(tree) if tree else None)
+        request = _Request(digest, kernel, identity, target, spec, self.sources(tree) if tree else None)
         for key, build in () if self._cache.rebuild else find_builds(self._store, digest):
             # A damaged build is made again, and the store repairs its copy.
             with suppress(Damaged):

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from goldendb.binding.returns import as_recorded
 from goldendb.compare.speed import environment_change
 from goldendb.formats.includes import outside_places
 from goldendb.formats.sources import SourceTree
 from goldendb.goldens.baselines import Baseline, Baselines
-from goldendb.model.blob import fingerprint
+from goldendb.model.blob import Blob, fingerprint
 from goldendb.model.build import Build, ToolchainSpec
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
@@ -20,12 +21,14 @@ from goldendb.model.errors import (
     Damaged,
     DeviceUnavailable,
     GoldenDBError,
+    NotRecorded,
     StoreError,
     Unsupported,
 )
 from goldendb.model.expectations import Reference
 from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Finding, Timing
+from goldendb.model.recording import Recording
 from goldendb.model.run import Run, Speed, new_id, now
 from goldendb.pool.machine import Machine
 from goldendb.pool.processes import WorkerLost
@@ -34,6 +37,8 @@ from goldendb.runner.cache import Builder, FailedBuild
 from goldendb.runner.judge import concluded, judged, with_damaged_golden
 from goldendb.worker import supervision, tasks
 
+_UNBUILT = Build(Blob(b""), "", {}, "", {})  # stands in until a function that runs in place has run
+_NO_RECORDING = "the baseline has a recording to time, and this run has none"
 _NOT_REBUILT = "the baseline's machine code could not be made again"
 
 
@@ -57,20 +62,26 @@ class Evaluator:
         device: DeviceInfo,
         toolchain: ToolchainSpec | None = None,
         build: Build | None = None,
+        recording: Recording | None = None,
     ) -> Steps[Run]:
-        """With `build`, nothing is compiled."""
+        """With `build`, nothing is compiled. With a `recording` too, that is repeated in place of a function."""
         run = Run(new_id(), self.batch, case.name, case.path, device, now(), "error")
         if isinstance(case, Unrunnable):
             run = concluded(run, Finding(case.verdict, "setup", case.reason))
         else:
-            run = concluded((yield from self._execute(run, case, toolchain, build)))
+            run = concluded((yield from self._execute(run, case, toolchain, build, recording)))
         try:
             return (yield from self._compare(run, self.baselines)) if self.baselines else run
         except Damaged as damage:
             return with_damaged_golden(run, damage)
 
     def _execute(
-        self, run: Run, case: Case, toolchain: ToolchainSpec | None, build: Build | None
+        self,
+        run: Run,
+        case: Case,
+        toolchain: ToolchainSpec | None,
+        build: Build | None,
+        recording: Recording | None,
     ) -> Steps[Run]:
         """The run with all but its verdict."""
         timeout, has_reference = (
@@ -79,19 +90,24 @@ class Evaluator:
         )
         run = _with_case(run, case)
         try:
-            if build is None:
+            if build is None and case.kernel.runs_in_place:
+                build = _UNBUILT
+            elif build is None:
                 built = yield from self.builder.build(
                     case.kernel, run.device.target, timeout, self.tree, toolchain
                 )
                 if built.kernel is not case.kernel:
                     run = _with_case(run, case := replace(case, kernel=built.kernel))
                 run, build = replace(run, build_key=built.key, timings=built.timings), built.build
-            run = replace(run, build=build)
+            run = replace(run, build=None if build is _UNBUILT else build)
             kernel = case.kernel
             case = replace(case, kernel=replace(kernel, files={}))  # a launch needs no sources
             if has_reference:  # the user's code stays out of a GPU's worker
                 case = yield from result_of(self.machine.host.submit(tasks.resolve, case, _current_folder()))
-            trial = yield from self._trial(case, build, run.device)
+            trial, kernel, build = yield from self._trial(case, kernel, build, recording, run.device)
+            if kernel.runs_in_place and build is not _UNBUILT:
+                key = fingerprint([build, run.device.target])
+                run = replace(run, kernel_hash=kernel.hash, build=build, build_key=key)
         except (Unsupported, DeviceUnavailable) as reason:
             return replace(run, findings=(Finding("skip", "setup", str(reason)),))
         except (CaseError, WorkerLost) as error:
@@ -100,7 +116,7 @@ class Evaluator:
             log = error.log if isinstance(error, WorkerLost) else ""
             return replace(run, findings=(Finding("error", "setup", str(error)),), log=log)
 
-        is_checked = trial.outputs is not None and case.expectations
+        is_checked = trial.outputs is not None and trial.case.expectations
         is_unmet = any(finding.check == "expectation" for finding in trial.findings)
         return replace(
             run,
@@ -112,22 +128,32 @@ class Evaluator:
             findings=trial.findings,
             expectation="none" if not is_checked else "unmet" if is_unmet else "met",
             log=trial.log,
-            timings=(*run.timings, *([trial.timing] if trial.timing else [])),
+            timings=(*run.timings, *trial.timings),
         )
 
-    def _trial(self, case: Case, build: Build, device: DeviceInfo) -> Steps[tasks.Trial]:
-        arguments = case, build, device.backend
+    def _trial(
+        self, case: Case, kernel: Kernel, build: Build, recording: Recording | None, device: DeviceInfo
+    ) -> Steps[tuple[tasks.Trial, Kernel, Build]]:
+        arguments = case, recording or build, device.backend
+        settings = self._timeout_of(case), self.launches, self.timed
         try:
-            task = tasks.execute, *arguments, self._timeout_of(case), self.launches, self.timed
-            return (yield from result_of(self.machine.pool(device.backend).submit(*task)))
+            if kernel.is_called_apart(device.backend) and not recording:
+                from goldendb.runner.functions import FunctionRunner  # which most batches do without
+
+                sources = self.builder.sources(self.tree) if self.tree else None
+                runner = FunctionRunner(self.machine, device.backend, sources, *settings)
+                return (yield from runner.trial(case, kernel, build))
+            task = self.machine.pool(device.backend).submit(tasks.execute, *arguments, *settings)
+            return (yield from result_of(task)), kernel, build
         except WorkerLost as lost:
             if lost.stage != supervision.KERNEL:
                 raise
             bound = yield from result_of(self.machine.host.submit(tasks.bind_only, *arguments))
             remedy = ". If it needs longer, raise `timeout`" if lost.timed_out else ""
-            message = f"{lost}{remedy}{draw_hang_advice(case.launches, device)}"
+            subject = case.launches[0].entry if kernel.is_function else lost.stage
+            message = f"{subject}{str(lost).removeprefix(lost.stage)}{remedy}{draw_hang_advice(case.launches, device)}"
             finding = Finding("timeout" if lost.timed_out else "crash", "execution", message)
-            return tasks.Trial(bound.case, bound.plan, bound.inputs, (finding,), log=lost.log)
+            return tasks.Trial(bound.case, bound.plan, bound.inputs, (finding,), log=lost.log), kernel, build
 
     def _compare(self, run: Run, baselines: Baselines) -> Steps[Run]:
         if run.verdict == "skip" and (finding := (yield from baselines.skipped(run))):
@@ -147,15 +173,24 @@ class Evaluator:
     def _with_speed(self, run: Run, baseline: Baseline, threshold: float) -> Steps[Run]:
         """Stored times never decide: they come from another day, and perhaps another machine."""
         timing, target, case, build = run.timing(), run.device.target, run.case, run.build
-        if not (timing and case and build) or baseline.facts.inputs_digest != run.inputs_digest:
+        if not (case and build) or baseline.facts.inputs_digest != run.inputs_digest:
+            return run
+        is_recorded = case.kernel.is_called_apart(run.device.backend)
+        if is_recorded and not (timing and run.recording):
+            was_timed = (then := baseline.recording()) and then.steps
+            return replace(run, speed=Speed("unsure", baseline.run, note=_NO_RECORDING)) if was_timed else run
+        if not timing:
             return run
         if baseline.facts.code_digest == run.code_digest:
             return replace(run, speed=_of_same_code(run, timing, baseline))
 
         threshold, timeout = case.slowdown_percent or threshold, self._timeout_of(case)
         try:
+            old_build: Build | Recording | None
             old_case, old_build = baseline.contender(case, target)
-            if old_build is None:
+            if old_case.kernel.is_called_apart(run.device.backend):
+                old_case, old_build = _recorded(old_case, baseline, target)
+            elif old_build is None:
                 old_build = (yield from self.builder.build(old_case.kernel, target, timeout)).build
                 is_same = (old_build.machine_code, old_case.launches) == (build.machine_code, case.launches)
                 if doubt := _doubt(run, baseline, old_case.kernel, old_build):
@@ -164,7 +199,8 @@ class Evaluator:
                         return replace(run, speed=Speed("unsure", baseline.run, note=_NOT_REBUILT))
                 elif is_same:
                     return replace(run, speed=_of_same_code(run, timing, baseline))
-            sides = (case, build), (old_case, old_build)
+            new = (as_recorded(case, run.recording), run.recording) if run.recording else (case, build)
+            sides = new, (old_case, old_build)
             arguments = *sides, run.device.backend, statistics.median(timing.seconds), threshold, timeout
             task = self.machine.pool(run.device.backend).submit(tasks.time_both, *arguments)
             result, throttling = yield from result_of(task)
@@ -190,6 +226,15 @@ class Evaluator:
 
     def _timeout_of(self, case: Case) -> float:
         return case.timeout or self.timeout
+
+
+def _recorded(case: Case, baseline: Baseline, target: str) -> tuple[Case, Recording]:
+    """The function itself may no longer be there to call."""
+    if not ((recording := baseline.recording()) and recording.steps):
+        raise NotRecorded("it has no recording. Approve this run to get one")
+    if baseline.facts.target != target:
+        raise NotRecorded(f"it was recorded for {baseline.facts.target}")
+    return as_recorded(case, recording), recording
 
 
 def _current_folder() -> str | None:

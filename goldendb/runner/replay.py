@@ -4,12 +4,15 @@ import copy
 
 from msgspec.structs import replace
 
+from goldendb.binding.returns import as_recorded
 from goldendb.goldens import Goldens
 from goldendb.model.blob import fingerprint
 from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import DeviceUnavailable, UsageError
+from goldendb.model.kernel import LIBRARY
+from goldendb.model.recording import Recording
 from goldendb.model.run import Run, short
 from goldendb.pool.machine import Machine
 from goldendb.pool.steps import Steps
@@ -50,16 +53,30 @@ def replay(goldens: Goldens, machine: Machine, original: Run, device: DeviceInfo
     project, store = goldens.project, goldens.store
     case, batch, timeout = stored_case(original), project.new_batch("replay"), project.settings.timeout
     key, build = original.build_key, None if rebuild else copy.deepcopy(original.build)
-    if build is None:
+    recording = None if rebuild else copy.deepcopy(_whole_recording(original))
+    if case.kernel.language == LIBRARY and not recording:
+        raise UsageError(
+            f"the `binary` of {short(original.id)} is not stored, so only a recording can repeat it"
+        )
+    if build is None and not case.kernel.runs_in_place:
         key, build = _fresh_build(machine, case, device.target, timeout)
     evaluator = Evaluator(machine, Builder(machine, store), batch.id, timeout, baselines=goldens)
 
     def job() -> Steps[list[Run]]:
-        return [replace((yield from evaluator.evaluate(case, device, build=build)), build_key=key)]
+        run = yield from evaluator.evaluate(case, device, build=build, recording=recording)
+        return [replace(run, build_key=run.build_key or key)]
 
     finished: list[Run] = []
     record(store, batch, iter([job()]), machine, finished.append, goldens)
     return finished[0]
+
+
+def _whole_recording(run: Run) -> Recording | None:
+    """One that gives all the outputs. Otherwise the stored function is called."""
+    recording, case = run.recording, run.case
+    return (
+        recording if recording and recording.steps and case and as_recorded(case, recording) == case else None
+    )
 
 
 def _fresh_build(machine: Machine, case: Case, target: str, timeout: float) -> tuple[str, Build]:

@@ -38,7 +38,8 @@ _OF_CASE = (
     sa.select(
         *approvals.c["kind", "why", "target", "at"],
         runs.c.uid.label("run"),
-        *runs.c["inputs_digest", "code_digest", "findings", "kept", "case_document", "outputs_document"],
+        *runs.c["inputs_digest", "code_digest", "findings", "kept"],
+        *runs.c["case_document", "plan_document", "outputs_document"],
         builds.c.document.label("build_document"),
         devices.c.name.label("device"),
         devices.c.target.label("run_target"),

@@ -1,8 +1,10 @@
 """How source files were edited."""
 
 import difflib
+import io
 import posixpath
 import re
+import tokenize
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -43,7 +45,7 @@ def _by_path(kernel: Kernel) -> dict[str, Blob]:
 
 @lru_cache(maxsize=64)  # a header's edit recurs in every kernel that includes it
 def _edit(path: str, old: str, new: str) -> Edit:
-    before, after = ([token for _, token in _TOKEN.findall(text) if token] for text in (old, new))
+    before, after = (_tokens(path, text) for text in (old, new))
     _, before, after = _without_common_ends(before, after, 0)
     if max(len(before), len(after)) > _MOST_COMPARED:
         hunks = {(" ".join(before), " ".join(after))}
@@ -51,6 +53,18 @@ def _edit(path: str, old: str, new: str) -> Edit:
         steps = difflib.SequenceMatcher(None, before, after).get_opcodes()
         hunks = {(" ".join(before[a:b]), " ".join(after[c:d])) for tag, a, b, c, d in steps if tag != "equal"}
     return Edit(path, (f"--- {path}", f"+++ {path}", *unified(old, new)), frozenset(hunks))
+
+
+def _tokens(path: str, text: str) -> list[str]:
+    """Without comments and spacing. Python's indentation is no mere spacing."""
+    if not path.endswith(".py"):
+        return [token for _, token in _TOKEN.findall(text) if token]
+    try:
+        tokens = list(tokenize.generate_tokens(io.StringIO(text).readline))
+    except (SyntaxError, tokenize.TokenError):
+        return text.split()
+    code = (token for token in tokens if token.type not in (tokenize.COMMENT, tokenize.NL))
+    return [token.string.strip() or tokenize.tok_name[token.type] for token in code]
 
 
 def unified(old: str, new: str) -> list[str]:

@@ -9,10 +9,12 @@ from goldendb.compare.golden import input_digests
 from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.dtypes import describe, view
-from goldendb.model.kernel import Kernel
+from goldendb.model.kernel import PYTHON, Kernel
+from goldendb.model.recording import Recording
 from goldendb.model.run import Run
 from goldendb.model.text import listed
 from goldendb.triage.edits import edits
+from goldendb.triage.recordings import resource_changes, step_changes
 
 _OF_CASE = ("source", "options", "inputs", "launch")
 _OF_BUILD = ("toolchain", "generated code", "machine code", "resources")
@@ -34,6 +36,8 @@ _LAUNCH = {
     "shared_bytes": "shared bytes",
     "cluster": "cluster",
     "cooperative": "cooperative",
+    "arrays": "arrays",
+    "keywords": "params",
 }
 
 
@@ -64,6 +68,8 @@ def layers(old: Run, new: Run) -> list[Layer]:
     if old.build and new.build:
         found[4:] = _built(old.build, new.build)
         found = _with_lesser_causes(found, old.build, new.build)
+    if old.recording and new.recording:
+        found = _with_recordings(found, old.recording, new.recording)
     driver = _versions("driver", old.device.driver, new.device.driver)
     was, now = old.device.name, new.device.name
     device = (
@@ -110,7 +116,9 @@ def _source(old: Kernel, new: Kernel) -> Layer:
         return _outside(diff)
     if edited:
         return Layer("source", "changed", "only comments and spacing edited", None, diff)
-    if new.language == "python":  # of a test that checks arrays, only its own function is stored
+    if (
+        new.language == PYTHON and not new.is_function
+    ):  # of a test that checks arrays, only its own function is stored
         return Layer("source", "unknown", "the code under test is not recorded: see git", is_never_known=True)
     return Layer("source", "same")
 
@@ -128,6 +136,20 @@ def _with_lesser_causes(found: list[Layer], old: Build, new: Build) -> list[Laye
         return [_outside(found[0].diff), *found[1:]]
     was, now = (build.goldendb or "goldendb 0.1.0" for build in (old, new))
     return found if was == now else [*found[:5], _versions("goldendb", was, now), *found[5:]]
+
+
+def _with_recordings(found: list[Layer], old: Recording, new: Recording) -> list[Layer]:
+    """What a function launched follows from its source and its libraries, so it is described and not blamed."""
+    steps, resources = step_changes(old, new), resource_changes(old, new)
+    described = [
+        Layer("recorded launches", "changed", listed(steps)) if steps else Layer("recorded launches", "same"),
+        Layer("resources", "changed", listed(resources)) if resources else Layer("resources", "same"),
+    ]
+    if {launch.code for launch in old.launches} != {launch.code for launch in new.launches}:
+        # A library or an autotuner can change it while the function's own build stays the same.
+        changed = Layer("machine code", "changed", "other machine code")
+        found = [changed if layer.name == changed.name else layer for layer in found]
+    return [*(layer for layer in found if layer.name != "resources"), *described]
 
 
 def _options(old: Kernel, new: Kernel) -> Layer:

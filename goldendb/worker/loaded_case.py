@@ -6,19 +6,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from goldendb.backends import Calls, Device
+from goldendb.backends import Calls, Device, TimesSteps
 from goldendb.binding.bound import Bound
 from goldendb.binding.returns import with_returned
 from goldendb.compare import memory
 from goldendb.model.build import Build
-from goldendb.model.case import Buffer, Bytes
+from goldendb.model.case import Buffer, Bytes, Packed
 from goldendb.model.casting import cast
 from goldendb.model.dtypes import Array
 from goldendb.model.errors import CallFailed
-from goldendb.model.plan import POISONS, Allocation, Packed
+from goldendb.model.plan import POISONS, Allocation
+from goldendb.model.recording import Recording
 from goldendb.worker import supervision
 
 _TRANSFER_SECONDS = 600.0
+_STEP_SAMPLES, _LONG_SECONDS = 5, 0.01
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Observation:
 
 
 class LoadedCase:
-    def __init__(self, device: Device, build: Build, bound: Bound, timeout: float) -> None:
+    def __init__(self, device: Device, build: Build | Recording, bound: Bound, timeout: float) -> None:
         self.case, self._layouts, self._timeout = bound.case, bound.layouts, timeout
         self._launch_seconds = timeout  # of the latest launch
         self._allocations = bound.plan.allocations
@@ -92,6 +94,11 @@ class LoadedCase:
     def time(self, count: int) -> list[float]:
         supervision.stage(supervision.KERNEL, self._timeout + 2 * count * self._launch_seconds)
         return self.program.time(count)
+
+    def time_steps(self) -> list[list[float]]:
+        supervision.stage(supervision.KERNEL, self._timeout + 2 * _STEP_SAMPLES * self._launch_seconds)
+        count = _STEP_SAMPLES if self._launch_seconds < _LONG_SECONDS else 1
+        return self.program.time_steps(count) if isinstance(self.program, TimesSteps) else []
 
     def _guard_pattern(self, poison: int) -> int:
         # Upstream's tests may read past a buffer on purpose, and must see the same there every time.

@@ -20,6 +20,7 @@ from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.errors import GoldenDBError, UsageError
 from goldendb.model.plan import POISONS
+from goldendb.model.recording import Recording
 from goldendb.worker import tasks
 from goldendb.worker.gpu_lock import exclusive
 from goldendb.worker.loaded_case import LoadedCase
@@ -47,7 +48,7 @@ def find_sanitizer() -> Path:
     )
 
 
-def sanitize(case: Case, build: Build, timeout: float) -> list[ToolReport]:
+def sanitize(case: Case, build: Build | Recording, timeout: float) -> list[ToolReport]:
     """Stops at the first tool that finds something, since the later ones assume sound accesses."""
     reports = []
     with tempfile.TemporaryDirectory(prefix="goldendb-") as scratch:
@@ -105,7 +106,7 @@ def read_report(tool: str, text: str) -> ToolReport:
     return ToolReport(tool, int(summary[1]), log)
 
 
-def launch_bare(case: Case, build: Build, backend: str) -> None:
+def launch_bare(case: Case, build: Build | Recording, backend: str) -> None:
     """Without guard bands, which would make an overrun a legal access."""
     bound = bind(tasks.resolve(case), build, backend)
     bare = tuple(replace(allocation, guard=0) for allocation in bound.plan.allocations)

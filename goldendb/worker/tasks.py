@@ -1,6 +1,7 @@
 """The functions that run in worker processes."""
 
 import time
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
@@ -9,26 +10,30 @@ from msgspec.structs import replace
 
 from goldendb import backends
 from goldendb.binding import bind
+from goldendb.binding.bound import Bound
+from goldendb.binding.returns import as_recorded
 from goldendb.compare.expectations import check_expectations
-from goldendb.compare.golden import input_digests
+from goldendb.compare.golden import differences, input_digests
+from goldendb.compare.outputs import summarize
 from goldendb.compilers import Attempt, toolchain_for
 from goldendb.compilers.tools import UserCache
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, ToolchainInfo, ToolchainSpec
 from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
-from goldendb.model.errors import CallFailed, KernelFault
+from goldendb.model.errors import CallFailed, KernelFault, NotRecorded
 from goldendb.model.expectations import Expectation, Reference
 from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Finding, Output, Timing
 from goldendb.model.plan import Plan
+from goldendb.model.recording import Recording
 from goldendb.model.targets import Target
 from goldendb.worker import supervision
 from goldendb.worker.checks import launch_and_check
 from goldendb.worker.gpu_lock import exclusive
 from goldendb.worker.inputs import materialize
 from goldendb.worker.loaded_case import LoadedCase
-from goldendb.worker.timing import Rematch, measure, rematch
+from goldendb.worker.timing import Rematch, measure, measure_steps, rematch
 
 COMPILE_SECONDS = 300.0
 _PREPARE_SECONDS = 600.0
@@ -47,7 +52,7 @@ class Trial:
     outputs: tuple[Output, ...] | None = None
     repeat_outputs: tuple[Output, ...] | None = None
     log: str = ""
-    timing: Timing | None = None
+    timings: tuple[Timing, ...] = ()
 
 
 def describe_device(backend: str) -> DeviceInfo:
@@ -88,62 +93,99 @@ def resolve(case: Case, cwd: str | None = None) -> Case:
     supervision.stage("making the inputs", _PREPARE_SECONDS)
     case = replace(case, buffers=tuple(replace(b, contents=materialize(b)) for b in case.buffers))
     expectations: list[Expectation] = []
+    returns = {rules.name: rules for rules in case.returns}
     for expectation in case.expectations:
         if isinstance(expectation, Reference):
             from goldendb.worker.reference import expected_values
 
             supervision.stage(f"the reference {expectation.label}", _PREPARE_SECONDS)
-            expectations += expected_values(expectation, case, cwd)
+            values, returned = expected_values(expectation, case, cwd)
+            expectations += values
+            returns |= {rules.name: rules for rules in returned}
         else:
             expectations.append(expectation)
-    return replace(case, expectations=tuple(expectations))
+    return replace(case, expectations=tuple(expectations), returns=tuple(returns.values()))
 
 
-def bind_only(case: Case, build: Build, backend: str) -> Trial:
+def bind_only(case: Case, build: Build | Recording, backend: str) -> Trial:
     """What can be recorded of a case that killed its worker."""
     bound = bind(resolve(case), build, backend)
     return Trial(bound.case, bound.plan, input_digests(bound.case))
 
 
 def execute(
-    case: Case, build: Build, backend: str, timeout: float, launches: int, timed: bool = True
+    case: Case, build: Build | Recording, backend: str, timeout: float, launches: int, timed: bool = True
 ) -> Trial:
-    bound = bind(resolve(case), build, backend)
-    case, inputs = bound.case, input_digests(bound.case)
+    return try_case(device(backend), build, bind(resolve(case), build, backend), timeout, launches, timed)
+
+
+def try_case(
+    on: backends.Device,
+    build: Build | Recording,
+    bound: Bound,
+    timeout: float,
+    launches: int,
+    timed: bool,
+    then: Callable[[LoadedCase], None] | None = None,
+) -> Trial:
+    """Launches, checks and times a case. `then` gets it while it is still loaded, unless it failed a check."""
+    case, inputs, timings = bound.case, input_digests(bound.case), list[Timing]()
     try:
-        with (
-            exclusive(device(backend).uuid),
-            closing(LoadedCase(device(backend), build, bound, timeout)) as loaded,
-        ):
+        with exclusive(on.uuid), closing(LoadedCase(on, build, bound, timeout)) as loaded:
             start = time.perf_counter()
             checked = launch_and_check(loaded, launches)
-            case = loaded.case
-            is_sound = not any(finding.verdict == "fail" for finding in checked.findings)
-            timing = measure(loaded, (time.perf_counter() - start) / launches) if is_sound and timed else None
-    except KernelFault as fault:
-        supervision.retire()
-        finding = Finding("crash", "execution", f"the kernel faulted: {fault}")
-        return Trial(case, bound.plan, inputs, (finding,), log=supervision.take_output())
-    except CallFailed as failure:
-        finding = Finding("crash", "execution", f"{case.launches[0].entry} {failure}")
+            case, seconds = loaded.case, (time.perf_counter() - start) / launches
+            if not any(finding.verdict == "fail" for finding in checked.findings):
+                timings = [measure(loaded, seconds), *measure_steps(loaded)] if timed else []
+                if then:
+                    then(loaded)
+    except (KernelFault, CallFailed) as failure:
+        if is_fault := isinstance(failure, KernelFault):
+            supervision.retire()
+        lead = "the kernel faulted:" if is_fault else case.launches[0].entry
+        finding = Finding("crash", "execution", f"{lead} {failure}")
         return Trial(case, bound.plan, inputs, (finding,), log=supervision.take_output())
     supervision.stage("checking the expectation", _PREPARE_SECONDS)
     unmet = check_expectations(case, {output.name: output for output in checked.outputs}, checked.log)
     findings = (*checked.findings, *unmet)
-    if timing and (throttling := _throttling(backend)):
+    if timings and (throttling := _throttling(on)):
         # Another method's name keeps the samples out of the usual series.
-        timing = replace(timing, method=f"{timing.method}, throttled")
+        timings = [replace(timing, method=f"{timing.method}, throttled") for timing in timings]
         findings += (
             Finding("warning", "execution", f"the device was throttled while it was timed ({throttling})"),
         )
     return Trial(
-        case, bound.plan, inputs, findings, checked.outputs, checked.repeat_outputs, checked.log, timing
+        case,
+        bound.plan,
+        inputs,
+        findings,
+        checked.outputs,
+        checked.repeat_outputs,
+        checked.log,
+        tuple(timings),
     )
 
 
+def prove(
+    case: Case, recording: Recording, outputs: Sequence[Output], backend: str, timeout: float, timed: bool
+) -> Trial:
+    """Repeats and times a recording. Raises `NotRecorded` unless it gives the function's outputs."""
+    case = as_recorded(replace(case, expectations=()), recording)
+    if not any(buffer.is_output for buffer in case.buffers):
+        raise NotRecorded("none of them is on the GPU")
+    trial = execute(case, recording, backend, timeout, 2, timed)
+    if trial.outputs is None:
+        raise NotRecorded(trial.findings[0].message)
+    if found := differences(trial.case, outputs, trial.outputs):
+        raise NotRecorded(summarize(found[0], "function"))
+    if failed := [finding for finding in trial.findings if finding.verdict == "fail"]:
+        raise NotRecorded(failed[0].message)
+    return Trial(replace(case, buffers=()), trial.plan, {}, trial.findings, timings=trial.timings)
+
+
 def time_both(
-    new: tuple[Case, Build],
-    old: tuple[Case, Build],
+    new: tuple[Case, Build | Recording],
+    old: tuple[Case, Build | Recording],
     backend: str,
     seconds: float,
     threshold: float,
@@ -155,7 +197,9 @@ def time_both(
     )
     try:
         with exclusive(device(backend).uuid):
-            return rematch(device(backend), first, second, seconds, threshold, timeout), _throttling(backend)
+            return rematch(device(backend), first, second, seconds, threshold, timeout), _throttling(
+                device(backend)
+            )
     except KernelFault:
         supervision.retire()
         raise
@@ -169,6 +213,5 @@ def time_compiler(kernel: Kernel, target: str) -> Attempt:
     return SlangAlone(ToolchainSpec("slang"), "vulkan", UserCache()).attempt(kernel, target)
 
 
-def _throttling(backend: str) -> str | None:
-    found = device(backend)
-    return found.throttling() if isinstance(found, backends.Throttles) else None
+def _throttling(on: backends.Device) -> str | None:
+    return on.throttling() if isinstance(on, backends.Throttles) else None

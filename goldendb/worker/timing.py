@@ -12,6 +12,7 @@ from goldendb.binding.bound import Bound
 from goldendb.compare.speed import LOOKS, Estimate, estimate, typical
 from goldendb.model.build import Build
 from goldendb.model.outcome import Timing
+from goldendb.model.recording import Recording
 from goldendb.worker.loaded_case import LoadedCase
 
 _BUDGET_SECONDS = 0.02
@@ -34,6 +35,12 @@ def measure(loaded: LoadedCase, launch_seconds: float) -> Timing:
     return Timing("run", loaded.program.timing_method, tuple(samples))
 
 
+def measure_steps(loaded: LoadedCase) -> list[Timing]:
+    """After `measure`. A lone step has the time of the whole."""
+    each, method = loaded.time_steps(), loaded.program.timing_method
+    return [Timing(f"step.{number}", method, tuple(samples)) for number, samples in enumerate(each, 1)]
+
+
 def _is_settled(samples: list[float]) -> bool:
     if len(samples) < _USUAL:
         return False
@@ -43,7 +50,7 @@ def _is_settled(samples: list[float]) -> bool:
     return error <= max(_WANTED_ERROR * median, _RESOLUTION_SECONDS)
 
 
-Contender = tuple[Build, Bound]
+Contender = tuple[Build | Recording, Bound]
 
 _REMATCH_SECONDS = 3.0
 _TURN_SECONDS, _MOST_PER_TURN = 0.002, 8

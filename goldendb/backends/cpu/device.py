@@ -16,6 +16,7 @@ from goldendb.model.device import DeviceInfo
 from goldendb.model.dtypes import Array
 from goldendb.model.errors import Unsupported
 from goldendb.model.plan import POISONS, STREAM, Allocation, Plan
+from goldendb.model.recording import Recording
 
 
 def processor_name() -> str:
@@ -26,12 +27,20 @@ def processor_name() -> str:
 
 class CpuDevice:
     uuid = None
+    stream = 0
 
     def __init__(self) -> None:
         self.info = DeviceInfo("cpu", platform.machine(), processor_name(), " ".join(platform.libc_ver()))
 
-    def load(self, build: Build, plan: Plan) -> "CpuProgram":
+    def load(self, build: Build | Recording, plan: Plan) -> "CpuProgram":
+        assert isinstance(build, Build)
         return CpuProgram(build, plan)
+
+    def allocate(self, size: int, guard: int) -> Memory:
+        return FencedMemory(size, guard)
+
+    def synchronize(self) -> None:
+        pass
 
 
 class CpuProgram:

@@ -11,6 +11,7 @@ from cuda.bindings import driver
 from goldendb.backends.cuda.errors import checked
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.plan import Dispatch
+from goldendb.model.recording import KernelLaunch
 
 Launcher = Callable[[], None]
 
@@ -49,7 +50,7 @@ class DriverModule:
         function = self._function(dispatch)
         dynamic_shared = _Attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         checked(driver.cuFuncSetAttribute(function, dynamic_shared, dispatch.shared_bytes))
-        config = _launch_config(dispatch, self._stream.handle)
+        config = launch_config(dispatch, self._stream.handle)
         storage = [ctypes.create_string_buffer(argument, len(argument)) for argument in arguments]
 
         def launch() -> None:
@@ -112,7 +113,7 @@ def _check_resources(function: Any, dispatch: Dispatch) -> None:
         raise Unsupported("thread block clusters need sm_90 or later")
 
 
-def _launch_config(dispatch: Dispatch, stream: int) -> Any:
+def launch_config(dispatch: Dispatch | KernelLaunch, stream: int, overlaps: bool = False) -> Any:
     config = driver.CUlaunchConfig()
     config.gridDimX, config.gridDimY, config.gridDimZ = dispatch.grid
     config.blockDimX, config.blockDimY, config.blockDimZ = dispatch.block
@@ -130,6 +131,11 @@ def _launch_config(dispatch: Dispatch, stream: int) -> Any:
         cooperative.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
         cooperative.value.cooperative = 1
         attributes.append(cooperative)
+    if overlaps:
+        early = driver.CUlaunchAttribute()
+        early.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        early.value.programmaticStreamSerializationAllowed = 1
+        attributes.append(early)
     if attributes:
         config.attrs = attributes
     config.numAttrs = len(attributes)

@@ -1,6 +1,6 @@
 """Times launches with events, from a cold L2 cache, with none of the host's delays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ spin:
     ret;
 }
 \0"""
-_SAMPLES_PER_GATE = 32
+_EVENTS_PER_GATE = 64
 
 
 class Stopwatch:
@@ -41,7 +41,7 @@ class Stopwatch:
         self._gate = self._module.get_function("gate").prepare("P")
         self._open = cuda.pagelocked_zeros(1, np.uint32, mem_flags=cuda.host_alloc_flags.DEVICEMAP)
         self._flag = self._open.base.get_device_pointer()
-        self._events = [(cuda.Event(), cuda.Event()) for _ in range(_SAMPLES_PER_GATE)]
+        self._events = [cuda.Event() for _ in range(_EVENTS_PER_GATE)]
         self._flush_words = device.get_attribute(cuda.device_attribute.L2_CACHE_SIZE) // 4
         self._flush_memory = cuda.mem_alloc(4 * self._flush_words)
         self._flush()
@@ -51,19 +51,29 @@ class Stopwatch:
 
     def time(self, restore: Callable[[], None], launch: Callable[[], None], count: int) -> list[float]:
         """Both functions must have run before: loading a kernel lazily would wait for the gate."""
-        seconds: list[float] = []
-        while events := self._events[: count - len(seconds)]:
+        return self.time_each(restore, [launch], count)[0]
+
+    def time_each(
+        self, restore: Callable[[], None], steps: Sequence[Callable[[], None]], count: int
+    ) -> list[list[float]]:
+        """The samples of each step of a sequence."""
+        marks = len(steps) + 1
+        self._events += [cuda.Event() for _ in range(marks - len(self._events))]
+        most, seconds = len(self._events) // marks, [list[float]() for _ in steps]
+        while rows := [self._events[i * marks :][:marks] for i in range(min(most, count - len(seconds[0])))]:
             self._open[0] = 0
             self._gate.prepared_async_call((1, 1, 1), (1, 1, 1), self._stream, self._flag)
             try:
-                for start, end in events:
+                for start, *ends in rows:
                     restore()
                     self._flush()
                     start.record(self._stream)
-                    launch()
-                    end.record(self._stream)
+                    for step, end in zip(steps, ends, strict=True):
+                        step()
+                        end.record(self._stream)
             finally:
                 self._open[0] = 1
             self._stream.synchronize()
-            seconds += [end.time_since(start) / 1e3 for start, end in events]
+            for index, samples in enumerate(seconds):
+                samples += [row[index + 1].time_since(row[index]) / 1e3 for row in rows]
         return seconds

@@ -3,7 +3,7 @@
 import re
 import shlex
 import tomllib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -84,7 +84,8 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
     reader = ArgumentReader(params, path.parent)
     arguments = {name: _table(raw, f"args.{name}") for name, raw in table.args.items()}
     buffers, values = _read_arguments(table, arguments, reader, is_shader)
-    kernel, launches = read_kernel(table, params, arguments, source, language, path.parent, context.sources)
+    launches = launches_of(table, params, arguments, language)
+    kernel = read_kernel(table, params, launches, source, language, path.parent, context.sources)
     if language == "cuda":
         kernel = msgspec.structs.replace(kernel, symbols=tuple(table.symbols))
         for name, dtype in [(a.buffer.name, a.buffer.dtype) for a in buffers] + [
@@ -128,24 +129,27 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
     return shader.complete(case, arguments, params)
 
 
+def launches_of(table: CaseTable, params: Params, names: Collection[str], language: str) -> list[Launch]:
+    """`names` are those of the arguments."""
+    if table.call is None:
+        return read_launches(table, params, names, LANGUAGES[language].is_shader)
+    return [read_call(table, params, names, language)]
+
+
 def read_kernel(
     table: CaseTable,
     params: Params,
-    names: Collection[str],
+    launches: Sequence[Launch],
     source: Path,
     language: str,
     folder: Path,
     sources: Sources,
     text: str | None = None,
-) -> tuple[Kernel, list[Launch]]:
-    """`names` are those of the arguments. `text` stands in for a `source` that does not exist."""
-    if table.call is None:
-        launches = read_launches(table, params, names, LANGUAGES[language].is_shader)
-    else:
-        launches = [read_call(table, params, names, language)]
+) -> Kernel:
+    """`text` stands in for a `source` that does not exist."""
     entries = [launch.entry for launch in launches]
     if language not in LANGUAGES:
-        return kernel_in_place(source, sources, language, entries[0]), launches
+        return kernel_in_place(source, sources, language, entries[0])
     options = read_options(table, params, folder, sources)
     with at("source"):
         kernel = gather_kernel(source, sources, language, entries, options, folder, text)
@@ -153,7 +157,7 @@ def read_kernel(
     if not kernel.is_shader:
         check_entries(kernel)
         check_argument_order(kernel, launches)
-    return kernel, launches
+    return kernel
 
 
 def _table(raw: object, key: str) -> ArgumentTable:

@@ -15,11 +15,12 @@ from goldendb.model.targets import language_of
 _OF_KERNELS = ("entry", "grid", "block", "shared_bytes", "cluster", "cooperative", "launches", "symbols")
 
 
-def language_for(table: CaseTable, file: Path) -> str:
+def language_for(table: CaseTable, file: Path, named: str | None = None) -> str:
     """Also refuses the keys that mean nothing for it."""
     language = (
         LIBRARY if table.binary else PYTHON if file.suffix == ".py" else language_of(file.suffix) or "cuda"
     )
+    language = named or language
     if table.call is None:
         if language in (PYTHON, LIBRARY):
             raise CaseError(f"add the key `call`, which names a function of {file.name}")

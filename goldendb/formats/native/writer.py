@@ -14,11 +14,12 @@ from goldendb.compilers.workspace import write_sources
 from goldendb.formats.native.spelling import spell_dtype, spell_values, toml_key, toml_value
 from goldendb.formats.native.tables import Table, at
 from goldendb.model.blob import Blob
-from goldendb.model.case import Arange, Buffer, Bytes, Case, Dim3, Fill, Launch, Random, Value
+from goldendb.model.case import Arange, Buffer, Bytes, Case, Dim3, Fill, Launch, Random, Return, Value
 from goldendb.model.dtypes import DType, describe, view
 from goldendb.model.errors import CaseError, UsageError
 from goldendb.model.expectations import ExpectedValues
-from goldendb.model.kernel import PRE_INCLUDE, SEARCH_OPTIONS, Kernel
+from goldendb.model.kernel import LIBRARY, PRE_INCLUDE, SEARCH_OPTIONS, Kernel
+from goldendb.model.outcome import Output
 from goldendb.model.shader import PathBindings, Sampler, Texture, spell_path
 from goldendb.model.tolerance import Tolerance
 
@@ -64,6 +65,8 @@ def _write(path: Path, data: bytes) -> None:
 def _check_native(case: Case) -> None:
     if not case.launches:
         raise CaseError(f"{case.name} launches no kernel, so there is no case to write")
+    if case.kernel.language == LIBRARY:
+        raise CaseError(f"{case.name} calls a `binary`, which is not stored")
     is_native = case.bindings is None or (isinstance(case.bindings, PathBindings) and case.bindings.complete)
     if not is_native or not all(isinstance(e, ExpectedValues) for e in case.expectations):
         raise CaseError(f"{case.name} has bindings or expectations that a {SUFFIX} file cannot hold")
@@ -76,7 +79,7 @@ class _Document:
 
     def lines(self) -> Iterator[str]:
         case, kernel = self._case, self._case.kernel
-        launches = [_launch(launch) for launch in case.launches]
+        launches = [(_call if kernel.is_function else _launch)(launch) for launch in case.launches]
         yield from _pairs(
             {"source": kernel.main}
             | (launches[0] if len(launches) == 1 else {})
@@ -91,14 +94,51 @@ class _Document:
         )
         for launch in launches if len(launches) > 1 else ():
             yield from ("", "[[launches]]", *_pairs(launch))
+        if keywords := case.launches[0].keywords:
+            yield from ("", "[params]", *_pairs(dict(keywords)))
         yield from ("", "[args]", *_pairs(self._arguments()))
         if symbols := {buffer.name: self._buffer(buffer) for buffer in case.buffers if buffer.symbol}:
             yield from ("", "[symbols]", *_pairs(symbols))
+        if returns := {buffer.name: self._returned(buffer) for buffer in case.buffers if buffer.returned} or {
+            rules.name: self._declared(rules) for rules in case.returns
+        }:
+            yield from ("", "[returns]", *_pairs(returns))
+
+    def _returned(self, buffer: Buffer) -> Table:
+        return {
+            key: value
+            for key, value in self._buffer(buffer).items()
+            if key not in ("dtype", "shape", "access")
+        }
+
+    def _declared(self, rules: Return) -> Table:
+        """Before the function has run, it has the type of its expectation."""
+        found = rules.expected or Output(rules.name, "uint8", (), Blob(b""))
+        buffer = Buffer(
+            rules.name,
+            found.dtype,
+            found.shape,
+            "out",
+            None,
+            (),
+            rules.tolerance,
+            rules.partial,
+            rules.unordered,
+        )
+        table = self._returned(buffer)
+        if rules.expected:
+            table["expect"] = self._array(buffer, found.data, ".expect")
+            table["expect_tolerance"] = _tolerance(rules.expect_tolerance) or {"ulp": 0}
+        return table
 
     def _arguments(self) -> Table:
         case = self._case
         tables = {value.name: _value(value) for value in case.values}
-        tables |= {buffer.name: self._buffer(buffer) for buffer in case.buffers if not buffer.symbol}
+        tables |= {
+            buffer.name: self._buffer(buffer)
+            for buffer in case.buffers
+            if not (buffer.symbol or buffer.returned)
+        }
         tables |= {sampler.name: {"sampler": _sampler(sampler)} for sampler in case.samplers}
         order = [name for launch in case.launches for name in launch.arguments]
         if isinstance(case.bindings, PathBindings):
@@ -174,6 +214,12 @@ def _given(**keys: Any) -> Table:
     return {key: value for key, value in keys.items() if value}
 
 
+def _call(launch: Launch) -> Table:
+    return {"call": launch.entry} | _given(
+        arrays=launch.arrays, arguments=not launch.by_name and launch.arguments
+    )
+
+
 def _launch(launch: Launch) -> Table:
     table = _given(
         entry=launch.entry,
@@ -197,6 +243,8 @@ def _dtype(dtype: DType) -> str | list[Any]:
 
 
 def _value(value: Value) -> Table:
+    if value.is_stream:
+        return {"stream": True}
     with at(value.name):
         spelled = spell_values(value.data, value.dtype, value.shape, value.pointers)
         if value.is_pointer:

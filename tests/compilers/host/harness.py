@@ -9,9 +9,9 @@ import numpy as np
 
 from goldendb.backends import open_device
 from goldendb.model.blob import Blob
-from goldendb.model.case import Pointer
+from goldendb.model.case import Packed, Pointer
 from goldendb.model.kernel import Kernel
-from goldendb.model.plan import Allocation, Dispatch, Packed, Plan
+from goldendb.model.plan import Allocation, Dispatch, Plan
 from goldendb.worker.tasks import compile_kernel
 
 KERNELS = Path(__file__).parent / "kernels"

@@ -1,0 +1,152 @@
+"""Memory on the GPU, and programs loaded on it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import numpy as np
+import pycuda.driver as cuda
+
+from goldendb.backends import Memory
+from goldendb.backends.cuda import versions
+from goldendb.backends.cuda.errors import translated_errors
+from goldendb.backends.cuda.modules import DriverModule, Launcher, PyCudaModule, load_module
+from goldendb.backends.cuda.stopwatch import Stopwatch
+from goldendb.model.build import Build
+from goldendb.model.dtypes import Array
+from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.plan import Allocation, Plan
+
+
+def driver_version() -> versions.Version:
+    return versions.driver_version(cuda.get_driver_version())
+
+
+class DeviceMemory:
+    def __init__(self, size: int, guard: int = 0, address: int | None = None) -> None:
+        self.span = size + 2 * guard
+        self._owned = None
+        if address is None:
+            self._owned = cuda.mem_alloc(max(self.span, 1))
+            address = int(self._owned)
+        self.start = address
+        self.address = self.start + guard
+
+    def write(self, data: Array) -> None:
+        with translated_errors("write a buffer"):
+            cuda.memcpy_htod(self.start, data)
+
+    def read(self) -> Array:
+        data = np.empty(self.span, np.uint8)
+        with translated_errors("read a buffer"):
+            cuda.memcpy_dtoh(data, self.start)
+        return data
+
+    def close(self) -> None:
+        if self._owned is not None:
+            with suppress(cuda.Error):  # after a fault nothing can be freed, and the process is about to end
+                self._owned.free()
+
+
+class CudaProgram(ABC):
+    def __init__(self, plan: Plan, stream: Any, stopwatch: Stopwatch) -> None:
+        self.timing_method = stopwatch.method
+        self.memory: dict[str, Memory] = {}
+        self._stream, self._stopwatch = stream, stopwatch
+        self._device_copies: list[tuple[DeviceMemory, DeviceMemory]] = []
+        self._host_copies: list[tuple[Memory, Array]] = []
+        with ExitStack() as resources:
+            self._launchers = self._load(plan, resources)
+            self._resources = resources.pop_all()
+
+    @abstractmethod
+    def _load(self, plan: Plan, resources: ExitStack) -> list[Launcher]: ...
+
+    def _allocate_all(self, plan: Plan, resources: ExitStack) -> None:
+        for allocation in plan.allocations:
+            self.memory[allocation.name] = memory = self._allocate(allocation)
+            resources.callback(memory.close)
+
+    def _address_of(self, name: str) -> int:
+        return self.memory[name].address
+
+    def _allocate(self, allocation: Allocation) -> Memory:
+        if allocation.texture or allocation.sampler:
+            from goldendb.backends.cuda import textures
+
+            return textures.create(allocation)
+        return DeviceMemory(allocation.size, allocation.guard)
+
+    def _enqueue(self) -> None:
+        for launch in self._launchers:
+            launch()
+
+    def launch(self, reorder: bool = False) -> None:
+        with translated_errors("launch the kernel"):
+            self._enqueue()
+            cuda.Context.synchronize()  # unlike a stream's, it flushes what the kernel printed
+
+    def checkpoint(self, names: Collection[str]) -> None:
+        self._device_copies, self._host_copies = [], []
+        with translated_errors("keep a copy of the inputs"):
+            for memory in (self.memory[name] for name in names):
+                if isinstance(memory, DeviceMemory):
+                    copy = DeviceMemory(memory.span)
+                    self._resources.callback(copy.close)
+                    cuda.memcpy_dtod_async(copy.start, memory.start, memory.span, self._stream)
+                    self._device_copies.append((memory, copy))
+                else:
+                    self._host_copies.append((memory, memory.read()))
+
+    def _restore(self) -> None:
+        for memory, copy in self._device_copies:
+            cuda.memcpy_dtod_async(memory.start, copy.start, memory.span, self._stream)
+
+    def time(self, count: int) -> list[float]:
+        with translated_errors("time the kernel"):
+            if not self._host_copies:
+                return self._stopwatch.time(self._restore, self._enqueue, count)
+            seconds = []
+            for _ in range(count):  # a texture is restored by the host, which cannot be queued
+                for memory, data in self._host_copies:
+                    memory.write(data)
+                seconds += self._stopwatch.time(self._restore, self._enqueue, 1)
+            return seconds
+
+    def close(self) -> None:
+        self._launchers.clear()
+        with suppress(cuda.Error):
+            self._resources.close()
+
+
+class BuiltProgram(CudaProgram):
+    def __init__(self, build: Build, plan: Plan, stream: Any, stopwatch: Stopwatch) -> None:
+        if any(dispatch.draw for dispatch in plan.dispatches):
+            raise Unsupported("drawing needs the vulkan backend")
+        self._build = build
+        super().__init__(plan, stream, stopwatch)
+
+    def _load(self, plan: Plan, resources: ExitStack) -> list[Launcher]:
+        self._module = _load(self._build, plan, self._stream)
+        resources.callback(self._module.close)
+        self._allocate_all(plan, resources)
+        return [
+            self._module.launcher(dispatch, [p.resolve(self._address_of) for p in dispatch.parameters])
+            for dispatch in plan.dispatches
+        ]
+
+    def _allocate(self, allocation: Allocation) -> Memory:
+        if allocation.symbol:
+            return DeviceMemory(allocation.size, address=self._module.variable(allocation.symbol))
+        return super()._allocate(allocation)
+
+
+def _load(build: Build, plan: Plan, stream: Any) -> DriverModule | PyCudaModule:
+    try:
+        return load_module(build.binary.data, plan.dispatches, stream)
+    except cuda.Error as error:
+        mismatch = versions.newer_compiler(build.toolchain, driver_version())
+        if not mismatch or isinstance(error, cuda.MemoryError):
+            raise
+        raise CaseError(f"the driver cannot load the build ({error}). {mismatch}") from None

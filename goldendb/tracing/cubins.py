@@ -1,0 +1,83 @@
+"""A cubin of a library, which may hold thousands of kernels: too many to read with pyelftools at each run."""
+
+import hashlib
+import struct
+from collections.abc import Iterator
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import zstandard
+
+from goldendb.model.blob import Blob
+from goldendb.model.errors import NotRecorded
+
+_SECTION, _SYMBOL = struct.Struct("<I20xQQ24x"), struct.Struct("<IBBHQQ")
+_SECTION_TABLE, _SECTION_COUNT = 0x28, 0x3C  # their places in an ELF64 header
+_OBJECT, _KERNEL = 1, 0x10  # a symbol's type, and a bit of its `other`
+# The host can set variables in these. Those with initial values may hold addresses that only the loader knows.
+_SETTABLE = (".nv.constant3", ".nv.global")
+
+
+class Variable(NamedTuple):
+    symbol: str
+    size: int
+    is_settable: bool
+
+
+class Cubin:
+    def __init__(self, data: bytes) -> None:
+        if not data.startswith(b"\x7fELF\x02"):
+            raise NotRecorded("it launches a kernel whose cubin CUPTI does not give")
+        self._data = data
+        (table,) = struct.unpack_from("<Q", data, _SECTION_TABLE)
+        count, names = struct.unpack_from("<HH", data, _SECTION_COUNT)
+        headers = list(_SECTION.iter_unpack(data[table : table + count * _SECTION.size]))
+        self._names = [self._text(headers[names][1] + name) for name, _, _ in headers]
+        self._sections = {
+            name: slice(at, at + size) for name, (_, at, size) in zip(self._names, headers, strict=True)
+        }
+        self.only = cache(self._with_only)
+
+    def _text(self, at: int) -> str:
+        return self._data[at : self._data.index(b"\0", at)].decode(errors="replace")
+
+    def _section(self, name: str) -> bytes:
+        return self._data[self._sections[name]] if name in self._sections else b""
+
+    def _symbols(self) -> Iterator[tuple[int, int, int, str, int]]:
+        """Where its name is, its type, its `other`, its section and its size."""
+        names = self._sections[".strtab"].start
+        for name, info, other, section, _, size in _SYMBOL.iter_unpack(self._section(".symtab")):
+            if 0 < section < len(self._names):
+                yield names + name, info & 15, other, self._names[section], size
+
+    @cached_property
+    def variables(self) -> list[Variable]:
+        return [
+            Variable(self._text(name), size, section in _SETTABLE)
+            for name, kind, _, section, size in self._symbols()
+            if kind == _OBJECT and size > 1 and section in (*_SETTABLE, ".nv.global.init")
+        ]
+
+    @cached_property
+    def _kernels(self) -> set[str]:
+        return {section for _, _, other, section, _ in self._symbols() if other & _KERNEL}
+
+    @cached_property
+    def _shared_code(self) -> bytes:
+        """A digest of what any kernel may use: the functions that were not inlined, and the constants."""
+        functions = (name for name in self._names if name.startswith(".text.") and name not in self._kernels)
+        shared = (*functions, ".nv.constant2", ".nv.constant3", ".nv.global.init")
+        return hashlib.sha256(b"".join(map(self._section, shared))).digest()
+
+    def code(self, symbol: str) -> str:
+        own = self._section(f".text.{symbol}") + self._section(f".nv.constant2.{symbol}")
+        return hashlib.sha256(own + self._shared_code).hexdigest()
+
+    def _with_only(self, symbols: frozenset[str]) -> Blob:
+        """Compressed, after zeroing the other kernels, which leaves every offset as it is."""
+        data = bytearray(self._data)
+        for name in self._kernels - {f".text.{symbol}" for symbol in symbols}:
+            place = self._sections[name]
+            data[place] = bytes(place.stop - place.start)
+        return Blob(zstandard.compress(data))

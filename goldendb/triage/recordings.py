@@ -1,0 +1,56 @@
+"""Says how the recorded launches of two runs of a function differ."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from goldendb.model.recording import KernelLaunch, Recording
+
+_SHAPE = {"grid": "grid", "block": "block", "cluster": "cluster", "shared_bytes": "shared bytes"}
+_RESOURCES = {
+    "registers": "registers",
+    "local_bytes": "local bytes",
+    "static_shared_bytes": "static shared bytes",
+}
+
+
+def step_changes(old: Recording, new: Recording) -> list[str]:
+    """Phrases such as `3 launches became 5`, the most telling first."""
+    before, after = old.launches, new.launches
+    phrases = []
+    if len(before) != len(after):
+        was, now = (Counter(launch.short_name for launch in side) for side in (before, after))
+        phrases.append(f"{len(before)} launch{'es' * (len(before) != 1)} became {len(after)}")
+        phrases += [*(f"{name} added" for name in now - was), *(f"{name} removed" for name in was - now)]
+    else:
+        phrases += (phrase for pair in zip(before, after, strict=True) for phrase in _launch_changes(*pair))
+    others = len(old.steps) - len(before), len(new.steps) - len(after)
+    phrases += ["copies and memsets {} to {}".format(*others)] * (others[0] != others[1])
+    return list(dict.fromkeys(phrases))
+
+
+def resource_changes(old: Recording, new: Recording) -> list[str]:
+    """Of the kernels that both launch. Their names are given where there are several."""
+    before, after = ({launch.short_name: launch for launch in side.launches} for side in (old, new))
+    return [
+        f"{name}: " * (len(after) > 1) + phrase
+        for name in after
+        if name in before
+        for phrase in _changes(before[name], after[name], _RESOURCES)
+    ]
+
+
+def _launch_changes(old: KernelLaunch, new: KernelLaunch) -> Iterator[str]:
+    if old.name != new.name and old.library and old.library == new.library:
+        yield f"{new.library} chose another kernel"
+    elif old.short_name != new.short_name:
+        yield f"{old.short_name} became {new.short_name}"
+    else:
+        yield from [f"another instance of {new.short_name}"] * (old.name != new.name)
+        yield from (f"{new.short_name}: {phrase}" for phrase in _changes(old, new, _SHAPE))
+
+
+def _changes(old: KernelLaunch, new: KernelLaunch, fields: dict[str, str]) -> Iterator[str]:
+    for field, label in fields.items():
+        was, now = (list(v) if isinstance(v := getattr(side, field), tuple) else v for side in (old, new))
+        if was != now:
+            yield f"{label} {was} to {now}"

@@ -1,0 +1,120 @@
+"""Watches the files of code that runs in place. A worker keeps what it has loaded only while none of them changes."""
+
+import os
+import sys
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from goldendb.compilers.probes import by_version, version_of
+from goldendb.formats.sources import is_within
+from goldendb.model.errors import CaseError, Outdated
+from goldendb.model.kernel import kept_of
+from goldendb.worker import supervision
+from goldendb.worker.modules import SITES, is_installed, own_modules, shared_libraries
+
+_NATIVE = (".cu", ".cuh", ".cpp", ".cc", ".c", ".h", ".hpp")
+_CODE = (".py", ".ptx", ".cubin", ".fatbin", *_NATIVE)
+_OWN_FOLDER = str(Path(__file__).parents[2])
+
+
+@dataclass(frozen=True)
+class Home:
+    """Where a function's files are. The paths are the work tree's, which for a revision lie beneath `mirror`."""
+
+    main: str
+    root: str  # of the project
+    top: str  # of its repository
+    mirror: str = ""
+
+    def holds(self, path: str) -> bool:
+        return is_within(path.removeprefix(self.mirror), self.top) and not is_installed(path)
+
+
+@dataclass
+class _Loaded:
+    """What this process has of one main file."""
+
+    home: Home | None = None
+    modules: ExitStack = field(default_factory=ExitStack)
+    opened: set[str] = field(default_factory=set)
+    has_native_code: bool = False
+    count: int = 0  # of main files so far
+    versions: dict[str, object] = field(default_factory=dict)  # of the files of all of them
+
+
+_loaded = _Loaded()
+
+
+def enter(home: Home, folders: list[str]) -> bool:
+    """Makes the process ready for this main file, and says whether it has run another. May raise `Outdated`."""
+    _start_watching()
+    if changed := next((path for path, then in _loaded.versions.items() if _version(path) != then), None):
+        raise Outdated(f"{changed} keeps changing")
+    if not os.path.isfile(home.mirror + home.main):
+        raise CaseError(
+            f"{os.uname().nodename} lacks {home.main}. A function that is not compiled runs in place, "
+            "so each worker of a cluster needs the project at the same path"
+        )
+    if home != _loaded.home:
+        _loaded.modules.close()
+        if _loaded.has_native_code or not supervision.state.reusable:
+            raise Outdated("a process loads machine code once")
+        _loaded.home, _loaded.opened, _loaded.count = home, set(), _loaded.count + 1
+        # The project may be on the path already, as after `pip install -e`, and a revision must come before it.
+        inherited = [home.mirror + entry for entry in sys.path if home.mirror and home.holds(entry)]
+        _loaded.modules.enter_context(own_modules([*folders, home.mirror + home.root, *inherited]))
+    os.chdir(home.mirror + home.root)
+    return _loaded.count > 1
+
+
+def used_files(home: Home) -> dict[str, str]:
+    """The project's code that has been loaded for the main file, with digests."""
+    libraries = note_libraries()
+    files = {path for path in _loaded.opened if path.endswith(_CODE)} | libraries
+    return {path: _digest(path) for path in files if home.holds(path) and os.path.isfile(path)}
+
+
+def note_libraries() -> set[str]:
+    libraries = {path for path in shared_libraries() - _start_watching() if not is_installed(path)}
+    for path in libraries:
+        _loaded.versions.setdefault(path, _version(path))
+    _loaded.has_native_code |= bool(_loaded.home and any(map(_loaded.home.holds, libraries)))
+    return libraries
+
+
+@cache
+def _start_watching() -> set[str]:
+    """Gives the libraries that were loaded before."""
+    _loaded.versions |= {folder: _version(folder) for folder in SITES}  # which an install changes
+    sys.addaudithook(_note_open)
+    return shared_libraries()
+
+
+def _note_open(event: str, arguments: tuple[Any, ...]) -> None:
+    if event != "open" or isinstance(arguments[0], int) or arguments[2] & os.O_ACCMODE or not _loaded.home:
+        return
+    path = os.path.abspath(os.fsdecode(arguments[0]))
+    is_ours = _loaded.home.holds(path) or (path.endswith((".py", *_NATIVE)) and not is_installed(path))
+    if path in _loaded.opened or not is_ours or is_within(path, _OWN_FOLDER) or path.endswith(".pyc"):
+        return
+    _loaded.opened.add(path)
+    watched = [path]
+    if path.endswith(_NATIVE) and _loaded.home.holds(path):  # a compiler will read its headers, unseen
+        _loaded.has_native_code = True
+        watched += (str(file) for file in Path(path).parent.rglob("*") if file.suffix in _NATIVE)
+    for file in watched:
+        _loaded.versions.setdefault(file, _version(file))
+
+
+def _version(path: str) -> object:
+    with suppress(OSError):
+        return version_of(os.stat(path))
+    return None
+
+
+@by_version
+def _digest(path: str) -> str:
+    return kept_of(Path(path).read_bytes()).digest

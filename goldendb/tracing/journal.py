@@ -22,6 +22,8 @@ MAX_STEPS = 1000
 
 _ALLOCATE, _FREE, _FOUND, _LAUNCH, _COPY, _MEMSET, _OTHER = range(7)  # as in recorder.cpp
 _HEAD = struct.Struct("=3Q")
+# Linux puts heaps, stacks and libraries above this. CUDA reserves much below it, where a pair of integers may point.
+_HOST_START = 0x5500_0000_0000
 _MAX_VARIABLE_BYTES = 64 << 10
 _LIBRARIES = {
     f"lib{name.lower()}": name
@@ -200,7 +202,7 @@ class _Reader:
             elif not are_parameters and self._process.is_on_device(word):
                 raise NotRecorded("it follows a pointer that is held in the GPU's memory")
             # A struct's padding has leftovers of the host's stack, which differ from run to run.
-            if found or (are_parameters and _is_mapped(word)):
+            if found or (are_parameters and word >= _HOST_START and _is_mapped(word)):
                 words[index] = 0
         return Packed(Blob(bytes(data)), tuple(pointers))
 

@@ -30,7 +30,7 @@ SOURCE = """
         case 6: return cudaErrorInvalidValue;
         case 7: throw std::runtime_error("no such size");
         case 8: exit(3);
-        case 9: copy<<<1, 5>>>(x, y); break;
+        case 9: cudaMemsetAsync(y, 0, 20, stream); break;
       }
       return cudaSuccess;
     }
@@ -50,7 +50,7 @@ FAILURES = {
     6: ("crash", "returned cudaErrorInvalidValue"),
     7: ("crash", "no such size"),
     8: ("crash", "status 3"),
-    9: ("fail", "past the end"),
+    9: ("fail", "past its end"),
 }
 SLOW = """
     import torch

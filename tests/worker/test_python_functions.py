@@ -52,7 +52,7 @@ VERDICTS = {
     "raises": ("crash", "raises raised ValueError: no such size (at mistakes.py:5)"),
     "exits": ("crash", "SystemExit: 3"),
     "dies": ("crash", "dies ended the process with status 3"),
-    "overruns": ("fail", "past the end"),
+    "overruns": ("fail", "past its end"),
     "writes_input": ("fail", "x"),
     "leaves_unset": ("fail", "never written"),
     "varies": ("flaky", "two launches disagree"),

@@ -1,9 +1,11 @@
 """Calls a case's function on goldendb's own buffers, in a worker that holds nothing but users' code."""
 
+import ctypes
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
+from functools import cache
 from typing import Protocol
 
 from goldendb import tracing
@@ -55,6 +57,7 @@ def call_function(
     device = tasks.device(backend)
     supervision.stage("starting the recorder", tasks.COMPILE_SECONDS)
     recorder = tracing.recorder() if device.uuid else None
+    _exit_plainly()
     function = _function(case, build, backend, home)
     host = _FunctionDevice(tasks.device(function.backend), device, function, recorder)  # type: ignore[arg-type]
     recording: Recording | str | None = None
@@ -72,6 +75,15 @@ def call_function(
     bound = bind(tasks.resolve(case), build, backend)
     trial = tasks.try_case(host, build, bound, timeout, launches, not recorder, record if recorder else None)
     return Called(trial, recording, used_files(home) if home else {}, function.toolchain())
+
+
+@cache
+def _exit_plainly() -> None:
+    """A function's `exit` must give its status and its last words. PyCUDA's own handler would abort."""
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "on_exit"):  # the handlers run in reverse order
+        libc.on_exit(libc["_exit"], None)
+        libc["__cxa_atexit"](libc.fflush, None, None)
 
 
 def _function(case: Case, build: Build, backend: str, home: Home | None) -> Function:

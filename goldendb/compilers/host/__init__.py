@@ -7,7 +7,9 @@ from dataclasses import replace
 from goldendb.compilers import Toolchain
 from goldendb.compilers.cxx import Cxx
 from goldendb.compilers.host import diagnostics, toolkit, wrapper
+from goldendb.compilers.host.launcher import LauncherRewrite
 from goldendb.compilers.host.options import translate_options
+from goldendb.compilers.host.passes import join_passes
 from goldendb.compilers.host.rewrite import Rewrite
 from goldendb.compilers.host.stages import Stages
 from goldendb.compilers.host.tokens import Tokens
@@ -15,7 +17,7 @@ from goldendb.compilers.tools import UserCache
 from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, ToolchainSpec
-from goldendb.model.errors import CaseError
+from goldendb.model.errors import CaseError, Unsupported
 
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([\w/.]+)[">]')
 
@@ -38,9 +40,8 @@ class HostToolchain(Toolchain):
         return self.cxx.untraced
 
     def compile(self, space: Workspace, architecture: str) -> Build:
-        job = _Job(self.cxx, space)
-        rewrite = job.compile()
-        library = job.link(rewrite)
+        job = (_FunctionJob if space.kernel.is_function else _Job)(self.cxx, space)
+        rewrite, library = job.build()
         return Build(
             binary=Blob(library),
             toolchain=self.name,
@@ -56,38 +57,42 @@ class _Job:
         self.space = space
         self.options = translate_options(space.options)
         self.stages = Stages(cxx, space, self.options.standard, lockstep=False)
+        self.roots = set(space.kernel.entries)  # the names from which all that runs is reached
         self.headers: set[str] = set()  # of the toolkit, with a stand-in
         self.missing: dict[str, str] = {}  # undeclared names, and the features that they belong to
         included = [name for blob in space.kernel.files.values() for name in _INCLUDE.findall(blob.text)]
         for header in (*toolkit.USUAL_HEADERS, *included):
             self._stand_in_for(header)
 
-    def compile(self) -> Rewrite:
+    def build(self) -> tuple[Rewrite, bytes]:
+        while True:
+            rewrite = self._compile()
+            result = self.stages.link()
+            if result.returncode == 0:
+                return rewrite, self.stages.library.read_bytes()
+            if not self._learn_roots(result.stdout, rewrite):
+                raise diagnostics.link_error(result.stdout, rewrite.obstacles, self.space)
+
+    def _compile(self) -> Rewrite:
         """Each failure may reveal names that only the toolkit has, and the next try does without them."""
         kernel = self.space.kernel
         source = self._preprocess()
         while True:
-            rewrite = Rewrite(self._tokens(source), self.missing, self.options.all_device_code)
-            self._check_entries(rewrite)
-            if not self.stages.lockstep and rewrite.needs_lockstep(kernel.entries):
+            rewrite = self._rewrite(self._tokens(source))
+            if not self.stages.lockstep and rewrite.needs_lockstep(self.roots):
                 self.stages = replace(self.stages, lockstep=True)
                 source = self._preprocess()
                 continue
             sites = [(self.space.in_users_terms(file), line) for file, line in rewrite.assertions]
-            result = self.stages.compile(rewrite.tokens.text() + wrapper.exports(kernel, sites))
+            result = self.stages.compile(rewrite.tokens.text() + wrapper.exports(kernel, self.options, sites))
             if result.returncode == 0:
                 return rewrite
             if not self._learn_missing(result.stdout, rewrite):
                 raise diagnostics.compile_error(result.stdout, self.space)
 
-    def link(self, rewrite: Rewrite) -> bytes:
-        result = self.stages.link()
-        if result.returncode:
-            raise diagnostics.link_error(result.stdout, rewrite.obstacles, self.space)
-        return self.stages.library.read_bytes()
-
-    def _preprocess(self) -> str:
-        while (result := self.stages.preprocess(wrapper.unit(self.space, self.options))).returncode:
+    def _preprocess(self, on_device: bool = True) -> str:
+        unit = wrapper.unit(self.space, self.options, on_device)
+        while (result := self.stages.preprocess(unit)).returncode:
             # A header from outside the project, or a macro, may name one that the scan did not see.
             header = diagnostics.absent_header(result.stdout)
             if not (header and self._stand_in_for(header)):
@@ -116,11 +121,12 @@ class _Job:
         is_ours = file.startswith((str(INCLUDE_DIR), "<"))
         return file.startswith(str(self.space.sources)) or not (is_system or is_ours)
 
-    def _check_entries(self, rewrite: Rewrite) -> None:
+    def _rewrite(self, tokens: Tokens) -> Rewrite:
+        rewrite = Rewrite(tokens, self.missing, self.options.all_device_code)
         for entry in self.space.kernel.entries:
-            name = entry.partition("<")[0].rpartition("::")[2].strip()
-            if rewrite.is_plain_function(name):
+            if rewrite.is_plain_function(_bare_name(entry)):
                 raise CaseError(f"the entry {entry} is not a __global__ function")
+        return rewrite
 
     def _learn_missing(self, messages: str, rewrite: Rewrite) -> bool:
         kernel = self.space.kernel
@@ -131,6 +137,53 @@ class _Job:
                 raise diagnostics.obstacle_error(rewrite.removed[name], self.space)
             if name in rewrite.removed:
                 self.missing[name] = rewrite.removed[name].what
-            elif name not in wanted and (feature := toolkit.missing_feature(name, self.headers)):
-                self.missing[name] = f"{feature} (`{name}`)"
+            elif name not in wanted and (feature := self._feature_of(name)):
+                self.missing[name] = feature
         return len(self.missing) > known
+
+    def _feature_of(self, name: str) -> str | None:
+        feature = toolkit.missing_feature(name, self.headers, on_host=self.space.kernel.is_function)
+        return feature and f"{feature} (`{name}`)"
+
+    def _learn_roots(self, messages: str, rewrite: Rewrite) -> bool:
+        """Whether the linker's complaints make another try worthwhile."""
+        return False
+
+
+class _FunctionJob(_Job):
+    """Builds the host code too, as far as the call may reach it."""
+
+    def __init__(self, cxx: Cxx, space: Workspace) -> None:
+        super().__init__(cxx, space)
+        self.missing_on_host: dict[str, str] = {}
+        self.lost: dict[str, str] = {}
+
+    def _preprocess(self, on_device: bool = True) -> str:
+        device, host = super()._preprocess(on_device=True), super()._preprocess(on_device=False)
+        if device == host:
+            return device
+        source, self.missing_on_host = join_passes(self._tokens(device), self._tokens(host))
+        return source
+
+    def _rewrite(self, tokens: Tokens) -> Rewrite:
+        (call,) = self.space.kernel.entries
+        if feature := self.missing_on_host.get(_bare_name(call)):
+            raise Unsupported(f"the cpu backend cannot run {feature}")
+        rewrite = LauncherRewrite(tokens, self.missing, self.missing_on_host, self.roots)
+        if rewrite.is_kernel(_bare_name(call)):
+            raise CaseError(f"{call} is a __global__ function. Name it with `entry`, and not with `call`")
+        self.lost = rewrite.lost
+        return rewrite
+
+    def _feature_of(self, name: str) -> str | None:
+        return super()._feature_of(name) or self.missing_on_host.get(name) or self.lost.get(name)
+
+    def _learn_roots(self, messages: str, rewrite: Rewrite) -> bool:
+        """A function may be called without its name, as a `swap` or a virtual function is."""
+        known = len(self.roots)
+        self.roots |= {dropped.what for dropped in diagnostics.reached_obstacles(messages, rewrite.obstacles)}
+        return len(self.roots) > known
+
+
+def _bare_name(entry: str) -> str:
+    return entry.partition("<")[0].rpartition("::")[2].strip()

@@ -43,10 +43,14 @@ def compile_error(messages: str, space: Workspace) -> GoldenDBError:
     return CaseError("\n".join(lines[:_MOST_LINES] + ["..."] * (len(lines) > _MOST_LINES)))
 
 
+def reached_obstacles(messages: str, obstacles: Sequence[Obstacle]) -> list[Obstacle]:
+    numbers = {int(number) for number in re.findall(r"goldendb_obstacle<(\d+)>", messages)}
+    return [obstacles[number] for number in sorted(numbers)]
+
+
 def link_error(messages: str, obstacles: Sequence[Obstacle], space: Workspace) -> GoldenDBError:
-    reached = sorted({int(number) for number in re.findall(r"goldendb_obstacle<(\d+)>", messages)})
-    if reached:
-        return obstacle_error(max((obstacles[n] for n in reached), key=lambda o: o.is_mistake), space)
+    if reached := reached_obstacles(messages, obstacles):
+        return obstacle_error(max(reached, key=lambda o: o.is_mistake), space)
     names = dict.fromkeys(re.findall(r"undefined (?:reference to [`']|symbol: )([^'\n]+)", messages))
     if names:
         return CaseError(f"{space.kernel.main} uses what it declares and never defines: {', '.join(names)}")

@@ -6,7 +6,7 @@ decides whether an entry really reaches it, and the other kernels of a file stil
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from goldendb.compilers.host.declarations import Declaration, declarations, with_members
@@ -46,25 +46,30 @@ class Rewrite:
     def is_plain_function(self, name: str) -> bool:
         """Whether there are functions of this name, and none of them is a kernel."""
         named = [d for d in self._declarations if d.name == name and d.parameters]
-        return bool(named) and not any("goldendb_global" in self._words(d.head) for d in named)
+        return bool(named) and not any("goldendb_global" in self.tokens.within(d.head) for d in named)
 
     def needs_lockstep(self, entries: Iterable[str]) -> bool:
         """Goes by names alone, so it may say yes without need, which only costs time."""
+        return bool(self._reached(entries) & _NEEDS_LOCKSTEP)
+
+    def _reached(self, entries: Iterable[str]) -> set[str]:
+        """The words of the entries, of what has no name, and of all that those name."""
         uses = defaultdict[str, set[str]](set)
         for declaration in self._declarations:
             is_named = declaration.name != "operator" and (declaration.parameters or declaration.members)
             words = {word for _, word in self.tokens.kept(declaration.span)}
             uses[declaration.name if is_named else ""] |= words
         pending = ["", *re.findall(r"\w+", " ".join(entries))]
+        reached = set(pending)
         while pending:
             words = uses.pop(pending.pop(), set())
-            if words & _NEEDS_LOCKSTEP:
-                return True
+            reached |= words
             pending += words
-        return False
+        return reached
 
-    def _words(self, span: range) -> list[str]:
-        return self.tokens.words[span.start : span.stop]
+    def _site(self, index: int) -> int:
+        self.assertions.append(self.tokens.place(index))
+        return len(self.assertions) - 1
 
     def _obstacle(self, what: str, index: int, is_mistake: bool = False) -> str:
         self.obstacles.append(Obstacle(what, *self.tokens.place(index), is_mistake))
@@ -72,18 +77,23 @@ class Rewrite:
 
     def _drop_host_bodies(self) -> None:
         """Host code then needs neither the toolkit's declarations nor the compiler's time."""
+        for function, body in self._host_functions():
+            call = self._obstacle(function.name, (function.parameters or body).start, is_mistake=True)
+            self.tokens.replace(body, f"{{ {call}; }}")
+
+    def _host_functions(self) -> Iterator[tuple[Declaration, range]]:
+        """Those that device code may not call, each with its body."""
         promised = set()  # device functions whose definitions need not say so again
         for function in with_members(self._declarations):
             if function.parameters is None:
                 continue
-            head = set(self._words(function.head))
-            key = function.name, self._words(function.parameters).count(",")
+            head = set(self.tokens.within(function.head))
+            key = function.name, self.tokens.within(function.parameters).count(",")
             if head & _ON_DEVICE:
                 if not function.body and "goldendb_global" not in head:
                     promised.add(key)
             elif function.body and len(function.body) > 2 and not (key in promised or head & _CONSTANT):
-                call = self._obstacle(function.name, function.parameters.start, is_mistake=True)
-                self.tokens.replace(function.body, f"{{ {call}; }}")
+                yield function, function.body
 
     def _first_missing(self, span: range) -> int | None:
         return next((index for index, word in self.tokens.kept(span) if word in self._missing), None)
@@ -93,7 +103,7 @@ class Rewrite:
 
     def _remove_missing(self, declaration: Declaration) -> None:
         for function in with_members([declaration]):
-            deduces_type = "auto" in self._words(function.head)
+            deduces_type = "auto" in self.tokens.within(function.head)
             if function.body and not deduces_type and (at := self._first_missing(function.body)) is not None:
                 self.tokens.replace(function.body, f"{{ {self._obstacle(self._feature_at(at), at)}; }}")
         if (at := self._first_missing(declaration.span)) is not None:
@@ -109,8 +119,7 @@ class Rewrite:
             elif word == "goldendb_launch_bounds":
                 self._launch_bounds(index, declaration)
             elif word == "goldendb_site":
-                self.tokens.replace(range(index, index + 1), str(len(self.assertions)))
-                self.assertions.append(self.tokens.place(index))
+                self.tokens.replace(range(index, index + 1), str(self._site(index)))
             elif word in _ASSEMBLY:
                 self._assembly(index)
             elif word == "<<" and self.tokens.word(index + 1) == "<":
@@ -121,7 +130,7 @@ class Rewrite:
         return range(index - 3, self.tokens.after(index - 2))
 
     def _launch_bounds(self, index: int, kernel: Declaration) -> None:
-        bounds = " ".join(self._words(range(index + 1, self.tokens.after(index + 1))))
+        bounds = " ".join(self.tokens.within(range(index + 1, self.tokens.after(index + 1))))
         self.tokens.replace(self._attribute(index))
         if kernel.body and any(self.tokens.kept(kernel.body)):
             self.tokens.surround(kernel.body.start, after=f" ::goldendb::check_launch_bounds{bounds};")
@@ -172,19 +181,26 @@ class Rewrite:
         while self.tokens.word(opening).isidentifier():
             opening += 1
         span = range(index, self.tokens.after(opening))
-        is_empty = self._words(span)[opening - index + 1 :][:2] in (['""', ":"], ['""', "::"], ['""', ")"])
+        is_empty = self.tokens.within(span)[opening - index + 1 :][:2] in (
+            ['""', ":"],
+            ['""', "::"],
+            ['""', ")"],
+        )
         self.tokens.replace(
             span, '__asm__ volatile("" ::: "memory")' if is_empty else self._obstacle("inline PTX", index)
         )
 
     def _launch(self, index: int, stop: int) -> None:
         """`kernel<<<...>>>(arguments)`, which is left only in device code."""
-        if self.tokens.word(index - 1) == "operator":
-            return
-        end = index
-        while end < stop and self._words(range(end, end + 4)) != [">", ">", ">", "("]:
-            end = self.tokens.after(end)
-        if end < stop:
+        if (end := self._launch_end(index, stop)) is not None:
             self.tokens.replace(range(index, end + 3))
             call = self._obstacle("dynamic parallelism (`<<<...>>>` in device code)", index)
             self.tokens.surround(self.tokens.after(end + 3) - 1, after=f", {call}")
+
+    def _launch_end(self, index: int, stop: int) -> int | None:
+        """The index of `>>>`, given that of `<<<`."""
+        if self.tokens.word(index - 1) == "operator":
+            return None
+        while index < stop and self.tokens.within(range(index, index + 4)) != [">", ">", ">", "("]:
+            index = self.tokens.after(index)
+        return index if index < stop else None

@@ -18,6 +18,15 @@ _LIBRARY = ("-fPIC", "-fvisibility=hidden", "-ffunction-sections", "-fdata-secti
 _LIKE_A_GPU = ("-fno-strict-aliasing", "-fwrapv", "-ffp-contract=off", "-fsigned-char", "-fno-math-errno")
 _ON_A_FIBER = ("-fstack-clash-protection", "-fno-threadsafe-statics", "-U_FORTIFY_SOURCE")
 _INITIALISERS = re.compile(rb"^\t\.section\s+\.(?:init_array|ctors).*", re.MULTILINE)
+# runtime/host/call.cpp answers these. The last one starts a std::thread.
+_WRAPPED = (
+    *("exit", "__cxa_atexit", "pthread_create"),
+    "_ZNSt6thread15_M_start_threadESt10unique_ptrINS_6_StateESt14default_deleteIS1_EEPFvvE",
+)
+_FOR_HOST_CODE = (
+    f"-Wl,--version-script={INCLUDE_DIR}/goldendb/call.map",
+    *(f"-Wl,--wrap={name}" for name in _WRAPPED),
+)
 
 # The sanitizers only place calls, which runtime/lockstep.h answers. -O0 keeps the code in source order.
 _GCC_LOCKSTEP = (
@@ -94,15 +103,19 @@ class Stages:
         return self._run("compile", *self._flags(), *own, "-S", "kernel.ii", "-o", "kernel.s")
 
     def link(self) -> CompletedProcess[str]:
-        # Device code has no static initialisers. In a plain section the host's are garbage like the rest.
+        # Device code has no static initialisers. In a plain section the host's are garbage like the rest,
+        # unless the runtime asks for the section, to run them in a function's first call.
+        is_function = self.space.kernel.is_function
+        section, main = ("goldendb_init", "host/call") if is_function else (".data.unused", "launch")
         assembly = self.space.scratch / "kernel.s"
-        assembly.write_bytes(_INITIALISERS.sub(b'.section .data.unused,"aw"', assembly.read_bytes()))
+        assembly.write_bytes(_INITIALISERS.sub(f'.section {section},"aw"'.encode(), assembly.read_bytes()))
         flags = ("-std=c++17", "-O2", *_LIBRARY, "-U_FORTIFY_SOURCE", *_OUR_HEADERS)
-        runtime = self.cxx.compiled_object("#include <goldendb/runtime/launch.cpp>\n", flags, self.space)
+        runtime = self.cxx.compiled_object(f"#include <goldendb/runtime/{main}.cpp>\n", flags, self.space)
         return self._run(
             "link",
             *("-shared", "-s", "kernel.s", runtime, "-o", self.library),
             "-Wl,--gc-sections,--no-undefined,--as-needed,--build-id=none,-Bsymbolic,-z,now",
+            *(_FOR_HOST_CODE if is_function else ()),
         )
 
     def _flags(self) -> list[Argument]:

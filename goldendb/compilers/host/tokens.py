@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 _LINE_MARKER = re.compile(r'^# (\d+) "(.*)"([ \d]*)\n', re.MULTILINE)
 _TOKEN = re.compile(
@@ -49,6 +50,29 @@ class Tokens:
     def after(self, index: int) -> int:
         """The index after this token, or after the whole group if it opens a bracket."""
         return self._closers.get(index, index) + 1
+
+    def opener(self, index: int) -> int:
+        """The index of the bracket that this token closes, or else its own."""
+        return self._openers.get(index, index)
+
+    @cached_property
+    def _openers(self) -> dict[int, int]:
+        return {closer: opener for opener, closer in self._closers.items()}
+
+    def within(self, span: range) -> list[str]:
+        return self.words[span.start : span.stop]
+
+    def joined(self, span: range) -> str:
+        """On one line, with the edits. Tokens that touch stay together, for they may be one operator."""
+        matches = self._matches
+        gaps = (" " * (matches[index].start() > matches[index - 1].end()) for index in span)
+        return "".join(gap + self._edits.get(i, self.words[i]) for gap, i in zip(gaps, span, strict=True))
+
+    def excerpt(self, span: range) -> str:
+        """As it was read, after a line marker."""
+        file, line = self.place(span.start)
+        text = self._source[self._matches[span.start].start() : self._matches[span[-1]].end()]
+        return f'\n# {line} "{file}"\n{text}'
 
     def kept(self, span: range) -> Iterator[tuple[int, str]]:
         return ((index, self.words[index]) for index in span if index not in self._edits)

@@ -59,6 +59,23 @@ _MISSING = (
     ),
     ("the CUDA runtime API", "", r"cuda[A-Z]\w+|CU[a-z_]\w+|CUDA_[A-Z_]+_(DESC|PARAMS)"),
 )
+# What only host code uses, and include/host/goldendb/host/api.h leaves out.
+_MISSING_ON_HOST = (
+    ("CUDA graphs", "", r"cudaGraph(?!ics)\w*|cudaStream(Begin|End)Capture\w*|cudaStreamCaptureMode\w*"),
+    ("tensor maps", "", r"(PFN_)?cuTensorMap\w+|CUtensorMap\w*|CU_TENSOR_MAP_\w+"),
+    ("the CUDA driver API", "", r"(PFN_)?cu[A-Z]\w+|CU[a-z_]\w+|CUDA_(SUCCESS|ERROR_\w+)"),
+    ("cuBLAS", r"cublas\w*\.h", r"(?i:cublas)\w*"),
+    ("cuRAND", r"curand\w*\.h", r"CURAND_\w+"),
+    ("the CUDA runtime API", "", r"CUDA_[RC]_\d+\w+|make_cuda[A-Z]\w+"),
+    ("a query of a kernel's resources", "", r"numRegs|(shared|const|local)SizeBytes|preferredShmemCarveout"),
+    (
+        "a query of this device property",
+        "",
+        r"max(Texture|Surface)\w+|(texturePitch|surface)Alignment|[ul]uid\w*|pci\w+ID|tccDriver|\w+Supported"
+        r"|persistingL2CacheMaxSize|accessPolicy\w+|(is)?[mM]ultiGpuBoard\w*|clusterLaunch|hostNumaId"
+        r"|canUseHostPointer\w+|pageableMemory\w+|directManaged\w+|deviceNuma\w+|mpsEnabled|gpu(Pci|Direct)\w+",
+    ),
+)
 
 
 def stand_in(header: str) -> str | None:
@@ -71,10 +88,10 @@ def stand_in(header: str) -> str | None:
     return "" if is_known and ".." not in header else None
 
 
-def missing_feature(name: str, headers: Collection[str]) -> str | None:
+def missing_feature(name: str, headers: Collection[str], on_host: bool = False) -> str | None:
     """What an undeclared name belongs to, given the toolkit headers that the kernel includes."""
     absent = [header for header in headers if not stand_in(header)]
-    for feature, brought_by, names in _MISSING:
+    for feature, brought_by, names in (*_MISSING_ON_HOST, *_MISSING) if on_host else _MISSING:
         included = not brought_by or any(re.fullmatch(brought_by, header) for header in absent)
         if included and re.fullmatch(names, name):
             return feature

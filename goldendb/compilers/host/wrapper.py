@@ -5,7 +5,15 @@ import json
 from collections.abc import Sequence
 
 from goldendb.compilers.host.options import Options
-from goldendb.compilers.signature import MARK_BYTES, decode_parameters, decode_symbol, mark, read_facts
+from goldendb.compilers.signature import (
+    MARK_BYTES,
+    decode_parameters,
+    decode_symbol,
+    function_entry,
+    function_exports,
+    mark,
+    read_facts,
+)
 from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
 from goldendb.model.build import Entry, Symbol
 from goldendb.model.kernel import Kernel
@@ -13,11 +21,12 @@ from goldendb.model.kernel import Kernel
 _SITE_BYTES, _SITE_FILE_BYTES = 256, 251  # of `Site` in goldendb/runtime.h
 
 
-def unit(space: Workspace, options: Options) -> str:
+def unit(space: Workspace, options: Options, on_device: bool = True) -> str:
     """What is preprocessed. The names of entries and symbols may use the file's macros."""
     lines = [
+        *[f'#include "{INCLUDE_DIR}/host/goldendb/host/prelude.h"'] * space.kernel.is_function,
         '#line 1 "<options>"',
-        f"#define __CUDA_ARCH__ {options.architecture}",
+        f"#define __CUDA_ARCH__ {options.architecture}" if on_device else "",
         *options.directives,
         f'#include "{INCLUDE_DIR}/host/assert.h"',
         "#define main goldendb_host_main",
@@ -33,11 +42,16 @@ def unit(space: Workspace, options: Options) -> str:
     return "\n".join([*lines, ""])
 
 
-def exports(kernel: Kernel, assertions: Sequence[tuple[str, int]]) -> str:
+def exports(kernel: Kernel, options: Options, assertions: Sequence[tuple[str, int]]) -> str:
     """What follows the preprocessed text, out of the reach of macros."""
     export = 'extern "C" __attribute__((visibility("default"), used))'
     lines = ['\n# 1 "<wrapper>"']
-    for number in range(len(kernel.entries)):
+    if kernel.is_function:
+        lines += [
+            function_exports("goldendb::Hosted<goldendb_entry_0>()"),
+            f"__attribute__((used)) const int goldendb::architecture = {options.architecture};",
+        ]
+    for number in range(0 if kernel.is_function else len(kernel.entries)):
         entry = f"goldendb_entry_{number}"
         codes = f"goldendb::signature<std::remove_const_t<decltype({entry})>>::type()"
         lines += [
@@ -62,6 +76,8 @@ def exports(kernel: Kernel, assertions: Sequence[tuple[str, int]]) -> str:
 
 
 def entries(kernel: Kernel, library: bytes) -> dict[str, Entry]:
+    if kernel.is_function:
+        return {kernel.entries[0]: function_entry(library)}
     return {
         name: Entry(f"goldendb_run_{number}", decode_parameters(read_facts(library, number)))
         for number, name in enumerate(kernel.entries)

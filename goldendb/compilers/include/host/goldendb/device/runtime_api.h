@@ -1,8 +1,9 @@
-// The bodies of host functions are dropped before the compile, so this need only name the CUDA runtime's
-// types, which stand in signatures, members and globals.
+// The CUDA runtime's types that stand in signatures, members and globals. A kernel's build needs no more, for
+// it drops the bodies of host functions. The rest is in host/api.h.
 #pragma once
 
-enum cudaError { cudaSuccess, cudaErrorInvalidValue, cudaErrorMemoryAllocation, cudaErrorUnknown = 999 };
+#include "errors.h"
+
 enum cudaMemcpyKind {
   cudaMemcpyHostToHost, cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice, cudaMemcpyDefault
 };

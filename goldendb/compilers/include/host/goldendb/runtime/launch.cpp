@@ -1,4 +1,4 @@
-// The runtime's one translation unit: checks a launch, runs it, and turns faults into messages.
+// The runtime of a kernel's build: checks a launch, runs it, and turns faults into messages.
 #include <signal.h>
 
 #include "grid.h"
@@ -11,10 +11,10 @@ constexpr int kSignals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP};
 constexpr int kSignalCount = sizeof kSignals / sizeof *kSignals;
 
 void on_signal(int signal, siginfo_t* info, void*) {
-  char* address = static_cast<char*>(info->si_addr);
+  char* address = fault_address = static_cast<char*>(info->si_addr);
   if (signal == SIGFPE) fault("integer division by zero, or of the least integer by -1");
   if (signal == SIGILL || signal == SIGTRAP) fault("an illegal instruction, as after a null pointer or a missing return");
-  if (stacks.guards(address)) fault("stack overflow");
+  if (in_grid && stacks.guards(address)) fault("stack overflow");
   if (shared_fence.holds(address)) shared_overrun(address);
   if (info->si_code == SI_KERNEL) fault("a misaligned or illegal address");
   fault("an illegal memory access at address 0x%zx", std::size_t(address));
@@ -90,7 +90,9 @@ int run_grid(goldendb_launch* request, void (*thread)(void**)) {
   Grid grid;
   open_shared_memory();
   indivisible = 0;
+  in_grid = true;
   int status = run_guarded(grid);
+  in_grid = false;
   indivisible = 1;
   close_shared_memory();
   stacks.release();

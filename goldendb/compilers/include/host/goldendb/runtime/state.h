@@ -58,7 +58,7 @@ enum class Stop { kFinished, kSpinning, kAtGridBarrier };
 
 goldendb_launch* launch;
 void (*kernel)(void**);
-bool reversed;
+bool reversed, in_grid;
 unsigned thread_count, warp_count;
 Index thread_indices[kMostThreads];
 
@@ -71,6 +71,7 @@ Stop stop;
 
 sigjmp_buf way_out;
 long long clock_ticks;
+char* fault_address;
 
 Warp& own_warp() { return block.warps[current / 32]; }
 unsigned own_bit() { return 1u << current % 32; }
@@ -93,6 +94,7 @@ __attribute__((noreturn, format(printf, 1, 2))) void fault(const char* format, .
   va_start(arguments, format);
   vsnprintf(what, sizeof what, format, arguments);
   va_end(arguments);
+  if (!in_grid) end_launch(GOLDENDB_FAULT, "%s, in host code", what);
   end_launch(GOLDENDB_FAULT, "%s, in thread (%u, %u, %u) of block (%u, %u, %u)", what, thread_index.x,
              thread_index.y, thread_index.z, block_index.x, block_index.y, block_index.z);
 }

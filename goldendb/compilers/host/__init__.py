@@ -9,7 +9,7 @@ from goldendb.compilers.cxx import Cxx
 from goldendb.compilers.host import diagnostics, toolkit, wrapper
 from goldendb.compilers.host.launcher import LauncherRewrite
 from goldendb.compilers.host.options import translate_options
-from goldendb.compilers.host.passes import join_passes
+from goldendb.compilers.host.passes import host_words, join_passes
 from goldendb.compilers.host.rewrite import Rewrite
 from goldendb.compilers.host.stages import Stages
 from goldendb.compilers.host.tokens import Tokens
@@ -156,13 +156,15 @@ class _FunctionJob(_Job):
     def __init__(self, cxx: Cxx, space: Workspace) -> None:
         super().__init__(cxx, space)
         self.missing_on_host: dict[str, str] = {}
-        self.lost: dict[str, str] = {}
+        self.explained: dict[str, str] = {}  # names that we may have left undeclared, with the feature
 
     def _preprocess(self, on_device: bool = True) -> str:
         device, host = super()._preprocess(on_device=True), super()._preprocess(on_device=False)
         if device == host:
             return device
-        source, self.missing_on_host = join_passes(self._tokens(device), self._tokens(host))
+        passes = self._tokens(device), self._tokens(host)
+        source, self.missing_on_host = join_passes(*passes)
+        self.explained |= host_words(*passes) | self.missing_on_host
         return source
 
     def _rewrite(self, tokens: Tokens) -> Rewrite:
@@ -172,11 +174,11 @@ class _FunctionJob(_Job):
         rewrite = LauncherRewrite(tokens, self.missing, self.missing_on_host, self.roots)
         if rewrite.is_kernel(_bare_name(call)):
             raise CaseError(f"{call} is a __global__ function. Name it with `entry`, and not with `call`")
-        self.lost = rewrite.lost
+        self.explained |= rewrite.lost
         return rewrite
 
     def _feature_of(self, name: str) -> str | None:
-        return super()._feature_of(name) or self.missing_on_host.get(name) or self.lost.get(name)
+        return super()._feature_of(name) or self.explained.get(name)
 
     def _learn_roots(self, messages: str, rewrite: Rewrite) -> bool:
         """A function may be called without its name, as a `swap` or a virtual function is."""

@@ -5,7 +5,7 @@ A kernel becomes a function that launches its own body, so the compiler does the
 """
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from goldendb.compilers.host.declarations import Declaration, with_members
 from goldendb.compilers.host.rewrite import Obstacle, Rewrite
@@ -26,12 +26,18 @@ class LauncherRewrite(Rewrite):
         self._missing_on_host, self._roots = missing_on_host, roots
         self._host_bodies: dict[range, Declaration] = {}
         self._bounds: dict[range, str] = {}  # by the kernel's span
+        self._launched: set[str] = set()  # the words of callees, which an edit has moved
         self.lost: dict[str, str] = {}  # the words of what was taken out, with the feature that it needed
         super().__init__(tokens, missing, all_device_code=False)
         for body, function in self._host_bodies.items():
             if any(self.tokens.kept(range(body.start, body.start + 1))):
                 site = self._site(function.span.start)
                 tokens.surround(body.start, after=f' ::goldendb::require_host("{function.name}", {site});')
+                if function.name == "goldendb_host_main":  # under this name it may not just end
+                    tokens.surround(body[-1], before="return 0; ")
+
+    def needs_lockstep(self, entries: Iterable[str]) -> bool:
+        return super().needs_lockstep([*entries, *self._launched])
 
     def is_kernel(self, name: str) -> bool:
         """Whether there are functions of this name, and all of them are kernels."""
@@ -114,6 +120,7 @@ class LauncherRewrite(Rewrite):
             return
         tokens = self.tokens
         callee = range(callee_start(tokens, index), index)
+        self._launched.update(tokens.within(callee))
         tokens.replace(range(end, end + 3), f"), {tokens.joined(callee)}")
         tokens.replace(range(callee.start, index + 2), "((void)::goldendb::Configuration(")
         tokens.surround(tokens.after(end + 3) - 1, after=")")

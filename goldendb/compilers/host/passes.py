@@ -5,7 +5,6 @@ from collections import defaultdict
 from goldendb.compilers.host.declarations import Declaration, declarations, with_members
 from goldendb.compilers.host.tokens import Tokens
 
-_FEATURE = "host code whose declarations depend on `__CUDA_ARCH__`"
 _Views = dict[tuple[str, ...], list[Declaration]]
 
 
@@ -30,7 +29,16 @@ def join_passes(device: Tokens, host: Tokens) -> tuple[str, dict[str, str]]:
         for outline, (declaration, *_) in on_host.items():
             if not declaration.body and differing.intersection(outline):
                 differing |= _declared_names(host, declaration)
-    return device.text(), {name: f"{_FEATURE} (`{name}`)" for name in differing - {""}}
+    return device.text(), _with_feature(differing - {"", "static_assert"})
+
+
+def host_words(device: Tokens, host: Tokens) -> dict[str, str]:
+    """Those that only the host sees. One that is undeclared comes from a header that only the host includes."""
+    return _with_feature(set(host.words) - set(device.words))
+
+
+def _with_feature(names: set[str]) -> dict[str, str]:
+    return {name: f"host code whose declarations depend on `__CUDA_ARCH__` (`{name}`)" for name in names}
 
 
 def _join_bodies(device: Tokens, ours: Declaration, host: Tokens, theirs: Declaration) -> bool:

@@ -2,7 +2,7 @@
 
 from goldendb.compilers.host.tokens import Tokens
 
-_WITH_CONDITION = {"if", "constexpr", "for", "while", "switch"}
+_WITH_CONDITION = {"if", "for", "while", "switch"}
 _BEFORE_EXPRESSION = {"return", "else", "do"}
 
 
@@ -55,6 +55,8 @@ def _split(tokens: Tokens, start: int) -> tuple[list[range], int]:
         end = take(tokens.after(start + 1 + (tokens.word(start + 1) == "constexpr")))
         if word == "if" and tokens.word(end) == "else":
             end = take(end + 1)
+    elif word == tokens.word(start + 1) == "[":  # an attribute, such as [[likely]]
+        end = _split(tokens, tokens.after(start))[1]
     elif word == "try":
         end = take(start + 1)
         while tokens.word(end) == "catch":
@@ -75,7 +77,7 @@ def _is_label(tokens: Tokens, index: int) -> bool:
 def _ends_operand(tokens: Tokens, index: int) -> bool:
     word = tokens.word(index)
     if word == ")":
-        return tokens.word(tokens.opener(index) - 1) not in _WITH_CONDITION
+        return tokens.word(tokens.opener(index) - 1) not in {*_WITH_CONDITION, "constexpr"}
     return word in ("]", ">") or (word.isidentifier() and word not in _BEFORE_EXPRESSION)
 
 

@@ -1,6 +1,8 @@
 // What a function's case has beyond the precompiled prelude. It too comes before any of the user's macros.
 #pragma once
 
+#include <stdint.h>  // which the toolkit's libraries bring along
+
 #include "launcher.h"
 // It needs the API.
 #include <goldendb/call.h>

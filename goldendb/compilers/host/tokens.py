@@ -94,9 +94,23 @@ class Tokens:
         for index, text in sorted(self._edits.items()):
             match = self._matches[index]
             lost_lines = match[0].count("\n") - text.count("\n")
-            pieces += [self._source[done : match.start()], text or " ", "\n" * lost_lines]
+            before = self._source[done : match.start()]
+            if match[0] in ("for", "while", "do"):  # Clang refuses a `#pragma unroll` that has lost its loop
+                before = _without_last_pragmas(before)
+            pieces += [before, text or " ", "\n" * lost_lines]
             done = match.end()
         return "".join([*pieces, self._source[done:]])
+
+
+def _without_last_pragmas(text: str) -> str:
+    lines = text.split("\n")
+    for number in reversed(range(len(lines))):
+        line = lines[number].strip()
+        if line.startswith("#pragma"):
+            lines[number] = ""
+        elif line and not line.startswith("#"):
+            break
+    return "\n".join(lines)
 
 
 def _users_stretches(source: str, is_users: Callable[[str, bool], bool]) -> Iterator[_Stretch]:

@@ -110,6 +110,7 @@ def test_globals_live_until_the_library_is_unloaded(capfd):
         ("kTwoMeanings", Unsupported, "__CUDA_ARCH__.*kThreads"),
         ("kHostHeader", Unsupported, "__CUDA_ARCH__.*list"),
         ("kRegisters", Unsupported, "numRegs"),
+        ("kWideTile", Unsupported, "more than 32 threads"),
         ("kCluster", Unsupported, "clusters"),
     ],
 )

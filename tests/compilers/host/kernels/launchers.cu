@@ -37,6 +37,7 @@ __global__ void exchange(int* out) {
   cooperative_groups::this_grid().sync();
   out[2 + blockIdx.x] = out[1 - blockIdx.x];
 }
+__global__ void wide() { cooperative_groups::tiled_partition<64>(cooperative_groups::this_thread_block()).sync(); }
 namespace ops {
 template <class T, class... More> __global__ void sum(T* out, More... more) { *out = (more + ...); }
 }
@@ -82,7 +83,7 @@ enum Scenario {
   kSyntax, kApi, kMemory, kStreams, kQueries, kLimits, kMisuse, kPasses, kFresh, kOrder, kState, kUntakenPaths,
   kLeftBehind, kExit, kThrow, kAssert, kBand, kLeakedBand, kFence, kFreed, kTouch, kCallsHost, kNoConfiguration,
   kCublas, kCub, kTensorMap, kGraph, kPtx, kNested, kThread, kTwoMeanings, kHostHeader, kRegisters,
-  kCluster,
+  kWideTile, kCluster,
 };
 
 void run(int* out, int scenario, cudaStream_t stream) {
@@ -203,7 +204,8 @@ void run(int* out, int scenario, cudaStream_t stream) {
       else put<<<1, 1>>>(out);
       for (int i = 0; i < out[1]; ++i) {
         cublasStatus_t status = cublasCreate(&spare);
-        out[2] = status;
+#pragma unroll
+        for (int j = 0; j < 2; ++j) out[j] = status;
       }
       break;
 
@@ -231,6 +233,7 @@ void run(int* out, int scenario, cudaStream_t stream) {
     case kHostHeader: *out = std::list<int>(3).size(); break;
 #endif
     case kRegisters: { cudaFuncAttributes found; cudaFuncGetAttributes(&found, put); *out = found.numRegs; break; }
+    case kWideTile: wide<<<1, 64>>>(); break;
     case kCluster: {
       cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension};
       cluster.val.clusterDim = {2, 1, 1};

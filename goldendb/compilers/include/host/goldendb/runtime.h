@@ -40,6 +40,10 @@ void check_launch_bounds(unsigned most_threads, unsigned = 0, unsigned = 0);
 [[noreturn]] void trap(const char* why);
 [[noreturn]] void assertion_failed(const char* condition, int site);
 
+// Only a function's build has this, and says so by specialising the template.
+[[noreturn]] void lacks(const char* what);
+template <class, class = void> struct SkipsWhenRun { static constexpr bool value = false; };
+
 // While this is not zero, lockstep does not switch threads.
 extern int indivisible;
 extern char dynamic_shared[] __asm__("goldendb_dynamic_shared");

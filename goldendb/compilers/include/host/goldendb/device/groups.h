@@ -104,8 +104,11 @@ class coalesced_group : public thread_group {
 };
 
 template <unsigned Size, class Parent = void> struct thread_block_tile : coalesced_group {
-  static_assert(Size <= 32, "goldendb cannot run: a tile of more than 32 threads");
-  explicit thread_block_tile(const thread_group& parent) : coalesced_group(parent, Size) {}
+  static_assert(std::conditional_t<Size <= 32, std::true_type, goldendb::SkipsWhenRun<Parent>>::value,
+                "goldendb cannot run: a tile of more than 32 threads");
+  explicit thread_block_tile(const thread_group& parent) : coalesced_group(parent, Size <= 32 ? Size : 32) {
+    if constexpr (Size > 32) goldendb::lacks("a tile of more than 32 threads");
+  }
   template <class Other> thread_block_tile(const thread_block_tile<Size, Other>& tile) : coalesced_group(tile) {}
   static constexpr unsigned num_threads() { return Size; }
   static constexpr unsigned size() { return Size; }

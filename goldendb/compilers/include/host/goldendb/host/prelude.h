@@ -12,6 +12,8 @@
 
 namespace goldendb {
 
+template <class T> struct SkipsWhenRun<T, void> { static constexpr bool value = true; };
+
 constexpr unsigned first_bound(unsigned most_threads = 0, unsigned = 0, unsigned = 0) { return most_threads; }
 
 template <class... P> bool is_asked(Kernel& kernel, void (*)(P...)) {

@@ -113,7 +113,7 @@ void explain_address(const char* address) {
 }  // namespace goldendb
 
 cudaError_t cudaMalloc(void** to, size_t size) { return allocate(to, size, Space::kDevice); }
-cudaError_t cudaMallocAsync(void** to, size_t size, cudaStream_t stream) { return issue(stream) ?: cudaMalloc(to, size); }
+cudaError_t cudaMallocAsync(void** to, size_t size, cudaStream_t stream) { return cudaError_t(issue(stream) ?: cudaMalloc(to, size)); }
 cudaError_t cudaMallocManaged(void** to, size_t size, unsigned) { return allocate(to, size, Space::kManaged); }
 cudaError_t cudaMallocHost(void** to, size_t size) { return allocate(to, size, Space::kPinned); }
 cudaError_t cudaHostAlloc(void** to, size_t size, unsigned) { return cudaMallocHost(to, size); }
@@ -132,7 +132,7 @@ cudaError_t cudaHostGetDevicePointer(void** to, void* host, unsigned) {
 }
 
 cudaError_t cudaFree(void* address) { return release(address, false); }
-cudaError_t cudaFreeAsync(void* address, cudaStream_t stream) { return issue(stream) ?: cudaFree(address); }
+cudaError_t cudaFreeAsync(void* address, cudaStream_t stream) { return cudaError_t(issue(stream) ?: cudaFree(address)); }
 cudaError_t cudaFreeHost(void* address) { return release(address, true); }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {

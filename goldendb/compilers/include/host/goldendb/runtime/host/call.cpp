@@ -1,4 +1,5 @@
 // The runtime of a function's build: a kernel's runtime, the CUDA runtime API, and the life of the host's code.
+#include <ios>
 #include <utility>
 
 #include "../launch.cpp"
@@ -23,6 +24,9 @@ namespace {
 // Without it, a file that has no initialiser would have no such section.
 __attribute__((section("goldendb_init"), used)) void (*no_initialiser)() = nullptr;
 void (**next_initialiser)() = __start_goldendb_init;
+
+// Newer headers leave std::cout to the library to set up, and the process may have loaded an older one.
+std::ios_base::Init standard_streams;
 
 std::vector<std::pair<void (*)(void*), void*>> destructors;
 bool was_abandoned;  // a call ended midway, so the host's objects may be in any state

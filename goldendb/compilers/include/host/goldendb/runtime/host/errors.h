@@ -23,13 +23,13 @@ __attribute__((format(printf, 1, 2))) void add_to_message(const char* format, ..
   va_end(arguments);
 }
 
-[[noreturn]] void lacks(const char* what) { end_launch(GOLDENDB_UNSUPPORTED, "the cpu backend cannot run %s", what); }
-
 void refuse_in_kernel() {
   if (in_grid) lacks("dynamic parallelism (a launch or the runtime API in device code)");
 }
 
 }  // namespace
+
+void lacks(const char* what) { end_launch(GOLDENDB_UNSUPPORTED, "the cpu backend cannot run %s", what); }
 
 void unsupported(const char* what, int index) {
   indivisible = 1;

@@ -101,7 +101,7 @@ void launch_kernel(Kernel& kernel, void (*thread)(void**), void* body) {
   refuse_in_kernel();
   if (!configured) end_launch(GOLDENDB_BAD_LAUNCH, "the kernel %s is called without `<<<...>>>`", kernel.name);
   Configuration& asked = *std::exchange(configured, configured->outer);
-  asked.outcome = issue(asked.stream) ?: check_limits(kernel, asked) ?: run_kernel(kernel, asked, thread, body);
+  asked.outcome = cudaError_t(issue(asked.stream) ?: check_limits(kernel, asked) ?: run_kernel(kernel, asked, thread, body));
 }
 
 bool in_kernel() { return in_grid; }

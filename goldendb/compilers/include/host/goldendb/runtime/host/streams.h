@@ -58,7 +58,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
-  return check_stream(stream) ?: check_event(event);
+  return cudaError_t(check_stream(stream) ?: check_event(event));
 }
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
@@ -66,11 +66,11 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* 
 }
 
 cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data, unsigned) {
-  return issue(stream) ?: (callback(stream, cudaSuccess, data), cudaSuccess);
+  return cudaError_t(issue(stream) ?: (callback(stream, cudaSuccess, data), cudaSuccess));
 }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
-  return issue(stream) ?: (function(data), cudaSuccess);
+  return cudaError_t(issue(stream) ?: (function(data), cudaSuccess));
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
@@ -78,12 +78,12 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   return cudaSuccess;
 }
 cudaError_t cudaEventCreate(cudaEvent_t* event) { return cudaEventCreateWithFlags(event, cudaEventDefault); }
-cudaError_t cudaEventDestroy(cudaEvent_t event) { return check_event(event) ?: (events.erase(event), cudaSuccess); }
+cudaError_t cudaEventDestroy(cudaEvent_t event) { return cudaError_t(check_event(event) ?: (events.erase(event), cudaSuccess)); }
 cudaError_t cudaEventSynchronize(cudaEvent_t event) { return check_event(event); }
 cudaError_t cudaEventQuery(cudaEvent_t event) { return check_event(event); }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  return issue(stream) ?: check_event(event) ?: (events[event].recorded_at = work_issued, cudaSuccess);
+  return cudaError_t(issue(stream) ?: check_event(event) ?: (events[event].recorded_at = work_issued, cudaSuccess));
 }
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {

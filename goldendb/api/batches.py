@@ -121,7 +121,7 @@ def run_command(request: Request, location: str | None, progress: Progress) -> N
     empty_files(request.json, request.junit, request.markdown)
     start, project = time.monotonic(), find_project()
     request.check(project)
-    files = find_files(request.paths, project.root)
+    files = find_files(request.paths, project.root, links := list[Path]())
     with _machine(request, project) as machine:
         for backend in chosen_backends(request.backends, project):
             machine.start(backend)
@@ -132,6 +132,9 @@ def run_command(request: Request, location: str | None, progress: Progress) -> N
         with open_session(location, True, project) as session:
             _run(session, machine, request, files, progress, None, start)
             progress.notes += [f"warning: {problem}"] if (problem := project.git_problem) else []
+            progress.notes += session.passed_over(
+                [k for k in links if not any(f.path.is_relative_to(k) for f in files)]
+            )
             if not request.against:
                 progress.notes += session.unused_goldens(progress.runs, "run goldendb in that folder")
                 progress.notes += rename_hints(session.goldens, progress.runs)

@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Self, TypedDict
 
+from goldendb.formats import SUFFIXES
 from goldendb.goldens import Goldens, are_in_checkout, open_goldens
 from goldendb.model.errors import UsageError
 from goldendb.model.outcome import Finding
@@ -67,9 +68,17 @@ class Session:
             and any((other / mark).is_file() for mark in (SETTINGS_FILE, Settings().db))
         ]
         if new := {run.path.partition("::")[0] for run in found if run.verdict == "new"}:
-            outside = {
-                e.path.partition("::")[0] for e in self.goldens.approvals() if e.path.startswith("../")
+            approved = {entry.path.partition("::")[0] for entry in self.goldens.approvals()}
+            outside = {path for path in approved if path.startswith("../")}
+            real = {
+                name: name_from(root, (root / name).parent.resolve() / Path(name).name)
+                for name in new - approved
             }
+            lines += [
+                f"warning: {name} is reached through a link, and has goldens as {other}. Run it by that name"
+                for name, other in sorted(real.items())
+                if other in approved
+            ]
             lines += [
                 f"warning: {name} has goldens under the name {old}. To use them: "
                 f"goldendb mv {shlex.join([os.path.relpath(root / old), os.path.relpath(root / name)])}"
@@ -77,6 +86,15 @@ class Session:
                 if (name := name_from(root, root / old)) != old and name in new
             ]
         return lines
+
+    def passed_over(self, links: Sequence[Path]) -> list[str]:
+        """Warns of the links to folders that were not followed, where cases have goldens beneath them."""
+        unrun = {entry.path for entry in self.goldens.approvals()} if links else set()
+        return [
+            f"warning: {name} is a link, so its cases were not run, although they have goldens. To run them, name it"
+            for name in (name_from(self.project.root, link) for link in links)
+            if any(path.startswith(f"{name}/") and path.endswith(SUFFIXES) for path in unrun)
+        ]
 
     def matching_cases(self, text: str) -> list[str]:
         """The case of this name, else this file's variants, else the cases whose names hold the text."""

@@ -159,7 +159,9 @@ class Sources:
         if not (overlay := self._overlay):
             return False
         place = self.resolve(path)
-        return _is_within_any(place.path, overlay.ignored if place.kind else overlay.untracked)
+        # An ignored link may lead to a build folder on another disk.
+        way = [place.path] if is_within(place.path, overlay.top) else [link for link, _ in place.links]
+        return any(_is_within_any(step, overlay.ignored if place.kind else overlay.untracked) for step in way)
 
     def read(self, path: str) -> Blob:
         real = self.resolve(path).path

@@ -2,30 +2,30 @@
 
 import getpass
 import os
-import shlex
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from functools import cache
 from typing import Literal, NamedTuple
 
 from goldendb.goldens.baselines import Baseline, Standing
-from goldendb.goldens.names import file_of, is_same_case, new_names, params_of, relatives
+from goldendb.goldens.names import file_of, new_names, relatives
+from goldendb.goldens.relatives import Relatives
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import Damaged, UsageError
-from goldendb.model.outcome import NO_GOLDEN, Finding
+from goldendb.model.outcome import Finding
 from goldendb.model.run import Action, Approval, Decision, Run, new_id, now, short
 from goldendb.model.targets import Target, scopes_overlap
 from goldendb.model.text import escaped
 from goldendb.pool.steps import Steps
 from goldendb.project import Project
 from goldendb.store import Store
+from goldendb.store.approvals import standing_ids
 from goldendb.store.documents import encode
 from goldendb.store.folder.snapshots import Snapshot, snapshot_of
 from goldendb.store.journal import Change, Choice, Journal, deciding, dropped_error
-from goldendb.store.merge import Merged, merge
+from goldendb.store.merge import Conflict, Merged, merge
 from goldendb.store.runs import case_paths, load_runs, require_batch
 
 # `outdated` is a run whose case has other baselines now than those that gave it its verdict.
@@ -46,7 +46,7 @@ class Goldens(ABC):
 
     def __init__(self, store: Store, project: Project) -> None:
         self.store, self.project = store, project
-        self._files = cache(self._read_file)
+        self.relatives = Relatives(store, self._keys_in, self.entries)
 
     @abstractmethod
     def entries(self, name: str, scope: str) -> list[Baseline]:
@@ -72,24 +72,10 @@ class Goldens(ABC):
     def lookup(self, run: Run) -> Standing:
         entries: list[Baseline] = []
         for scope in _scopes(run):
-            entries += self.entries_for(run, scope)
+            entries += self.relatives.entries_for(run, scope)
             if _has_golden(entries):
                 return Standing.of(entries)
-        return replace(Standing.of(entries), absence=self._absence(run))
-
-    def entries_for(self, run: Run, scope: str) -> list[Baseline]:
-        """Those of the run's case, newest first, with those from when its params were spelled otherwise."""
-        entries = self.entries(run.name, scope)
-        for name in self._relatives(run.name, run.path, scope):
-            has_golden = _has_golden(entries)
-            try:
-                theirs = self.entries(name, scope)
-                if theirs and self._inherits(run, theirs, has_golden):
-                    entries = sorted([*entries, *theirs], key=lambda entry: entry.at, reverse=True)
-            except Damaged:
-                if not has_golden:
-                    raise
-        return entries
+        return replace(Standing.of(entries), absence=self.relatives.absence(run, _scopes(run)))
 
     def standing(self, run: Run) -> Steps[Standing]:
         yield from ()
@@ -105,18 +91,20 @@ class Goldens(ABC):
         return None
 
     def has_cases(self, path: str, device: DeviceInfo) -> bool:
-        return any(scopes_overlap(scope, device.target) for scope in self._files(path))
+        return any(scopes_overlap(scope, device.target) for scope in self.relatives.scopes_in(path))
 
     def may_have_golden(self, run: Run) -> bool:
         """Under its own name, or another that it could inherit from. A missing device may have been any."""
         scopes = set(_scopes(run))
         if not run.device.exists:
-            scopes |= {s for s in self._files(run.path) if Target.parse(s).backend == run.device.backend}
+            scopes |= {
+                s for s in self.relatives.scopes_in(run.path) if Target.parse(s).backend == run.device.backend
+            }
         try:
             return any(
                 _has_golden(self.entries(name, scope))
                 for scope in scopes
-                for name in (run.name, *self._relatives(run.name, run.path, scope))
+                for name in (run.name, *self.relatives.names(run.name, run.path, scope))
             )
         except Damaged:
             return True
@@ -145,45 +133,6 @@ class Goldens(ABC):
             return "approved"
         return "undecided" if against or met == (golden, known_failure, run.speed and speed) else "outdated"
 
-    def _read_file(self, path: str) -> dict[str, dict[int, list[str]]]:
-        """A file's approved names, by scope and by how many params they spell, which differs between relatives."""
-        found: dict[str, dict[int, list[str]]] = {}
-        for name, scope in self._keys_in(path):
-            found.setdefault(scope, {}).setdefault(len(params_of(name)), []).append(name)
-        return found
-
-    def _relatives(self, name: str, path: str, scope: str) -> list[str]:
-        by_count, own = self._files(path).get(scope, {}), len(params_of(name))
-        return relatives(name, (other for count in by_count if count != own for other in by_count[count]))
-
-    def _inherits(self, run: Run, theirs: Sequence[Baseline], has_golden: bool) -> bool:
-        """The params decide. Where one is new or gone, a case with no golden takes one that is launched alike."""
-        if run.case is None:
-            run = load_runs(self.store, [run.id]).get(run.id, run)
-        if run.case is None:  # `gc` has dropped it
-            return any(entry.run in (run.golden, run.known_failure) for entry in theirs)
-        newest = Standing.of(theirs).golden or theirs[0]
-        answer = newest.has_params_of(run)
-        return not has_golden and newest.is_launched_as(run) if answer is None else answer
-
-    def _absence(self, run: Run) -> Finding:
-        """Names a golden that may be this case's, although nothing shows that it is."""
-        for scope in _scopes(run) if run.case else ():
-            for name in self._relatives(run.name, run.path, scope):
-                golden = Standing.of(self.entries(name, scope)).golden
-                if (
-                    golden
-                    and golden.facts.inputs_digest == run.inputs_digest
-                    and golden.has_params_of(run) is None
-                ):
-                    return Finding(
-                        "new",
-                        "golden",
-                        f"it has no golden. That of {name} has the same inputs, but other options or launches. "
-                        f"If the two are one case: goldendb mv {shlex.join([name, run.name])}",
-                    )
-        return NO_GOLDEN
-
     # Changing
 
     def commit(self, action: Action, plan: Callable[[], Sequence[Choice]], why: str) -> list[Approval]:
@@ -209,6 +158,7 @@ class Goldens(ABC):
             moves = new_names(self.project.root, paths, old, new)
             moving = [entry for entry in newest.values() if entry.name in moves]
             self._check_free(newest, moving, moves)
+            self._check_whole(newest, moves, paths)
             journal.note([Change(*moves[entry.name], entry.target, entry.id) for entry in moving])
             self._rename(journal, moves)
         return {name: heir for name, (heir, _) in moves.items()}
@@ -243,7 +193,25 @@ class Goldens(ABC):
 
     def merge(self, source: Store) -> Merged:
         """Copies another database into this one. Its approvals count here, so they may conflict with ours."""
-        return merge(self.store, source)
+        before, theirs = standing_ids(self.store), standing_ids(source)
+        merged = merge(self.store, source)
+        return replace(
+            merged,
+            conflicts=[*merged.conflicts, *self._conflicts_across_names(before - theirs, theirs - before)],
+        )
+
+    def _conflicts_across_names(self, only_ours: set[str], only_theirs: set[str]) -> Iterator[Conflict]:
+        """Between goldens of one case that two databases approved under different names."""
+        goldens = [entry for entry in self.newest().values() if entry.kind == "output"]
+        rivals = {(entry.name, entry.target, entry.run): entry for entry in goldens if entry.id in only_ours}
+        for entry in (entry for entry in goldens if rivals and entry.id in only_theirs):
+            if self.relatives.names(entry.name, entry.path, entry.target):
+                run = load_runs(self.store, [entry.run])[entry.run]
+                for other in self.relatives.entries_for(run, entry.target):
+                    if (
+                        rival := rivals.get((other.name, other.scope, other.run))
+                    ) and other.outputs() != run.outputs:
+                        yield Conflict(*sorted((entry, rival), key=lambda side: side.at, reverse=True))
 
     def _check_free(
         self,
@@ -259,7 +227,7 @@ class Goldens(ABC):
         for entry in moving:
             name, path = moves[entry.name]
             for rival in (rival for rival in staying[path] if scopes_overlap(rival.target, entry.target)):
-                if rival.name == name or (relatives(name, [rival.name]) and self._may_be(name, rival)):
+                if rival.name == name or (relatives(name, [rival.name]) and self._may_serve(rival, name)):
                     whose = (
                         "has a golden of its own"
                         if rival.name == name
@@ -269,22 +237,43 @@ class Goldens(ABC):
                         f"{name} {whose}, so nothing was moved. To replace that, `undo` its approval first"
                     )
 
-    def _may_be(self, name: str, relative: Approval) -> bool:
-        theirs = self.entries(relative.name, relative.target)[0].case().fixed_params
-        return is_same_case(name, {}, relative.name, theirs) is not False
+    def _check_whole(
+        self, newest: Mapping[tuple[str, str], Approval], moves: Collection[str], paths: Mapping[str, str]
+    ) -> None:
+        """A case must not leave behind a golden that it has under another name."""
+        for name in moves:
+            for scope in self.relatives.scopes_in(paths[name]):
+                own = newest.get((name, scope))
+                for other in self.relatives.names(name, paths[name], scope):
+                    theirs = None if other in moves else newest.get((other, scope))
+                    if theirs and not (own and own.at > theirs.at) and self._may_serve(theirs, name):
+                        raise UsageError(
+                            f"{name} may inherit the golden of {other}, so nothing was moved. "
+                            f"Move that, or first approve a run of {name} by its id"
+                        )
+
+    def _may_serve(self, relative: Approval, name: str) -> bool:
+        return self.relatives.may_serve(self.entries(relative.name, relative.target)[0], name)
 
     def _check_prune(self, decision: Decision, changes: Sequence[Change], branch: str | None) -> None:
         """A record that is absent does not show whether it was this decision that removed it."""
         if not changes:
             raise refusal(decision, "goldendb 0.1 kept too little of it. Use git")
         if decision.in_folder and decision.git_branch != branch:
-            place = f"on the branch {decision.git_branch}" if decision.git_branch else "on no branch"
-            raise refusal(decision, f"it was made {place}. Go back there, or use git")
+            raise refusal(
+                decision, f"it was made on {decision.git_branch or 'no branch'}. Go back there, or use git"
+            )
 
     def _check_moves(self, decision: Decision, changes: Sequence[Change], moves: Mapping[str, str]) -> None:
         """Moving back takes all that a name has, so that must be exactly what was moved there."""
-        names = {*moves, *moves.values()}
-        found = {(key, entry.id) for key, entry in self.newest().items() if entry.name in names}
+        names, newest = {*moves, *moves.values()}, self.newest()
+        later = {entry.name for entry in newest.values() if entry.at > decision.at}
+        names |= {
+            other
+            for name in moves.values()
+            for other in relatives(name, (n for n in later if file_of(n) == file_of(name)))
+        }
+        found = {(key, entry.id) for key, entry in newest.items() if entry.name in names}
         if odd := found ^ {((change.name, change.scope), change.after) for change in changes}:
             name, scope = min(key for key, _ in odd)
             raise refusal(
@@ -308,7 +297,9 @@ class Goldens(ABC):
         return {run.id: snapshot_of(batches[run.batch], run) for run in runs}
 
     def _deciding(self, action: Action, why: str) -> AbstractContextManager[Journal]:
-        branch = self.project.git("branch", "--show-current") or None
+        branch = self.project.git("branch", "--show-current") or self.project.git(
+            "rev-parse", "--short", "HEAD"
+        )
         who, in_folder = _approver(self.project), bool(self.folder_name)
         return deciding(self.store, Decision(new_id(), now(), who, escaped(why), action, in_folder, branch))
 

@@ -10,7 +10,6 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from goldendb.goldens.names import is_same_case
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build
 from goldendb.model.case import Case
@@ -75,13 +74,6 @@ class Baseline(ABC):
         )
         case = replace(case, kernel=kernel, buffers=tuple(buffers), bindings=today.bindings, expectations=())
         return case, self.build() if self.facts.target == target else None
-
-    def has_params_of(self, run: Run) -> bool | None:
-        """Whether both are runs of one case under two names. None where their params cannot tell."""
-        ours = run.name, run.case.fixed_params if run.case else {}
-        if (answer := is_same_case(*ours, self.name, {})) is not None:  # which reads nothing
-            return answer
-        return is_same_case(*ours, self.name, self.case().fixed_params)
 
     def is_launched_as(self, run: Run) -> bool:
         """Whether all that a param can set is the same."""

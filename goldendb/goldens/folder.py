@@ -18,7 +18,7 @@ from goldendb.store.folder import GoldensFolder
 from goldendb.store.folder.records import RECORD_FILE, Entry, Place, Record, parse_record
 from goldendb.store.folder.snapshots import Snapshot
 from goldendb.store.journal import Change, Journal
-from goldendb.store.merge import Merged
+from goldendb.store.merge import Merged, merge
 from goldendb.store.runs import renamed
 from goldendb.store.writer import lacking, save_from_folder
 
@@ -73,7 +73,7 @@ class FolderGoldens(Goldens):
         return list(map(damage_of, self._folder.places()))
 
     def merge(self, source: Store) -> Merged:
-        return replace(super().merge(source), conflicts=[])
+        return replace(merge(self.store, source), conflicts=[])
 
     def _keys_in(self, path: str) -> set[tuple[str, str]]:
         return self._folder.keys_in(path)
@@ -84,7 +84,7 @@ class FolderGoldens(Goldens):
 
     def _serving(self, run: Run) -> Iterator[tuple[Place, Record, Entry]]:
         for scope in Target.parse(run.device.target).scopes:
-            for name in (run.name, *self._relatives(run.name, run.path, scope)):
+            for name in (run.name, *self.relatives.names(run.name, run.path, scope)):
                 with suppress(Damaged):
                     yield from self._recorded(name, scope)
 
@@ -102,7 +102,7 @@ class FolderGoldens(Goldens):
 
     def _check_is_here(self, journal: Journal, entry: Approval) -> None:
         """A move renames runs for every branch, but goldens for one."""
-        is_here = not file_is_gone(self.project.root, entry.path) or self._files(entry.path)
+        is_here = not file_is_gone(self.project.root, entry.path) or self.relatives.scopes_in(entry.path)
         if not is_here and journal.was_renamed(entry.name):
             raise UsageError(
                 f"`mv` gave {short(entry.run)} the name {entry.name}, which this checkout lacks. Run its case again"
@@ -135,10 +135,13 @@ class FolderGoldens(Goldens):
         """A record that git has already put back is left as it is, unless that holds for all of them."""
         remaining = []
         for change in changes:
-            present = _newest_id(self._folder.place(change.name, change.scope).contents())
-            if present == change.after:
+            present, before = (
+                _ids(self._folder.place(change.name, change.scope).contents()),
+                _ids(change.before or {}),
+            )
+            if present[:1] == [change.after] * bool(change.after) and set(present[1:]) <= set(before):
                 remaining.append(change)
-            elif present != _newest_id(change.before or {}):
+            elif present != before:
                 raise refusal(
                     decision, f"the golden of {change.name} on {change.scope} has changed since. Use git"
                 )
@@ -159,11 +162,11 @@ def _run(place: Place, record: Record, entry: Entry) -> Run:
     return renamed(place.snapshot(entry).run, record.case, record.file)
 
 
-def _newest_id(contents: Mapping[str, Blob]) -> str | None:
-    """Not the record's digest, which git's conversion of line ends would change."""
+def _ids(contents: Mapping[str, Blob]) -> list[str]:
+    """Of a record's approvals. Not its digest, which git's conversion of line ends would change."""
     if RECORD_FILE not in contents:
-        return None
+        return []
     try:
-        return next((entry.id for entry in parse_record(contents[RECORD_FILE].data).approvals), None)
+        return [entry.id for entry in parse_record(contents[RECORD_FILE].data).approvals]
     except Damaged:
-        return contents[RECORD_FILE].digest
+        return [contents[RECORD_FILE].digest]

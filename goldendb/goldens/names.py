@@ -27,6 +27,12 @@ def new_names(root: Path, paths: Mapping[str, str], old: str, new: str) -> dict[
     is_file = any(paths[name].partition("::")[0] == source for name in names)
     if is_file and (root / heir).is_dir():
         heir = posixpath.normpath(f"{heir}/{posixpath.basename(source)}")
+    if source in paths and source != heir != file_of(
+        heir
+    ):  # the case that has its file's name, and not the variants
+        return {source: (heir, file_of(heir))}
+    if not is_file and _has_moved_into(root, {paths[name] for name in names}, source, heir):
+        heir = posixpath.normpath(f"{heir}/{posixpath.basename(source)}")
     if _is_within(heir, source) and (heir == source or any(_is_within(name, heir) for name in paths)):
         raise UsageError(f"{old} cannot be moved onto itself")
     if is_file and source.endswith(SUFFIXES) and not file_of(heir).endswith(SUFFIXES):
@@ -43,14 +49,33 @@ def new_names(root: Path, paths: Mapping[str, str], old: str, new: str) -> dict[
     }
 
 
-def relatives(name: str, others: Iterable[str]) -> list[str]:
-    """Those of a file's other names that add params to this one, or leave some out, the nearest first.
+def _has_moved_into(root: Path, files: Iterable[str], folder: str, new: str) -> bool:
+    """As `git mv` moves a folder into one that exists."""
+    rests = [file.partition("::")[0].removeprefix(f"{folder}/") for file in files]
+    inside, instead = (
+        any((root / place / rest).is_file() for rest in rests)
+        for place in (f"{new}/{posixpath.basename(folder)}", new)
+    )
+    return inside and not instead
 
-    A name spells only the params that are lists, so it changes in this way when a scalar becomes a list.
-    """
-    own = params_of(name)
-    related = [other for other in others if (params := params_of(other)) < own or params > own]
-    return sorted(related, key=lambda other: (len(params_of(other) ^ own), other))
+
+def relatives(name: str, others: Iterable[str]) -> list[str]:
+    """Those of a file's names that spell other params than this one and contradict none, the nearest first."""
+    own, keys = params_of(name), keys_of(name)
+
+    def is_related(other: str) -> bool:
+        theirs, shared = params_of(other), keys & keys_of(other)
+        is_other_spelling = (
+            keys != keys_of(other) and len(own & theirs) == len(shared) and are_params(name, other)
+        )
+        return is_other_spelling or theirs < own or theirs > own
+
+    return sorted(filter(is_related, others), key=lambda other: (len(params_of(other) ^ own), other))
+
+
+def are_params(*names: str) -> bool:
+    """The variants of upstream's formats are not, and may differ in more than their launches show."""
+    return all("=" in param for name in names for param in params_of(name))
 
 
 def is_same_case(
@@ -69,6 +94,11 @@ def is_same_case(
 def params_of(name: str) -> frozenset[str]:
     variant = name.removeprefix(file_of(name))[1:-1]
     return frozenset(re.split(r",(?=\w+=)", variant)) - {""}
+
+
+@lru_cache(maxsize=1 << 14)
+def keys_of(name: str) -> frozenset[str]:
+    return frozenset(param.partition("=")[0] for param in params_of(name))
 
 
 def _is_within(name: str, place: str) -> bool:

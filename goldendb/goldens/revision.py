@@ -43,7 +43,8 @@ class RevisionGoldens:
                 failure = f"nothing was compared: at {self._name} it gives {old.verdict} ({old.reason})"
                 return Standing(absence=Finding("error", "golden", failure))
             baseline = RunBaseline.of(old)
-            if old.name == run.name or baseline.has_params_of(run) or baseline.is_launched_as(run):
+            is_same = is_same_case(run.name, _fixed_params(run.case), old.name, _fixed_params(case))
+            if old.name == run.name or is_same or baseline.is_launched_as(run):
                 return Standing(baseline, baseline, warnings=self._warnings(old))
             if baseline.facts.inputs_digest == run.inputs_digest:
                 message += f". Its {old.name} has the same inputs, but other options or launches"

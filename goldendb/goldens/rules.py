@@ -109,7 +109,7 @@ def _golden(goldens: Goldens, run: Run) -> Baseline | None:
 def _entries(goldens: Goldens, run: Run, scope: str) -> list[Baseline] | None:
     """None for a damaged record, which a new approval replaces."""
     try:
-        return goldens.entries_for(run, scope)
+        return goldens.relatives.entries_for(run, scope)
     except Damaged:
         return None
 

@@ -167,7 +167,7 @@ class Decision(Data, frozen=True):
     why: str
     action: Action
     in_folder: bool
-    git_branch: str | None
+    git_branch: str | None  # or else the commit
     undoes: str | None = None
 
 

@@ -186,8 +186,14 @@ class Outcomes:
                 golden._has_failed = True
                 is_marked = _is_marked_xfail(item) or _expects_failure(item)
                 golden._is_xfail |= is_marked or hasattr(report, "wasxfail")
+                if report.skipped and golden._suite.approves and not golden._is_xfail:
+                    # Nothing is approved from half a test, so its diffs stand.
+                    golden._complaints += (
+                        golden._complaint(r) for r in golden._approvable if r.verdict != "new"
+                    )
+                    golden._approvable = []
                 text = golden._take_complaints()
-                if report.skipped and not is_marked and (text or raised):
+                if report.skipped and not (is_marked and _covers_any_failure(item)) and (text or raised):
                     # Decided here, since unittest reports a skip in place of whatever is raised after it.
                     report.outcome, report.longrepr = "failed", text or raised
                     vars(report).pop("wasxfail", None)
@@ -201,6 +207,14 @@ class Outcomes:
 
 def _is_marked_xfail(item: pytest.Item) -> bool:
     return not item.config.option.runxfail and evaluate_xfail_marks(item) is not None
+
+
+def _covers_any_failure(item: pytest.Item) -> bool:
+    """An xfail mark with `raises` excuses those exceptions, and not a diff."""
+    mark = evaluate_xfail_marks(item)
+    if mark is None or mark.raises is None:
+        return True
+    return isinstance(mark.raises, type | tuple) and issubclass(pytest.fail.Exception, mark.raises)
 
 
 def _expects_failure(item: pytest.Item) -> bool:

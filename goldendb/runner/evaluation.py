@@ -173,6 +173,8 @@ class Evaluator:
         except StoreError:
             raise  # the database is lost, which is no fact about this case
         except GoldenDBError as error:
+            if isinstance(error, FailedBuild):
+                run = concluded(run, _unbuildable(run, baseline))
             return replace(
                 run, speed=Speed("unsure", baseline.run, note=f"the baseline could not be timed: {error}")
             )
@@ -225,6 +227,14 @@ def _doubt(run: Run, baseline: Baseline, kernel: Kernel, rebuilt: Build) -> Find
         message = f"the golden was compiled again with today's {place}, so a slowdown from there is not seen"
         return Finding("warning", "golden", message)
     return None
+
+
+def _unbuildable(run: Run, baseline: Baseline) -> Finding:
+    """Its machine code has changed, and the baseline's sources no longer compile."""
+    then, now = baseline.recorded_build(), run.build
+    is_other_library = then and now and then.outside_headers != now.outside_headers
+    message = "the golden no longer compiles, and keeps no binary to time it against. Check its speed, and approve it"
+    return Finding("stale" if is_other_library and run.verdict == "pass" else "warning", "golden", message)
 
 
 def _of_same_code(run: Run, timing: Timing, baseline: Baseline) -> Speed:

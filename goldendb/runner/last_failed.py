@@ -1,7 +1,10 @@
 """Chooses the cases of `run --last-failed`."""
 
+from collections import defaultdict
+
 from goldendb.compare.verdicts import fails_batch
 from goldendb.goldens import Goldens
+from goldendb.goldens.names import relatives
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.run import Run
@@ -32,12 +35,26 @@ class LastFailed:
             is_settled = state == "rejected" or (state == "approved" and not run.outlasts_approval)
             return state == "outdated" or (is_red and not is_settled)
 
-        failing: dict[tuple[str, str], bool] = {}
+        failing: dict[tuple[str, str, bool], Run] = {}
         for run in runs:
-            # A pass against a revision says nothing of the golden, so it clears no failure.
-            key = run.name, run.device.target
-            failing[key] = has_failed(run) or (of_revision[run.id] and failing.get(key, False))
-        self._failed = {name for (name, _), failed in failing.items() if failed}
+            if has_failed(run):
+                failing[run.name, run.device.target, of_revision[run.id]] = run
+            elif run.verdict == "pass" and not (against or of_revision[run.id]):
+                # A pass against a revision says nothing of the golden, but one against the golden settles both.
+                failing.pop((run.name, run.device.target, True), None)
+        self._failed = {run.name for run in failing.values()}
+        failures_in = defaultdict[str, list[Run]](list)
+        for run in failing.values():
+            failures_in[run.path].append(run)
+
+        def is_in_doubt(run: Run) -> bool:
+            """The case may have failed since, under a name that spells other params."""
+            return bool(
+                relatives(
+                    run.name, (r.name for r in failures_in[run.path] if r.finished_at > run.finished_at)
+                )
+            )
+
         # A file that could not be read failed under its path alone, and says nothing of its cases' earlier runs.
         unread = {
             run.path: run.finished_at for run in runs if run.name == run.path and run.kernel_hash is None
@@ -46,6 +63,7 @@ class LastFailed:
             (run.name, run.device.target)
             for run in runs
             if (against or not of_revision[run.id])
+            and not is_in_doubt(run)
             and all(run.finished_at > time for time in (interrupted, unread.get(run.path)) if time)
         }
         self.has_left_out = False

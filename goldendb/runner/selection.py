@@ -24,14 +24,14 @@ class Selected:
     variants: frozenset[str]  # those that were named
 
 
-def find_files(paths: Sequence[str | Path], root: Path) -> list[Selected]:
-    """A path is a folder, a file, or a file with a `[variant]`."""
+def find_files(paths: Sequence[str | Path], root: Path, links: list[Path] | None = None) -> list[Selected]:
+    """A path is a folder, a file, or a file with a `[variant]`. `links` gets those to folders, which are not followed."""
     wanted: dict[Path, set[str | None]] = defaultdict(set)  # None stands for every variant
     for given in map(str, paths):
         path = under_root(root, given)
         named = re.fullmatch(rf"(.*(?:{'|'.join(map(re.escape, SUFFIXES))}))\[(.*)\]", given)
         if path.is_dir():
-            for file in _walk(path):
+            for file in _walk(path, [] if links is None else links):
                 wanted[file].add(None)
         elif path.is_file() and path.name.endswith(SUFFIXES):
             wanted[path].add(None)
@@ -52,7 +52,7 @@ def find_files(paths: Sequence[str | Path], root: Path) -> list[Selected]:
     ]
 
 
-def _walk(top: Path) -> Iterator[Path]:
+def _walk(top: Path, links: list[Path]) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise UsageError(f"cannot read the folder {error.filename}: {error.strerror}")
 
@@ -61,6 +61,7 @@ def _walk(top: Path) -> Iterator[Path]:
         subfolders[:] = sorted(
             s for s in subfolders if not (is_environment or s.startswith(".") or s == "node_modules")
         )
+        links += (path for name in subfolders if (path := Path(folder, name)).is_symlink())
         yield from (
             Path(folder, name) for name in sorted(files) if name.endswith(SUFFIXES) and name[0] != "."
         )

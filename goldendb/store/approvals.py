@@ -76,6 +76,11 @@ def all_standing(connection: sa.Connection) -> list[Approval]:
     return [Approval(*row) for row in connection.execute(LOG.where(STANDS))]
 
 
+def standing_ids(store: Store) -> set[str]:
+    with store.reading() as connection:
+        return set(connection.scalars(sa.select(approvals.c.uid).where(STANDS)))
+
+
 def log(
     store: Store, names: Sequence[str] | None = None, limit: int | None = None
 ) -> list[tuple[Approval, str]]:

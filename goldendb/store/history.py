@@ -64,6 +64,15 @@ def last_good(store: Store, run: Run, golden: str | None) -> str | None:
     return found
 
 
+def last_match(store: Store, name: str, golden: str) -> str | None:
+    """The case document of the latest run under this name that passed against this golden."""
+    query = sa.select(runs.c.case_document).select_from(runs.join(cases)).where(cases.c.name == name)
+    query = query.where(runs.c.golden_uid == golden, runs.c.verdict == "pass")
+    with store.reading() as connection:
+        found: str | None = connection.scalar(query.order_by(runs.c.finished_at.desc()).limit(1))
+    return found
+
+
 def case_and_outputs(store: Store, run_ids: Sequence[str]) -> dict[str, tuple[str, str]]:
     """The digests of those two documents, for the runs that have them."""
     documents = runs.c.case_document, runs.c.outputs_document

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from goldendb.model.errors import Damaged
+from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.run import Approval
 from goldendb.model.targets import Target
 from goldendb.store import Store, schema
@@ -119,9 +119,18 @@ class _Merge:
         ours, theirs = (
             {row.uid: row._asdict() for row in c.execute(query)} for c in (self.ours, self.theirs)
         )
-        for row in (row for uid, row in theirs.items() if uid not in ours):
+        only_ours = [row for uid, row in ours.items() if uid not in theirs]
+        only_theirs = [row for uid, row in theirs.items() if uid not in ours]
+        for old in sorted({row["old_name"] for row in only_ours} & {row["old_name"] for row in only_theirs}):
+            here, there = (_renamed(old, rows) for rows in (only_ours, only_theirs))
+            if len({old, here, there}) == 3:
+                raise UsageError(
+                    f"nothing was merged: one database has moved {old} to {here}, and the other to {there}. "
+                    "Give it the same name in both, with `goldendb mv`"
+                )
+        for row in only_theirs:
             apply_rename(self.ours, row, only_earlier=True)
-        return [row for uid, row in ours.items() if uid not in theirs]
+        return only_ours
 
     def _case_ids(self, rows: list[Row]) -> list[int]:
         """Our case for each of their runs, after our renames that came later than the run."""
@@ -228,6 +237,12 @@ class _Merge:
         approved = runs.c.code_digest if entry.kind == "speed" else runs.c.outputs_document
         query = sa.select(runs.c.inputs_digest, approved).where(runs.c.uid == entry.run)
         return (entry.kind, *self.ours.execute(query).one())
+
+
+def _renamed(name: str, renames: list[Row]) -> str:
+    for row in renames:
+        name = row["name"] if row["old_name"] == name else name
+    return name
 
 
 def _build_rank(row: Row) -> tuple[bool, str, str]:

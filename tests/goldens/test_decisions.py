@@ -1,7 +1,5 @@
 """The log and a goldens folder must decide alike."""
 
-from datetime import timedelta
-
 import pytest
 from fixtures.samples import approve, make_run, reject, saved, standing
 from msgspec.structs import replace
@@ -9,7 +7,7 @@ from msgspec.structs import replace
 from goldendb.goldens import open_goldens
 from goldendb.goldens.orphans import orphans, rename_hints
 from goldendb.model.errors import UsageError
-from goldendb.model.run import Speed, now
+from goldendb.model.run import Speed
 from goldendb.store import approvals
 from goldendb.store.runs import load_run
 
@@ -280,10 +278,9 @@ def test_params_decide_which_variant_inherits_whatever_its_options(team):
     assert golden_of(team, spelled("k.case.toml[n=8]")) is None
 
 
-def test_a_case_has_its_latest_golden_under_any_spelling(team, monkeypatch):
+def test_a_case_has_its_latest_golden_under_any_spelling(team):
     scalar, in_list = spelled("k.case.toml", n="4"), spelled("k.case.toml[n=4]")
     team.approve(**scalar)
-    monkeypatch.setattr("goldendb.goldens.base.now", lambda: now() + timedelta(minutes=1))
     fix = team.approve(seed=1, **in_list)
     team.approve(seed=2, **spelled("k.case.toml[n=8]"))
     assert golden_of(team, scalar) == fix
@@ -315,3 +312,44 @@ def test_a_missing_device_may_have_had_any_golden_of_its_backend(team):
     assert team.goldens.may_have_golden(make_run(target="cuda/none"))
     assert not team.goldens.may_have_golden(make_run(target="cuda/sm_80"))
     assert not team.goldens.may_have_golden(make_run(target="vulkan/none"))
+
+
+def test_a_golden_follows_its_case_when_another_param_becomes_the_list(team):
+    team.approve(**spelled("k.case.toml", a="1", b="5"))
+    fix = team.approve(seed=1, **spelled("k.case.toml[a=1]", b="5"))
+    assert golden_of(team, spelled("k.case.toml[b=5]", a="1")) == fix
+    assert golden_of(team, spelled("k.case.toml[b=6]", a="1"), inputs_digest="others") is None
+
+
+def test_a_golden_follows_a_param_that_changed_while_its_case_passed(team):
+    golden = team.approve(**spelled("k.case.toml", "-DA=1", a="1"))
+    saved(team.store, verdict="pass", golden=golden, **spelled("k.case.toml", "-DA=2", a="2"))
+    assert golden_of(team, spelled("k.case.toml[a=2]", "-DA=2")) == golden
+
+
+def test_a_rejection_follows_its_own_params(team):
+    team.approve(**spelled("k.case.toml", a="1"))
+    reject(
+        team.store,
+        team.home,
+        wrong := saved(team.store, seed=1, verdict="diff", **spelled("k.case.toml", a="2")),
+    )
+    first, second = (team.goldens.lookup(make_run(**spelled(f"k.case.toml[a={a}]"))) for a in (1, 2))
+    assert first.known_failure is None
+    assert second.known_failure.run == wrong.id
+
+
+def test_mv_moves_an_inherited_golden_or_refuses(team):
+    golden = team.approve(**spelled("k.case.toml", a="1"))
+    saved(team.store, **spelled("k.case.toml[a=1]"))
+    with pytest.raises(UsageError, match="may inherit"):
+        team.goldens.move("k.case.toml[a=1]", "small.case.toml")
+    team.goldens.move("k.case.toml", "k.case.toml[a=1]")
+    assert team.golden(name="k.case.toml[a=1]") == golden
+
+
+def test_mv_follows_a_folder_into_another(team):
+    team.approve("blas/k.case.toml")
+    (team.home.root / "kernels/blas").mkdir(parents=True)
+    (team.home.root / "kernels/blas/k.case.toml").touch()
+    assert team.goldens.move("blas", "kernels") == {"blas/k.case.toml": "kernels/blas/k.case.toml"}

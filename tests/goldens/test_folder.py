@@ -214,5 +214,15 @@ def test_a_move_or_prune_of_another_branch_writes_nothing_here(approved):
     approved.commit()
     approved.git("checkout", "main")
     assert "this checkout lacks" in approved.cli("approve", approved.golden).output
-    assert "on the branch feature" in approved.cli("undo").output
+    assert "made on feature" in approved.cli("undo").output
     assert approved.git("status", "--porcelain", "goldens") == ""
+
+
+def test_git_cannot_merge_a_rejection_with_an_approval(approved):
+    for branch, decision in (("first", "reject"), ("second", "approve")):
+        approved.git("checkout", "-b", branch, "main")
+        approved.edit("scale.cu", "+ 1", "+ 2")
+        approved.cli(decision, approved.run().only["id"], "-m", "why")
+        approved.commit()
+    with pytest.raises(subprocess.CalledProcessError):
+        approved.git("merge", "first", "-m", "Merge")

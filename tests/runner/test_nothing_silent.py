@@ -182,3 +182,21 @@ def test_a_file_that_has_lost_its_tests_is_named(approved):
     result = approved.run("-q")
     assert [run["case"] for run in result.runs] == ["old.slang", "scale.case.toml"]
     assert "has no test any more" in result.output
+
+
+def test_last_failed_follows_a_case_to_another_name_and_keeps_a_revisions_failure(approved):
+    approved.edit("scale.cu", "+ 1", "+ 2")
+    approved.edit("scale.case.toml", "n = 40", "n = [40]")
+    approved.run()
+    approved.edit("scale.case.toml", "n = [40]", "n = 40")
+    assert approved.run("--last-failed").only["verdict"] == "diff"
+    for options in (["--against", "HEAD"], [], ["--against", "HEAD", "--last-failed"]):
+        result = approved.run(*options, "--db", "empty.db")
+    assert result.only["verdict"] == "diff"
+
+
+def test_a_linked_folder_with_goldens_is_named(approved, tmp_path_factory):
+    (approved.root / "linked").symlink_to(tmp_path_factory.mktemp("outside"))
+    assert "warning" not in approved.run().output
+    approved.cli("mv", "scale.case.toml", "linked/scale.case.toml")
+    assert "linked is a link, so its cases were not run" in approved.run().output

@@ -151,3 +151,24 @@ def test_a_wide_approval_conflicts_with_one_for_its_own_target(new_store, home, 
     exact = approved(ours, home, "k.case.toml")
     approve(theirs, home, saved(theirs, seed=1, target=target), scope="any")
     assert [conflict.stands.run for conflict in merge(ours, theirs).conflicts] == [exact.id] * conflicts
+
+
+def test_rival_moves_are_refused_until_they_agree(new_store, home):
+    ours, theirs = new_store(), new_store()
+    approved(ours, home, "k.case.toml")
+    merge(theirs, ours)
+    open_goldens(ours, home).move("k.case.toml", "a.case.toml")
+    open_goldens(theirs, home).move("k.case.toml", "b.case.toml")
+    with pytest.raises(UsageError, match="the same name in both"):
+        merge(ours, theirs)
+    open_goldens(theirs, home).move("b.case.toml", "a.case.toml")
+    assert merge(ours, theirs).conflicts == []
+
+
+def test_one_case_under_two_names_conflicts(new_store, home):
+    ours, theirs = new_store(), new_store()
+    approved(ours, home, "k.case.toml")
+    later = approved(theirs, home, "k.case.toml[a=1]", seed=1)
+    assert [conflict.stands.run for conflict in open_goldens(ours, home).merge(theirs).conflicts] == [
+        later.id
+    ]

@@ -74,7 +74,7 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
         source = _existing(path.parent, params.text(table.source))
     language = language_of(source.suffix) or "cuda"
     is_shader = LANGUAGES[language].is_shader
-    reader = ArgumentReader(params, path.parent)
+    reader = ArgumentReader(params, path.parent, context.sources.file_for)
     arguments = {name: _table(raw, f"args.{name}") for name, raw in table.args.items()}
     buffers, values = _read_arguments(table, arguments, reader, is_shader)
     launches = read_launches(table, params, arguments, is_shader)

@@ -1,6 +1,7 @@
 """Reads one entry of `[args]` or `[symbols]`."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast, get_args
@@ -53,6 +54,7 @@ class BufferArgument:
 class ArgumentReader:
     params: Params
     folder: Path
+    file_for: Callable[[Path], Path] = Path  # what to open in a path's place
 
     def value(self, name: str, table: ArgumentTable) -> Value:
         if table.value is None:
@@ -225,7 +227,7 @@ class ArgumentReader:
         return Blob(data, word_of(buffer.dtype))
 
     def _load(self, name: str) -> Array:
-        path = self.folder / self.params.text(name)
+        path = self.file_for(self.folder / self.params.text(name))
         try:
             return cast(Array, np.lib.format.open_memmap(path, mode="r"))
         except OSError as error:

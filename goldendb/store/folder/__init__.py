@@ -47,7 +47,7 @@ class GoldensFolder:
         return [self._place(folder.relative_to(self.root).as_posix()) for folder in sorted(found)]
 
     def keys_in(self, path: str) -> set[tuple[str, str]]:
-        """A file's cases, each with its scope. Those of a damaged record are read from its folder's name."""
+        """A file's cases, each with its scope. Those of a damaged record are guessed from what is left."""
         keys = set()
         for place in self.places(path):
             try:
@@ -55,7 +55,8 @@ class GoldensFolder:
                     keys.add((record.case, record.target))
             except Damaged:
                 variant, _, scope = place.folder.name.rpartition("@")
-                keys.add((case_name(path, variant.partition("~")[0]), scope.replace("-", "/", 1)))
+                names = {case_name(path, variant.partition("~")[0]), place.named_case()}
+                keys |= {(name, scope.replace("-", "/", 1)) for name in names if name}
         return keys
 
     def record(self, place: Place) -> Record | None:
@@ -101,7 +102,9 @@ class GoldensFolder:
         record = None if approval.kind == "output" else self.record(place)
         others = [entry for entry in record.approvals if entry.kind != approval.kind] if record else []
         entries = (place.add_objects(approval, snapshot), *others)
-        place.stage(Record(FORMAT, approval.name, approval.path, approval.target, entries).encoded())
+        place.stage(
+            Record(FORMAT, approval.name, approval.path, approval.target, entries, approval.id).encoded()
+        )
 
     def put(self, name: str, path: str, target: str, contents: dict[str, Blob]) -> None:
         """Makes these the files of a case. With none, its record is removed."""

@@ -53,6 +53,7 @@ class Record(Data, frozen=True):
     file: str
     target: str  # or a backend, or `any`
     approvals: tuple[Entry, ...]  # newest first, and at most one of a kind
+    latest: str = ""  # the first one's id. Every decision changes this line, so that git merges no two unseen
 
     def encoded(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
@@ -69,7 +70,9 @@ def parse_record(data: bytes) -> Record:
     try:
         if (found := msgspec.json.decode(data, type=_Versioned).format) > FORMAT:
             raise StoreError(f"a golden has format {found}, from a newer goldendb. Upgrade goldendb")
-        return msgspec.json.decode(data, type=Record)
+        if not (record := msgspec.json.decode(data, type=Record)).approvals:
+            raise Damaged("it lists no approval")
+        return record
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Damaged(f"it is not a golden's record: {error}") from None
 
@@ -99,6 +102,15 @@ class Place:
                 raise Damaged("it is missing, although the files beside it are there") from None
             except OSError as error:
                 raise Damaged(f"it cannot be read: {error.strerror}") from None
+
+    def named_case(self) -> str | None:
+        """The name in a record that cannot be read as a whole."""
+        with suppress(OSError, ValueError):
+            if named := re.search(
+                rb'^  "case": (".*"),', (self.folder / RECORD_FILE).read_bytes(), re.MULTILINE
+            ):
+                return msgspec.json.decode(named[1], type=str)
+        return None
 
     def snapshot(self, entry: Entry) -> Snapshot:
         """Its blobs are read and verified whenever they are used."""
@@ -157,7 +169,7 @@ class Place:
             kind=approval.kind,
             who=approval.who,
             why=approval.why,
-            at=approval.at.replace(microsecond=0),
+            at=approval.at,
             id=approval.id,
             run=run.id,
             device=f"{run.device.name} ({run.device.target})",

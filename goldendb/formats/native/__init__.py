@@ -81,7 +81,7 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
         source = _existing(path.parent, params.text(table.binary or table.source or ""))
     language = language_for(table, source)
     is_shader = language in LANGUAGES and LANGUAGES[language].is_shader
-    reader = ArgumentReader(params, path.parent)
+    reader = ArgumentReader(params, path.parent, context.sources.file_for)
     arguments = {name: _table(raw, f"args.{name}") for name, raw in table.args.items()}
     buffers, values = _read_arguments(table, arguments, reader, is_shader)
     launches = launches_of(table, params, arguments, language)

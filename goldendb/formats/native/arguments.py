@@ -1,6 +1,7 @@
 """Reads one entry of `[args]` or `[symbols]`."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast, get_args
@@ -54,6 +55,7 @@ class BufferArgument:
 class ArgumentReader:
     params: Params
     folder: Path
+    file_for: Callable[[Path], Path] = Path  # what to open in a path's place
 
     def value(self, name: str, table: ArgumentTable) -> Value:
         if table.stream:
@@ -245,7 +247,7 @@ class ArgumentReader:
         return Blob(data, word_of(buffer.dtype))
 
     def _load(self, name: str) -> Array:
-        path = self.folder / self.params.text(name)
+        path = self.file_for(self.folder / self.params.text(name))
         try:
             return cast(Array, np.lib.format.open_memmap(path, mode="r"))
         except OSError as error:

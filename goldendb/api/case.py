@@ -72,7 +72,7 @@ class Case:
             "cluster": cluster,
         }
         launch |= {"cooperative": cooperative, "call": call, "arrays": arrays}
-        file = {"binary" if not is_text and ".so" in Path(source).suffixes else "source": str(source)}
+        file = {"binary" if not is_text and _is_built(Path(source)) else "source": str(source)}
         self._table = read_table(plain({**file, "options": options, **launch}), CaseTable)
         self._table.symbols, self._table.returns = dict.fromkeys(symbols or ()), dict.fromkeys(returns or ())
         if language is not None and language not in LANGUAGES:
@@ -152,6 +152,10 @@ class Case:
         shape = "" if self._table.call else f", grid {list(launch.grid)}{block}"
         title = f"Case {self._name}: {launch.entry} in {self._main.name}{shape}"
         return unstyled([title, *table(("name", "access", "type"), rows, 2)])
+
+
+def _is_built(file: Path) -> bool:
+    return ".so" in file.suffixes or file.suffix in (".cubin", ".fatbin")
 
 
 def _is_named(source: str) -> bool:

@@ -94,6 +94,8 @@ def _misfit(parameter: Parameter, argument: Buffer | Value) -> str | None:
         is_null = isinstance(argument, Value) and argument.is_pointer and not argument.pointers
         return None if is_null else "this is none. Write it as { stream = true }, or check the order"
     if isinstance(argument, Buffer):
+        if (parameter.kind, parameter.size) == ("other", 8):  # of a binary that does not tell its types
+            return None
         if parameter.kind != "pointer":
             return "this is a buffer. Give it a `value`, or check the order"
         if not _may_point_to(parameter, argument):
@@ -159,6 +161,8 @@ def _spelled(parameter: Parameter) -> str:
         names = {"struct": f"a struct of {size} bytes", "other": "void", "stream": "a stream"}
         return names.get(kind) or _scalar_name(kind, size)
 
+    if parameter.kind == "other" and parameter.size:
+        return f"{parameter.size} bytes"
     if parameter.kind != "pointer":
         return name(parameter.kind, parameter.size)
     if parameter.pointee_kind == "pointer":

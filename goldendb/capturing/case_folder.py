@@ -1,6 +1,7 @@
 """Puts captured cases in a folder. Nothing there is ever replaced, and several processes may share it."""
 
 import itertools
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,11 +14,14 @@ from goldendb.formats.native.declarations import declarations
 from goldendb.formats.native.writer import SUFFIX, file_name, write_case
 from goldendb.model.blob import fingerprint
 from goldendb.model.case import Case
-from goldendb.model.kernel import Kernel
+from goldendb.model.kernel import BINARY, Kernel
 
 
-def save_case(case: Case, folder: Path, note: str) -> Path:
-    """Gives its case file, which is the earlier one if the very same launch is there already."""
+def save_case(case: Case, folder: Path, note: str, binary: Path | None = None) -> Path:
+    """Gives its case file, which is the earlier one if the very same launch is there already.
+
+    It names `binary` in place of a copy of its kernel, so that the next build is what gets tested.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     identity = fingerprint([case.kernel.hash, case.launches, input_digests(case)])
     heading = f"Captured launch {identity[:16]}."
@@ -26,7 +30,11 @@ def save_case(case: Case, folder: Path, note: str) -> Path:
         if path.read_text(encoding="utf-8-sig", errors="replace").startswith(f"# {heading}"):
             return path
     name = next(name for name in _numbered(stem) if _claims_case(folder, name))
-    return write_case(replace(case, kernel=_placed(case.kernel, folder)), folder, name, f"{heading} {note}")
+    if binary:
+        kernel = replace(case.kernel, main=os.path.relpath(binary, folder.resolve()), files={})
+    else:
+        kernel = _placed(case.kernel, folder)
+    return write_case(replace(case, kernel=kernel), folder, name, f"{heading} {note}")
 
 
 def _numbered(stem: str) -> Iterator[str]:
@@ -43,6 +51,10 @@ def _claims_case(folder: Path, name: str) -> bool:
 
 def _placed(kernel: Kernel, folder: Path) -> Kernel:
     """The cases of one module share its source, so that one edit reaches them all."""
+    if kernel.language == BINARY:
+        names = (f"{stem}.cubin" for stem in _numbered(file_name(kernel.entries[0])))
+        copies = (replace(kernel, main=name, files={name: kernel.files[kernel.main]}) for name in names)
+        return next(copy for copy in copies if _claims_source(folder, copy))
     declared = declarations(kernel.files[kernel.main].text)
     stem = file_name(declared[0].name) if len(declared) == 1 else "kernels"
     return next(k for k in (renamed(kernel, name) for name in _numbered(stem)) if _claims_source(folder, k))

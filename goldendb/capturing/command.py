@@ -1,4 +1,4 @@
-"""Runs a command with a capture in each Python that it starts."""
+"""Runs a command with a capture in each Python, and each other CUDA process, that it starts."""
 
 import json
 import os
@@ -6,15 +6,19 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
+from goldendb.capturing.injection import injected
 from goldendb.capturing.recorder import Recorder
 from goldendb.capturing.session import Capture
 from goldendb.capturing.startup import VARIABLE
-from goldendb.model.errors import UsageError
+from goldendb.model.errors import NotRecorded, UsageError
+from goldendb.pool.machine import has_nvidia_gpu
 
 _NOT_STARTED = (
-    "no Python that can import goldendb was started. Install it in the program's environment, "
+    "it launched no kernel that was wanted, and no Python that can import goldendb was started. "
+    "For PyCUDA and CuPy, install it in the program's environment, "
     "and leave out -I, -E and -S"
 )
 
@@ -24,10 +28,14 @@ def capture_command(
 ) -> tuple[int, Capture]:
     """The command's exit status as a shell gives it, and what was captured."""
     captured = Capture()
-    Recorder(
-        str(folder), kernels, per_kernel, max_mib, captured._note
-    )  # refuses now what it would refuse there
-    with tempfile.TemporaryDirectory(prefix="goldendb-") as scratch:
+    recorder = Recorder(str(folder), kernels, per_kernel, max_mib, captured._note)
+    with tempfile.TemporaryDirectory(prefix="goldendb-") as scratch, ExitStack() as stack:
+        # PyTorch would otherwise show each tensor as part of a segment of 2 MiB or more.
+        variables, obstacle = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1", **os.environ}, ""
+        try:
+            variables |= stack.enter_context(injected(recorder, Path(scratch))) if has_nvidia_gpu() else {}
+        except NotRecorded as reason:
+            obstacle = f"only PyCUDA and CuPy can be captured, since {reason}"
         log = Path(scratch, "capture.jsonl")
         log.touch()
         limits = {"kernels": kernels, "per_kernel": per_kernel, "max_mib": max_mib}
@@ -35,11 +43,13 @@ def capture_command(
         path = os.pathsep.join(
             filter(None, [str(Path(__file__).parent / "boot"), os.environ.get("PYTHONPATH")])
         )
-        status = _run(command, {**os.environ, "PYTHONPATH": path, VARIABLE: json.dumps(settings)})
+        status = _run(command, {**variables, "PYTHONPATH": path, VARIABLE: json.dumps(settings)})
         events = log.read_text(encoding="utf-8").splitlines()
     for event in events:
         captured._note(*json.loads(event))
-    if not events:
+    if obstacle:
+        captured.missed.append(f"{command[0]}: {obstacle}")
+    if not (events or captured.cases or captured.missed):
         captured.missed.append(f"{command[0]}: {_NOT_STARTED}")
     return status, captured
 

@@ -53,6 +53,7 @@ class SeenLaunch:
     shared_bytes: int = 0
     cooperative: bool = False
     is_packed: bool = False  # into one block, where an argument that is too wide displaces the next
+    cluster: Dim3 | None = None
 
 
 @dataclass(frozen=True)

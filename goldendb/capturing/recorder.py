@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from goldendb.capturing.case_folder import save_case
 from goldendb.capturing.launch import SeenLaunch, Source
@@ -17,6 +18,15 @@ from goldendb.model.errors import GoldenDBError, UsageError
 from goldendb.runner.selection import keyword_filter
 
 _MAX_MIB = 4096
+
+
+class Built(Protocol):
+    """The source of a kernel that has only machine code."""
+
+    @property
+    def library(self) -> str: ...
+
+    def signature(self, seen: SeenLaunch) -> Signature: ...
 
 
 @dataclass
@@ -46,7 +56,7 @@ class Recorder:
         self._folder, self._report = Path(folder).absolute(), report
         self._is_filtered, self._wanted = bool(kernels), keyword_filter(kernels)
         self._per_kernel, self._max_bytes = per_kernel, int(max_mib * 2**20)
-        self._tallies: dict[tuple[Source | str, str], _Tally] = {}
+        self._tallies: dict[tuple[Source | Built | str, str], _Tally] = {}
         self._missed: set[tuple[str, str]] = set()
         self._lock = threading.RLock()  # another thread's launch must not fall between the two readings
         try:
@@ -56,22 +66,26 @@ class Recorder:
 
     def record(
         self,
-        source: Source | str,
+        source: Source | Built | str,
         symbol: str,
         describe: Callable[[], SeenLaunch],
         launch: Callable[[], object],
-    ) -> None:
-        """Calls `launch` exactly once, and raises nothing but what it raises. A string says why there is no source."""
+    ) -> bool:
+        """Calls `launch` exactly once, and raises nothing but what it raises. A string says why there is no source.
+
+        Says whether it wants no more of this kernel.
+        """
         with self._lock:
-            taken = None
+            taken, tally = None, _Tally(symbol)
             with self._excused(symbol):
                 tally = self._tally(source, symbol)
-                if not tally.is_closed and isinstance(source, Source):
+                if not tally.is_closed and not isinstance(source, str):
                     taken = self._before(tally, source, describe())
             launch()
             if taken:
                 with self._excused(symbol):
                     self._after(tally, *taken)
+            return tally.is_closed
 
     def miss(self, name: str, reason: str) -> None:
         if (key := (name, re.sub(r"[\d,.]+", "", reason))) not in self._missed:
@@ -87,7 +101,7 @@ class Recorder:
         except Exception as error:
             self.miss(cpp_name(symbol), f"{type(error).__name__}: {error}")
 
-    def _tally(self, source: Source | str, symbol: str) -> _Tally:
+    def _tally(self, source: Source | Built | str, symbol: str) -> _Tally:
         if tally := self._tallies.get((source, symbol)):
             return tally
         tally = self._tallies[source, symbol] = _Tally(cpp_name(symbol), is_closed=True)
@@ -95,6 +109,12 @@ class Recorder:
             pass
         elif isinstance(source, str):
             self.miss(tally.entry, source)
+        elif not isinstance(source, Source):
+            tally.is_closed = bool(source.library) and not self._is_filtered
+            if tally.is_closed:
+                self.miss(
+                    source.library, "its kernels are a library's. To capture one, name it in the filter"
+                )
         elif source.generated_by and not self._is_filtered:
             self.miss(
                 tally.entry, f"{source.generated_by} generated it. To capture it, name it in the filter"
@@ -104,7 +124,7 @@ class Recorder:
         return tally
 
     def _before(
-        self, tally: _Tally, source: Source, seen: SeenLaunch
+        self, tally: _Tally, source: Source | Built, seen: SeenLaunch
     ) -> tuple[Snapshot, SeenLaunch, int] | None:
         """A loop's first launch often sees only zeros, so its 10th, 100th and so on are kept too."""
         shape = _shape_of(seen)
@@ -112,7 +132,9 @@ class Recorder:
         if str(number := tally.launches[shape]).rstrip("0") != "1":
             return None
         seen.memory.settle()
-        if tally.signature is None:
+        if not isinstance(source, Source):  # anew, as the program may have set more variables
+            tally.signature = source.signature(seen)
+        elif tally.signature is None:
             tally.is_closed = True  # for good, if it does not compile
             tally.signature = signature_of(kernel_of(source, tally.entry), seen.memory.target)
             tally.is_closed = False
@@ -125,7 +147,7 @@ class Recorder:
             case, note = snapshot.without_results(), f"It faulted, so it expects nothing ({fault})."
         else:
             case, note = snapshot.after(), f"It was number {number} of its shape, on {seen.memory.target}."
-        if (path := save_case(case, self._folder, note)) not in tally.cases:
+        if (path := save_case(case, self._folder, note, snapshot.binary)) not in tally.cases:
             tally.cases.add(path)
             self._report("case", str(path))
         tally.is_closed = len(tally.cases) >= self._per_kernel

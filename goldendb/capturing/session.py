@@ -11,7 +11,7 @@ from goldendb.capturing import hooks
 from goldendb.capturing.recorder import Recorder
 from goldendb.report.text import counted, safe
 
-NOTHING_SEEN = "No wanted kernel of PyCUDA's SourceModule, or of CuPy's RawKernel or RawModule, was launched."
+NOTHING_SEEN = "No wanted kernel was launched. Within a Python block, only those of PyCUDA and CuPy are seen."
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from goldendb.capturing.sources import cpp_name
 from goldendb.formats.native.declarations import DeclaredParameter, declarations, without_comments
@@ -40,6 +41,7 @@ class Signature:
     kernel: Kernel
     slots: tuple[Slot, ...]
     variables: tuple[Variable, ...]  # those that it uses, and that may have changed since the module's load
+    binary: Path | None = None  # the file that it was built into
 
 
 def signature_of(kernel: Kernel, target: str) -> Signature:
@@ -66,15 +68,22 @@ def signature_of(kernel: Kernel, target: str) -> Signature:
 
 
 def _slot(index: int, parameter: Parameter, declared: DeclaredParameter | None) -> Slot:
-    if declared and declared.type in ("cudaTextureObject_t", "cudaSurfaceObject_t"):
-        raise Unsupported(f"it takes a {declared.type}, which a case file cannot hold")
+    return slot_of(
+        (declared and declared.name) or f"arg{index}", parameter, declared.type if declared else ""
+    )
+
+
+def slot_of(name: str, parameter: Parameter, spelled: str) -> Slot:
+    """`spelled` is its type without qualifiers or stars, where that is known."""
+    if spelled in ("cudaTextureObject_t", "cudaSurfaceObject_t"):
+        raise Unsupported(f"it takes a {spelled}, which a case file cannot hold")
     is_pointer = parameter.kind == "pointer"
     kind = parameter.pointee_kind if is_pointer else parameter.kind
     size = parameter.pointee_size if is_pointer else parameter.size
     scalar = f"{_STEMS[kind]}{8 * size}" if kind in _STEMS else kind
-    dtype = scalar if scalar in SCALARS else _named_type(declared.type) if declared else None
-    name = declared.name if declared and declared.name else f"arg{index}"
-    return Slot(name, parameter, dtype if dtype and size_of(dtype) == size else None)
+    dtype = scalar if scalar in SCALARS else _named_type(spelled) if spelled else None
+    is_unsized = kind == "other"  # as a vector is in a mangled name
+    return Slot(name, parameter, dtype if dtype and (is_unsized or size_of(dtype) == size) else None)
 
 
 def _named_type(name: str) -> DType | None:

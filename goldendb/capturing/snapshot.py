@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from goldendb.model.casting import from_numpy
 from goldendb.model.dtypes import Array, DType, is_float, leaves, size_of, view, without_padding, word_of
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.expectations import ExpectedValues
+from goldendb.model.kernel import BINARY
 from goldendb.model.tolerance import EXACT, Tolerance
 
 # Room for another compiler's fused multiply-adds and maths library.
@@ -53,6 +55,10 @@ class Snapshot:
                 changed.add(name)
         outputs = (changed | self._reached(lambda _, argument: argument.is_output)) or self._writable()
         return self._case(outputs, {name: results[name] for name in outputs})
+
+    @property
+    def binary(self) -> Path | None:
+        return self._signature.binary
 
     def without_results(self) -> Case:
         """For a launch that faulted."""
@@ -156,7 +162,7 @@ class Snapshot:
 
     def _case(self, outputs: set[str], results: dict[str, bytes]) -> Case:
         kernel, seen = self._signature.kernel, self._seen
-        code = "\n".join(blob.text for blob in kernel.files.values())
+        code = "\n".join(blob.text for blob in kernel.files.values() if kernel.language != BINARY)
         atomic = self._reached(
             lambda slot, _: re.search(rf"\batomic(Add|Sub)\w*\s*\([\s&(]*{slot.name}\b", code)
         )
@@ -170,7 +176,7 @@ class Snapshot:
                     buffers[name] = replace(buffer, tolerance=slack)
         names = tuple(slot.name for slot in self._signature.slots)
         launch = Launch(
-            kernel.entries[0], seen.grid, seen.block, names, seen.shared_bytes, None, seen.cooperative
+            kernel.entries[0], seen.grid, seen.block, names, seen.shared_bytes, seen.cluster, seen.cooperative
         )
         return Case(
             "", "", kernel, (launch,), tuple(buffers.values()), self._values, expectations=tuple(expectations)

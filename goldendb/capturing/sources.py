@@ -1,6 +1,5 @@
 """Makes a kernel that stands alone from a program's source text: with copies of its headers."""
 
-import ctypes
 import os
 import re
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from goldendb.capturing.launch import Source
+from goldendb.compilers.signature import demangled, split_signature
 from goldendb.formats.includes import completed_by_guess, gather_kernel
 from goldendb.formats.sources import Sources, SourceTree
 from goldendb.model.errors import Unsupported
@@ -66,18 +66,4 @@ def _portable(given: tuple[str, ...]) -> tuple[list[str], list[Path]]:
 
 def cpp_name(symbol: str) -> str:
     """The name that C++ knows a kernel or variable by, such as `blas::axpy<float, 4>`."""
-    if not symbol.startswith("_Z"):
-        return symbol
-    library = ctypes.CDLL("libstdc++.so.6")
-    demangle = library["__cxa_demangle"]
-    demangle.restype = ctypes.c_void_p
-    if not (memory := demangle(symbol.encode(), None, None, None)):
-        return symbol
-    name = ctypes.string_at(memory).decode().replace("(anonymous namespace)::", "").removeprefix("void ")
-    library.free(ctypes.c_void_p(memory))
-    depth = 0
-    for index in reversed(range(len(name))) if name.endswith(")") else ():
-        depth += {")": 1, "(": -1}.get(name[index], 0)
-        if depth == 0:
-            return name[:index]
-    return name
+    return split_signature(demangled(symbol))[0]

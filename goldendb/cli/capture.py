@@ -39,7 +39,7 @@ from goldendb.report.text import safe
 def capture(
     command: tuple[str, ...], folder: Path, kernels: str | None, per_kernel: int, max_mib: float
 ) -> None:
-    """Run a PyCUDA or CuPy program, and write its kernel launches as cases."""
+    """Run a CUDA program, and write its kernel launches as cases."""
     from goldendb.capturing.command import capture_command
 
     status, captured = capture_command(command, folder, kernels, per_kernel, max_mib)

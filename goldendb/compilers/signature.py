@@ -1,8 +1,9 @@
 """The parameters of a kernel or function: from the numbers of `goldendb/signature.h`, or from a mangled name."""
 
 import ctypes
+import re
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import get_args
 
@@ -107,3 +108,20 @@ def parameters_in(text: str) -> list[Parameter]:
         return Parameter("pointer", 8, pointee.kind, pointee.size, " const*" in spelled)
 
     return list(map(parameter, split_signature(text)[1]))
+
+
+def symbol_named(name: str, symbols: Sequence[str], holder: str) -> str:
+    """The one symbol that a name means. That may be mangled, or have its parameters' types or not."""
+
+    def spellings(symbol: str) -> set[str]:
+        bare, parameters = split_signature(demangled(symbol))
+        return {re.sub(r"\s", "", text) for text in (symbol, bare, f"{bare}({','.join(parameters)})")}
+
+    word = re.split(r"[<(]", name)[0].rpartition("::")[2].strip()
+    alike = [symbol for symbol in symbols if word in symbol]
+    found = [symbol for symbol in alike if re.sub(r"\s", "", name).removeprefix("::") in spellings(symbol)]
+    if len(found) == 1:
+        return found[0]
+    choices = "".join(f"\n  {demangled(symbol)}" for symbol in (found or alike or symbols)[:8])
+    problem = f"has several functions named {name}" if found else f"has no function {name}"
+    raise CaseError(f"{holder} {problem}" + f". It has:{choices}" * bool(choices))

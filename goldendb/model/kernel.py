@@ -9,7 +9,8 @@ from goldendb.model.shader import ShaderOptions
 from goldendb.model.targets import LANGUAGES
 
 PYTHON = "python"  # a function, or the test that handed arrays to the pytest fixture
-LIBRARY = "library"  # a shared library that is built already
+BINARY = "binary"  # cubins or fatbins
+LIBRARY = "library"  # a shared library whose host function is called
 
 SEARCH_OPTIONS = ("-iquote", "-isystem", "-idirafter")
 SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
@@ -36,7 +37,7 @@ def kept_of(data: bytes) -> Blob:
 class Kernel(Data, frozen=True):
     """Paths are relative to `base`, the deepest folder that holds every file, and never contain `..`."""
 
-    language: str  # a key of LANGUAGES, or PYTHON or LIBRARY
+    language: str  # a key of LANGUAGES, or BINARY, LIBRARY or PYTHON
     main: str
     files: dict[str, Blob]  # without BOM, with LF line ends
     entries: tuple[str, ...]

@@ -79,7 +79,10 @@ def _facts(run: Run, batch: Batch) -> Iterator[tuple[str, str | None]]:
         yield "build", run.build.toolchain + f" ({stages})" * bool(stages)
         for name, entry in run.build.entries.items():
             if entry.registers is not None:
-                spills = f"{entry.spill_bytes} bytes spilled, {entry.shared_bytes} bytes shared"
+                spills = (
+                    f"{entry.spill_bytes} bytes spilled, " * (entry.spill_bytes is not None)
+                    + f"{entry.shared_bytes} bytes shared"
+                )
                 yield "resources", f"{name}: {entry.registers} registers, {spills}"
     yield "time", _time(run)
     yield "speed", str(run.speed) if run.speed else None

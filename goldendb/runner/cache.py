@@ -18,7 +18,7 @@ from goldendb.formats.sources import Sources, SourceTree
 from goldendb.model.blob import Blob, fingerprint
 from goldendb.model.build import Build, Dependencies, ToolchainSpec, decode_lookups, encode_lookups
 from goldendb.model.errors import CaseError, Damaged
-from goldendb.model.kernel import Kernel
+from goldendb.model.kernel import BINARY, Kernel
 from goldendb.model.outcome import Timing
 from goldendb.model.targets import Target
 from goldendb.pool.machine import Machine
@@ -87,6 +87,13 @@ class Builder:
     ) -> Steps[Built]:
         """Without a `tree`, the kernel is a stored one, whose files are all that there is."""
         backend, identity = Target.parse(target).backend, fingerprint(kernel)
+        if kernel.language == BINARY:
+            from goldendb.worker.binaries import select_image
+
+            kernel, build = yield from result_of(
+                self._machine.pool(backend).submit(select_image, kernel, backend)
+            )
+            return Built(kernel, fingerprint([kernel, target, build]), build)
         toolchain = yield from result_of(self._machine.toolchain(kernel.language, backend, spec))
         digest = fingerprint([identity, target, toolchain.name, toolchain.goldendb, spec])
         request = _Request(digest, kernel, identity, target, spec, self.sources(tree) if tree else None)

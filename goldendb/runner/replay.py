@@ -14,6 +14,7 @@ from goldendb.model.errors import DeviceUnavailable, UsageError
 from goldendb.model.kernel import LIBRARY
 from goldendb.model.recording import Recording
 from goldendb.model.run import Run, short
+from goldendb.model.targets import LANGUAGES
 from goldendb.pool.machine import Machine
 from goldendb.pool.steps import Steps
 from goldendb.runner.batch import record
@@ -58,7 +59,7 @@ def replay(goldens: Goldens, machine: Machine, original: Run, device: DeviceInfo
         raise UsageError(
             f"the `binary` of {short(original.id)} is not stored, so only a recording can repeat it"
         )
-    if build is None and not case.kernel.runs_in_place:
+    if build is None and case.kernel.language in LANGUAGES:
         key, build = _fresh_build(machine, case, device.target, timeout)
     evaluator = Evaluator(machine, Builder(machine, store), batch.id, timeout, baselines=goldens)
 

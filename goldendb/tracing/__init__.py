@@ -30,7 +30,7 @@ class Recorder:
         library.goldendb_subscribe.restype = library.goldendb_take_failure.restype = c_char_p
         library.goldendb_end.restype = library.goldendb_cubin.restype = c_void_p
         library.goldendb_variable.restype = c_uint64
-        if reason := library.goldendb_subscribe(bytes(_cupti())):
+        if reason := library.goldendb_subscribe(bytes(find_cupti())):
             raise NotRecorded(f"CUPTI cannot be used ({reason.decode()}). Is a profiler running?")
         self.cubin = cache(self._read_cubin)
 
@@ -100,7 +100,7 @@ def built_recorder() -> Path:
         raise NotRecorded("recording needs a C++ compiler. Install g++, or set CXX") from None
 
 
-def _cupti() -> Path:
+def find_cupti() -> Path:
     """NVIDIA's wheel goes first, since PyTorch will want that one."""
     folders = [folder for entry in sys.path for folder in Path(entry).glob("nvidia/*/lib")]
     if nvcc := toolkit.program("nvcc"):

@@ -22,6 +22,7 @@ class Variable(NamedTuple):
     symbol: str
     size: int
     is_settable: bool
+    initial: bytes  # none for one that starts as zeros
 
 
 class Cubin:
@@ -44,24 +45,32 @@ class Cubin:
     def _section(self, name: str) -> bytes:
         return self._data[self._sections[name]] if name in self._sections else b""
 
-    def _symbols(self) -> Iterator[tuple[int, int, int, str, int]]:
-        """Where its name is, its type, its `other`, its section and its size."""
+    def _symbols(self) -> Iterator[tuple[int, int, int, str, int, int]]:
+        """Where its name is, its type, its `other`, its section, and its offset and size there."""
         names = self._sections[".strtab"].start
-        for name, info, other, section, _, size in _SYMBOL.iter_unpack(self._section(".symtab")):
+        for name, info, other, section, offset, size in _SYMBOL.iter_unpack(self._section(".symtab")):
             if 0 < section < len(self._names):
-                yield names + name, info & 15, other, self._names[section], size
+                yield names + name, info & 15, other, self._names[section], offset, size
 
     @cached_property
     def variables(self) -> list[Variable]:
         return [
-            Variable(self._text(name), size, section in _SETTABLE)
-            for name, kind, _, section, size in self._symbols()
+            Variable(self._text(name), size, section in _SETTABLE, self._initial(section, offset, size))
+            for name, kind, _, section, offset, size in self._symbols()
             if kind == _OBJECT and size > 1 and section in (*_SETTABLE, ".nv.global.init")
         ]
 
+    def _initial(self, section: str, offset: int, size: int) -> bytes:
+        start = self._sections[section].start + offset
+        return b"" if section == ".nv.global" else self._data[start : start + size]
+
+    @property
+    def kernels(self) -> list[str]:
+        return [section.removeprefix(".text.") for section in self._kernels]
+
     @cached_property
     def _kernels(self) -> set[str]:
-        return {section for _, _, other, section, _ in self._symbols() if other & _KERNEL}
+        return {section for _, _, other, section, _, _ in self._symbols() if other & _KERNEL}
 
     @cached_property
     def _shared_code(self) -> bytes:

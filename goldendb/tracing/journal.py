@@ -1,34 +1,29 @@
 """Turns the recorder's journal, which has addresses, into a recording, which has names."""
 
 import ctypes
+import io
 import mmap
-import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, cast
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from goldendb.compilers.signature import demangled
 from goldendb.interop.arrays import Strided
 from goldendb.model.blob import Blob
-from goldendb.model.case import Dim3, Packed, Pointer
+from goldendb.model.case import Packed, Pointer
 from goldendb.model.casting import from_numpy
 from goldendb.model.errors import NotRecorded
 from goldendb.model.recording import Address, Copy, KernelLaunch, Memset, Recording, Region, Returned, Step
 from goldendb.tracing.cubins import Cubin
+from goldendb.tracing.events import Event, Launched, read_event
 
 MAX_STEPS = 1000
 
-_ALLOCATE, _FREE, _FOUND, _LAUNCH, _COPY, _MEMSET, _OTHER = range(7)  # as in recorder.cpp
-_HEAD = struct.Struct("=3Q")
 # Linux puts heaps, stacks and libraries above this. CUDA reserves much below it, where a pair of integers may point.
 _HOST_START = 0x5500_0000_0000
 _MAX_VARIABLE_BYTES = 64 << 10
-_LIBRARIES = {
-    f"lib{name.lower()}": name
-    for name in ("cuBLAS", "cuDNN", "cuFFT", "cuRAND", "cuSOLVER", "cuSPARSE", "NCCL")
-}
 
 _libc = ctypes.CDLL(None)
 
@@ -51,12 +46,6 @@ class Process(Protocol):
     def is_on_device(self, address: int) -> bool: ...
 
 
-class _Event(NamedTuple):
-    kind: int
-    numbers: Sequence[int]
-    payload: bytes
-
-
 @dataclass(eq=False)
 class _Memory:
     start: int
@@ -74,14 +63,14 @@ def read_journal(
 ) -> Recording:
     """Raises `NotRecorded` for what cannot be repeated."""
     events = list(_events(journal))
-    if other := next((event for event in events if event.kind == _OTHER), None):
+    if other := next((event for event in events if event.kind == Event.OTHER), None):
         raise NotRecorded(
             f"it calls {other.payload.decode().partition('_')[0]}, which goldendb cannot repeat"
         )
-    if (count := sum(event.kind in (_LAUNCH, _COPY, _MEMSET) for event in events)) > MAX_STEPS:
+    if (count := sum(event.kind in (Event.LAUNCH, Event.COPY, Event.MEMSET) for event in events)) > MAX_STEPS:
         raise NotRecorded(f"it makes {count:,} launches and copies; the limit is {MAX_STEPS:,}")
     symbols: dict[int, set[str]] = {}
-    for event in (event for event in events if event.kind == _LAUNCH):
+    for event in (event for event in events if event.kind == Event.LAUNCH):
         symbols.setdefault(event.numbers[0], set()).add(event.payload.partition(b"\0")[0].decode())
     if unknown := symbols.get(0):
         raise NotRecorded(f"the cubin of {demangled(min(unknown))} was not seen to load")
@@ -92,15 +81,10 @@ def read_journal(
     return Recording(modules, tuple(reader.regions()), steps, results)
 
 
-def _events(journal: bytes) -> Iterator[_Event]:
-    at = 0
-    while at < len(journal):
-        kind, count, size = _HEAD.unpack_from(journal, at)
-        start = at + _HEAD.size + 8 * count
-        yield _Event(
-            kind, struct.unpack_from(f"={count}q", journal, at + _HEAD.size), journal[start : start + size]
-        )
-        at = start + size
+def _events(journal: bytes) -> Iterator[Event]:
+    stream = io.BytesIO(journal)
+    while stream.tell() < len(journal):
+        yield read_event(stream)
 
 
 class _Reader:
@@ -109,7 +93,7 @@ class _Reader:
         self._live = [_Memory(b.start, b.size, name, b.address - b.start) for name, b in buffers.items()]
         self._used: list[_Memory] = []
         for index, module in enumerate(modules):
-            for symbol, size, is_settable in process.cubin(module).variables:
+            for symbol, size, is_settable, _ in process.cubin(module).variables:
                 address, contents = process.variable(
                     module, symbol, size * (is_settable and size <= _MAX_VARIABLE_BYTES)
                 )
@@ -120,46 +104,30 @@ class _Reader:
                     if any(contents):  # a kernel reaches it without a pointer
                         self._name(memory)
 
-    def step(self, event: _Event) -> Step | None:
-        kind, numbers, payload = event
-        if kind == _LAUNCH:
-            return self._launch(numbers, payload)
-        if kind == _MEMSET:
+    def step(self, event: Event) -> Step | None:
+        kind, numbers, payload = event.kind, event.numbers, event.payload
+        if kind == Event.LAUNCH:
+            return self._launch(Launched.of(event))
+        if kind == Event.MEMSET:
             return Memset(self._address(numbers[0]), *numbers[1:]) if numbers[3] else None
-        if kind == _COPY:
+        if kind == Event.COPY:
             upload = payload and Address(self._name(_Memory(0, len(payload), contents=payload)))
             return Copy(self._address(numbers[0]), upload or self._address(numbers[1]), numbers[2])
-        if kind == _FREE:
+        if kind == Event.FREE:
             self._live = [memory for memory in self._live if memory.start != numbers[0]]
         else:
-            is_on_host = kind == _FOUND and not numbers[2]
+            is_fresh, (start, size, *is_on_device) = kind == Event.ALLOCATE, numbers
             self._live.append(
-                _Memory(*numbers[:2], contents=payload, is_fresh=kind == _ALLOCATE, is_on_host=is_on_host)  # type: ignore[arg-type,misc]
+                _Memory(start, size, contents=payload, is_fresh=is_fresh, is_on_host=not all(is_on_device))
             )
         return None
 
-    def _launch(self, numbers: Sequence[int], payload: bytes) -> KernelLaunch:
-        raw_symbol, callers, parameters = payload.split(b"\0", 2)
-        module, symbol = numbers[0], raw_symbol.decode()
-        grid, block, cluster = (cast(Dim3, tuple(numbers[at : at + 3])) for at in (1, 4, 7))
-        shared_bytes, cooperative, overlaps, carveout, *resources = numbers[10:]
-        files = callers.decode(errors="replace").split()[::-1]
-        library = next((n for file in files for start, n in _LIBRARIES.items() if file.startswith(start)), "")
+    def _launch(self, at: Launched) -> KernelLaunch:
+        code, parameters = self._process.cubin(at.module).code(at.symbol), self._packed(at.parameters, True)
+        shape = at.shared_bytes, at.cluster, at.cooperative, at.overlaps, at.carveout
+        module, name = self._modules.index(at.module), demangled(at.symbol)
         return KernelLaunch(
-            *(
-                self._modules.index(module),
-                symbol,
-                demangled(symbol),
-                self._process.cubin(module).code(symbol),
-            ),
-            *(grid, block, self._packed(parameters, are_parameters=True), shared_bytes),
-            *(
-                cluster if cluster[0] else None,
-                bool(cooperative),
-                bool(overlaps),
-                carveout if carveout >= 0 else None,
-            ),
-            *(resources[0], resources[1], resources[2], library),
+            module, at.symbol, name, code, at.grid, at.block, parameters, *shape, *at.resources, at.library
         )
 
     def returned(self, name: str, array: Strided) -> Returned:

@@ -11,6 +11,7 @@ enum Domain { kDriver = 1, kRuntime = 2, kResource = 3 };
 enum Resource { kModuleLoaded = 6, kModuleUnloading = 7 };
 enum LaunchAttribute { kCooperative = 2, kClusterDimension = 4, kProgrammaticSerialization = 6, kLaunchCarveout = 14 };
 enum FunctionAttribute { kSharedBytes = 1, kLocalBytes = 3, kRegisters = 4, kCarveout = 9 };
+enum DeviceAttribute { kMajorCapability = 75, kMinorCapability = 76 };
 enum { kExit = 1, kMemoryType = 2, kHostMemory = 1, kNonBlocking = 1, kBufferPointer = 1, kBufferSize = 2 };
 
 struct CallbackData {

@@ -1,17 +1,25 @@
 // Keeps a journal of what this process asks of the GPU, through CUPTI's callbacks. tracing/journal.py reads it.
 // It also fills fresh allocations with poison, and remembers a call of the runtime that failed.
+// In a program that is being captured, it halts at each launch and answers capturing/injection.py.
 #include "nvidia.h"
 
 #include <dlfcn.h>
 #include <execinfo.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
 #include <cstring>
 #include <initializer_list>
 #include <map>
 #include <mutex>
 #include <set>
 #include <string>
+#include <vector>
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
@@ -20,8 +28,9 @@ namespace {
 using u64 = unsigned long long;
 using std::string;
 
-// As in tracing/journal.py.
+// As in tracing/events.py and capturing/injection.py.
 enum Event : u64 { kAllocate, kFree, kFound, kLaunch, kCopy, kMemset, kOther };
+enum Command : u64 { kGo, kSettle, kRead, kRange, kVariable, kCubin, kArchitecture };
 
 struct Module {
   string cubin;
@@ -40,10 +49,13 @@ struct State {
   u64 most_bytes = 0;    // of memory whose contents are kept
   std::set<u64> known;   // the allocations that the journal has
   string journal, failure;
+  int capture = -1;        // the socket
+  std::set<void*> closed;  // the kernels of which the capture wants no more
 }& state = *new State;
 
 thread_local bool is_inside;     // our own calls are not the program's
 thread_local u64 latest_module;  // that this thread has loaded
+thread_local void* halted;       // the kernel whose launch is being captured
 thread_local string pending;     // an event that counts once its call has succeeded
 
 template <class... A> int call(void* library, const char* name, A... arguments) {
@@ -54,10 +66,10 @@ template <class... A> int driver(const char* name, A... arguments) { return call
 
 bool starts(const char* text, const char* start) { return !strncmp(text, start, strlen(start)); }
 
-string event(Event kind, std::initializer_list<u64> numbers, const string& payload = "") {
+string event(Event kind, const std::vector<u64>& numbers, const string& payload = "") {
   u64 head[] = {kind, numbers.size(), payload.size()};
   return string(reinterpret_cast<char*>(head), sizeof head) +
-         string(reinterpret_cast<const char*>(numbers.begin()), 8 * numbers.size()) + payload;
+         string(reinterpret_cast<const char*>(numbers.data()), 8 * numbers.size()) + payload;
 }
 
 bool is_on_device(u64 address) {
@@ -103,23 +115,28 @@ u64 module_of(void* function, const string& name) {
   return 0;
 }
 
-// The file names of the libraries on the stack, innermost first.
+// The files on the stack, innermost first.
 string callers() {
   void* frames[32];
   string names;
   Dl_info info;
   const char* previous = nullptr;
   for (int i = 0, count = backtrace(frames, 32); i < count; ++i)
-    if (dladdr(frames[i], &info) && info.dli_fname != previous) names += string(basename(previous = info.dli_fname)) + ' ';
+    if (dladdr(frames[i], &info) && info.dli_fname != previous) {
+      char path[PATH_MAX];
+      bool is_program = (previous = info.dli_fname) == program_invocation_name;
+      if (realpath(is_program ? "/proc/self/exe" : previous, path)) names += string(path) + '\n';
+    }
   return names;
 }
 
-string parameters_of(void* function, void** each, void** extra) {
+// Also adds the offset and the size of each to `layout`.
+string parameters_of(void* function, void** each, void** extra, std::vector<u64>& layout) {
   string bytes;
   size_t offset, size;
-  for (size_t i = 0; each && !driver("cuFuncGetParamInfo", function, i, &offset, &size); ++i) {
-    bytes.resize(offset);
-    bytes.append(static_cast<char*>(each[i]), size);
+  for (size_t i = 0; !driver("cuFuncGetParamInfo", function, i, &offset, &size); ++i) {
+    layout.insert(layout.end(), {offset, size});
+    if (each) bytes.resize(offset), bytes.append(static_cast<char*>(each[i]), size);
   }
   void* given[3] = {};
   for (; !each && extra && *extra; extra += 2)
@@ -129,8 +146,10 @@ string parameters_of(void* function, void** each, void** extra) {
   return bytes;
 }
 
-string launch(void* function, const nvidia::LaunchConfig& c, void** each, void** extra, bool is_cooperative) {
+string launch(void* function, const nvidia::LaunchConfig& c, void** each, void** extra, bool is_cooperative, void* stream) {
   void* module = nullptr;
+  if (state.capture >= 0 && state.closed.count(function)) return "";
+  if (state.capture >= 0) halted = function;
   if (driver("cuFuncGetModule", &module, function)) driver("cuKernelGetFunction", &function, function);
   const char* name = "";
   driver("cuFuncGetName", &name, function);
@@ -146,13 +165,15 @@ string launch(void* function, const nvidia::LaunchConfig& c, void** each, void**
     if (a->id == nvidia::kProgrammaticSerialization) overlaps = a->value[0];
     if (a->id == nvidia::kLaunchCarveout) carveout = a->value[0];
   }
-  string parameters = parameters_of(function, each, extra);
-  look_into(parameters);
-  return event(kLaunch,
-               {module_of(function, name), c.gridDimX, c.gridDimY, c.gridDimZ, c.blockDimX, c.blockDimY, c.blockDimZ,
-                cluster[0], cluster[1], cluster[2], c.sharedMemBytes, is_cooperative, overlaps, carveout,
-                attribute(nvidia::kRegisters), attribute(nvidia::kLocalBytes), attribute(nvidia::kSharedBytes)},
-               name + ('\0' + callers()) + '\0' + parameters);
+  int is_in_graph = 0;
+  driver("cuStreamIsCapturing", stream, &is_in_graph);
+  std::vector<u64> numbers{module_of(function, name), c.gridDimX, c.gridDimY, c.gridDimZ, c.blockDimX, c.blockDimY,
+                           c.blockDimZ, cluster[0], cluster[1], cluster[2], attribute(nvidia::kRegisters),
+                           attribute(nvidia::kLocalBytes), attribute(nvidia::kSharedBytes), c.sharedMemBytes,
+                           is_cooperative, overlaps, is_in_graph != 0, carveout};
+  string parameters = parameters_of(function, each, extra, numbers);
+  if (state.is_recording && !is_in_graph) look_into(parameters);
+  return event(kLaunch, numbers, name + ('\0' + callers()) + '\0' + parameters);
 }
 
 // Whether the name is one of these, or a variant for streams, versions or threads.
@@ -164,18 +185,22 @@ bool is_any(const char* name, std::initializer_list<const char*> stems) {
   return false;
 }
 
+void* stream_of(const char* name, void* given) {
+  return given || !strstr(name, "_ptsz") ? given : reinterpret_cast<void*>(2);  // CU_STREAM_PER_THREAD
+}
+
 // The event of a call that is about to be made. Copies and memsets take a destination, a source and a size.
 string describe(const char* name, const void* parameters) {
   const u64* words = static_cast<const u64*>(parameters);
   if (is_any(name, {"cuLaunchKernelEx"})) {
     auto& p = *static_cast<const nvidia::LaunchExParams*>(parameters);
-    return launch(p.f, *p.config, p.kernelParams, p.extra, false);
+    return launch(p.f, *p.config, p.kernelParams, p.extra, false, stream_of(name, p.config->hStream));
   }
   if (is_any(name, {"cuLaunchKernel", "cuLaunchCooperativeKernel"})) {
     auto& p = *static_cast<const nvidia::LaunchParams*>(parameters);
     bool is_cooperative = starts(name, "cuLaunchCoop");
     nvidia::LaunchConfig config{p.gridDimX, p.gridDimY, p.gridDimZ, p.blockDimX, p.blockDimY, p.blockDimZ, p.sharedMemBytes};
-    return launch(p.f, config, p.kernelParams, is_cooperative ? nullptr : p.extra, is_cooperative);
+    return launch(p.f, config, p.kernelParams, is_cooperative ? nullptr : p.extra, is_cooperative, stream_of(name, p.hStream));
   }
   if (is_any(name, {"cuMemsetD8", "cuMemsetD16", "cuMemsetD32"})) {
     u64 width = name[9] == '8' ? 1 : name[9] == '1' ? 2 : 4;
@@ -207,16 +232,70 @@ void allocated(const char* name, const u64* words) {
   bool is_pitched = is_any(name, {"cuMemAllocPitch"}), is_pooled = is_any(name, {"cuMemAllocFromPool"});
   if (!(is_pitched || is_pooled || is_any(name, {"cuMemAlloc", "cuMemAllocManaged"}))) return;
   u64 base = *reinterpret_cast<u64*>(words[0]), size = is_pitched ? *reinterpret_cast<u64*>(words[1]) * words[3] : words[1];
-  void* stream = nullptr;
-  if (strstr(name, "Async")) {
-    stream = reinterpret_cast<void*>(words[is_pooled ? 3 : 2]);
-    if (!stream && strstr(name, "_ptsz")) stream = reinterpret_cast<void*>(2);  // CU_STREAM_PER_THREAD
-  }
+  void* stream = strstr(name, "Async") ? stream_of(name, reinterpret_cast<void*>(words[is_pooled ? 3 : 2])) : nullptr;
   if (state.poison >= 0 && size) fill(base, size, strstr(name, "Async") ? &stream : nullptr);
   if (state.is_recording) state.known.insert(base), state.journal += event(kAllocate, {base, size});
 }
 
+// A capture that has gone leaves the program to run on.
+void send_all(const string& bytes) {
+  for (size_t at = 0; state.capture >= 0 && at < bytes.size();) {
+    ssize_t sent = send(state.capture, &bytes[at], bytes.size() - at, MSG_NOSIGNAL);
+    if (sent < 0 && errno != EINTR) state.capture = -1;
+    at += sent > 0 ? sent : 0;
+  }
+}
+
+bool receive_all(void* bytes, size_t size) {
+  for (size_t at = 0; state.capture >= 0 && at < size;) {
+    ssize_t got = recv(state.capture, static_cast<char*>(bytes) + at, size - at, 0);
+    if (!got || (got < 0 && errno != EINTR)) state.capture = -1;
+    at += got > 0 ? got : 0;
+  }
+  return state.capture >= 0;
+}
+
+string answer(u64 command, u64 first, u64 second) {
+  u64 numbers[2] = {};
+  string text(command == kRead || command == kVariable ? second : 0, 0);
+  if (command == kCubin) text = state.modules[first].cubin;
+  if (command == kRead && driver("cuMemcpyDtoH_v2", text.data(), first, second)) text.clear();
+  if (command == kRange) driver("cuMemGetAddressRange_v2", &numbers[0], &numbers[1], first);
+  if (command == kVariable && receive_all(text.data(), second))
+    driver("cuModuleGetGlobal_v2", &numbers[0], &numbers[1], state.modules[first].handle, text.c_str());
+  const char* error;
+  if (int status = command == kSettle ? driver("cuCtxSynchronize") : 0)
+    text = driver("cuGetErrorString", status, &error) ? "an unknown error" : error;
+  int device, part;
+  for (int i = 0; command == kArchitecture && i < 2 && !driver("cuCtxGetDevice", &device); ++i)
+    if (!driver("cuDeviceGetAttribute", &part, i ? nvidia::kMinorCapability : nvidia::kMajorCapability, device))
+      numbers[i] = part;
+  return event(kOther, {numbers[0], numbers[1]}, text);
+}
+
+// Sends the event, and answers until it is told to go on. Gives the number that comes with that.
+u64 halt(const string& news) {
+  u64 command[3] = {};
+  for (send_all(news); receive_all(command, sizeof command) && command[0] != kGo;)
+    send_all(answer(command[0], command[1], command[2]));
+  return command[1];
+}
+
+// Other threads wait from before a launch until after it, so that none falls between the two readings.
+void on_captured_call(const nvidia::CallbackData& data) {
+  const char* name = data.functionName;
+  if (data.callbackSite == nvidia::kExit) {
+    if (!halted) return;
+    if (halt(event(kOther, {static_cast<u64>(*static_cast<int*>(data.functionReturnValue))}))) state.closed.insert(halted);
+    halted = nullptr;
+    state.lock.unlock();
+  } else if (is_any(name, {"cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel"})) {
+    if (string news = describe(name, data.functionParams); halted) state.lock.lock(), halt(news);
+  }
+}
+
 void on_driver_call(const nvidia::CallbackData& data) {
+  if (state.capture >= 0 || halted) on_captured_call(data);
   const char* name = data.functionName;
   const u64* words = static_cast<const u64*>(data.functionParams);
   if (data.callbackSite != nvidia::kExit) {
@@ -244,6 +323,7 @@ void on_module(unsigned what, const nvidia::ModuleResourceData& data) {
   } else if (state.is_recording) {  // the journal may need its cubin yet
     if (state.by_id.count(data.moduleId)) state.modules[state.by_id[data.moduleId]].handle = &state;
   } else {
+    state.closed.clear();  // their handles may be given out again
     state.modules.erase(state.by_id[data.moduleId]);
     state.by_id.erase(data.moduleId);
   }
@@ -283,6 +363,19 @@ EXPORT const char* goldendb_subscribe(const char* cupti) {
                         "cuStreamWrite", "cuTexObjectCreate", "cuSurfObjectCreate"});
   enable(nvidia::kRuntime, {"cudaLaunch", "__cudaLaunch", "cudaMemcpy", "cudaMemset", "cudaMalloc", "cudaGetLastError"});
   return nullptr;
+}
+
+// The driver calls this in a process that has CUDA_INJECTION64_PATH.
+EXPORT int InitializeInjection() {
+  const char *path = getenv("GOLDENDB_CAPTURE_SOCKET"), *cupti = getenv("GOLDENDB_CUPTI");
+  if (!path || !cupti || state.subscriber) return 1;
+  sockaddr_un address{AF_UNIX};
+  strncpy(address.sun_path, path, sizeof address.sun_path - 1);
+  int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (connect(connection, reinterpret_cast<sockaddr*>(&address), sizeof address)) return close(connection), 1;
+  state.capture = connection;
+  if (const char* reason = goldendb_subscribe(cupti)) send_all(event(kOther, {}, string("CUPTI cannot be used: ") + reason));
+  return 1;
 }
 
 // A negative byte stops the filling.

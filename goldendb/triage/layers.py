@@ -9,7 +9,7 @@ from goldendb.compare.golden import input_digests
 from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.dtypes import describe, view
-from goldendb.model.kernel import PYTHON, Kernel
+from goldendb.model.kernel import BINARY, PYTHON, Kernel
 from goldendb.model.recording import Recording
 from goldendb.model.run import Run
 from goldendb.model.text import listed
@@ -107,6 +107,13 @@ def conclusion(found: list[Layer]) -> str:
 
 
 def _source(old: Kernel, new: Kernel) -> Layer:
+    if BINARY in (old.language, new.language):
+        is_same = old.files[old.main] == new.files[new.main]
+        return (
+            Layer("source", "same")
+            if is_same
+            else Layer("source", "changed", f"{new.main} rebuilt", new.main)
+        )
     edited = edits(old, new)
     diff = tuple(line for edit in edited for line in edit.diff)
     if real := [edit for edit in edited if edit.hunks]:

@@ -142,7 +142,8 @@ def try_case(
     except (KernelFault, CallFailed) as failure:
         if is_fault := isinstance(failure, KernelFault):
             supervision.retire()
-        lead = "the kernel faulted:" if is_fault else case.launches[0].entry
+        subject = case.launches[0].entry if case.kernel.is_function else "the kernel"
+        lead = f"{subject} faulted:" if is_fault else subject
         finding = Finding("crash", "execution", f"{lead} {failure}")
         return Trial(case, bound.plan, inputs, (finding,), log=supervision.take_output())
     supervision.stage("checking the expectation", _PREPARE_SECONDS)

@@ -6,6 +6,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from support import REPOSITORY
+
+from goldendb.compilers.nvidia import toolkit
 
 PROGRAMS = Path(__file__).parent / "programs"
 
@@ -103,3 +106,43 @@ def test_a_fault_still_reaches_the_program_and_becomes_a_case(gpu, project):
     """
     assert "cudaErrorIllegalAddress" in python(project, project.write("fault.py", program)).stdout
     assert project.run("app", "--backend", "cuda").only["verdict"] == "crash"
+
+
+def test_a_program_in_cpp_becomes_cases_of_its_next_build(gpu, project):
+    def build():
+        subprocess.run(
+            [toolkit.program("nvcc"), "-arch=native", "app.cu", "-o", "app"], cwd=project.root, check=True
+        )
+
+    project.write("app.cu", (PROGRAMS / "native_app.cu").read_text())
+    build()
+    captured = python(project, "-m", "goldendb", "capture", "-o", "cases", "--", "./app")
+    assert captured.stdout == "17\n"
+    names = ["ops_count_up_float", "shift", "shift-2", "smooth"]
+    result = project.run("--backend", gpu)
+    found = {run["case"]: run["expectation"] for run in result.runs}
+    assert found == {f"cases/{name}.case.toml": "met" for name in names}, captured.stderr + result.output
+    assert project.buffer(result["cases/smooth"], "arg1")[5] == 5
+    project.cli("approve", "--new")
+
+    for right, wrong, guilty in [("x[i + 1]", "x[i]", ["smooth"]), ("bias = 1", "bias = 2", names[1:])]:
+        project.edit("app.cu", right, wrong)
+        build()
+        result = project.run("--backend", gpu)
+        failing = {run["case"] for run in result.runs if run["verdict"] != "pass"}
+        assert failing == {f"cases/{name}.case.toml" for name in guilty}, result.output
+    assert "app rebuilt" in project.cli("explain", result["cases/smooth"]["id"]).output
+    assert project.cli("replay", result["cases/smooth"]["id"], "--rebuild").status == 0
+
+
+def test_a_triton_kernel_is_captured_with_its_cubin(gpu, project):
+    require("triton")
+    project.write("swiglu.py", (REPOSITORY / "corpus/functions/triton_swiglu.py").read_text())
+    program = "import swiglu, torch; x = torch.rand(999, device='cuda'); swiglu.swiglu(x, x + 1)"
+    captured = python(
+        project, "-m", "goldendb", "capture", "-o", "cases", "--", sys.executable, "-c", program
+    )
+    assert "its kernels are a library's" in captured.stderr
+    result = project.run("--backend", gpu)
+    assert {(run["verdict"], run["expectation"]) for run in result.runs} == {("new", "met")}, result.output
+    assert all("swiglu_kernel" in run["case"] for run in result.runs)

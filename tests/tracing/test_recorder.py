@@ -41,6 +41,8 @@ CONSTANTS = {
     "kLocalBytes": "CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES",
     "kRegisters": "CU_FUNC_ATTRIBUTE_NUM_REGS",
     "kCarveout": "CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT",
+    "kMajorCapability": "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR",
+    "kMinorCapability": "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR",
     "kExit": "CUPTI_API_EXIT",
     "kMemoryType": "CU_POINTER_ATTRIBUTE_MEMORY_TYPE",
     "kHostMemory": "CU_MEMORYTYPE_HOST",
@@ -90,7 +92,7 @@ def cubin_of(other):
 def test_a_kernel_is_kept_without_its_neighbours():
     pytest.importorskip("cuda.bindings")
     first, second = cubin_of(3), cubin_of(5)
-    assert ("weights", 32, True) in first.variables
+    assert ("weights", 32, True, bytes(32)) in first.variables
     assert first.code("used") == second.code("used")
     assert first.code("other") != second.code("other")
     kept = [Cubin(zstandard.decompress(cubin.only(frozenset(["used"])).data)) for cubin in (first, second)]

@@ -11,7 +11,7 @@ import msgspec
 from goldendb.formats.context import ReadContext, read_text
 from goldendb.formats.includes import gather_kernel
 from goldendb.formats.native.arguments import ArgumentReader, BufferArgument
-from goldendb.formats.native.functions import kernel_in_place, language_for, read_call
+from goldendb.formats.native.functions import language_for, read_call, unbuilt_kernel
 from goldendb.formats.native.launches import (
     check_argument_order,
     check_entries,
@@ -86,8 +86,8 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
     buffers, values = _read_arguments(table, arguments, reader, is_shader)
     launches = launches_of(table, params, arguments, language)
     kernel = read_kernel(table, params, launches, source, language, path.parent, context.sources)
+    kernel = msgspec.structs.replace(kernel, symbols=tuple(table.symbols)) if table.symbols else kernel
     if language == "cuda":
-        kernel = msgspec.structs.replace(kernel, symbols=tuple(table.symbols))
         for name, dtype in [(a.buffer.name, a.buffer.dtype) for a in buffers] + [
             (v.name, v.dtype) for v in values
         ]:
@@ -132,7 +132,7 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
 def launches_of(table: CaseTable, params: Params, names: Collection[str], language: str) -> list[Launch]:
     """`names` are those of the arguments."""
     if table.call is None:
-        return read_launches(table, params, names, LANGUAGES[language].is_shader)
+        return read_launches(table, params, names, language in LANGUAGES and LANGUAGES[language].is_shader)
     return [read_call(table, params, names, language)]
 
 
@@ -149,7 +149,7 @@ def read_kernel(
     """`text` stands in for a `source` that does not exist."""
     entries = [launch.entry for launch in launches]
     if language not in LANGUAGES:
-        return kernel_in_place(source, sources, language, entries[0])
+        return unbuilt_kernel(source, sources, language, entries)
     options = read_options(table, params, folder, sources)
     with at("source"):
         kernel = gather_kernel(source, sources, language, entries, options, folder, text)

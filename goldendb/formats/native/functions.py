@@ -1,7 +1,7 @@
-"""Reads the `call` of a function case."""
+"""Reads the cases that call a function, and those whose code is built already."""
 
 import posixpath
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from goldendb.formats.native.params import Params
@@ -9,7 +9,7 @@ from goldendb.formats.native.tables import CaseTable, at, unknown
 from goldendb.formats.sources import Sources
 from goldendb.model.case import Launch
 from goldendb.model.errors import CaseError
-from goldendb.model.kernel import LIBRARY, PYTHON, Kernel, kept_of
+from goldendb.model.kernel import BINARY, LIBRARY, PYTHON, Kernel, kept_of
 from goldendb.model.targets import language_of
 
 _OF_KERNELS = ("entry", "grid", "block", "shared_bytes", "cluster", "cooperative", "launches", "symbols")
@@ -17,14 +17,13 @@ _OF_KERNELS = ("entry", "grid", "block", "shared_bytes", "cluster", "cooperative
 
 def language_for(table: CaseTable, file: Path, named: str | None = None) -> str:
     """Also refuses the keys that mean nothing for it."""
-    language = (
-        LIBRARY if table.binary else PYTHON if file.suffix == ".py" else language_of(file.suffix) or "cuda"
-    )
-    language = named or language
+    language = named or (PYTHON if file.suffix == ".py" else language_of(file.suffix) or "cuda")
+    if table.binary:
+        language = BINARY if table.call is None else LIBRARY
     if table.call is None:
-        if language in (PYTHON, LIBRARY):
+        if language == PYTHON:
             raise CaseError(f"add the key `call`, which names a function of {file.name}")
-        idle = ["arrays", "returns"]
+        idle = ["arrays", "returns", *(["options", "arch"] if table.binary else [])]
     elif language not in (PYTHON, LIBRARY, "cuda"):
         raise CaseError("call: a shader has no host function. Give `entry` and `grid`")
     elif given := [key for key in _OF_KERNELS if getattr(table, key)]:
@@ -62,9 +61,20 @@ def read_call(table: CaseTable, params: Params, names: Collection[str], language
     )
 
 
-def kernel_in_place(file: Path, sources: Sources, language: str, call: str) -> Kernel:
-    """With its main file alone. Running it shows the others."""
+def unbuilt_kernel(file: Path, sources: Sources, language: str, entries: Sequence[str]) -> Kernel:
+    """For what goldendb does not compile. It has its main file alone, until running a function shows the others."""
     base, main = posixpath.split(posixpath.relpath(path := sources.locate(file), sources.root))
+    if language == BINARY:
+        from goldendb.formats.binaries import device_code
+
+        with at("binary"):
+            return Kernel(
+                language,
+                main,
+                {main: device_code(sources.read(path))},
+                tuple(dict.fromkeys(entries)),
+                base=base,
+            )
     return Kernel(
-        language, main, {main: kept_of(sources.read(path).data)}, (call,), base=base, is_function=True
+        language, main, {main: kept_of(sources.read(path).data)}, tuple(entries), base=base, is_function=True
     )

@@ -18,7 +18,7 @@ from goldendb.model.case import Arange, Buffer, Bytes, Case, Dim3, Fill, Launch,
 from goldendb.model.dtypes import DType, describe, view
 from goldendb.model.errors import CaseError, UsageError
 from goldendb.model.expectations import ExpectedValues
-from goldendb.model.kernel import LIBRARY, PRE_INCLUDE, SEARCH_OPTIONS, Kernel
+from goldendb.model.kernel import BINARY, LIBRARY, PRE_INCLUDE, SEARCH_OPTIONS, Kernel
 from goldendb.model.outcome import Output
 from goldendb.model.shader import PathBindings, Sampler, Texture, spell_path
 from goldendb.model.tolerance import Tolerance
@@ -81,7 +81,7 @@ class _Document:
         case, kernel = self._case, self._case.kernel
         launches = [(_call if kernel.is_function else _launch)(launch) for launch in case.launches]
         yield from _pairs(
-            {"source": kernel.main}
+            {"binary" if kernel.language == BINARY else "source": kernel.main}
             | (launches[0] if len(launches) == 1 else {})
             | _given(
                 options=_options(kernel),

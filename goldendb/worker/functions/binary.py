@@ -1,7 +1,6 @@
 """A function of a shared library that is built already."""
 
 import ctypes
-import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,7 +10,8 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 from goldendb.binding.arguments import bind_arguments
-from goldendb.compilers.signature import demangled, parameters_in, split_signature
+from goldendb.compilers.signature import demangled, parameters_in, symbol_named
+from goldendb.formats.native.tables import at
 from goldendb.interop.arrays import Strided
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, Entry, Parameter
@@ -82,35 +82,22 @@ class BinaryFunction:
 
 def find_entry(library: Path, call: str, arguments: list[Buffer | Value]) -> Entry:
     """A C++ name spells its parameters. Those of an `extern "C"` function are taken to be the arguments'."""
-    symbols = _exported(library, re.split(r"[<(]", call)[0].rpartition("::")[2].strip())
-    if call in symbols and demangled(call) == call:
-        return Entry(call, tuple(map(_as_given, arguments)))
-    wanted, spelled = (
-        re.sub(r"\s", "", call).removeprefix("::"),
-        {symbol: demangled(symbol) for symbol in symbols},
-    )
-    found = [s for s, text in spelled.items() if wanted in _spellings(s, text)]
-    if len(found) != 1:
-        problem = "several functions of this name" if found else "no such function"
-        others = "".join(f"\n  {spelled[symbol]}" for symbol in (found or symbols)[:8])
-        raise CaseError(f"call: {library.name} exports {problem}" + f". Choose from:{others}" * bool(others))
-    declared = parameters_in(spelled[found[0]])
+    with at("call"):
+        symbol = symbol_named(call, _exported(library), library.name)
+    if demangled(symbol) == symbol:
+        return Entry(symbol, tuple(map(_as_given, arguments)))
+    declared = parameters_in(demangled(symbol))
     given = [*map(_as_given, arguments), *[Parameter("other", 0)] * len(declared)]
     # A name does not tell an enumeration's size.
-    return Entry(found[0], tuple(d if d.size else g for d, g in zip(declared, given, strict=False)))
+    return Entry(symbol, tuple(d if d.size else g for d, g in zip(declared, given, strict=False)))
 
 
-def _spellings(symbol: str, text: str) -> set[str]:
-    name, parameters = split_signature(text)
-    return {re.sub(r"\s", "", spelling) for spelling in (symbol, name, f"{name}({','.join(parameters)})")}
-
-
-def _exported(library: Path, word: str) -> list[str]:
+def _exported(library: Path) -> list[str]:
     try:
         with library.open("rb") as file:
             table = ELFFile(file).get_section_by_name(".dynsym")
             defined = (s for s in table.iter_symbols() if s["st_shndx"] != "SHN_UNDEF") if table else ()
-            return [s.name for s in defined if word in s.name and s["st_info"]["type"] == "STT_FUNC"]
+            return [s.name for s in defined if s["st_info"]["type"] == "STT_FUNC"]
     except ELFError as error:
         raise CaseError(f"binary: {library.name} is not a shared library: {error}") from None
 

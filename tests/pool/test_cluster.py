@@ -77,8 +77,10 @@ def test_a_batch_runs_on_the_cluster_and_survives_a_death(project, scheduler, tm
     project.edit("scale.case.toml", "n = 40", "n = [2, 3, 40]")
     project.write("ref.py", "from neighbour import ONE\ndef scale(a, x): return {'y': a * x + ONE}")
     project.write("neighbour.py", "ONE = 1")
+    project.write("ops.py", "from neighbour import ONE\ndef f(): return ONE")
+    project.write("z.case.toml", 'source = "ops.py"\ncall = "f"\nreturns.result.expect = 1')
     result = project.run("--scheduler", scheduler.scheduler_address)
-    assert [run["verdict"] for run in result.runs] == ["timeout", "crash", "new"]
+    assert [run["verdict"] for run in result.runs] == ["timeout", "crash", "new", "new"]
     assert result["scale[n=40]"]["expectation"] == "met"
 
 

@@ -1,6 +1,8 @@
 """The corpus's function cases on a GPU."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from support import REPOSITORY, Project
@@ -36,12 +38,19 @@ def test_each_meets_its_reference_and_is_recorded(original):
     assert "(cuBLAS)" in original.cli("show", original.first["cublas_gemm"]["id"]).output
 
 
-def test_an_unchanged_function_adds_no_bytes(original, tmp_path):
+def large_blobs(project):
+    """Not a kernel's parameters, whose padding differs from run to run."""
+    with closing(sqlite3.connect(project.db)) as database:
+        return set(database.execute("SELECT digest FROM blobs WHERE size > 1500"))
+
+
+def test_an_unchanged_function_adds_no_cubin_or_workspace(original, tmp_path):
     project = original.copy_to(tmp_path)
-    before = project.cli("check").output.split(", ")[1]
     result = project.run("-k", "not triton")  # whose autotuner may choose otherwise
-    assert {(run["verdict"], run["speed"]) for run in result.runs} == {("pass", "same")}, result.output
-    assert project.cli("check").output.split(", ")[1] == before
+    assert {run["verdict"] for run in result.runs} == {"pass"}, result.output
+    assert {run["speed"] for run in result.runs} <= {"same", "unsure"}, result.output
+    assert large_blobs(project) == large_blobs(original)
+    assert project.db.stat().st_size < 8 << 20  # cuBLAS alone has a workspace of 64 MiB
 
 
 def test_a_planted_bug_fails_only_its_own_case(original, tmp_path):

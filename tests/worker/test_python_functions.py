@@ -8,6 +8,12 @@ import pytest
 from support import Project
 
 import goldendb
+from goldendb.model.case import Case, Launch
+from goldendb.model.errors import CaseError
+from goldendb.model.kernel import Kernel
+from goldendb.pool.machine import Machine
+from goldendb.worker.functions import call_function
+from goldendb.worker.functions.files import Home
 
 OPS = """
     import os
@@ -184,3 +190,13 @@ def test_pytorch_gets_views_of_every_kind_of_buffer(project, backend):
     result = project.run("--backend", backend)
     assert result.only["expectation"] == "met", result.output
     assert result.only["seconds"], result.output
+
+
+def test_a_worker_without_the_project_says_so(tmp_path):
+    kernel = Kernel("python", "ops.py", {}, ("f",), is_function=True)
+    case = Case("f.case.toml", "", kernel, (Launch("f", (1, 1, 1)),), ())
+    home = Home(str(tmp_path / "ops.py"), str(tmp_path), str(tmp_path))
+    with Machine(1) as machine, pytest.raises(CaseError, match="needs the project at the same path"):
+        machine.function_pool("cpu", "python").submit(
+            call_function, case, None, "cpu", home, 1, 2, 0
+        ).result()

@@ -17,10 +17,11 @@ from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
 from goldendb.model.dtypes import Array
-from goldendb.model.errors import NotRecorded
+from goldendb.model.errors import NotRecorded, Unsupported
 from goldendb.model.kernel import LIBRARY, PYTHON
 from goldendb.model.plan import POISONS, STREAM, Plan
 from goldendb.model.recording import Recording
+from goldendb.model.targets import BACKENDS
 from goldendb.tracing.journal import Buffer
 from goldendb.worker import supervision, tasks
 from goldendb.worker.functions.files import Home, used_files
@@ -54,6 +55,8 @@ def call_function(
     case: Case, build: Build, backend: str, home: Home | None, timeout: float, launches: int, most_bytes: int
 ) -> Called:
     """A recording keeps the contents of memory from before the call, up to `most_bytes` an allocation."""
+    if not BACKENDS[backend].cuda_compiler:
+        raise Unsupported(f"a function does not run on the {backend} backend")
     device = tasks.device(backend)
     supervision.stage("starting the recorder", tasks.COMPILE_SECONDS)
     recorder = tracing.recorder() if device.uuid else None

@@ -38,7 +38,10 @@ def waiting_runs(session: Session, batch_id: str | None, only_new: bool) -> Sele
     """Of each case, only the batch's last run counts."""
 
     def is_wanted(run: Run) -> bool:
-        is_new = any(finding.verdict == "new" for finding in run.findings) and run.verdict != "xfail"
+        is_new = any(finding.verdict == "new" for finding in run.findings) and run.verdict not in (
+            "xfail",
+            "diff",
+        )
         is_failing = run.verdict in ("fail", "flaky")  # it is left out, but not in silence
         return is_new or ((run.is_pending or is_failing) and not only_new)
 
@@ -116,7 +119,10 @@ def reject(session: Session, selection: Selection, why: str) -> Decided:
 
 
 def cautions(session: Session, runs: Sequence[Run]) -> list[str]:
-    return list(find_cautions(session.store, runs))
+    slower = (
+        f"{run.name}: it is also {run.speed}" for run in runs if run.speed and run.speed.verdict == "slower"
+    )
+    return [*find_cautions(session.store, runs), *slower]
 
 
 def log(session: Session, case: str | None, limit: int) -> list[tuple[Approval, str]]:

@@ -1,5 +1,6 @@
 """The commands that read runs."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,15 @@ def status(batch_id: str | None, db: str | None) -> None:
     decided = len(notable) - len(waiting)
     click.echo(summary.totals(runs) + (f" ({decided:,} since approved or rejected)" if decided else ""))
     say(warnings := summary.status_warnings(found))
-    say(summary.next_steps(waiting, found.obstacles) if waiting or warnings else ["Nothing is waiting."])
+    flags = (
+        f" --db {shlex.quote(db)}" if db and "://" not in db else "",
+        f" --batch {short(batch.id)}" * bool(batch_id),
+    )
+    say(
+        summary.next_steps(waiting, found.obstacles, *flags)
+        if waiting or warnings
+        else ["Nothing is waiting."]
+    )
 
 
 @click.command()

@@ -181,6 +181,10 @@ def _group_lines(batch: Batch, group: Group, most: int | None, with_target: bool
         yield from _labelled(
             "Note:", [f"{failed:,} also failed a check, and can be approved only by id, with --force"]
         )
+    speeds = [m.run.speed for m in group.waiting if m.run.speed and m.run.speed.verdict == "slower"]
+    if speeds and group.verdict != "slower":
+        worst = max(speed.ratio or 1 for speed in speeds)
+        yield from _labelled("Note:", [f"{len(speeds):,} also got slower, by up to {worst - 1:.0%}"])
     obstacles = Counter(member.obstacle for member in group.waiting if member.obstacle)
     yield from _labelled(
         "Note:", (f"{counted(count, 'run')} left out: {why}" for why, count in obstacles.items())

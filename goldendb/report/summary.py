@@ -84,7 +84,9 @@ def _warning(text: str) -> str:
     return f"{coloured('warning')}: {safe(text)}"
 
 
-def next_steps(runs: Sequence[Run], unapprovable: Container[str] = (), db_flag: str = "") -> list[str]:
+def next_steps(
+    runs: Sequence[Run], unapprovable: Container[str] = (), db_flag: str = "", batch_flag: str = ""
+) -> list[str]:
     """For runs that nobody has approved yet. No approval is suggested for the ids in `unapprovable`."""
     runs = [run for run in runs if COLLECTED not in run.findings]
     broken = [r for r in runs if r.verdict in ("error", "crash", "timeout", "fail", "flaky")]
@@ -93,7 +95,7 @@ def next_steps(runs: Sequence[Run], unapprovable: Container[str] = (), db_flag: 
     moved = [r for r in sound if r.verdict != "new"]
     steps = []
     if len(broken) + len(changed) > 1:
-        steps.append(("goldendb triage", "group them by cause"))
+        steps.append((f"goldendb triage{batch_flag}", "group them by cause"))
     if broken:
         steps.append((f"goldendb show {short(broken[0].id)}", "see what went wrong"))
     if changed:
@@ -101,14 +103,17 @@ def next_steps(runs: Sequence[Run], unapprovable: Container[str] = (), db_flag: 
         steps.append((f"goldendb explain {short(changed[0].id)}", "see why"))
     if moved:
         steps.append(
-            (f"goldendb approve {short(moved[0].id)}", "accept the change" + " (or --all)" * (len(moved) > 1))
+            (
+                f"goldendb approve {short(moved[0].id)}",
+                "accept the change" + f" (or --all{batch_flag})" * (len(moved) > 1),
+            )
         )
     if fixed := next(
         (r for r in runs if r.verdict == "xpass" and r.known_failure and r.id not in unapprovable), None
     ):
         steps.append((f"goldendb approve {short(fixed.id)}", "confirm the fix"))
     if count := len(sound) - len(moved):
-        steps.append(("goldendb approve --new", f"make {counted(count, 'new run')} golden"))
+        steps.append((f"goldendb approve --new{batch_flag}", f"make {counted(count, 'new run')} golden"))
     return [
         f"{'Next:' if i == 0 else '':5} {command + db_flag:28} {click.style('# ' + why, dim=True)}"
         for i, (command, why) in enumerate(steps)

@@ -66,6 +66,8 @@ class LastFailed:
             and not is_in_doubt(run)
             and all(run.finished_at > time for time in (interrupted, unread.get(run.path)) if time)
         }
+        # Code that failed may come back, as after `git stash pop`, when other code has passed in between.
+        self._failed_kernels = history.failed_kernels(goldens.store) - {(r.name, r.kernel_hash) for r in runs}
         self.has_left_out = False
 
     def wants(self, placed: list[tuple[Case | Unrunnable, DeviceInfo]]) -> bool:
@@ -74,11 +76,12 @@ class LastFailed:
         is_fine = (
             bool(keys)
             and keys <= self._known
-            and not any(case.name in self._failed or _is_error(case) for case, _ in placed)
+            and not any(case.name in self._failed or self._is_suspect(case) for case, _ in placed)
         )
         self.has_left_out |= is_fine
         return not is_fine
 
-
-def _is_error(case: Case | Unrunnable) -> bool:
-    return isinstance(case, Unrunnable) and case.verdict == "error"
+    def _is_suspect(self, case: Case | Unrunnable) -> bool:
+        if isinstance(case, Unrunnable):
+            return case.verdict == "error"
+        return (case.name, case.kernel.hash) in self._failed_kernels

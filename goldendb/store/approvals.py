@@ -18,6 +18,9 @@ STANDS = sa.and_(
         ~sa.exists().where(_restoring.c.undoes_uid == _undoing.c.uid).correlate(_undoing),
     ),
 )
+# An approval that went into a goldens folder counts only where a checkout has it. The log merely records it.
+IN_FOLDER = sa.exists().where(decisions.c.uid == approvals.c.group_uid, decisions.c.in_folder)
+_IN_FORCE = sa.and_(STANDS, ~IN_FOLDER)
 _JOINED = approvals.join(cases).join(runs, approvals.c.run_id == runs.c.id)
 _NEWEST_FIRST = (approvals.c.at.desc(), approvals.c.uid.desc())
 LOG = (
@@ -50,14 +53,14 @@ _OF_CASE = (
         .outerjoin(builds)
         .outerjoin(timings, sa.and_(timings.c.run_id == runs.c.id, timings.c.metric == "run"))
     )
-    .where(STANDS, cases.c.name == sa.bindparam("name"), approvals.c.target == sa.bindparam("scope"))
+    .where(_IN_FORCE, cases.c.name == sa.bindparam("name"), approvals.c.target == sa.bindparam("scope"))
     .order_by(*_NEWEST_FIRST)
 )
 _SCOPES = (
     sa.select(cases.c.name, approvals.c.target)
     .select_from(approvals.join(cases))
     .where(cases.c.name >= sa.bindparam("path"), cases.c.name < sa.bindparam("end"))
-    .where(cases.c.path == sa.bindparam("path"), STANDS)
+    .where(cases.c.path == sa.bindparam("path"), _IN_FORCE)
 )
 
 
@@ -72,14 +75,17 @@ def keys_in(store: Store, path: str) -> set[tuple[str, str]]:
     return {(row.name, row.target) for row in store.rows(_SCOPES, path=path, end=f"{path}\\")}
 
 
-def all_standing(connection: sa.Connection) -> list[Approval]:
+def all_standing(connection: sa.Connection, in_folder: bool = False) -> list[Approval]:
     """Newest first."""
-    return [Approval(*row) for row in connection.execute(LOG.where(STANDS))]
+    return [
+        Approval(*row)
+        for row in connection.execute(LOG.where(sa.and_(STANDS, IN_FOLDER) if in_folder else _IN_FORCE))
+    ]
 
 
 def standing_ids(store: Store) -> set[str]:
     with store.reading() as connection:
-        return set(connection.scalars(sa.select(approvals.c.uid).where(STANDS)))
+        return set(connection.scalars(sa.select(approvals.c.uid).where(_IN_FORCE)))
 
 
 def log(

@@ -39,6 +39,22 @@ def latest_runs(store: Store) -> dict[str, bool]:
         }
 
 
+def failed_kernels(store: Store) -> set[tuple[str, str]]:
+    """Each case with the hashes under which it failed, and has not run since."""
+    age = sa.func.row_number().over(
+        partition_by=(runs.c.case_id, runs.c.kernel_hash), order_by=runs.c.finished_at.desc()
+    )
+    aged = (
+        sa.select(cases.c.name, *runs.c["kernel_hash", "verdict"], age.label("age"))
+        .select_from(runs.join(batches).join(cases))
+        .where(batches.c.command == "run", runs.c.verdict != "skip")
+        .subquery()
+    )
+    query = aged.select().where(aged.c.age == 1, aged.c.verdict.not_in(["pass", "new", "xfail"]))
+    with store.reading() as connection:
+        return {(row.name, row.kernel_hash) for row in connection.execute(query)}
+
+
 def last_interruption(store: Store) -> datetime | None:
     """When the latest batch that did not finish began."""
     query = sa.select(batches.c.started_at).where(batches.c.command == "run", ~batches.c.finished)

@@ -72,7 +72,9 @@ class Journal:
 
     def retire(self, keys: Collection[tuple[str, str]]) -> None:
         """Takes back the standing entries of these cases, each given with a scope."""
-        self._take_back([e for e in all_standing(self._connection) if (e.name, e.target) in keys])
+        self._take_back(
+            [e for e in all_standing(self._connection, self.decision.in_folder) if (e.name, e.target) in keys]
+        )
 
     def undo(self, decision: Decision) -> list[Approval]:
         """Makes this decision the undoing of another, whose entries it takes back."""

@@ -1,5 +1,6 @@
 """Only a person's decision moves a golden, and only the one that they meant."""
 
+import re
 import threading
 from contextlib import closing
 
@@ -191,3 +192,10 @@ def test_approve_all_names_a_run_that_failed_a_check(approved):
     approved.edit("k.case.toml", 'block = ["n"]', 'block = ["n + 1"]')
     assert approved.run().only["verdict"] == "fail"
     assert "it failed a check" in approved.cli("approve", "--all").output
+
+
+@pytest.mark.parametrize("original", [""], indirect=True)
+def test_the_advice_for_a_named_batch_names_it(approved):
+    approved.write("other.case.toml", CASE)
+    approved.run()
+    assert re.search(r"approve --new --batch \w+ ", approved.cli("status", "latest").output)

@@ -226,3 +226,15 @@ def test_git_cannot_merge_a_rejection_with_an_approval(approved):
         approved.commit()
     with pytest.raises(subprocess.CalledProcessError):
         approved.git("merge", "first", "-m", "Merge")
+
+
+def test_an_approval_into_the_folder_moves_no_golden_of_the_database(approved):
+    approved.write("goldendb.toml", "")
+    assert approved.run().only["verdict"] == "new"
+    approved.cli("approve", "--new")
+    approved.write("goldendb.toml", 'goldens = "goldens"')
+    (approved.root / "scale.case.toml").rename(approved.root / "away")
+    approved.cli("prune", "--delete")
+    (approved.root / "away").rename(approved.root / "scale.case.toml")
+    approved.write("goldendb.toml", "")
+    assert approved.run().only["verdict"] == "pass"

@@ -178,7 +178,15 @@ class Day(RuleBasedStateMachine):
                 self.state(run) == "undecided" and not is_red
             )
 
-        wanted = [name for name in self.tree.files if name not in latest or not is_fine(latest[name])]
+        def has_come_back(name):
+            alike = [run for run in self.runs if (run.name, run.value) == (name, self.tree.files[name])]
+            return alike and alike[-1] is not latest[name] and alike[-1].verdict in ("diff", "xpass")
+
+        wanted = [
+            name
+            for name in self.tree.files
+            if name not in latest or not is_fine(latest[name]) or has_come_back(name)
+        ]
         self.expect(self.db.run_all(".", last_failed=True, strict=False), wanted, self.tree.goldens)
 
     # Deciding
@@ -201,7 +209,7 @@ class Day(RuleBasedStateMachine):
         batch = ["--batch", self.db.runs(batch="latest")["batch"][0]] if named else []
 
         def is_taken(run):
-            is_new = not run.met.golden and run.verdict != "xfail"
+            is_new = run.verdict == "new"
             is_wanted = is_new or (flag == "--all" and run.verdict == "diff")
             return is_wanted and self.state(run) == "undecided" and not run.is_dropped
 

@@ -79,6 +79,11 @@ class _Job:
         source = self._preprocess()
         while True:
             rewrite = self._rewrite(self._tokens(source))
+            if shadowed := {
+                name: what for name, what in rewrite.shadowed().items() if name not in self.missing
+            }:
+                self.missing |= shadowed
+                continue
             if not self.stages.lockstep and rewrite.needs_lockstep(self.roots):
                 self.stages = replace(self.stages, lockstep=True)
                 source = self._preprocess()

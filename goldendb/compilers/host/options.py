@@ -78,6 +78,9 @@ def _apply(options: Options, name: str, value: str) -> None:
         options.directives.append(f"#undef {value}")
     elif name == "pre-include":
         options.directives.append(f'#include "{value}"')
+    elif name in ("Xcompiler", "compiler-options"):  # nvcc preprocesses device code with these too
+        for letter, macro in re.findall(r"(?:^|[\s,])-([DU])[\s,]*([^\s,]+)", value.strip("\"'")):
+            _apply(options, _ALIASES[letter], macro)
     elif name == "gpu-architecture" and (number := re.search(r"\d+", value)):
         options.architecture = int(number[0]) * 10
     elif name == "std":

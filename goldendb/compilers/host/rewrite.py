@@ -33,6 +33,7 @@ class Rewrite:
         self.tokens = tokens
         self.obstacles: list[Obstacle] = []
         self.removed: dict[str, Obstacle] = {}  # declarations that needed a missing name
+        self._selectable: set[str] = set()  # the names of those that code which runs here could have chosen
         self.assertions: list[tuple[str, int]] = []
         self._missing = {**missing, "goldendb_cluster_dims": "thread block clusters (`__cluster_dims__`)"}
         self._declarations = declarations(tokens, range(len(tokens.words)))
@@ -108,7 +109,23 @@ class Rewrite:
                 self.tokens.replace(function.body, f"{{ {self._obstacle(self._feature_at(at), at)}; }}")
         if (at := self._first_missing(declaration.span)) is not None:
             self.removed[declaration.name] = Obstacle(self._feature_at(at), *self.tokens.place(at))
+            if not any(at in part for part in self._selectors(declaration)):
+                self._selectable.add(declaration.name)
             self.tokens.replace(declaration.span)
+
+    def _selectors(self, declaration: Declaration) -> Iterator[range]:
+        """What overloads and specializations are chosen by: the parameters, and the arguments after the name."""
+        yield declaration.parameters or range(0)
+        words = self.tokens.within(declaration.head)
+        end = next((i for i, word in enumerate(words) if word == "{"), len(words))
+        end = declaration.parameters.start - declaration.span.start if declaration.parameters else end
+        if start := next((i for i in range(end) if words[i : i + 2] == [declaration.name, "<"]), None):
+            yield declaration.span[start:end]
+
+    def shadowed(self) -> dict[str, str]:
+        """Names of which another overload, or the primary template, would silently run in a removed one's place."""
+        kept = {d.name for d in self._declarations if any(self.tokens.kept(d.span))}
+        return {name: self.removed[name].what for name in (self._selectable & kept) - {"", "operator"}}
 
     def _translate(self, declaration: Declaration) -> None:
         for index, word in self.tokens.kept(declaration.span):

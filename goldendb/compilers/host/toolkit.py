@@ -25,10 +25,24 @@ _STANDARD = re.compile(
     r"|type_traits|utility|variant|version)"
 )
 
+# As in CUDA 13.0, so that code takes the branch that it takes on a GPU, and not a fallback for old toolkits.
+_VERSIONS = """
+#define CUB_VERSION 300001
+#define THRUST_VERSION 300001
+#define CCCL_VERSION 3000001
+#define CCCL_MAJOR_VERSION 3
+#define CCCL_MINOR_VERSION 0
+"""
+
 # What it is called, the headers that bring it (or none, if it is built in), and its names.
 _MISSING = (
     ("tensor cores (mma.h)", r"mma\.h", r"nvcuda|wmma|fragment|\w+_matrix_sync|mma_sync|fill_fragment"),
-    ("CUB", r"cub/.+", r"cub|(Block|Warp|Device|Thread)[A-Z]\w+|CUB_\w+|Caching\w+"),
+    (
+        "CUB",
+        r"cub/.+",
+        r"cub|CUB_\w+|Caching\w+|(Block|Warp|Device|Thread)(Adjacent|Copy|Discontinuity|Exchange|For|Histogram|Load"
+        r"|Memcpy|Merge|Partition|Radix|Raking|Reduce|RunLength|Scan|Segmented|Select|Shuffle|Store|Transform)\w*",
+    ),
     ("Thrust", r"thrust/.+", r"thrust|(device|host)_(vector|ptr)"),
     ("CUTLASS", r"(cutlass|cute)/.+", r"cutlass|cute|CUT(E|LASS)_\w+"),
     ("cuRAND", r"curand(_kernel|_mtgp32\w*|_philox4x32_x|_normal|_uniform)?\.h", r"curand\w*|skipahead\w*"),
@@ -85,12 +99,14 @@ def stand_in(header: str) -> str | None:
     if match := _STANDARD.fullmatch(header):
         return f"#include <{match[1]}>\nnamespace cuda::std {{ using namespace ::std; }}\n"
     is_known = _IN_PRELUDE.fullmatch(header) or any(re.fullmatch(row[1], header) for row in _MISSING)
-    return "" if is_known and ".." not in header else None
+    if not is_known or ".." in header:
+        return None
+    return _VERSIONS * header.startswith(("cub/", "thrust/", "cuda/"))
 
 
 def missing_feature(name: str, headers: Collection[str], on_host: bool = False) -> str | None:
     """What an undeclared name belongs to, given the toolkit headers that the kernel includes."""
-    absent = [header for header in headers if not stand_in(header)]
+    absent = [header for header in headers if stand_in(header) in (None, "", _VERSIONS)]
     for feature, brought_by, names in (*_MISSING_ON_HOST, *_MISSING) if on_host else _MISSING:
         included = not brought_by or any(re.fullmatch(brought_by, header) for header in absent)
         if included and re.fullmatch(names, name):

@@ -39,6 +39,7 @@ class Checkout:
     commit: str
     work_root: Path  # the project's, in the work tree
     overlay: Overlay
+    renames: dict[str, str]  # the files' paths at the revision, by today's, as git follows them
     _options_files: dict[str, set[str]] = field(default_factory=dict)  # by the case file that read them
 
     @property
@@ -60,14 +61,20 @@ class Checkout:
         return Sources(self.tree)
 
     def cases(self, path: str, device: DeviceInfo, ignore_conditions: bool) -> list[Case | Unrunnable]:
-        """The cases that a file of the project held then."""
+        """The cases that a file of the project held then, under today's name of that file."""
+        cases = self._cases_at(self.renames.get(path, path), path, device, ignore_conditions)
+        return [replace(case, path=path) for case in cases]
+
+    def _cases_at(
+        self, path: str, today: str, device: DeviceInfo, ignore_conditions: bool
+    ) -> list[Case | Unrunnable]:
         place = self._sources.resolve(f"{self.work_root}/{path}")
         absent = sorted(self.overlay.absent_submodules)
         if holder := next((folder for folder in absent if is_within(place.path, folder)), None):
             return [Unrunnable(path, "", "error", self._sources.absent_submodule(holder))]
         if place.kind != "file" or self._sources.is_borrowed(place.path):
             return []
-        self._sources.options_files = self._options_files[path] = set()
+        self._sources.options_files = self._options_files[today] = set()
         cases = read_cases(self.root / path, ReadContext(self.root, device, ignore_conditions, self._sources))
         # Its source or its data may be in one.
         names = ", ".join(os.path.relpath(folder, self.work_root) for folder in absent)
@@ -115,7 +122,15 @@ def checked_out(project: Project, name: str) -> Iterator[Checkout]:
             ) from None
         copy.link_surroundings()
         kinds = map(frozenset, (copy.link_ignored(), copy.untracked, copy.absent))
-        yield Checkout(commit, project.root.resolve(), Overlay(name, str(copy.top), str(copy.mirror), *kinds))
+        overlay = Overlay(name, str(copy.top), str(copy.mirror), *kinds)
+        moves = (
+            project.git("diff", "--relative", "-M", "--diff-filter=R", "--name-status", "-z", commit, "--")
+            or ""
+        )
+        fields = moves.split("\0")
+        yield Checkout(
+            commit, project.root.resolve(), overlay, dict(zip(fields[2::3], fields[1::3], strict=False))
+        )
 
 
 class _Copy:

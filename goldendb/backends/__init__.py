@@ -83,7 +83,7 @@ class TimesSteps(Protocol):
     """A program of several steps, such as a recording."""
 
     def time_steps(self, count: int) -> list[list[float]]:
-        """The seconds of each step, `count` times, unless there is only one."""
+        """The seconds of each step, `count` times, unless there is only one or there are very many."""
 
 
 @runtime_checkable

@@ -15,6 +15,7 @@ from goldendb.capturing.signature import Signature, signature_of
 from goldendb.capturing.snapshot import Snapshot
 from goldendb.capturing.sources import cpp_name, kernel_of
 from goldendb.model.errors import GoldenDBError, UsageError
+from goldendb.model.kernel import BINARY
 from goldendb.runner.selection import keyword_filter
 
 _MAX_MIB = 4096
@@ -150,6 +151,9 @@ class Recorder:
         if (path := save_case(case, self._folder, note, snapshot.binary)) not in tally.cases:
             tally.cases.add(path)
             self._report("case", str(path))
+        if case.kernel.language == BINARY and not snapshot.binary:
+            advice = "so a later build is not tested. If a file holds it, name that as its `binary`"
+            self._report("note", f"{tally.entry}: its cases have a copy of its cubin, {advice}")
         tally.is_closed = len(tally.cases) >= self._per_kernel
 
 

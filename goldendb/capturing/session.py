@@ -20,16 +20,20 @@ class Capture:
 
     cases: list[Path] = field(default_factory=list)
     missed: list[str] = field(default_factory=list)
+    _notes: list[str] = field(default_factory=list, init=False, compare=False)
 
     def _note(self, kind: str, text: str) -> None:
         if kind == "case" and Path(text) not in self.cases:
             self.cases.append(Path(text))
         elif kind == "missed" and text not in self.missed:
             self.missed.append(text)
+        elif kind == "note" and text not in self._notes:
+            self._notes.append(text)
 
     def __repr__(self) -> str:
         lines = [f"captured  {os.path.relpath(path)}" for path in self.cases]
         lines += [f"missed    {text}" for text in self.missed]
+        lines += [f"note      {text}" for text in self._notes]
         return safe(
             "\n".join([*lines, f"Captured {counted(len(self.cases), 'case')}."]) if lines else NOTHING_SEEN
         )

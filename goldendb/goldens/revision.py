@@ -1,5 +1,6 @@
 """Baselines that come from running the cases of a git revision, in place of approvals."""
 
+import posixpath
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
@@ -10,6 +11,7 @@ from goldendb.goldens.baselines import RunBaseline, Standing
 from goldendb.goldens.names import is_same_case, relatives
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
+from goldendb.model.kernel import BINARY, LIBRARY
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Batch, Run
 from goldendb.pool.steps import Steps
@@ -42,6 +44,11 @@ class RevisionGoldens:
             if old.outputs is None:
                 failure = f"nothing was compared: at {self._name} it gives {old.verdict} ({old.reason})"
                 return Standing(absence=Finding("error", "golden", failure))
+            if binary := self._untracked_binary(old):
+                failure = (
+                    f"nothing was compared: git does not track {binary}, so {self._name} has none of its own"
+                )
+                return Standing(absence=Finding("error", "golden", failure))
             baseline = RunBaseline.of(old)
             is_same = is_same_case(run.name, _fixed_params(run.case), old.name, _fixed_params(case))
             if old.name == run.name or is_same or baseline.is_launched_as(run):
@@ -63,6 +70,12 @@ class RevisionGoldens:
     def copy_into_history(self, runs: Sequence[Run]) -> None:
         if olds := [old for run in runs for old in self._unsaved.pop(run.id, [])]:
             save_runs(self._store, self._batch, olds)
+
+    def _untracked_binary(self, old: Run) -> str | None:
+        if not (old.case and old.case.kernel.language in (BINARY, LIBRARY)):
+            return None
+        path = posixpath.normpath(posixpath.join(old.case.kernel.base, old.case.kernel.main))
+        return path if path in self._borrowed(old) else None
 
     def _warnings(self, old: Run) -> tuple[Finding, ...]:
         if not (ignored := self._borrowed(old)):

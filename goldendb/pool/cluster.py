@@ -55,8 +55,8 @@ class Cluster(Machine):
     def pool(self, backend: str) -> Workers:
         return _Remote(self, backend)
 
-    def function_pool(self, backend: str, language: str) -> Workers:
-        return _Remote(self, backend, language)
+    def function_pool(self, backend: str, kind: str) -> Workers:
+        return _Remote(self, backend, kind)
 
     def send(
         self, pool: tuple[str, str | None], function: Callable[..., T], arguments: tuple[Any, ...]
@@ -120,10 +120,10 @@ class Cluster(Machine):
 class _Remote:
     cluster: Cluster
     backend: str
-    language: str | None = None  # of the functions that it calls
+    kind: str | None = None  # of the functions that it calls
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
-        return self.cluster.send((self.backend, self.language), function, arguments)
+        return self.cluster.send((self.backend, self.kind), function, arguments)
 
     def close(self) -> None:
         """The cluster is not ours to stop."""
@@ -172,12 +172,12 @@ def _worker_machine() -> Machine:
 
 def _serve(task: bytes) -> bytes:
     """Runs in a Dask worker, which hands the task to a process that may crash or be killed."""
-    (backend, language), expected, function, arguments = pickle.loads(task)
+    (backend, kind), expected, function, arguments = pickle.loads(task)
     try:
         with _machine_lock:
             machine = _worker_machine()
             _check_likeness(machine, expected)
-            pool = machine.function_pool(backend, language) if language else machine.pool(backend)
+            pool = machine.function_pool(backend, kind) if kind else machine.pool(backend)
         return pickle.dumps((True, pool.submit(function, *arguments).result()))
     except WorkerLost as lost:
         cause = str(lost).removeprefix(f"{lost.stage} ")

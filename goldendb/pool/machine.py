@@ -92,9 +92,9 @@ class Machine:
             self._pools[backend] = self._device_pool(backend)
         return self._pools[backend]
 
-    def function_pool(self, backend: str, language: str) -> Workers:
-        """Users' functions stay out of the workers that time, and PyTorch's libraries away from the toolkit's."""
-        if (key := (backend, language)) not in self._function_pools:
+    def function_pool(self, backend: str, kind: str) -> Workers:
+        """Users' functions stay out of the workers that time, and each kind away from the libraries and state of another."""
+        if (key := (backend, kind)) not in self._function_pools:
             hidden = {"CUDA_VISIBLE_DEVICES": ""} if backend == "cpu" else None
             self._function_pools[key] = self._device_pool(backend, hidden)
         return self._function_pools[key]

@@ -16,7 +16,7 @@ from goldendb.report.text import coloured, duration, indented, moment, safe, sho
 _PREVIEW = 6
 _MAX_PREVIEW_BYTES = 64 << 20
 _MAX_BINDINGS = 40
-_NAME_LENGTH = 160
+_MAX_STEPS, _NAME_LENGTH = 200, 160
 
 
 def run_details(run: Run, batch: Batch) -> Iterator[str]:
@@ -33,8 +33,11 @@ def run_details(run: Run, batch: Batch) -> Iterator[str]:
     if run.recording and run.recording.steps:
         yield ""
         yield from table(
-            ("step", "time", "grid", "block", "registers", "shared", "what"), _step_rows(run, run.recording)
+            ("step", "time", "grid", "block", "registers", "shared", "what"),
+            itertools.islice(_step_rows(run, run.recording), _MAX_STEPS),
         )
+        if (rest := len(run.recording.steps) - _MAX_STEPS) > 0:
+            yield f"... and {rest:,} more"
     if run.plan and run.plan.bindings and run.case and run.case.bindings:
         yield ""
         rows = [(b.path, b.block, b.offset, b.resource) for b in run.plan.bindings]

@@ -38,7 +38,6 @@ from goldendb.runner.judge import concluded, judged, with_damaged_golden
 from goldendb.worker import supervision, tasks
 
 _UNBUILT = Build(Blob(b""), "", {}, "", {})  # stands in until a function that runs in place has run
-_NO_RECORDING = "the baseline has a recording to time, and this run has none"
 _NOT_REBUILT = "the baseline's machine code could not be made again"
 
 
@@ -177,8 +176,15 @@ class Evaluator:
             return run
         is_recorded = case.kernel.is_called_apart(run.device.backend)
         if is_recorded and not (timing and run.recording):
-            was_timed = (then := baseline.recording()) and then.steps
-            return replace(run, speed=Speed("unsure", baseline.run, note=_NO_RECORDING)) if was_timed else run
+            if (then := baseline.recording()) and then.steps and not run.recording:
+                run = concluded(
+                    run,
+                    Finding(
+                        "warning", "golden", "its speed was not compared, although its golden has a recording"
+                    ),
+                )
+                return replace(run, speed=Speed("unsure", baseline.run, note="this run has no recording"))
+            return run
         if not timing:
             return run
         if baseline.facts.code_digest == run.code_digest:

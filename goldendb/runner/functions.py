@@ -52,7 +52,9 @@ class FunctionRunner:
         return trial, kernel, build
 
     def _call(self, case: Case, build: Build, home: Home | None, most_bytes: int) -> Steps[Called]:
-        pool = self.machine.function_pool(self.backend, case.kernel.language)
+        pool = self.machine.function_pool(
+            self.backend, case.kernel.language + " of a revision" * bool(home and home.mirror)
+        )
         arguments = case, build, self.backend, home, self.timeout, self.launches, most_bytes
         return (yield from result_of(pool.submit(call_function, *arguments)))
 

@@ -62,8 +62,8 @@ def _with_known_failure(run: Run, known: Baseline) -> Run:
         return run
     label = f"known failure {short(known.run)}" + (f" ({known.why})" if known.why else "")
     if _has_outputs_of(run, known):
-        excused = {(finding.check, finding.buffer) for finding in known.facts.findings}
-        others = [f for f in run.findings if f.check != "golden" and (f.check, f.buffer) not in excused]
+        excused = set(map(_failure_of, known.facts.findings))
+        others = [f for f in run.findings if f.check != "golden" and _failure_of(f) not in excused]
         verdict, reason = decide(others)
         return (
             replace(run, verdict="xfail", reason=label)
@@ -77,6 +77,11 @@ def _with_known_failure(run: Run, known: Baseline) -> Run:
     if run.verdict == "new":
         return concluded(run, Finding("diff", "golden", f"it differs from the {label}, and has no golden"))
     return concluded(run, Finding("warning", "golden", f"this is not the {label}"))
+
+
+def _failure_of(finding: Finding) -> tuple[object, ...]:
+    """A buffer can fail several checks of memory, which only their messages tell apart."""
+    return finding.check, finding.buffer, finding.message if finding.check == "memory" else None
 
 
 def _has_outputs_of(run: Run, known: Baseline) -> bool:

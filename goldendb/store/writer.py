@@ -70,7 +70,11 @@ def save_from_folder(store: Store, found: Sequence[tuple[Batch, Run]]) -> None:
     """Stores runs as a goldens folder keeps them, unless the database has them already."""
     with store.writing() as connection:
         wanted = lacking(store, [run.id for _, run in found])
-        built = existing_ids(connection, schema.builds.c.key, [run.build_key or "" for _, run in found])
+        kept = sa.select(schema.builds.c.key).where(schema.builds.c.document.is_not(None))
+        keys = slices([run.build_key or "" for _, run in found])
+        built = {
+            key for some in keys for key in connection.scalars(kept.where(schema.builds.c.key.in_(some)))
+        }
         placed = [
             (batch, run if run.build_key in built else replace(run, build_key=f"{STAND_IN}{run.build_key}"))
             for batch, run in found
@@ -107,7 +111,7 @@ def _save(
     ]
     writer.write(connection, store.damaged)
     for row in (row for row in rows if row["uid"] in revived):
-        payloads = {name: row[name] for name in ("kept", *schema.PAYLOADS)}
+        payloads = {name: row[name] for name in ("kept", "build_id", *schema.PAYLOADS)}
         connection.execute(schema.runs.update().where(schema.runs.c.uid == row["uid"]).values(payloads))
     run_ids = ids_of(connection, schema.runs.c.uid, rows)
     new = [run for run in runs if run.id not in revived]
@@ -144,7 +148,7 @@ def _save_builds(
         assert build
         # A build that was compiled although it has a row replaces one that was dropped or could not be read.
         is_wanted = row.document is None or (damaged and built[key].timing("compile"))
-        if is_wanted and not isinstance(build.binary, AbsentBlob):
+        if is_wanted and (key.startswith(STAND_IN) or not isinstance(build.binary, AbsentBlob)):
             update = schema.builds.update().where(schema.builds.c.id == row.id)
             connection.execute(update.values(document=writer.add(build)))
     new = [_build_row(run, writer) for key, run in built.items() if key not in known]

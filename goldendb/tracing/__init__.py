@@ -35,14 +35,17 @@ class Recorder:
         self.cubin = cache(self._read_cubin)
 
     @contextmanager
-    def watching(self, poison: int) -> Iterator[None]:
-        """Within, fresh allocations hold this byte. Raises `CallFailed` for a failure that nobody asked about."""
+    def watching(self, poison: int, forgives: bool) -> Iterator[None]:
+        """Within, fresh allocations hold this byte. Raises `CallFailed` for a call of the runtime that failed.
+
+        With `forgives`, one that the program then asked about does not count.
+        """
         self._library.goldendb_take_failure()
-        self._library.goldendb_poison(poison)
+        self._library.goldendb_watch(poison, forgives)
         try:
             yield
         finally:
-            self._library.goldendb_poison(-1)
+            self._library.goldendb_watch(-1, True)
         if failure := self._library.goldendb_take_failure().decode():
             name, status = failure.split()
             raise CallFailed(f"left the CUDA error {status} behind, from {name.strip('_').partition('_')[0]}")

@@ -23,6 +23,7 @@ class Event:
     COPY: ClassVar = 4
     MEMSET: ClassVar = 5
     OTHER: ClassVar = 6
+    DOWNLOAD: ClassVar = 7
 
     kind: int
     numbers: Sequence[int]

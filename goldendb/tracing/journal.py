@@ -2,6 +2,7 @@
 
 import ctypes
 import io
+import itertools
 import mmap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -19,10 +20,11 @@ from goldendb.model.recording import Address, Copy, KernelLaunch, Memset, Record
 from goldendb.tracing.cubins import Cubin
 from goldendb.tracing.events import Event, Launched, read_event
 
-MAX_STEPS = 1000
+MAX_STEPS = 10_000
 
 # Linux puts heaps, stacks and libraries above this. CUDA reserves much below it, where a pair of integers may point.
 _HOST_START = 0x5500_0000_0000
+_MAX_UPLOAD_BYTES = 4096  # room for scalars and tables of pointers
 _MAX_VARIABLE_BYTES = 64 << 10
 
 _libc = ctypes.CDLL(None)
@@ -69,6 +71,11 @@ def read_journal(
         )
     if (count := sum(event.kind in (Event.LAUNCH, Event.COPY, Event.MEMSET) for event in events)) > MAX_STEPS:
         raise NotRecorded(f"it makes {count:,} launches and copies; the limit is {MAX_STEPS:,}")
+    after_download = itertools.dropwhile(lambda event: event.kind != Event.DOWNLOAD, events)
+    if any(event.kind == Event.COPY and len(event.payload) > _MAX_UPLOAD_BYTES for event in after_download):
+        raise NotRecorded(
+            "it takes data to the host and brings data back, so the host may do a part of its work"
+        )
     symbols: dict[int, set[str]] = {}
     for event in (event for event in events if event.kind == Event.LAUNCH):
         symbols.setdefault(event.numbers[0], set()).add(event.payload.partition(b"\0")[0].decode())
@@ -115,7 +122,7 @@ class _Reader:
             return Copy(self._address(numbers[0]), upload or self._address(numbers[1]), numbers[2])
         if kind == Event.FREE:
             self._live = [memory for memory in self._live if memory.start != numbers[0]]
-        else:
+        elif kind != Event.DOWNLOAD:
             is_fresh, (start, size, *is_on_device) = kind == Event.ALLOCATE, numbers
             self._live.append(
                 _Memory(start, size, contents=payload, is_fresh=is_fresh, is_on_host=not all(is_on_device))

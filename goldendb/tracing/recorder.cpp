@@ -29,7 +29,7 @@ using u64 = unsigned long long;
 using std::string;
 
 // As in tracing/events.py and capturing/injection.py.
-enum Event : u64 { kAllocate, kFree, kFound, kLaunch, kCopy, kMemset, kOther };
+enum Event : u64 { kAllocate, kFree, kFound, kLaunch, kCopy, kMemset, kOther, kDownload };
 enum Command : u64 { kGo, kSettle, kRead, kRange, kVariable, kCubin, kArchitecture };
 
 struct Module {
@@ -49,6 +49,7 @@ struct State {
   u64 most_bytes = 0;    // of memory whose contents are kept
   std::set<u64> known;   // the allocations that the journal has
   string journal, failure;
+  bool forgives = true;    // a failure that the program has asked about
   int capture = -1;        // the socket
   std::set<void*> closed;  // the kernels of which the capture wants no more
 }& state = *new State;
@@ -125,7 +126,9 @@ string callers() {
     if (dladdr(frames[i], &info) && info.dli_fname != previous) {
       char path[PATH_MAX];
       bool is_program = (previous = info.dli_fname) == program_invocation_name;
-      if (realpath(is_program ? "/proc/self/exe" : previous, path)) names += string(path) + '\n';
+      // A library keeps the name that it was loaded by, which is a link to its latest version.
+      if (!is_program && *previous == '/') names += string(previous) + '\n';
+      else if (realpath(is_program ? "/proc/self/exe" : previous, path)) names += string(path) + '\n';
     }
   return names;
 }
@@ -209,7 +212,8 @@ string describe(const char* name, const void* parameters) {
   }
   if (is_any(name, {"cuMemcpy", "cuMemcpyHtoD", "cuMemcpyDtoD", "cuMemcpyDtoH"})) {
     bool is_unified = is_any(name, {"cuMemcpy"});
-    if (!words[2] || (is_unified ? !is_on_device(words[0]) : name[11] == 'H')) return "";
+    if (!words[2]) return "";
+    if (is_unified ? !is_on_device(words[0]) : name[11] == 'H') return event(kDownload, {words[2]});
     bool is_upload = is_unified ? !is_on_device(words[1]) : name[8] == 'H';
     string bytes = is_upload ? string(reinterpret_cast<const char*>(words[1]), words[2]) : "";
     look_at(words[0]);
@@ -313,8 +317,11 @@ void on_driver_call(const nvidia::CallbackData& data) {
 void on_runtime_call(const nvidia::CallbackData& data) {
   if (data.callbackSite != nvidia::kExit) return;
   int status = *static_cast<int*>(data.functionReturnValue);
-  if (starts(data.functionName, "cudaGetLastError")) state.failure.clear();
-  else if (status) state.failure = data.functionName + (' ' + std::to_string(status));
+  if (starts(data.functionName, "cudaGetLastError")) {
+    if (state.forgives) state.failure.clear();
+  } else if (status) {
+    state.failure = data.functionName + (' ' + std::to_string(status));
+  }
 }
 
 void on_module(unsigned what, const nvidia::ModuleResourceData& data) {
@@ -378,10 +385,10 @@ EXPORT int InitializeInjection() {
   return 1;
 }
 
-// A negative byte stops the filling.
-EXPORT void goldendb_poison(int byte) { state.poison = byte; }
+// A negative poison stops the filling.
+EXPORT void goldendb_watch(int poison, int forgives) { state.poison = poison, state.forgives = forgives; }
 
-// The name and status of the latest call that failed and was not asked about, or nothing. This forgets it.
+// The name and status of the latest call that failed and was not forgiven, or nothing. This forgets it.
 EXPORT const char* goldendb_take_failure() {
   static string taken;
   std::lock_guard<std::recursive_mutex> guard(state.lock);

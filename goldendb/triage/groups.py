@@ -136,8 +136,8 @@ def _diagnosis(goldens: Goldens, run: Run) -> Diagnosis:
 
 def _blamed(member: Member) -> list[Layer]:
     found = causes(member.diagnosis.layers)
-    if member.run.verdict == "stale":  # whatever else changed, it is the inputs that forbid a comparison
-        return [layer for layer in found if layer.name == "inputs"] or found
+    if member.run.verdict == "stale":  # the inputs forbid a comparison, and an edit must not hide behind them
+        return [layer for layer in found if layer.name in ("source", "inputs")] or found
     return found
 
 

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from goldendb.compilers.signature import demangled, parameters_in, symbol_named
+from goldendb.compilers.signature import demangled, parameters_in, split_signature, symbol_named
 from goldendb.formats.binaries import images
 from goldendb.formats.native.tables import at
 from goldendb.model.blob import Blob
@@ -26,6 +26,13 @@ def select_image(kernel: Kernel, backend: str) -> tuple[Kernel, Build]:
     with at("entry"):
         symbols = [symbol_named(entry, list(homes), "the binary") for entry in kernel.entries]
         # A template's instance may be in several source files, and is then the same in each.
+        if twice := next(
+            (s for s in symbols if len(set(homes[s])) > 1 and "<" not in split_signature(demangled(s))[0]),
+            None,
+        ):
+            raise CaseError(
+                f"several source files of the binary have a kernel {demangled(twice)}. Rename one, or give its `source`"
+            )
         image = next((image for image in homes[symbols[0]] if all(image in homes[s] for s in symbols)), None)
         if image is None:
             raise CaseError("the kernels of one case must come from one source file of the binary")

@@ -107,3 +107,14 @@ def _is_users(module: object) -> bool:
     # A namespace package's own iterator would search for it anew.
     folders = getattr(getattr(spec, "submodule_search_locations", None), "_path", ())
     return not all(map(is_installed, folders))
+
+
+@contextmanager
+def own_environment() -> Iterator[None]:
+    environment = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
+        os.environ.update(environment)

@@ -21,7 +21,14 @@ from goldendb.model.dtypes import view, word_of
 from goldendb.model.errors import CaseError
 from goldendb.model.expectations import ExpectedValues, Reference
 from goldendb.worker import supervision
-from goldendb.worker.modules import WORKERS_PACKAGES, is_installed, modules_in, own_modules, shared_libraries
+from goldendb.worker.modules import (
+    WORKERS_PACKAGES,
+    is_installed,
+    modules_in,
+    own_environment,
+    own_modules,
+    shared_libraries,
+)
 
 _loaded: dict[str, Library] = {}  # the shared libraries that references have loaded, as ctypes does
 
@@ -92,17 +99,14 @@ def _call(reference: Reference, case: Case, cwd: str | None) -> object:
 @contextmanager
 def _own_state(cwd: str | None) -> Iterator[None]:
     """The worker outlives the call, and must not pass on its folder, its settings or an outdated library."""
-    previous, environment, libraries = os.open(".", os.O_PATH), dict(os.environ), shared_libraries()
+    previous, libraries = os.open(".", os.O_PATH), shared_libraries()
     try:
         os.chdir(cwd or ".")
-        with np.errstate(**np.geterr()):
+        with np.errstate(**np.geterr()), own_environment():
             yield
     finally:
         os.fchdir(previous)
         os.close(previous)
-        for name in os.environ.keys() - environment.keys():
-            del os.environ[name]
-        os.environ.update(environment)
         for path in filterfalse(is_installed, shared_libraries() - libraries):
             try:
                 _loaded[path] = Library([Path(path)])

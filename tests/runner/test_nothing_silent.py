@@ -200,3 +200,16 @@ def test_a_linked_folder_with_goldens_is_named(approved, tmp_path_factory):
     assert "warning" not in approved.run().output
     approved.cli("mv", "scale.case.toml", "linked/scale.case.toml")
     assert "linked is a link, so its cases were not run" in approved.run().output
+
+
+def test_a_revision_is_followed_through_a_rename(approved):
+    approved.git("mv", "scale.case.toml", "moved.case.toml")
+    approved.edit("scale.cu", "+ 1", "+ 2")
+    assert approved.run("--against", "HEAD").only["verdict"] == "diff"
+
+
+def test_a_rejection_excuses_no_other_fault_of_memory(approved):
+    approved.edit("scale.cu", "i < n", "i < n - 1")
+    approved.cli("reject", approved.run().only["id"], "-m", "misses the tail")
+    approved.edit("scale.cu", "if (i < n - 1)", "if (i == n) y[i] = 0; if (i < n - 1)")
+    assert "past its end" in approved.run().only["reason"]

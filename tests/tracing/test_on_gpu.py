@@ -30,6 +30,7 @@ SOURCE = """
         case 6: return cudaErrorInvalidValue;
         case 7: throw std::runtime_error("no such size");
         case 8: exit(3);
+        case 10: copy<<<1, 2048>>>(x, y); return cudaGetLastError();
         case 9: cudaMemsetAsync(y, 0, 20, stream); break;
       }
       return cudaSuccess;
@@ -103,12 +104,13 @@ def test_a_built_library_is_called_and_checked(project, gpu):
         "libk.so",
     ]
     subprocess.run(command, cwd=project.root, check=True)
-    project.write("k.case.toml", CASE.format('binary = "libk.so"', [0, 5]))
+    project.write("k.case.toml", CASE.format('binary = "libk.so"', [0, 5, 10]))
     project.write("wrong.case.toml", CASE.format('binary = "libk.so"', 0).replace("int32", "float32"))
     result = project.run("--backend", gpu)
     assert project.buffer(result["k[mode=0]"], "y").tolist() == [1, 2, 3, 4]
     assert result["k[mode=0]"]["seconds"], result.output
     assert result["k[mode=5]"]["verdict"] == "crash", result.output
+    assert result["k[mode=10]"]["verdict"] == "crash", result.output
     assert "argument 3 of run is int32" in result["wrong"]["reason"]
     assert project.cli("replay", result["k[mode=0]"]["id"]).status == 0
 
@@ -126,6 +128,11 @@ def test_more_launches_are_slower_than_the_goldens_recording(project, gpu):
     result = project.run("--backend", gpu)
     assert (result.only["verdict"], result.only["speed"]) == ("pass", "slower"), result.output
     assert "2 launches became 6" in project.cli("explain", result.only["id"]).output
+
+    project.edit("ops.py", "x.abs()", "x.cpu().abs().cuda()")
+    result = project.run("--backend", gpu, "-q")
+    assert result.only["speed"] == "unsure"
+    assert "the host may do a part of its work" in result.output
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,7 @@ MISTAKES = """
     def returns_text(x): return "done"
     def needs_more(x, y): pass
     def needs_cuda(x): assert x.is_cuda
+    def mistypes(x): return np.onez(1, device="cuda")
     def needs_cupy(x): import cupy.no_such_module
 """
 VERDICTS = {
@@ -67,6 +68,7 @@ VERDICTS = {
     "returns_text": ("error", "a str cannot be compared"),
     "needs_more": ("error", "needs_more takes (x, y), but is given (x)"),
     "needs_cuda": ("skip", "it needs a GPU"),
+    "mistypes": ("crash", "AttributeError"),
     "needs_cupy": ("skip", "it needs a GPU"),
     "raise": ("error", "Did you mean 'raises'?"),
 }
@@ -200,3 +202,24 @@ def test_a_worker_without_the_project_says_so(tmp_path):
         machine.function_pool("cpu", "python").submit(
             call_function, case, None, "cpu", home, 1, 2, 0
         ).result()
+
+
+def test_one_files_settings_do_not_reach_another(project):
+    pytest.importorskip("torch")
+    for name, setting, size in (("a", "torch.set_default_dtype(torch.float64)", 8), ("b", "", 4)):
+        project.write(f"{name}.py", f"import torch\n{setting}\ndef f(): return torch.ones(1).element_size()")
+        project.write(
+            f"{name}.case.toml", f'source = "{name}.py"\ncall = "f"\nreturns.result.expect = {size}'
+        )
+    assert [run["expectation"] for run in project.run().runs] == ["met", "met"]
+
+
+def test_the_headers_of_an_opened_source_are_part_of_the_kernel(project):
+    project.write("csrc/op.cpp", '#include "lib/scale.h"')
+    project.write("include/lib/scale.h", "")
+    project.write("include/unused.h", "")
+    project.write("ops.py", 'SOURCE = open("csrc/op.cpp").read()\ndef f(): return 1')
+    project.write("f.case.toml", 'source = "ops.py"\ncall = "f"')
+    assert (
+        "ops.py, csrc/op.cpp, include/lib/scale.h\n" in project.cli("show", project.run().only["id"]).output
+    )

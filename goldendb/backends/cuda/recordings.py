@@ -20,6 +20,7 @@ from goldendb.model.recording import Address, Copy, KernelLaunch, Recording, Reg
 
 _Attribute = driver.CUfunction_attribute
 _MEMSETS = {1: driver.cuMemsetD8Async, 2: driver.cuMemsetD16Async, 4: driver.cuMemsetD32Async}
+_MOST_TIMED_STEPS = 200
 _BUFFER_POINTER, _BUFFER_SIZE = 1, 2  # the keys of a launch's `extra`
 
 
@@ -123,7 +124,7 @@ class RecordedProgram(CudaProgram):
 
     def time_steps(self, count: int) -> list[list[float]]:
         """Each finds the caches as the steps before it left them."""
-        if len(self._launchers) < 2:
+        if not 1 < len(self._launchers) <= _MOST_TIMED_STEPS:
             return []
         with translated_errors("time the kernel"):
             return self._stopwatch.time_each(self._restore, self._launchers, count)

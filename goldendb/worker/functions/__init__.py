@@ -33,6 +33,7 @@ AddressOf = Callable[[str], int]
 
 class Function(Protocol):
     backend: str  # whose memory it gets
+    shows_errors: bool  # whether we see one that it has taken from the runtime and passes on
 
     def bind(self, plan: Plan, address_of: AddressOf, resources: ExitStack) -> Call: ...
 
@@ -107,6 +108,7 @@ class _BuiltFunction:
 
     build: Build
     backend: str
+    shows_errors: bool = True
 
     def bind(self, plan: Plan, address_of: AddressOf, resources: ExitStack) -> Call:
         return LibraryEntry(load_library(self.build.binary.data, resources), plan.dispatches[0], address_of)
@@ -158,7 +160,11 @@ class _FunctionProgram:
         recorder, device = self._on.recorder, self._on.device
         device.synchronize()  # a copy to the GPU may not have arrived, and the function's streams would not wait
         try:
-            with recorder.watching(poison) if isinstance(recorder, tracing.Recorder) else nullcontext():
+            with (
+                recorder.watching(poison, self._on.function.shows_errors)
+                if isinstance(recorder, tracing.Recorder)
+                else nullcontext()
+            ):
                 return self._call(reorder, poison)
         finally:
             device.synchronize()  # a fault is the cause of whatever else went wrong

@@ -35,6 +35,8 @@ _C_TYPES: dict[str, Any] = {
 
 
 class BinaryFunction:
+    shows_errors = False  # a mangled name does not tell the type of the result
+
     def __init__(self, case: Case, backend: str, home: Home) -> None:
         if backend == "cpu":
             raise Unsupported(

@@ -1,19 +1,25 @@
 """Watches the files of code that runs in place. A worker keeps what it has loaded only while none of them changes."""
 
+import json
 import os
+import re
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlparse
 
 from goldendb.compilers.probes import by_version, version_of
+from goldendb.formats.includes import includes
 from goldendb.formats.sources import is_within
+from goldendb.model.blob import Blob
 from goldendb.model.errors import CaseError, Outdated
 from goldendb.model.kernel import kept_of
 from goldendb.worker import supervision
-from goldendb.worker.modules import SITES, is_installed, own_modules, shared_libraries
+from goldendb.worker.modules import SITES, is_installed, own_environment, own_modules, shared_libraries
 
 _NATIVE = (".cu", ".cuh", ".cpp", ".cc", ".c", ".h", ".hpp")
 _CODE = (".py", ".ptx", ".cubin", ".fatbin", *_NATIVE)
@@ -48,7 +54,7 @@ class _Loaded:
 _loaded = _Loaded()
 
 
-def enter(home: Home, folders: list[str]) -> bool:
+def enter(home: Home, folders: list[str], has_left_state: Callable[[], bool] = bool) -> bool:
     """Makes the process ready for this main file, and says whether it has run another. May raise `Outdated`."""
     _start_watching()
     if changed := next((path for path, then in _loaded.versions.items() if _version(path) != then), None):
@@ -60,11 +66,12 @@ def enter(home: Home, folders: list[str]) -> bool:
         )
     if home != _loaded.home:
         _loaded.modules.close()
-        if _loaded.has_native_code or not supervision.state.reusable:
-            raise Outdated("a process loads machine code once")
+        if _loaded.has_native_code or not supervision.state.reusable or (_loaded.home and has_left_state()):
+            raise Outdated("another file has left its machine code or its settings in the process")
         _loaded.home, _loaded.opened, _loaded.count = home, set(), _loaded.count + 1
         # The project may be on the path already, as after `pip install -e`, and a revision must come before it.
         inherited = [home.mirror + entry for entry in sys.path if home.mirror and home.holds(entry)]
+        _loaded.modules.enter_context(own_environment())
         _loaded.modules.enter_context(own_modules([*folders, home.mirror + home.root, *inherited]))
     os.chdir(home.mirror + home.root)
     return _loaded.count > 1
@@ -72,6 +79,11 @@ def enter(home: Home, folders: list[str]) -> bool:
 
 def used_files(home: Home) -> dict[str, str]:
     """The project's code that has been loaded for the main file, with digests."""
+    for name in sorted(_installed_from(home.top)) if home.mirror else ():
+        if is_installed(getattr(sys.modules.get(name), "__file__", None) or home.main):
+            raise CaseError(
+                f"it imports the installed copy of {name}, which is today's. Install it with `pip install -e`"
+            )
     libraries = note_libraries()
     files = {path for path in _loaded.opened if path.endswith(_CODE)} | libraries
     return {path: _digest(path) for path in files if home.holds(path) and os.path.isfile(path)}
@@ -100,13 +112,53 @@ def _note_open(event: str, arguments: tuple[Any, ...]) -> None:
     is_ours = _loaded.home.holds(path) or (path.endswith((".py", *_NATIVE)) and not is_installed(path))
     if path in _loaded.opened or not is_ours or is_within(path, _OWN_FOLDER) or path.endswith(".pyc"):
         return
-    _loaded.opened.add(path)
-    watched = [path]
-    if path.endswith(_NATIVE) and _loaded.home.holds(path):  # a compiler will read its headers, unseen
+    _note(path)
+    if path.endswith(_NATIVE) and _loaded.home.holds(path):
         _loaded.has_native_code = True
-        watched += (str(file) for file in Path(path).parent.rglob("*") if file.suffix in _NATIVE)
-    for file in watched:
-        _loaded.versions.setdefault(file, _version(file))
+        _note_headers(path, _loaded.home)
+
+
+def _note(path: str) -> None:
+    _loaded.opened.add(path)
+    _loaded.versions.setdefault(path, _version(path))
+
+
+def _note_headers(source: str, home: Home) -> None:
+    """A compiler will read them unseen, so all the project's files with the names that it includes count."""
+    by_name, pending = _native_files(home.mirror + home.root), [source]
+    while pending:
+        with suppress(OSError):
+            names = includes(Blob(Path(pending.pop()).read_bytes()))
+            new = {
+                file for name in names for file in by_name.get(os.path.basename(name), ())
+            } - _loaded.opened
+            pending += new
+            for file in new:
+                _note(file)
+
+
+@cache
+def _native_files(root: str) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for folder, subfolders, names in os.walk(root):
+        subfolders[:] = [] if "pyvenv.cfg" in names else [name for name in subfolders if name[0] != "."]
+        for name in (name for name in names if name.endswith(_NATIVE)):
+            found.setdefault(name, []).append(os.path.join(folder, name))
+    return found
+
+
+@cache
+def _installed_from(top: str) -> set[str]:
+    """The packages that pip has copied out of the repository."""
+    names = set()
+    for origin in (file for site in SITES for file in Path(site).glob("*.dist-info/direct_url.json")):
+        with suppress(OSError, ValueError, KeyError):
+            facts = json.loads(origin.read_bytes())
+            if is_within(unquote(urlparse(facts["url"]).path), top) and not facts["dir_info"].get("editable"):
+                names |= {
+                    re.split("[/,.]", line)[0] for line in origin.with_name("RECORD").read_text().splitlines()
+                }
+    return names - {"goldendb"}
 
 
 def _version(path: str) -> object:

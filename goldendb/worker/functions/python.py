@@ -46,6 +46,8 @@ _libc = ctypes.CDLL(None)
 
 
 class PythonFunction:
+    shows_errors = True
+
     def __init__(self, case: Case, backend: str, home: Home) -> None:
         self._case, self._launch, self._home, self._has_gpu = case, case.launches[0], home, backend != "cpu"
         self._returned: dict[str, Any] = {}
@@ -54,8 +56,9 @@ class PythonFunction:
         os.environ.setdefault(
             "TORCHINDUCTOR_CACHE_DIR", str(user_cache("inductor"))
         )  # our TMPDIR does not last
+        os.environ["CUPY_CACHE_IN_MEMORY"] = "1"  # its cache on disk does not see a kernel's headers change
         folder, name = _place_of(Path(home.mirror + home.main))
-        has_run_others = files.enter(home, [str(folder)])
+        has_run_others = files.enter(home, [str(folder)], _has_changed_settings)
         supervision.stage(f"importing {case.kernel.main}", _IMPORT_SECONDS)
         try:
             with self._as(CaseError, f"importing {case.kernel.main} "):
@@ -72,8 +75,6 @@ class PythonFunction:
             raise Unsupported("CuPy needs a GPU")
         if self._arrays == "torch" and self._has_gpu and not self._library.cuda.is_available():
             raise CaseError("this PyTorch cannot use the GPU. Install a build for this driver's CUDA")
-        if "cupy" in sys.modules:
-            sys.modules["cupy"].cuda.set_allocator(None)
 
     def bind(self, plan: Plan, address_of: Callable[[str], int], resources: ExitStack) -> Callable[..., Any]:
         resources.callback(self._returned.clear)
@@ -81,6 +82,8 @@ class PythonFunction:
 
     def _call(self, address_of: Callable[[str], int], reorder: bool, poison: int) -> dict[str, Array]:
         self._returned.clear()
+        if self._has_gpu and (cupy := sys.modules.get("cupy")):
+            cupy.cuda.set_allocator(None)
         buffers = [buffer for buffer in self._case.buffers if not buffer.returned]
         given = {buffer.name: self._view(buffer, address_of(buffer.name)) for buffer in buffers}
         given |= {value.name: _plain(value) for value in self._case.values}
@@ -96,7 +99,7 @@ class PythonFunction:
         """By name where the function has all those names, or else in order. It may also ask for params."""
         launch = self._launch
         try:
-            signature = inspect.signature(self._function)
+            signature = inspect.signature(_declaration_of(self._function))
         except (TypeError, ValueError):  # as for most extensions
             return [given[name] for name in launch.arguments], {}
         names = [
@@ -178,6 +181,36 @@ class PythonFunction:
             files.note_libraries()
 
 
+def _declaration_of(function: Callable[..., object]) -> Callable[..., object]:
+    """Calling a module of PyTorch takes any arguments, and passes them to `forward`."""
+    torch = sys.modules.get("torch")
+    return function.forward if torch and isinstance(function, torch.nn.Module) else function  # type: ignore[no-any-return]
+
+
+def _has_changed_settings() -> bool:
+    """Whether PyTorch no longer computes as it does by default, which another file must not inherit."""
+    if not (torch := sys.modules.get("torch")):
+        return False
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    try:
+        usually_on = [
+            torch.get_float32_matmul_precision() == "highest",
+            torch.get_default_dtype() == torch.float32,
+            torch.get_default_device().type == "cpu",
+            *(torch.is_grad_enabled(), cudnn.enabled, cudnn.allow_tf32),
+            *(matmul.allow_fp16_reduced_precision_reduction, matmul.allow_bf16_reduced_precision_reduction),
+        ]
+        usually_off = [
+            matmul.allow_tf32,
+            cudnn.benchmark,
+            cudnn.deterministic,
+            torch.are_deterministic_algorithms_enabled(),
+        ]
+    except (RuntimeError, AttributeError):  # as after a change through its newer interface
+        return True
+    return not all(usually_on) or any(usually_off)
+
+
 def _place_of(file: Path) -> tuple[Path, str]:
     """The folder to import it from, and its name there. A package's modules may import each other."""
     folder, parts = file.parent, [file.stem] * (file.stem != "__init__")
@@ -248,7 +281,10 @@ def _needs_gpu(error: BaseException, line: str) -> bool:
         return (error.name or "").partition(".")[0] in {*_VERSIONED, *_GPU_PACKAGES}
     modules = (f"{frame.f_globals.get('__name__')}." for frame, _ in traceback.walk_tb(error.__traceback__))
     is_within = any(name.startswith(f"{package}.") for name in modules for package in _GPU_PACKAGES)
-    return is_within or "cuda" in f"{error} {line}".lower()
+    if line.startswith("assert") and "cuda" in line.lower():
+        return True
+    is_mistake = isinstance(error, AttributeError | LookupError | NameError | SyntaxError | TypeError)
+    return not is_mistake and (is_within or "cuda" in str(error).lower())
 
 
 @contextmanager

@@ -77,6 +77,12 @@ def batch_to_decide(session: Session, batch_id: str | None) -> Batch:
             "Run the cases again, "
             f"or name that batch: --batch {short(batch.id)}"
         )
+    here = session.project.new_batch("").host
+    if batch_id in (None, "latest") and session.store.is_shared and batch.host != here:
+        raise UsageError(
+            f"the latest batch of this shared database ran on {batch.host}. "
+            "Name yours with --batch, or run the cases again"
+        )
     return batch
 
 

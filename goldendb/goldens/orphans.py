@@ -13,12 +13,14 @@ from pathlib import Path
 from goldendb.formats import SUFFIXES, read_cases
 from goldendb.formats.context import ReadContext
 from goldendb.goldens.base import Goldens
-from goldendb.goldens.names import file_is_gone, relatives
+from goldendb.goldens.baselines import Baseline
+from goldendb.goldens.names import file_is_gone, file_of, relatives
 from goldendb.model.case import Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import Damaged
 from goldendb.model.run import Approval, Run
 from goldendb.model.targets import BACKENDS
+from goldendb.store import history
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _REFLECTIVE = {"globals", "locals", "vars", "setattr", "exec", "eval"}
@@ -53,25 +55,44 @@ def orphans(goldens: Goldens) -> list[Approval]:
 
 
 def rename_hints(goldens: Goldens, runs: Sequence[Run]) -> list[str]:
-    """Lines that suggest `mv`, where a new case has the kernel of one whose file has vanished."""
+    """Lines that suggest `mv`, where a new case has the kernel or the inputs of one whose file has vanished."""
     root = goldens.project.root
     new: dict[tuple[str | None, str], list[Run]] = {}
     for run in runs:
         if run.kernel_hash and any(finding.verdict == "new" for finding in run.findings):
-            new.setdefault((run.kernel_hash, run.name.removeprefix(run.path)), []).append(run)
+            for mark in (run.kernel_hash, run.inputs_digest):
+                new.setdefault((mark, run.name.removeprefix(run.path)), []).append(run)
     moves: dict[str, str] = {}
     for entry in goldens.newest().values() if new else ():
         if entry.path not in moves and "::" not in entry.path and file_is_gone(root, entry.path):
             with suppress(Damaged):
                 old = goldens.entries(entry.name, entry.target)[-1]
-                if heirs := new.get((old.case().kernel.hash, entry.name.removeprefix(entry.path))):
+                variant = entry.name.removeprefix(entry.path)
+                if heirs := new.get((old.case().kernel.hash, variant)) or _edited_heirs(old, new, variant):
                     moves[entry.path] = min(
                         heirs, key=lambda run: run.inputs_digest != old.facts.inputs_digest
                     ).path
+    unapproved = {run.name for runs in new.values() for run in runs}
+    gone = {
+        old: name
+        for old, name in history.moved_names(goldens.store, unapproved).items()
+        if goldens.relatives.scopes_in(file_of(name))
+    }
     return [
+        f"warning: `mv` gave the goldens of {old} to {name}, perhaps on another branch, so they were not used"
+        for old, name in sorted(gone.items())
+        if file_is_gone(root, file_of(name))
+    ] + [
         f"Renamed? To keep its goldens and history: goldendb mv {shlex.join(relpath(root / p) for p in move)}"
         for move in sorted(moves.items())
     ]
+
+
+def _edited_heirs(old: Baseline, new: dict[tuple[str | None, str], list[Run]], variant: str) -> list[Run]:
+    """A kernel that was edited too shows by its inputs, where it has any."""
+    case = old.case()
+    has_inputs = any(buffer.contents for buffer in case.buffers) or bool(case.values or variant)
+    return new.get((old.facts.inputs_digest, variant), []) if has_inputs else []
 
 
 def _names_in(root: Path, path: str) -> set[str] | None:

@@ -46,7 +46,8 @@ class Ledger:
         self.config = config
         self.is_worker = hasattr(config, "workerinput")
         self.batch_id: str = getattr(config, "workerinput", {}).get("goldendb_batch") or os.urandom(16).hex()
-        self.approvable: dict[str, list[str]] = {}  # the ids of runs, by test
+        self.pending: dict[str, list[str]] = {}  # the ids of the runs that wait for a decision, by test
+        self.refuses: dict[str, bool] = {}  # whether a test's last attempt speaks against its runs
         self._lines: list[str] = []
 
     @pytest.hookimpl(optionalhook=True)
@@ -54,16 +55,21 @@ class Ledger:
         node.workerinput["goldendb_batch"] = self.batch_id
 
     def pytest_runtest_logreport(self, report: "pytest.TestReport") -> None:
-        if (runs := getattr(report, "goldendb_approvable", None)) is not None:
-            self.approvable[report.nodeid] = runs
-        elif report.failed and report.nodeid in self.approvable:  # as when its xdist worker has died
-            self.approvable[report.nodeid] = []
+        if (runs := getattr(report, "goldendb_pending", None)) is not None:
+            self.pending[report.nodeid] = runs
+            self.refuses[report.nodeid] = vars(report)["goldendb_refuses"]
+        elif report.failed:  # as when its xdist worker has died
+            self.refuses[report.nodeid] = True
 
     def pytest_sessionfinish(self, session: "pytest.Session") -> None:
-        if self.approvable and not self.is_worker:
+        if self.pending and not self.is_worker:
             from goldendb.pytest_plugin.suite import conclude
 
-            self._lines = conclude(session, self.batch_id, set().union(*self.approvable.values()))
+            accepted: set[str] = set()
+            refused: set[str] = set()
+            for test, runs in self.pending.items():
+                (refused if self.refuses[test] else accepted).update(runs)
+            self._lines = conclude(session, self.batch_id, accepted, refused)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._lines:

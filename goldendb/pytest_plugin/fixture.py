@@ -210,9 +210,8 @@ class Outcomes:
                     vars(report).pop("wasxfail", None)
                 elif text:
                     _add_section(report, text)
-            report.goldendb_approvable = (
-                [] if golden._has_failed else [result.id for result in golden._approvable]
-            )
+            report.goldendb_pending = [result.id for result in golden._approvable]
+            report.goldendb_refuses = golden._has_failed
         return report
 
 

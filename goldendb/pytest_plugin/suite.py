@@ -45,7 +45,7 @@ def next_steps(runs: list[Run], db_flag: str) -> list[str]:
     return [unstyled([line]) for line in summary.next_steps(runs, known_wrong, db_flag)]
 
 
-def conclude(tests: pytest.Session, batch_id: str, approvable: set[str]) -> list[str]:
+def conclude(tests: pytest.Session, batch_id: str, accepted: set[str], refused: set[str]) -> list[str]:
     """Ends the batch, and gives the summary. Approvals wait until now, so that one `undo` takes them all back."""
     try:
         with _open(tests.config) as session:
@@ -58,7 +58,11 @@ def conclude(tests: pytest.Session, batch_id: str, approvable: set[str]) -> list
             lines += map(safe, session.unused_goldens(runs, "give pytest that folder as --rootdir"))
             if not tests.config.option.golden_approve:
                 return lines + next_steps(decisions.last_tries(runs), flag)
-            selection = decisions.Selection([run for run in runs if run.id in approvable])
+            # Several tests may run one case file, and one that refuses its result is enough.
+            wrong = {(run.name, run.device.target) for run in runs if run.id in refused}
+            selection = decisions.Selection(
+                [run for run in runs if run.id in accepted and (run.name, run.device.target) not in wrong]
+            )
             decided = decisions.approve(session, selection, "pytest --golden-approve")
     except GoldenDBError as error:
         tests.exitstatus = tests.exitstatus or pytest.ExitCode.TESTS_FAILED

@@ -102,7 +102,19 @@ class FunctionRunner:
         else:
             with tempfile.TemporaryDirectory(prefix="goldendb-") as scratch:
                 write_sources(kernel, folder := Path(scratch).resolve())
-                yield Home(str(folder / kernel.main), str(folder), str(folder))
+                parents = {
+                    parent
+                    for name in kernel.files
+                    if name.endswith(".py")
+                    for parent in (folder / name).parents
+                }
+                inner = (p for p in parents if p.is_relative_to(folder) and not (p / "__init__.py").exists())
+                yield Home(
+                    str(folder / kernel.main),
+                    str(folder),
+                    str(folder),
+                    folders=tuple(map(str, sorted(inner))),
+                )
 
 
 def _may_lack_contents(region: Region) -> bool:

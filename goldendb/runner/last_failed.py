@@ -66,8 +66,9 @@ class LastFailed:
             and not is_in_doubt(run)
             and all(run.finished_at > time for time in (interrupted, unread.get(run.path)) if time)
         }
-        # Code that failed may come back, as after `git stash pop`, when other code has passed in between.
-        self._failed_kernels = history.failed_kernels(goldens.store) - {(r.name, r.kernel_hash) for r in runs}
+        # A pass of other code, as during `git stash` or in a colleague's checkout, does not show a failure to be fixed.
+        self._ever_failed = history.failed_cases(goldens.store)
+        self._last_kernels = {(run.name, run.kernel_hash) for run in runs}
         self.has_left_out = False
 
     def wants(self, placed: list[tuple[Case | Unrunnable, DeviceInfo]]) -> bool:
@@ -84,4 +85,4 @@ class LastFailed:
     def _is_suspect(self, case: Case | Unrunnable) -> bool:
         if isinstance(case, Unrunnable):
             return case.verdict == "error"
-        return (case.name, case.kernel.hash) in self._failed_kernels
+        return case.name in self._ever_failed and (case.name, case.kernel.hash) not in self._last_kernels

@@ -56,6 +56,11 @@ class Store:
         except (sa.exc.DBAPIError, self.engine.dialect.loaded_dbapi.Error, UnicodeEncodeError) as error:
             raise explained(error, self.name) from None
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether it is on a server, where others write too."""
+        return self.engine.name != "sqlite"
+
     def rows(self, query: sa.Select[Any], **values: Any) -> list[Any]:
         """The fast way, for the queries that `Lookups` takes."""
         with self._translated_errors():

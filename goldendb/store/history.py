@@ -1,6 +1,6 @@
 """Questions about the past of cases."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -10,7 +10,7 @@ from goldendb.model.run import Batch, Run
 from goldendb.store import Store
 from goldendb.store.documents import slices
 from goldendb.store.runs import RUNS_JOINED
-from goldendb.store.schema import batches, cases, devices, runs, timings
+from goldendb.store.schema import batches, cases, devices, renames, runs, timings
 from goldendb.store.tables import OF_TODAYS_CODE, Filter
 
 _RUNS = runs.join(batches).join(cases).join(devices)
@@ -39,20 +39,20 @@ def latest_runs(store: Store) -> dict[str, bool]:
         }
 
 
-def failed_kernels(store: Store) -> set[tuple[str, str]]:
-    """Each case with the hashes under which it failed, and has not run since."""
-    age = sa.func.row_number().over(
-        partition_by=(runs.c.case_id, runs.c.kernel_hash), order_by=runs.c.finished_at.desc()
-    )
-    aged = (
-        sa.select(cases.c.name, *runs.c["kernel_hash", "verdict"], age.label("age"))
-        .select_from(runs.join(batches).join(cases))
-        .where(batches.c.command == "run", runs.c.verdict != "skip")
-        .subquery()
-    )
-    query = aged.select().where(aged.c.age == 1, aged.c.verdict.not_in(["pass", "new", "xfail"]))
+def failed_cases(store: Store) -> set[str]:
+    """Those that have ever failed."""
+    failures = runs.c.verdict.not_in(["pass", "new", "xfail", "skip"])
+    query = sa.select(cases.c.name).where(sa.exists().where(runs.c.case_id == cases.c.id, failures))
     with store.reading() as connection:
-        return {(row.name, row.kernel_hash) for row in connection.execute(query)}
+        return set(connection.scalars(query))
+
+
+def moved_names(store: Store, names: Collection[str]) -> dict[str, str]:
+    """The name that `mv` last gave each of these."""
+    query = sa.select(renames.c.old_name, renames.c.name).order_by(renames.c.at)
+    with store.reading() as connection:
+        found = (connection.execute(query.where(renames.c.old_name.in_(some))) for some in slices(names))
+        return {row.old_name: row.name for rows in found for row in rows}
 
 
 def last_interruption(store: Store) -> datetime | None:

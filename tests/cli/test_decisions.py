@@ -199,3 +199,10 @@ def test_the_advice_for_a_named_batch_names_it(approved):
     approved.write("other.case.toml", CASE)
     approved.run()
     assert re.search(r"approve --new --batch \w+ ", approved.cli("status", "latest").output)
+
+
+def test_a_shared_databases_latest_batch_may_be_a_colleagues(engine_url, store, project):
+    saved(store)
+    assert ("ran on somewhere" in project.cli("approve", "--new", "--db", engine_url).output) == (
+        "://" in engine_url
+    )

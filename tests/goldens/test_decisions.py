@@ -170,6 +170,7 @@ def test_a_new_case_with_a_vanished_kernel_gets_a_hint(team):
     team.approve("here.case.toml[n=1]", seed=2)
     (team.home.root / "here.case.toml").touch()
     runs = [saved(team.store, f"new {seed}.case.toml[n=1]", seed) for seed in (1, 2, 3)]
+    assert "'new 3.case.toml'" in rename_hints(team.goldens, runs[2:])[0]  # by its inputs
     (hint,) = rename_hints(team.goldens, runs)
     assert hint.endswith("goldendb mv old.case.toml 'new 1.case.toml'")
 
@@ -353,3 +354,9 @@ def test_mv_follows_a_folder_into_another(team):
     (team.home.root / "kernels/blas").mkdir(parents=True)
     (team.home.root / "kernels/blas/k.case.toml").touch()
     assert team.goldens.move("blas", "kernels") == {"blas/k.case.toml": "kernels/blas/k.case.toml"}
+
+
+def test_the_old_name_of_a_moved_case_is_told_where_its_golden_went(team):
+    team.approve("old.case.toml")
+    team.goldens.move("old.case.toml", "moved.case.toml")
+    assert "to moved.case.toml" in rename_hints(team.goldens, [saved(team.store, "old.case.toml")])[0]

@@ -179,8 +179,8 @@ class Day(RuleBasedStateMachine):
             )
 
         def has_come_back(name):
-            alike = [run for run in self.runs if (run.name, run.value) == (name, self.tree.files[name])]
-            return alike and alike[-1] is not latest[name] and alike[-1].verdict in ("diff", "xpass")
+            has_failed = any(run.name == name and run.verdict in ("diff", "xpass") for run in self.runs)
+            return has_failed and latest[name].value != self.tree.files[name]
 
         wanted = [
             name

@@ -323,3 +323,14 @@ def test_the_nearest_project_is_used_unless_the_outer_one_has_its_goldens(projec
     assert f"{project.root / 'old'} is a project of its own" in output
     assert "of its own" not in run_pytest("young/test_it.py::test_a", "--golden-approve")[1]
     assert (project.root / "young/goldens").is_dir()
+
+
+def test_a_case_file_that_one_test_refuses_is_not_approved_through_another(project, run_pytest):
+    project.add_scale()
+    project.write(
+        "test_it.py",
+        "def test_all(golden): golden.run_all('.')\ndef test_one(golden): assert not golden.run('scale.case.toml').outputs",
+    )
+    assert "Left out 2 runs" in run_pytest("--golden-backend", "cpu", "--golden-approve")[1]
+    with project.open() as database:
+        assert database.sql("SELECT run FROM goldens").empty

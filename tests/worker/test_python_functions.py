@@ -51,7 +51,8 @@ MISTAKES = """
     def returns_nothing(x): pass
     def returns_text(x): return "done"
     def needs_more(x, y): pass
-    def needs_cuda(x): assert x.is_cuda
+    def needs_cuda(x):
+        assert x.is_cuda
     def mistypes(x): return np.onez(1, device="cuda")
     def needs_cupy(x): import cupy.no_such_module
 """
@@ -132,7 +133,8 @@ def test_two_folders_keep_their_modules_apart(project):
     assert [run["expectation"] for run in project.run().runs] == ["met", "met"]
 
 
-def test_a_run_repeats_without_the_project(approved):
+def test_a_run_repeats_without_the_project(approved, monkeypatch):
+    monkeypatch.syspath_prepend(approved.root)
     (approved.root / "ops/constants.py").unlink()
     assert approved.cli("replay", approved.first["id"]).status == 0
     assert approved.cli("repro", approved.first["id"], "-o", "bug").status == 0

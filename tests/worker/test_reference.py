@@ -11,7 +11,8 @@ from goldendb.model.errors import CaseError, Outdated
 from goldendb.model.expectations import Reference
 from goldendb.model.kernel import Kernel
 from goldendb.model.tolerance import Tolerance
-from goldendb.worker.reference import _installed_by_pip, expected_values
+from goldendb.worker.modules import _installed_by_pip
+from goldendb.worker.reference import expected_values
 
 CASE = Case("k", "", Kernel("cuda", "", {}, ()), (), (Buffer("y", "uint8", (1,), "out"),))
 EXTENDED = "import os, sys\nsys.path.append(os.path.dirname(__file__) + '/../lib')\n"
@@ -39,13 +40,13 @@ def write(path, text):
 def expected(folder, head, cwd=None):
     write(folder / "ref.py", f"{head}\ndef f(): return {{'y': [N]}}")
     reference = Reference(str(folder / "ref.py"), "f", "ref.py:f", {}, {"y": Tolerance()})
-    return expected_values(reference, CASE, cwd)[0].data.data[0]
+    return expected_values(reference, CASE, cwd)[0][0].data.data[0]
 
 
 @pytest.mark.parametrize("kind", HELPERS)
 def test_a_helper_is_neither_another_folders_nor_an_earlier_one(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(sys, "dont_write_bytecode", False)
-    monkeypatch.setattr("goldendb.worker.reference._WORKERS_PACKAGES", {"goldendb", "numpy"})
+    monkeypatch.setattr("goldendb.worker.modules.WORKERS_PACKAGES", {"goldendb", "numpy"})
     assert expected(tmp_path / "plain", "import colorsys\nN = 0") == 0
     name, head = HELPERS[kind]
     found = []

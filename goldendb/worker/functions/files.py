@@ -23,6 +23,7 @@ from goldendb.worker.modules import SITES, is_installed, own_environment, own_mo
 
 _NATIVE = (".cu", ".cuh", ".cpp", ".cc", ".c", ".h", ".hpp")
 _CODE = (".py", ".ptx", ".cubin", ".fatbin", *_NATIVE)
+_MAX_DATA_BYTES = 1 << 20
 _OWN_FOLDER = str(Path(__file__).parents[2])
 
 
@@ -34,6 +35,7 @@ class Home:
     root: str  # of the project
     top: str  # of its repository
     mirror: str = ""
+    folders: tuple[str, ...] = ()  # to import from, ahead of the project that may be on the path
 
     def holds(self, path: str) -> bool:
         return is_within(path.removeprefix(self.mirror), self.top) and not is_installed(path)
@@ -72,21 +74,31 @@ def enter(home: Home, folders: list[str], has_left_state: Callable[[], bool] = b
         # The project may be on the path already, as after `pip install -e`, and a revision must come before it.
         inherited = [home.mirror + entry for entry in sys.path if home.mirror and home.holds(entry)]
         _loaded.modules.enter_context(own_environment())
-        _loaded.modules.enter_context(own_modules([*folders, home.mirror + home.root, *inherited]))
+        _loaded.modules.enter_context(
+            own_modules([*folders, home.mirror + home.root, *home.folders, *inherited])
+        )
     os.chdir(home.mirror + home.root)
     return _loaded.count > 1
 
 
 def used_files(home: Home) -> dict[str, str]:
-    """The project's code that has been loaded for the main file, with digests."""
+    """The project's code and small data files that have been loaded for the main file, with digests."""
     for name in sorted(_installed_from(home.top)) if home.mirror else ():
         if is_installed(getattr(sys.modules.get(name), "__file__", None) or home.main):
             raise CaseError(
                 f"it imports the installed copy of {name}, which is today's. Install it with `pip install -e`"
             )
     libraries = note_libraries()
-    files = {path for path in _loaded.opened if path.endswith(_CODE)} | libraries
+    files = {
+        path for path in _loaded.opened if path.endswith(_CODE) or _is_small_data(path, home)
+    } | libraries
     return {path: _digest(path) for path in files if home.holds(path) and os.path.isfile(path)}
+
+
+def _is_small_data(path: str, home: Home) -> bool:
+    """Such as a table of tuned configurations, but no cache."""
+    is_hidden = "/." in path.removeprefix(home.mirror + home.top)
+    return not is_hidden and os.path.isfile(path) and os.path.getsize(path) <= _MAX_DATA_BYTES
 
 
 def note_libraries() -> set[str]:

@@ -184,7 +184,7 @@ class PythonFunction:
 def _declaration_of(function: Callable[..., object]) -> Callable[..., object]:
     """Calling a module of PyTorch takes any arguments, and passes them to `forward`."""
     torch = sys.modules.get("torch")
-    return function.forward if torch and isinstance(function, torch.nn.Module) else function  # type: ignore[no-any-return]
+    return function.forward if torch and isinstance(function, torch.nn.Module) else function
 
 
 def _has_changed_settings() -> bool:

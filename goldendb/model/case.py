@@ -164,6 +164,7 @@ class Case(Data, frozen=True):
     slowdown_percent: float | None = None  # in place of the project's threshold
     fixed_params: dict[str, str] = {}  # noqa: RUF012 (those that `variant` does not spell)
     returns: tuple[Return, ...] = ()
+    allowed_races: dict[str, str] = {}  # noqa: RUF012 (the reasons, by variable)
 
     @property
     def name(self) -> str:

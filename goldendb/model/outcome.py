@@ -9,7 +9,9 @@ from goldendb.model.dtypes import Array, DType, view
 Verdict = Literal[
     "skip", "error", "crash", "timeout", "fail", "flaky", "stale", "diff", "new", "pass", "xfail", "xpass"
 ]
-Check = Literal["setup", "execution", "memory", "repeat", "golden", "expectation", "cross-check", "database"]
+Check = Literal[
+    "setup", "execution", "memory", "sanitizer", "repeat", "golden", "expectation", "cross-check", "database"
+]
 
 
 class Finding(Data, frozen=True):

@@ -50,7 +50,8 @@ def capture_command(
     if obstacle:
         captured.missed.append(f"{command[0]}: {obstacle}")
     if not (events or captured.cases or captured.missed):
-        captured.missed.append(f"{command[0]}: {_NOT_STARTED}")
+        ending = f"it exited with status {status}; " * bool(status)
+        captured.missed.append(f"{command[0]}: {ending}{_NOT_STARTED}")
     return status, captured
 
 

@@ -75,12 +75,14 @@ class _Process:
                 continue
             self._launched = launched = Launched.of(event)
             is_closed = bool(_HOOKED & {part for caller in launched.callers for part in Path(caller).parts})
-            with suppress(Unsupported):
+            try:
                 if is_closed:
                     self._let_launch()
                 else:
                     source = _Binary(self, launched.module, launched)
                     is_closed = recorder.record(source, launched.symbol, self._describe, self._let_launch)
+            except Unsupported as refusal:
+                recorder.miss(cpp_name(launched.symbol), str(refusal))
             self._send(_GO, is_closed)
 
     def _send(self, command: int, first: int = 0, second: int = 0, text: bytes = b"") -> None:
@@ -91,8 +93,8 @@ class _Process:
         return read_event(self._replies)
 
     def _let_launch(self) -> None:
-        if self._ask(_GO).numbers[0]:
-            raise Unsupported("the driver refused the launch")
+        if status := self._ask(_GO).numbers[0]:
+            raise Unsupported(f"the driver refused the launch, with the CUDA error {status}")
 
     def _describe(self) -> SeenLaunch:
         at = self._launched

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from goldendb.capturing.sources import cpp_name
+from goldendb.compilers.signature import demangled
 from goldendb.formats.native.declarations import DeclaredParameter, declarations, without_comments
 from goldendb.formats.native.dtypes import read_dtype
 from goldendb.formats.native.spelling import NO_PARAMS
@@ -100,7 +100,7 @@ def _variables(ptx: str, entry: str, code: str) -> Iterator[Variable]:
     for symbol, is_initialized in _VARIABLE.findall(ours):
         if len(re.findall(rf"(?<![\w$]){re.escape(symbol)}(?![\w$])", ours)) < 2:
             continue
-        name = cpp_name(symbol)
+        name = demangled(symbol).replace("(anonymous namespace)::", "")  # a local one keeps its function
         declared = _declaration(name.rpartition("::")[2], code)
         if is_initialized and (declared is None or re.search(r"\bconst(expr)?\b[^*]*$", declared)):
             continue  # a string, or a table that nothing can change

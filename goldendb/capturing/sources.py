@@ -65,5 +65,5 @@ def _portable(given: tuple[str, ...]) -> tuple[list[str], list[Path]]:
 
 
 def cpp_name(symbol: str) -> str:
-    """The name that C++ knows a kernel or variable by, such as `blas::axpy<float, 4>`."""
+    """The name that C++ knows a kernel by, such as `blas::axpy<float, 4>`."""
     return split_signature(demangled(symbol))[0]

@@ -22,7 +22,7 @@ from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import DeviceUnavailable, UsageError
 from goldendb.model.run import Batch, Run, new_id
-from goldendb.model.text import listed
+from goldendb.model.text import escaped, listed
 from goldendb.pool.machine import Machine, chosen_backends
 from goldendb.pool.steps import Steps, drive
 from goldendb.project import Project
@@ -122,7 +122,7 @@ class CaseFinder:
 
     def _lost(self, file: Selected, context: ReadContext) -> list[Case | Unrunnable]:
         """A file without tests is passed over, as a module is, unless it has had some."""
-        path = context.relative(file.path)
+        path = escaped(context.relative(file.path))
         has_had = self.baselines and self.baselines.has_cases(path, context.device)
         return [Unrunnable(path, "", "skip", "the file has no test any more")] if has_had else []
 

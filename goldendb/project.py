@@ -1,5 +1,6 @@
 """The project: its root, its settings, and the state of its git checkout."""
 
+import hashlib
 import os
 import socket
 import subprocess
@@ -22,6 +23,7 @@ from goldendb.model.text import escaped
 
 SETTINGS_FILE = "goldendb.toml"
 
+_MARK, _MARK_DIGITS = "c4ec0", 7
 _STATUS = ("status", "--porcelain=v2", "--branch", "--untracked-files=no")
 
 
@@ -88,8 +90,25 @@ class Project:
             return f"git cannot read this checkout, so its commit is unknown: {complaint}"
         return None
 
+    def in_main_work_tree(self) -> Path | None:
+        """The project's root there, if this checkout is a linked work tree."""
+        top = next((folder for folder in (self.root, *self.root.parents) if (folder / ".git").exists()), None)
+        if top and (top / ".git").is_file() and (common := self.git_path("rev-parse", "--git-common-dir")):
+            return (self.root / common).resolve().parent / self.root.relative_to(top)
+        return None
+
+    def batch_id(self, random_id: str) -> str:
+        """It ends in a mark of this checkout."""
+        mark = _MARK + hashlib.sha256(os.fsencode(self.root.resolve())).hexdigest()[:_MARK_DIGITS]
+        return random_id[: -len(mark)] + mark
+
+    def is_foreign(self, batch: Batch) -> bool:
+        """Whether another checkout on this machine ran it. The batches of goldendb 0.1 do not tell."""
+        is_marked = batch.id[:-_MARK_DIGITS].endswith(_MARK)
+        return is_marked and batch.host == _host() and batch.id != self.batch_id(batch.id)
+
     def new_batch(self, command: str) -> Batch:
-        batch = Batch(new_id(), command, now(), escaped(socket.gethostname()), goldendb.__version__)
+        batch = Batch(self.batch_id(new_id()), command, now(), _host(), goldendb.__version__)
         status = self.git(*_STATUS)
         if status is None:
             return batch
@@ -100,6 +119,10 @@ class Project:
         )
         dirty = any(not line.startswith("#") for line in lines)
         return msgspec.structs.replace(batch, git_commit=commit, git_branch=branch, git_dirty=dirty)
+
+
+def _host() -> str:
+    return escaped(socket.gethostname())
 
 
 def _is_in_checkout(root: Path) -> bool:
@@ -115,7 +138,10 @@ def _is_in_checkout(root: Path) -> bool:
 
 
 def find_project(start: Path | None = None) -> Project:
-    root = find_root((start or Path.cwd()).absolute())
+    return read_project(find_root((start or Path.cwd()).absolute()))
+
+
+def read_project(root: Path) -> Project:
     if not (file := root / SETTINGS_FILE).is_file():
         return Project(root, Settings())
     try:

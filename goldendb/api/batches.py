@@ -21,6 +21,7 @@ from goldendb.formats.native.tables import unknown
 from goldendb.model.case import MAX_TIMEOUT_SECONDS, Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import UsageError
+from goldendb.model.hints import naming_database
 from goldendb.model.run import Batch, Run
 from goldendb.model.targets import BACKENDS
 from goldendb.pool.cluster import Cluster
@@ -127,7 +128,7 @@ def run_command(request: Request, location: str | None, progress: Progress) -> N
             machine.start(backend)
             machine.toolchain("cuda", backend)
         from goldendb.api.session import open_session
-        from goldendb.goldens.orphans import rename_hints
+        from goldendb.goldens.orphans import lost_goldens, rename_hints
 
         with open_session(location, True, project) as session:
             _run(session, machine, request, files, progress, None, start)
@@ -137,6 +138,7 @@ def run_command(request: Request, location: str | None, progress: Progress) -> N
             )
             if not request.against:
                 progress.notes += session.unused_goldens(progress.runs, "run goldendb in that folder")
+                progress.notes += lost_goldens(session.goldens, progress.runs)
                 progress.notes += rename_hints(session.goldens, progress.runs)
 
 
@@ -239,7 +241,8 @@ def _reporting(request: Request, progress: Progress, start: float) -> Iterator[N
             try:
                 progress.ended(batch)
             finally:  # the terminal may have gone
-                _write_reports(request, batch, progress.runs, progress.strict)
+                with naming_database(None):  # they are read on other machines
+                    _write_reports(request, batch, progress.runs, progress.strict)
 
 
 def _write_reports(request: Request, batch: Batch, runs: Sequence[Run], strict: bool) -> None:

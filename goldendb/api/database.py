@@ -1,6 +1,7 @@
 """An open database."""
 
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Self, TypedDict, Unpack
@@ -113,7 +114,8 @@ class Database:
 
     def undo(self, why: str = "") -> None:
         """Takes back the last decision, or raises an error that says why it cannot."""
-        self._session.goldens.undo(why)
+        for caution in self._session.goldens.undo(why).cautions:
+            warnings.warn(caution, stacklevel=2)
 
     def close(self) -> None:
         self._session.store.close()

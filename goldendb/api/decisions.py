@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 
 from goldendb.api.session import Session
 from goldendb.goldens.cautions import cautions as find_cautions
+from goldendb.goldens.rules import doubt_of_test as doubt_of_test
 from goldendb.goldens.rules import last_tries as last_tries
 from goldendb.goldens.rules import obstacle, plan_approvals, plan_rejections
 from goldendb.model.errors import UsageError
+from goldendb.model.hints import command
+from goldendb.model.outcome import OF_FAILED_TEST
 from goldendb.model.run import Approval, Batch, Run, short
 from goldendb.store import approvals
 from goldendb.store.journal import Choice
@@ -56,7 +59,7 @@ def group_runs(session: Session, batch_id: str | None, numbers: Sequence[int]) -
         if not (first := group.members[0].run).gave_outputs:
             raise UsageError(
                 f"group {group.number} has no outputs to decide on: its verdict is {group.verdict}. "
-                f"See: goldendb explain {short(first.id)}"
+                f"See: {command('explain ' + short(first.id))}"
             )
     last = {run.id for run in last_tries(found.status.runs)}
     return Selection(
@@ -67,20 +70,18 @@ def group_runs(session: Session, batch_id: str | None, numbers: Sequence[int]) -
 def batch_to_decide(session: Session, batch_id: str | None) -> Batch:
     """The latest batch, unless one is named. The database serves every branch, so the latest may be another's."""
     batch = session.batch(batch_id)
-    if (
-        batch_id in (None, "latest")
-        and (there := _place(batch))
-        and there != _place(session.project.new_batch(""))
-    ):
+    if batch_id not in (None, "latest"):
+        return batch
+    here = session.project.new_batch("")
+    if (there := _place(batch)) and there != _place(here):
         raise UsageError(
             f"the latest batch ran {there}, and {session.project.git_problem or 'this checkout is not there'}. "
             "Run the cases again, "
             f"or name that batch: --batch {short(batch.id)}"
         )
-    here = session.project.new_batch("").host
-    if batch_id in (None, "latest") and session.store.is_shared and batch.host != here:
+    if (session.store.is_shared and batch.host != here.host) or session.is_from_other_checkout(batch):
         raise UsageError(
-            f"the latest batch of this shared database ran on {batch.host}. "
+            f"the latest batch of this shared database, {short(batch.id)}, ran on {batch.host} in another checkout. "
             "Name yours with --batch, or run the cases again"
         )
     return batch
@@ -128,7 +129,8 @@ def cautions(session: Session, runs: Sequence[Run]) -> list[str]:
     slower = (
         f"{run.name}: it is also {run.speed}" for run in runs if run.speed and run.speed.verdict == "slower"
     )
-    return [*find_cautions(session.store, runs), *slower]
+    doubted = (f"{run.name}: {OF_FAILED_TEST.message}" for run in runs if OF_FAILED_TEST in run.findings)
+    return [*find_cautions(session.store, runs), *slower, *doubted]
 
 
 def log(session: Session, case: str | None, limit: int) -> list[tuple[Approval, str]]:

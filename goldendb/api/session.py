@@ -3,8 +3,7 @@
 import difflib
 import os
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Self, TypedDict
@@ -12,9 +11,18 @@ from typing import Self, TypedDict
 from goldendb.formats import SUFFIXES
 from goldendb.goldens import Goldens, are_in_checkout, open_goldens
 from goldendb.model.errors import UsageError
+from goldendb.model.hints import command
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Batch, Run
-from goldendb.project import SETTINGS_FILE, Project, Settings, find_project, find_root, name_from
+from goldendb.project import (
+    SETTINGS_FILE,
+    Project,
+    Settings,
+    find_project,
+    find_root,
+    name_from,
+    read_project,
+)
 from goldendb.store import Store, runs, tables, writer
 
 Location = str | os.PathLike[str] | None
@@ -30,10 +38,27 @@ class Filters(TypedDict, total=False):
     limit: int  # keeps the newest rows
 
 
-@dataclass(frozen=True)
 class Session:
-    store: Store
-    project: Project
+    def __init__(self, store: Store, project: Project, follows_settings: bool = False) -> None:
+        """With `follows_settings`, the database is the one that the project's settings name."""
+        self.store, self._project, self._follows_settings = store, project, follows_settings
+        self._settings_text = self._read_settings()
+
+    @property
+    def project(self) -> Project:
+        """With today's settings: a session may outlive an edit or a checkout."""
+        if (text := self._read_settings()) != self._settings_text:
+            project = read_project(self._project.root)
+            if self._follows_settings and project.settings.db != self._project.settings.db:
+                raise UsageError(f"{SETTINGS_FILE} names another database now. Call goldendb.open again")
+            self._project, self._settings_text = project, text
+        return self._project
+
+    def _read_settings(self) -> bytes:
+        try:
+            return (self._project.root / SETTINGS_FILE).read_bytes()
+        except OSError:
+            return b""
 
     @property
     def goldens(self) -> Goldens:
@@ -57,7 +82,7 @@ class Session:
         writer.add_warning(self.store, stored, warning)
 
     def unused_goldens(self, found: Sequence[Run], remedy: str) -> list[str]:
-        """Warns where these runs may have goldens in another project, or under a name that goes through a link."""
+        """Warns where these runs may have goldens in another project or database, or under a linked name."""
         root = self.project.root
         folders = {os.path.normpath(root / run.path.partition("::")[0] / "..") for run in found}
         lines = [
@@ -68,6 +93,7 @@ class Session:
             and any((other / mark).is_file() for mark in (SETTINGS_FILE, Settings().db))
         ]
         if new := {run.path.partition("::")[0] for run in found if run.verdict == "new"}:
+            lines += [] if are_in_checkout(self.project) else self._other_databases()
             approved = {entry.path.partition("::")[0] for entry in self.goldens.approvals()}
             outside = {path for path in approved if path.startswith("../")}
             real = {
@@ -81,11 +107,25 @@ class Session:
             ]
             lines += [
                 f"warning: {name} has goldens under the name {old}. To use them: "
-                f"goldendb mv {shlex.join([os.path.relpath(root / old), os.path.relpath(root / name)])}"
+                + command(shlex.join(["mv", os.path.relpath(root / old), os.path.relpath(root / name)]))
                 for old in sorted(outside)
                 if (name := name_from(root, root / old)) != old and name in new
             ]
         return lines
+
+    def _other_databases(self) -> Iterator[str]:
+        """A path that is mistyped, or counts from another folder, gives a database in which every case is new."""
+        store, root = self.store, self.project.root
+        if store.is_new:
+            yield f"Created the database {store.name}"
+        if store.is_shared:
+            return
+        meant = {root / store.location}
+        if (root / self.project.settings.db) in meant and (twin := self.project.in_main_work_tree()):
+            meant.add(twin / self.project.settings.db)
+        for other in sorted(meant):
+            if os.path.isfile(other) and not other.samefile(store.name):  # noqa: PTH113
+                yield f"warning: the goldens of {other} were not used. To use them, name it with --db"
 
     def passed_over(self, links: Sequence[Path]) -> list[str]:
         """Warns of the links to folders that were not followed, where cases have goldens beneath them."""
@@ -95,6 +135,12 @@ class Session:
             for name in (name_from(self.project.root, link) for link in links)
             if any(path.startswith(f"{name}/") and path.endswith(SUFFIXES) for path in unrun)
         ]
+
+    def is_from_other_checkout(self, batch: Batch) -> bool:
+        """A database that lies outside the project may serve several."""
+        project = self.project
+        is_own = not self.store.is_shared and Path(self.store.name).is_relative_to(project.root)
+        return not is_own and project.is_foreign(batch)
 
     def matching_cases(self, text: str) -> list[str]:
         """The case of this name, else this file's variants, else the cases whose names hold the text."""
@@ -140,7 +186,8 @@ def open_session(location: Location = None, create: bool = False, project: Proje
     project = project or find_project()
     configured = project.settings.db
     default = configured if "://" in configured else project.root / Path(configured).expanduser()
-    return Session(Store(os.fspath(location or os.environ.get("GOLDENDB_DB") or default), create), project)
+    named = location or os.environ.get("GOLDENDB_DB")
+    return Session(Store(os.fspath(named or default), create), project, follows_settings=not named)
 
 
 def open_with_goldens(location: Location) -> Session:

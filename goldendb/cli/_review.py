@@ -13,6 +13,7 @@ from goldendb.api.session import Session
 from goldendb.cli.common import say
 from goldendb.cli.decisions import caution_lines, left_out_lines
 from goldendb.model.errors import UsageError
+from goldendb.model.hints import command
 from goldendb.model.run import Approval, Batch
 from goldendb.report.details import run_details
 from goldendb.report.differences import diff_lines
@@ -132,7 +133,9 @@ class Review:
 
     def _undo(self) -> None:
         if not self._last:
-            raise UsageError("Only the last decision can be undone here. For earlier ones: goldendb undo")
+            raise UsageError(
+                f"Only the last decision can be undone here. For earlier ones: {command('undo')}"
+            )
         position, entries = self._last
         self._session.goldens.undo("undone in review", only=entries[0].decision)
         click.echo(f"  Took back {counted(len(entries), 'decision')}.")
@@ -159,7 +162,7 @@ class Review:
         ]
         if self._without_outputs:
             lines.append(
-                f"{counted(self._without_outputs, 'run')} gave no outputs to decide on. See: goldendb triage"
+                f"{counted(self._without_outputs, 'run')} gave no outputs to decide on. See: {command('triage')}"
             )
         return lines + [f"{counted(count, 'run')} left out: {why}." for why, count in self._obstacles.items()]
 

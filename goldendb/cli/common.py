@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from goldendb.model.hints import naming_database
 from goldendb.model.targets import BACKENDS
 
 if TYPE_CHECKING:
@@ -30,8 +31,17 @@ OUTPUT_FILE = _OutputFile(dir_okay=False, writable=True, path_type=Path)
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
+
+def _name_in_hints(context: click.Context, _: click.Parameter, location: str | None) -> str | None:
+    context.with_resource(naming_database(location))
+    return location
+
+
 db_option: Decorator = click.option(
-    "--db", metavar="PATH_OR_URL", help="The database. [default: $GOLDENDB_DB, or .goldendb/golden.db]"
+    "--db",
+    metavar="PATH_OR_URL",
+    callback=_name_in_hints,
+    help="The database. [default: $GOLDENDB_DB, or .goldendb/golden.db]",
 )
 
 

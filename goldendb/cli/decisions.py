@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from goldendb.cli.common import db_option, opened, opened_with_goldens, say
+from goldendb.model.hints import command
 from goldendb.report.text import coloured, counted, moment, safe, table
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def approve(
     if dry_run:
         click.echo(f"Would approve {count}. Nothing has changed.")
     elif decided.entries:
-        click.echo(f"Approved {count}. To take that back: goldendb undo")
+        click.echo(f"Approved {count}. To take that back: {command('undo')}")
     else:
         click.echo(
             "Nothing to approve: " + ("that is the golden already." if ids else "no such run is waiting.")
@@ -133,7 +134,7 @@ def reject(
         )
     if decided.entries:
         click.echo(
-            f"Recorded {counted(len(decided.entries), 'known failure')}. To take that back: goldendb undo"
+            f"Recorded {counted(len(decided.entries), 'known failure')}. To take that back: {command('undo')}"
         )
     else:
         click.echo(
@@ -161,6 +162,7 @@ def undo(why: str, db: str | None) -> None:
         say(safe(f"restored {name}  ({scope})") for name, scope in dict.fromkeys(keys))
     else:
         say(_line("took back", e.run, e.name, e.kind, e.target) for e in undone.entries)
+    say(caution_lines(undone.cautions))
 
 
 @click.command()

@@ -1,6 +1,5 @@
 """The commands that read runs."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import click
 from goldendb.api.files import write_file
 from goldendb.cli.common import BACKEND, OUTPUT_FILE, db_option, opened, say
 from goldendb.model.errors import UsageError
+from goldendb.model.hints import command
 from goldendb.report.text import counted, duration, indented, moment, safe, table
 
 
@@ -24,7 +24,7 @@ def status(batch_id: str | None, db: str | None) -> None:
     with opened(db) as session:
         found = history.status(session, batch_id)
     if found is None:
-        click.echo("Nothing has run yet. Start with: goldendb run PATH")
+        click.echo(f"Nothing has run yet. Start with: {command('run PATH')}")
         return
     batch, runs = found.batch, found.runs
     notable = [run for run in runs if run.needs_attention or run.has_golden_warning]
@@ -43,12 +43,9 @@ def status(batch_id: str | None, db: str | None) -> None:
     decided = len(notable) - len(waiting)
     click.echo(summary.totals(runs) + (f" ({decided:,} since approved or rejected)" if decided else ""))
     say(warnings := summary.status_warnings(found))
-    flags = (
-        f" --db {shlex.quote(db)}" if db and "://" not in db else "",
-        f" --batch {short(batch.id)}" * bool(batch_id),
-    )
+    batch_flag = f" --batch {short(batch.id)}" * bool(batch_id)
     say(
-        summary.next_steps(waiting, found.obstacles, *flags)
+        summary.next_steps(waiting, found.obstacles, batch_flag)
         if waiting or warnings
         else ["Nothing is waiting."]
     )
@@ -90,7 +87,7 @@ def show(
             )
         elif source:
             if not run.case:
-                raise UsageError(f"this run has no stored source. See: goldendb show {run_id}")
+                raise UsageError(f"this run has no stored source. See: {command('show ' + run_id)}")
             for path, blob in run.case.kernel.files.items():
                 click.echo(safe(f"// ---- {path}\n{blob.text}"))
         elif generated:
@@ -125,7 +122,9 @@ def diff(run_id: str, second_id: str | None, rows: int, exact: bool, db: str | N
         lines = list(diff_lines(run, other, rows, exact))
     say(
         lines
-        or [f"{short(run.id)} had no golden to differ from. To make it one: goldendb approve {short(run.id)}"]
+        or [
+            f"{short(run.id)} had no golden to differ from. To make it one: {command('approve ' + short(run.id))}"
+        ]
     )
 
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 from goldendb.cli.common import db_option, opened, opened_with_goldens, say
-from goldendb.report.text import counted, moment, safe
+from goldendb.model.hints import command
+from goldendb.report.text import coloured, counted, moment, safe
 
 if TYPE_CHECKING:
     from goldendb.model.run import Approval
@@ -34,10 +35,17 @@ def merge(sources: tuple[str, ...], db: str | None) -> None:
             conflicts.append(conflict)
             click.echo(safe(f"conflict: {conflict.stands.name} on {conflict.stands.target}"))
             say([_side("stands:   ", conflict.stands), _side("overruled:", conflict.overruled)])
+        say(
+            f"{coloured('warning')}: "
+            + safe(
+                f"the speed baseline of {e.name} on {e.target} is now other code: {short(e.run)}, by {e.who}"
+            )
+            for e in merged.speed_baselines
+        )
     if conflicts:
         click.echo(
             f"{counted(len(conflicts), 'conflict')}: the approval for the narrower scope stands, or else the later. "
-            "Compare the two with `goldendb diff ID ID`, and approve the one that is right."
+            f"Compare the two with `{command('diff ID ID')}`, and approve the one that is right."
         )
         sys.exit(1)
 
@@ -62,7 +70,7 @@ def mv(old: str, new: str, db: str | None) -> None:
         moved = session.goldens.move(old, new)
     say(safe(f"{before} -> {after}") for before, after in moved.items())
     click.echo(
-        f"Moved the history and goldens of {counted(len(moved), 'case')}. To take that back: goldendb undo"
+        f"Moved the history and goldens of {counted(len(moved), 'case')}. To take that back: {command('undo')}"
     )
 
 
@@ -79,9 +87,11 @@ def prune(delete: bool, db: str | None) -> None:
     if not gone:
         click.echo("Every golden has its case.")
     elif delete:
-        click.echo("To take that back: goldendb undo")
+        click.echo(f"To take that back: {command('undo')}")
     else:
-        click.echo("If a case was renamed: goldendb mv OLD NEW. To remove them all: goldendb prune --delete")
+        click.echo(
+            f"If a case was renamed: {command('mv OLD NEW')}. To remove them all: {command('prune --delete')}"
+        )
 
 
 @click.command()

@@ -14,6 +14,7 @@ from goldendb.goldens.names import file_of, new_names, relatives
 from goldendb.goldens.relatives import Relatives
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import Damaged, UsageError
+from goldendb.model.hints import command
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Action, Approval, Decision, Run, new_id, now, short
 from goldendb.model.targets import Target, scopes_overlap
@@ -37,6 +38,7 @@ class Undone(NamedTuple):
     entries: list[Approval]  # of the log, which take back the decision's own
     changes: list[Change]
     moves: dict[str, str]  # the old names by the new
+    cautions: list[str]
 
 
 class Goldens(ABC):
@@ -170,7 +172,7 @@ class Goldens(ABC):
                 hint = ". One that was made with another database is taken back with git"
                 raise UsageError("there is no approval to undo" + hint * bool(self.folder_name))
             if only not in (None, decision.id):
-                raise UsageError("another decision has been made since. See: goldendb log")
+                raise UsageError(f"another decision has been made since. See: {command('log')}")
             changes, moves = journal.changes_of(decision), journal.renames_of(decision)
             if decision.action == "mv" and not moves:
                 raise refusal(
@@ -189,7 +191,9 @@ class Goldens(ABC):
                 self._revert(decision, changes)
             entries = journal.undo(decision)
             self._publish()  # before the journal says so, or a second try would take back the decision before
-        return Undone(decision, entries, changes, {new: old for old, new in moves.items()})
+        is_own = decision.who == journal.decision.who
+        cautions = [] if is_own else [f"that was not your decision, but {_described(decision)}"]
+        return Undone(decision, entries, changes, {new: old for old, new in moves.items()}, cautions)
 
     def merge(self, source: Store) -> Merged:
         """Copies another database into this one. Its approvals count here, so they may conflict with ours."""
@@ -300,7 +304,7 @@ class Goldens(ABC):
         branch = self.project.git("branch", "--show-current") or self.project.git(
             "rev-parse", "--short", "HEAD"
         )
-        who, in_folder = _approver(self.project), bool(self.folder_name)
+        who, in_folder = approver(self.project), bool(self.folder_name)
         return deciding(self.store, Decision(new_id(), now(), who, escaped(why), action, in_folder, branch))
 
     def _rename(
@@ -325,10 +329,11 @@ class Goldens(ABC):
 
 
 def refusal(decision: Decision, cause: str) -> UsageError:
-    when = decision.at.astimezone().strftime("%Y-%m-%d %H:%M:%S")
-    return UsageError(
-        f"nothing was undone. The last decision is the `{decision.action}` by {decision.who} at {when}, but {cause}"
-    )
+    return UsageError(f"nothing was undone. The last decision is {_described(decision)}, but {cause}")
+
+
+def _described(decision: Decision) -> str:
+    return f"the `{decision.action}` by {decision.who} at {decision.at.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
 def _has_golden(entries: Iterable[Baseline]) -> bool:
@@ -339,7 +344,7 @@ def _scopes(run: Run) -> tuple[str, ...]:
     return Target(run.device.backend, run.device.architecture).scopes
 
 
-def _approver(project: Project) -> str:
+def approver(project: Project) -> str:
     name, email = project.git("config", "user.name"), project.git("config", "user.email")
     if name:
         return f"{name} <{email}>" if email else name

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
 
 from goldendb.goldens.base import Goldens, refusal
 from goldendb.goldens.baselines import Baseline, RunBaseline
@@ -73,7 +74,7 @@ class FolderGoldens(Goldens):
         return list(map(damage_of, self._folder.places()))
 
     def merge(self, source: Store) -> Merged:
-        return replace(merge(self.store, source), conflicts=[])
+        return replace(merge(self.store, source), conflicts=[], speed_baselines=[])
 
     def _keys_in(self, path: str) -> set[tuple[str, str]]:
         return self._folder.keys_in(path)
@@ -81,6 +82,18 @@ class FolderGoldens(Goldens):
     def _recorded(self, name: str, scope: str) -> Iterator[tuple[Place, Record, Entry]]:
         if record := self._folder.record(place := self._folder.place(name, scope)):
             yield from ((place, record, entry) for entry in record.approvals)
+        elif place.folder.parent in self._left_out:
+            raise Damaged(
+                f"{place.label}: this sparse checkout leaves out the goldens of its file. "
+                f"To get them: git sparse-checkout add {self.folder_name}"
+            )
+
+    @cached_property
+    def _left_out(self) -> set[Path]:
+        """The folders of the case files that have a record in git which is not checked out."""
+        listing = self.project.git("ls-files", "-tz", "--", f"{self.folder_name}/*/{RECORD_FILE}") or ""
+        skipped = (self.project.root / line[2:] for line in listing.split("\0") if line.startswith("S "))
+        return {file.parents[1] for file in skipped if not file.exists()}
 
     def _serving(self, run: Run) -> Iterator[tuple[Place, Record, Entry]]:
         for scope in Target.parse(run.device.target).scopes:

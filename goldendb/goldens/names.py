@@ -9,6 +9,7 @@ from pathlib import Path
 
 from goldendb.formats import SUFFIXES
 from goldendb.model.errors import UsageError
+from goldendb.model.hints import command
 from goldendb.project import name_from
 
 _WITH_VARIANT = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, SUFFIXES))}))(\[.*\])")
@@ -23,7 +24,7 @@ def new_names(root: Path, paths: Mapping[str, str], old: str, new: str) -> dict[
     if not any(_is_within(name, source) for name in paths):
         source, heir = old.rstrip("/"), new.rstrip("/")
     if not (names := sorted(name for name in paths if _is_within(name, source))):
-        raise UsageError(f"no case is or was in {old}. See: goldendb prune")
+        raise UsageError(f"no case is or was in {old}. See: {command('prune')}")
     is_file = any(paths[name].partition("::")[0] == source for name in names)
     if is_file and (root / heir).is_dir():
         heir = posixpath.normpath(f"{heir}/{posixpath.basename(source)}")

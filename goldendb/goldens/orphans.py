@@ -4,6 +4,7 @@ import ast
 import builtins
 import shlex
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -12,15 +13,17 @@ from pathlib import Path
 
 from goldendb.formats import SUFFIXES, read_cases
 from goldendb.formats.context import ReadContext
-from goldendb.goldens.base import Goldens
+from goldendb.goldens.base import Goldens, approver
 from goldendb.goldens.baselines import Baseline
 from goldendb.goldens.names import file_is_gone, file_of, relatives
 from goldendb.model.case import Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import Damaged
+from goldendb.model.hints import command
 from goldendb.model.run import Approval, Run
 from goldendb.model.targets import BACKENDS
-from goldendb.store import history
+from goldendb.model.text import listed
+from goldendb.store import approvals, history
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _REFLECTIVE = {"globals", "locals", "vars", "setattr", "exec", "eval"}
@@ -72,20 +75,26 @@ def rename_hints(goldens: Goldens, runs: Sequence[Run]) -> list[str]:
                     moves[entry.path] = min(
                         heirs, key=lambda run: run.inputs_digest != old.facts.inputs_digest
                     ).path
-    unapproved = {run.name for runs in new.values() for run in runs}
-    gone = {
-        old: name
-        for old, name in history.moved_names(goldens.store, unapproved).items()
-        if goldens.relatives.scopes_in(file_of(name))
-    }
     return [
-        f"warning: `mv` gave the goldens of {old} to {name}, perhaps on another branch, so they were not used"
-        for old, name in sorted(gone.items())
-        if file_is_gone(root, file_of(name))
-    ] + [
-        f"Renamed? To keep its goldens and history: goldendb mv {shlex.join(relpath(root / p) for p in move)}"
+        "Renamed? To keep its goldens and history: "
+        + command(f"mv {shlex.join(relpath(root / p) for p in move)}")
         for move in sorted(moves.items())
     ]
+
+
+def lost_goldens(goldens: Goldens, runs: Sequence[Run]) -> Iterator[str]:
+    """Warns of the new cases whose names have had a golden, unless it was this user who undid its approval."""
+    if not (new := {run.name for run in runs if any(finding.verdict == "new" for finding in run.findings)}):
+        return
+    for old, name in sorted(history.moved_names(goldens.store, new).items()):
+        if goldens.relatives.scopes_in(file_of(name)) and file_is_gone(goldens.project.root, file_of(name)):
+            yield f"warning: `mv` gave the goldens of {old} to {name}, perhaps on another branch, so they were not used"
+    me, lost = cache(partial(approver, goldens.project)), defaultdict[tuple[str, str], list[str]](list)
+    for name, (entry, action) in sorted(approvals.last_entries(goldens.store, new).items()):
+        if action == "prune" or (action == "undo" and entry.who != me()):
+            lost[action, entry.who].append(name)
+    for (action, who), names in lost.items():
+        yield f"warning: `{action}` by {who} removed the golden of {listed(names)}. See: {command('log')}"
 
 
 def _edited_heirs(old: Baseline, new: dict[tuple[str | None, str], list[Run]], variant: str) -> list[Run]:

@@ -7,6 +7,7 @@ from functools import cache
 from goldendb.goldens.baselines import Baseline
 from goldendb.goldens.names import are_params, is_same_case, keys_of, relatives
 from goldendb.model.case import Case
+from goldendb.model.hints import command
 from goldendb.model.outcome import NO_GOLDEN, Finding
 from goldendb.model.run import Run
 from goldendb.store import Store, history
@@ -60,7 +61,7 @@ class Relatives:
                         "new",
                         "golden",
                         f"it has no golden. That of {entry.name} has the same inputs, but other options or launches. "
-                        f"If the two are one case: goldendb mv {shlex.join([entry.name, run.name])}",
+                        f"If the two are one case: {command(shlex.join(['mv', entry.name, run.name]))}",
                     )
         return NO_GOLDEN
 

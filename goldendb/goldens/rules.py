@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from goldendb.goldens.base import Goldens, State
 from goldendb.goldens.baselines import Baseline
 from goldendb.model.errors import Damaged, UsageError
-from goldendb.model.outcome import COLLECTED, OF_XFAIL_TEST
+from goldendb.model.hints import command
+from goldendb.model.outcome import COLLECTED, OF_FAILED_TEST, OF_XFAIL_TEST
 from goldendb.model.run import Batch, Run, short
 from goldendb.model.targets import Target
 from goldendb.store.journal import Choice
@@ -20,12 +21,19 @@ def last_tries(runs: Sequence[Run]) -> list[Run]:
     return list({run.id: run for run in runs if run.id in wanted}.values())
 
 
+def doubt_of_test(run: Run) -> str | None:
+    """What its pytest test has against it. A new result may fail a test just by being new, as in `assert result`."""
+    if OF_XFAIL_TEST in run.findings:
+        return "its test is marked xfail, so its result is known to be wrong"
+    return OF_FAILED_TEST.message if OF_FAILED_TEST in run.findings and run.verdict != "new" else None
+
+
 def obstacle(goldens: Goldens, run: Run, batch: Batch, state: State) -> str | None:
     """Why a waiting run is not to be decided along with others, but only by its id."""
     if COLLECTED in run.findings:
         return "`gc` has dropped its outputs. Run it again"
-    if OF_XFAIL_TEST in run.findings:
-        return "its test is marked xfail, so its result is known to be wrong. Name it to decide on it"
+    if doubt := doubt_of_test(run):
+        return f"{doubt}. Name it to decide on it"
     if batch.against and goldens.may_have_golden(run):
         return "it was compared with a revision, and not with its golden. Run it again without --against"
     if state == "outdated":
@@ -81,7 +89,7 @@ def _check(run: Run, force: bool) -> None:
     if run.failed_checks and not force:
         raise UsageError(
             f"{short(run.id)} ({run.name}) failed a check: {run.failed_checks[0].message}\n"
-            f"To approve it all the same: goldendb approve {short(run.id)} --force"
+            "To approve it all the same: " + command(f"approve {short(run.id)} --force")
         )
 
 

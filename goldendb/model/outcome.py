@@ -27,8 +27,9 @@ class Finding(Data, frozen=True):
 
 
 NO_GOLDEN = Finding("new", "golden", "it has no golden yet")
-# Stored runs are recognized by this, so its words must stay.
+# Stored runs are recognized by these, so their words must stay.
 OF_XFAIL_TEST = Finding("warning", "setup", "its test is expected to fail")
+OF_FAILED_TEST = Finding("warning", "setup", "a test that ran it failed by itself")
 COLLECTED = Finding("warning", "database", "its sources and buffers are gone: `goldendb gc` dropped them")
 
 

@@ -48,6 +48,7 @@ class Ledger:
         self.batch_id: str = getattr(config, "workerinput", {}).get("goldendb_batch") or os.urandom(16).hex()
         self.pending: dict[str, list[str]] = {}  # the ids of the runs that wait for a decision, by test
         self.refuses: dict[str, bool] = {}  # whether a test's last attempt speaks against its runs
+        self.refuted: set[str] = set()  # the ids of the runs whose tests failed by themselves
         self._lines: list[str] = []
 
     @pytest.hookimpl(optionalhook=True)
@@ -58,6 +59,7 @@ class Ledger:
         if (runs := getattr(report, "goldendb_pending", None)) is not None:
             self.pending[report.nodeid] = runs
             self.refuses[report.nodeid] = vars(report)["goldendb_refuses"]
+            self.refuted.update(runs if vars(report)["goldendb_refutes"] else ())
         elif report.failed:  # as when its xdist worker has died
             self.refuses[report.nodeid] = True
 
@@ -69,7 +71,7 @@ class Ledger:
             refused: set[str] = set()
             for test, runs in self.pending.items():
                 (refused if self.refuses[test] else accepted).update(runs)
-            self._lines = conclude(session, self.batch_id, accepted, refused)
+            self._lines = conclude(session, self.batch_id, accepted, refused, self.refuted & refused)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._lines:

@@ -20,6 +20,7 @@ from goldendb.api.observations import Witness
 from goldendb.api.result import Result, Results
 from goldendb.model.blob import Blob
 from goldendb.model.errors import GoldenDBError
+from goldendb.model.hints import command, naming_database
 from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import OF_XFAIL_TEST
 from goldendb.model.run import Run, short
@@ -39,6 +40,7 @@ class Golden:
         self._failing: list[Run] = []
         self._raised = ""  # since the last report
         self._has_failed = self._is_xfail = False
+        self._has_own_failure = False  # as opposed to our complaints
 
     def run(
         self, case: Case | PathName, *, backend: str | None = None, timeout: float | None = None
@@ -143,12 +145,14 @@ class Golden:
             self._settle()
 
     def _complaint(self, result: Result) -> str:
-        run, flag = result._run, self._suite.db_flag
-        if run.verdict == "new":
-            command = f"goldendb approve {short(run.id)}{flag}"
-            return f"{result!r}\nIt has no golden on {result.target}. Make it one with `{command}`, or with --golden-approve"
-        diff = result.diff() if run.differences or run.failed_checks else ""
-        return "\n".join(filter(None, [repr(result), diff, *next_steps([run], flag)]))
+        run = result._run
+        with naming_database(self._suite.db):
+            if run.verdict == "new":
+                approve = command(f"approve {short(run.id)}")
+                remedy = f"Make it one with `{approve}`, or with --golden-approve"
+                return f"{result!r}\nIt has no golden on {result.target}. {remedy}"
+            diff = result.diff() if run.differences or run.failed_checks else ""
+            return "\n".join(filter(None, [repr(result), diff, *next_steps([run])]))
 
     def _approve_nothing(self) -> None:
         """The test's results are known to be wrong, so they fail it as they would without --golden-approve."""
@@ -195,6 +199,7 @@ class Outcomes:
             if not report.passed:
                 # A result that the test's own assertions refuse must not become the golden.
                 golden._has_failed = True
+                golden._has_own_failure |= report.failed and not raised
                 is_marked = _is_marked_xfail(item) or _expects_failure(item)
                 golden._is_xfail |= is_marked or hasattr(report, "wasxfail")
                 if report.skipped and golden._suite.approves and not golden._is_xfail:
@@ -212,6 +217,7 @@ class Outcomes:
                     _add_section(report, text)
             report.goldendb_pending = [result.id for result in golden._approvable]
             report.goldendb_refuses = golden._has_failed
+            report.goldendb_refutes = golden._has_own_failure
         return report
 
 

@@ -1,7 +1,6 @@
 """A pytest session's database and batch, which all its xdist workers share."""
 
 import os
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +12,10 @@ from goldendb.api import decisions
 from goldendb.api.result import unstyled
 from goldendb.api.session import Location, Session, open_session
 from goldendb.goldens import are_in_checkout
+from goldendb.goldens.orphans import lost_goldens
 from goldendb.model.errors import GoldenDBError, NoDatabase
-from goldendb.model.outcome import OF_XFAIL_TEST
+from goldendb.model.hints import command, naming_database
+from goldendb.model.outcome import OF_FAILED_TEST
 from goldendb.model.run import Batch, Run
 from goldendb.project import SETTINGS_FILE, Project, find_project, find_root, name_from, under_root
 from goldendb.report import summary
@@ -27,61 +28,79 @@ class Suite:
     batch: Batch
     backend: str | None
     approves: bool
-    db_flag: str  # what a command needs to find this database
+    db: str | None  # what a command's --db must be
 
 
-def open_suite(config: pytest.Config, batch_id: str) -> Iterator[Suite]:
+def open_suite(config: pytest.Config, random_id: str) -> Iterator[Suite]:
     try:
         session = _open(config)
     except GoldenDBError as error:
         raise pytest.fail.Exception(f"goldendb: {safe(error)}", pytrace=False) from None
     with session:
-        batch, option = replace(session.project.new_batch("run"), id=batch_id, finished=False), config.option
-        yield Suite(session, batch, option.golden_backend, option.golden_approve, _db_flag(config, session))
+        project, option = session.project, config.option
+        batch = replace(project.new_batch("run"), id=project.batch_id(random_id), finished=False)
+        yield Suite(session, batch, option.golden_backend, option.golden_approve, _location(config))
 
 
-def next_steps(runs: list[Run], db_flag: str) -> list[str]:
-    known_wrong = {run.id for run in runs if OF_XFAIL_TEST in run.findings}
-    return [unstyled([line]) for line in summary.next_steps(runs, known_wrong, db_flag)]
+def next_steps(runs: list[Run]) -> list[str]:
+    known_wrong = {run.id for run in runs if decisions.doubt_of_test(run)}
+    return [unstyled([line]) for line in summary.next_steps(runs, known_wrong)]
 
 
-def conclude(tests: pytest.Session, batch_id: str, accepted: set[str], refused: set[str]) -> list[str]:
+def conclude(
+    tests: pytest.Session, random_id: str, accepted: set[str], refused: set[str], refuted: set[str]
+) -> list[str]:
     """Ends the batch, and gives the summary. Approvals wait until now, so that one `undo` takes them all back."""
+    is_whole = tests.exitstatus not in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR)
     try:
-        with _open(tests.config) as session:
-            if tests.exitstatus not in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR):
+        with naming_database(_location(tests.config)), _open(tests.config) as session:
+            batch_id = session.project.batch_id(random_id)
+            if is_whole:
                 session.finish_batch(batch_id)
             if not (runs := session.runs_of(batch_id)):
                 return []
-            flag = _db_flag(tests.config, session)
+            # Several tests may run one case file, and one that refuses its result is enough.
+            wrong, doubtful = ({_key(run) for run in runs if run.id in ids} for ids in (refused, refuted))
+            if doubted := [run for run in runs if run.is_pending and _key(run) in doubtful]:
+                session.add_warning(doubted, OF_FAILED_TEST)
+                runs = session.runs_of(batch_id)
             lines = [unstyled([summary.totals(runs), *summary.warnings_about(session.batch(batch_id))])]
             lines += map(safe, session.unused_goldens(runs, "give pytest that folder as --rootdir"))
+            lines += map(safe, lost_goldens(session.goldens, runs))
             if not tests.config.option.golden_approve:
-                return lines + next_steps(decisions.last_tries(runs), flag)
-            # Several tests may run one case file, and one that refuses its result is enough.
-            wrong = {(run.name, run.device.target) for run in runs if run.id in refused}
-            selection = decisions.Selection(
-                [run for run in runs if run.id in accepted and (run.name, run.device.target) not in wrong]
-            )
-            decided = decisions.approve(session, selection, "pytest --golden-approve")
+                return lines + next_steps(decisions.last_tries(runs))
+            if not is_whole:
+                return [*lines, "Approved nothing, since the session was interrupted."]
+            chosen = [run for run in runs if run.id in accepted and _key(run) not in wrong]
+            return [*lines, *_approve(session, chosen, runs)]
     except GoldenDBError as error:
         tests.exitstatus = tests.exitstatus or pytest.ExitCode.TESTS_FAILED
         return [f"goldendb: {safe(error)}"]
-    lines += [f"warning: {safe(caution)}" for caution in decided.cautions]
+
+
+def _key(run: Run) -> tuple[str, str]:
+    return run.name, run.device.target
+
+
+def _approve(session: Session, chosen: list[Run], runs: list[Run]) -> Iterator[str]:
+    decided = decisions.approve(session, decisions.Selection(chosen), "pytest --golden-approve")
+    yield from (f"warning: {safe(caution)}" for caution in decided.cautions)
     if decided.entries:
-        lines.append(
-            f"Approved {counted(len(decided.entries), 'run')}. To take that back: goldendb undo{flag}"
-        )
-    taken = {(run.name, run.device.target) for run in selection.runs}
-    if left := sum(run.is_pending and (run.name, run.device.target) not in taken for run in runs):
-        lines.append(f"Left out {counted(left, 'run')} of tests that did not pass, or are marked xfail.")
-    return lines
+        yield f"Approved {counted(len(decided.entries), 'run')}. To take that back: {command('undo')}"
+    taken = {_key(run) for run in chosen}
+    if left := sum(run.is_pending and _key(run) not in taken for run in runs):
+        yield f"Left out {counted(left, 'run')} of tests that did not pass, or are marked xfail."
+
+
+def _location(config: pytest.Config) -> str | None:
+    location: str | None = config.option.golden_db
+    if location and "://" not in location and not location.startswith("~"):
+        return str(config.invocation_params.dir / location)  # a test may have changed the directory
+    return location
 
 
 def _open(config: pytest.Config) -> Session:
-    location = config.option.golden_db
-    if location and "://" not in location and not location.startswith("~"):
-        location = config.invocation_params.dir / location  # a test may have changed the directory
+    location = _location(config)
     return open_session(location, create=True, project=_project(config, location))
 
 
@@ -104,7 +123,3 @@ def _has_goldens_in(project: Project, location: Location, folder: Path) -> bool:
             return any(entry.path.startswith(prefix) for entry in session.goldens.approvals())
     except NoDatabase:
         return False
-
-
-def _db_flag(config: pytest.Config, session: Session) -> str:
-    return f" --db {shlex.quote(session.store.name)}" if config.option.golden_db else ""

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
+from goldendb.model.hints import command
 from goldendb.model.run import Batch, Run, short
 from goldendb.model.tolerance import Tolerance
 from goldendb.report.summary import status_warnings, totals
@@ -127,14 +128,14 @@ def approve_command(member: Member) -> str:
     """Empty for a run that has no outputs, or that should run again first."""
     if member.run.verdict in ("error", "crash", "timeout", "skip") or member.obstacle:
         return ""
-    return f"goldendb approve {short(member.run.id)}" + " --force" * bool(member.run.failed_checks)
+    return command(f"approve {short(member.run.id)}" + " --force" * bool(member.run.failed_checks))
 
 
 def group_command(batch: Batch, group: Group) -> str:
     """It names the batch, so that it means the same after another has run."""
     if not any(approve_command(m) and not m.run.failed_checks for m in group.waiting):
         return ""
-    return f"goldendb approve --group {group.number} --batch {short(batch.id)}"
+    return command(f"approve --group {group.number} --batch {short(batch.id)}")
 
 
 def group_title(group: Group) -> str:
@@ -156,7 +157,8 @@ def triage_lines(found: Triage, most: int | None) -> Iterator[str]:
     count = sum(len(group.waiting) for group in waiting)
     yield ""
     if waiting:
-        yield f"{counted(count, 'run')} waiting in {counted(len(waiting), 'group')}. To step through them: goldendb review"
+        groups = counted(len(waiting), "group")
+        yield f"{counted(count, 'run')} waiting in {groups}. To step through them: {command('review')}"
     else:
         yield "Nothing is waiting."
 
@@ -174,7 +176,7 @@ def _group_lines(batch: Batch, group: Group, most: int | None, with_target: bool
     ]
     yield from _labelled("Runs:", table(("", "", ""), rows)[1:], wrap=False)
     if rest := len(group.waiting) - len(shown):
-        yield f"        ... and {rest:,} more (goldendb triage --all)"
+        yield f"        ... and {rest:,} more ({command('triage --all')})"
     if group.verdict not in ("fail", "flaky") and (
         failed := sum(bool(m.run.failed_checks) for m in group.waiting)
     ):
@@ -190,7 +192,7 @@ def _group_lines(batch: Batch, group: Group, most: int | None, with_target: bool
         "Note:", (f"{counted(count, 'run')} left out: {why}" for why, count in obstacles.items())
     )
     yield from _labelled("Try:", _shared_advice(group.waiting))
-    look = f"goldendb explain {short(first.run.id)}" if group.verdict != "new" else ""
+    look = command(f"explain {short(first.run.id)}") if group.verdict != "new" else ""
     yield from _labelled("Next:", [look, group_command(batch, group)], wrap=False)
 
 

@@ -8,6 +8,7 @@ import click
 import msgspec
 
 from goldendb.model.device import DeviceInfo
+from goldendb.model.hints import command
 from goldendb.model.outcome import COLLECTED, NO_GOLDEN, Verdict
 from goldendb.model.run import Batch, Run, short
 from goldendb.model.text import listed
@@ -69,7 +70,7 @@ def status_warnings(status: "Status") -> list[str]:
     if status.outdated:
         warnings.append(
             f"the goldens have changed since {counted(status.outdated, 'run')} of this batch ran. "
-            "To run those cases again: goldendb run PATH --last-failed"
+            f"To run those cases again: {command('run PATH --last-failed')}"
         )
     if failing := [r.name for r in status.runs if r.outlasts_approval and status.decision(r) == "approved"]:
         warnings.append(f"approved, but still failing a check or declared to fail: {listed(failing)}")
@@ -84,9 +85,7 @@ def _warning(text: str) -> str:
     return f"{coloured('warning')}: {safe(text)}"
 
 
-def next_steps(
-    runs: Sequence[Run], unapprovable: Container[str] = (), db_flag: str = "", batch_flag: str = ""
-) -> list[str]:
+def next_steps(runs: Sequence[Run], unapprovable: Container[str] = (), batch_flag: str = "") -> list[str]:
     """For runs that nobody has approved yet. No approval is suggested for the ids in `unapprovable`."""
     runs = [run for run in runs if COLLECTED not in run.findings]
     broken = [r for r in runs if r.verdict in ("error", "crash", "timeout", "fail", "flaky")]
@@ -95,28 +94,28 @@ def next_steps(
     moved = [r for r in sound if r.verdict != "new"]
     steps = []
     if len(broken) + len(changed) > 1:
-        steps.append((f"goldendb triage{batch_flag}", "group them by cause"))
+        steps.append((f"triage{batch_flag}", "group them by cause"))
     if broken:
-        steps.append((f"goldendb show {short(broken[0].id)}", "see what went wrong"))
+        steps.append((f"show {short(broken[0].id)}", "see what went wrong"))
     if changed:
-        steps.append((f"goldendb diff {short(changed[0].id)}", "see what changed"))
-        steps.append((f"goldendb explain {short(changed[0].id)}", "see why"))
+        steps.append((f"diff {short(changed[0].id)}", "see what changed"))
+        steps.append((f"explain {short(changed[0].id)}", "see why"))
     if moved:
         steps.append(
             (
-                f"goldendb approve {short(moved[0].id)}",
+                f"approve {short(moved[0].id)}",
                 "accept the change" + f" (or --all{batch_flag})" * (len(moved) > 1),
             )
         )
     if fixed := next(
         (r for r in runs if r.verdict == "xpass" and r.known_failure and r.id not in unapprovable), None
     ):
-        steps.append((f"goldendb approve {short(fixed.id)}", "confirm the fix"))
+        steps.append((f"approve {short(fixed.id)}", "confirm the fix"))
     if count := len(sound) - len(moved):
-        steps.append((f"goldendb approve --new{batch_flag}", f"make {counted(count, 'new run')} golden"))
+        steps.append((f"approve --new{batch_flag}", f"make {counted(count, 'new run')} golden"))
     return [
-        f"{'Next:' if i == 0 else '':5} {command + db_flag:28} {click.style('# ' + why, dim=True)}"
-        for i, (command, why) in enumerate(steps)
+        f"{'Next:' if i == 0 else '':5} {command(arguments):28} {click.style('# ' + why, dim=True)}"
+        for i, (arguments, why) in enumerate(steps)
     ]
 
 

@@ -34,13 +34,14 @@ class Store:
     """An open database. The modules beside this one hold its queries."""
 
     def __init__(self, location: str | Path, create: bool = False) -> None:
+        self.location = location
         self.engine = connect(location, create)
         self.name = display_name(self.engine.url)
         self._lookups = Lookups(self.engine)
         self.damaged: set[str] = set()  # the digests of what could not be read
         try:
             with self._translated_errors():
-                bring_up_to_date(self.engine, self.name)
+                self.is_new = bring_up_to_date(self.engine, self.name)
         except StoreError:
             self.close()
             raise

@@ -1,12 +1,13 @@
 """Reads the append-only log of approvals. `journal` writes it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from goldendb.model.run import Approval
 from goldendb.store import Store
+from goldendb.store.documents import slices
 from goldendb.store.schema import approvals, builds, cases, decisions, devices, runs, timings
 
 # An entry stands until another takes it back. That of a `prune` can itself be taken back.
@@ -101,3 +102,9 @@ def log(
     query = query if names is None else query.where(cases.c.name.in_(names))
     with store.reading() as connection:
         return [(Approval(*row[:-1]), row[-1]) for row in connection.execute(query.limit(limit))]
+
+
+def last_entries(store: Store, names: Collection[str]) -> dict[str, tuple[Approval, str]]:
+    """Each case's newest entry about a golden, as `log` gives it."""
+    found = (logged for some in slices(names) for logged in reversed(log(store, some)))
+    return {entry.name: (entry, action) for entry, action in found if entry.kind == "output"}

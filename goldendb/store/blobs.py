@@ -11,6 +11,7 @@ import zstandard
 
 from goldendb.model.blob import Blob
 from goldendb.model.errors import Damaged
+from goldendb.model.hints import command
 from goldendb.store.schema import blob_chunks, blobs
 
 CHUNK_BYTES = 1 << 20
@@ -78,7 +79,7 @@ def expanded(rows: Iterable[Any], digest: str) -> Iterator[bytes]:
         found.update(chunk)
         yield chunk
     if found.hexdigest() != digest:
-        raise Damaged(f"the stored bytes {digest[:12]} are damaged or missing. See: goldendb check")
+        raise Damaged(f"the stored bytes {digest[:12]} are damaged or missing. See: {command('check')}")
 
 
 def verify_blob(connection: sa.Connection, digest: str) -> None:

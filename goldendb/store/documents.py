@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from goldendb.model.blob import Blob, LazyBlob
 from goldendb.model.errors import Damaged
+from goldendb.model.hints import command
 from goldendb.store.blobs import rewrite_blob, write_blobs
 from goldendb.store.schema import blobs, document_blobs, documents
 
@@ -116,7 +117,7 @@ class DocumentWriter:
 
 def verified_body(digest: str, body: object) -> bytes:
     if not isinstance(body, str) or hashlib.sha256(data := body.encode()).hexdigest() != digest:
-        raise Damaged(f"the stored record {digest[:12]} is damaged or missing. See: goldendb check")
+        raise Damaged(f"the stored record {digest[:12]} is damaged or missing. See: {command('check')}")
     return data
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from goldendb.model.errors import Damaged, NoDatabase, StoreError
+from goldendb.model.hints import command
 from goldendb.model.text import escaped
 from goldendb.store.schema import REVISION, VERSION_TABLE
 
@@ -23,6 +24,7 @@ _BAD_URL = (
     "cannot read the database's URL. Write postgresql://USER:PASSWORD@HOST:PORT/NAME, "
     "with %40 for an @ in the password"
 )
+_LIBPQ_KEY = re.compile(r"\s*(host|hostaddr|port|dbname|user|service|sslmode|options|passfile)\s*=")
 _PAGE_BYTES = 16384  # larger pages speed big blobs, but every commit rewrites a dozen whole pages
 _POSTGRES_DEFAULTS = {
     "application_name": "goldendb",
@@ -92,7 +94,8 @@ def _connect_postgres(url: sa.URL) -> sa.Engine:
 
 def _url(location: str) -> sa.URL:
     """What cannot be read is not repeated in the message, since it may hold a password."""
-    if "://" not in location and not re.search(r"^postgres(ql)?:|\bpassword=", location):
+    is_connection_string = _LIBPQ_KEY.match(location) and not os.path.exists(location)  # noqa: PTH110
+    if not ("://" in location or is_connection_string or re.search(r"^postgres(ql)?:|\bpassword=", location)):
         return sa.URL.create("sqlite", database=str(Path(location).expanduser().absolute()))
     try:
         url = sa.make_url(re.sub("^postgres:", "postgresql:", location))
@@ -149,7 +152,7 @@ def _prepare_file(path: Path, create: bool) -> None:
         if path.is_dir():
             raise StoreError(f"{path} is a folder. Name a file, such as {path / 'golden.db'}")
         if not path.exists() and not create:
-            raise NoDatabase(f"there is no database at {path}. Make one with: goldendb run PATH")
+            raise NoDatabase(f"there is no database at {path}. Make one with: {command('run PATH')}")
         if not path.parent.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             if path.parent.name == ".goldendb":
@@ -195,10 +198,11 @@ def is_sqlite(connection: sa.Connection) -> bool:
     return connection.dialect.name == "sqlite"
 
 
-def bring_up_to_date(engine: sa.Engine, name: str) -> None:
+def bring_up_to_date(engine: sa.Engine, name: str) -> bool:
+    """Says whether the database was empty."""
     with engine.connect() as connection:
         if _revision(connection, name) == REVISION:
-            return
+            return False
         from goldendb.store.migrate import back_up, upgrade
 
         if is_sqlite(connection):
@@ -209,6 +213,7 @@ def bring_up_to_date(engine: sa.Engine, name: str) -> None:
             back_up(Path(name), Path(f"{name}.format-{revision}.bak"))
         upgrade(connection)
         connection.commit()
+        return revision is None
 
 
 def _revision(connection: sa.Connection, name: str) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from goldendb.model.errors import Damaged, UsageError
+from goldendb.model.hints import naming_database
 from goldendb.model.run import Approval
 from goldendb.model.targets import Target
 from goldendb.store import Store, schema
@@ -33,15 +34,16 @@ class Merged:
     approvals: int
     conflicts: list[Conflict]
     batches: list[str]  # the ids of those that were new, oldest first
+    speed_baselines: list[Approval]  # theirs that replace ours with other code, and are in no conflict
 
 
 def merge(store: Store, source: Store) -> Merged:
     """In one transaction. A damaged source adds nothing."""
-    with source.snapshot() as theirs, store.writing() as ours:
+    with naming_database(str(source.location)), source.snapshot() as theirs, store.writing() as ours:
         try:
             return _Merge(ours, theirs).run()
         except Damaged as damage:
-            raise Damaged(f"{source.name} is not merged: {damage} --db {source.name}") from None
+            raise Damaged(f"{source.name} is not merged: {damage}") from None
 
 
 class _Side:
@@ -85,7 +87,10 @@ class _Merge:
         runs = sum(self._copy_runs(page, links) for page in pages(self.theirs, schema.runs.c.id))
         approvals = self._copy_approvals()
         self._copy_decisions()
-        return Merged(runs, approvals, list(dict.fromkeys(self._conflicts(*sides))), batch_ids)
+        conflicts = list(dict.fromkeys(self._conflicts(*sides)))
+        told = {conflict.stands.id for conflict in conflicts}
+        baselines = [entry for entry in self._speed_baselines(*sides) if entry.id not in told]
+        return Merged(runs, approvals, conflicts, batch_ids, baselines)
 
     def _missing(self, key: sa.Column[Any]) -> Iterator[list[Row]]:
         for page in pages(self.theirs, key):
@@ -231,12 +236,21 @@ class _Merge:
                 if not is_known and self._meaning(pair[0]) != self._meaning(pair[1]):
                     yield Conflict(*sorted(pair, key=rivals.index))
 
-    def _meaning(self, entry: Approval) -> tuple[Any, ...]:
+    def _speed_baselines(self, ours: _Side, theirs: _Side) -> Iterator[Approval]:
+        """A golden is a speed baseline too, so one with the same outputs may still hide a slowdown."""
+        oldest_first = [entry for entry in all_standing(self.ours)[::-1] if entry.kind != "known-failure"]
+        before = {(entry.name, entry.target): entry for entry in oldest_first if entry.id in ours.standing}
+        for key, new in sorted({(entry.name, entry.target): entry for entry in oldest_first}.items()):
+            is_replaced = (old := before.get(key, new)) is not new and not theirs.has_seen_together(old, new)
+            if is_replaced and self._meaning(old, "speed") != self._meaning(new, "speed"):
+                yield new
+
+    def _meaning(self, entry: Approval, kind: str | None = None) -> tuple[Any, ...]:
         """Two people who approved the same result do not disagree."""
-        runs = schema.runs
-        approved = runs.c.code_digest if entry.kind == "speed" else runs.c.outputs_document
+        runs, kind = schema.runs, kind or entry.kind
+        approved = runs.c.code_digest if kind == "speed" else runs.c.outputs_document
         query = sa.select(runs.c.inputs_digest, approved).where(runs.c.uid == entry.run)
-        return (entry.kind, *self.ours.execute(query).one())
+        return (kind, *self.ours.execute(query).one())
 
 
 def _renamed(name: str, renames: list[Row]) -> str:

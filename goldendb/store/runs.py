@@ -13,6 +13,7 @@ from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import Damaged, UsageError
+from goldendb.model.hints import command
 from goldendb.model.outcome import COLLECTED, Difference, Element, Finding, Output, Timing
 from goldendb.model.plan import Plan
 from goldendb.model.run import Batch, Run, Speed, short
@@ -200,7 +201,7 @@ def case_names(store: Store, containing: str = "") -> list[str]:
 def require_batch(store: Store, batch_id: str | None) -> Batch:
     if batch := load_batch(store, None if batch_id == "latest" else batch_id):
         return batch
-    raise UsageError("nothing has run yet. Start with: goldendb run PATH")
+    raise UsageError(f"nothing has run yet. Start with: {command('run PATH')}")
 
 
 def case_paths(store: Store) -> dict[str, str]:

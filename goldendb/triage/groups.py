@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from goldendb.goldens import Goldens
 from goldendb.model.errors import Damaged, UsageError
+from goldendb.model.hints import command
 from goldendb.model.run import Run
 from goldendb.model.text import listed
 from goldendb.triage.diagnosis import Diagnosis, Symptom, diagnose
@@ -106,7 +107,7 @@ class Triage:
     def group(self, number: int) -> Group:
         if not 1 <= number <= len(self.groups):
             raise UsageError(
-                f"there is no group {number}: the batch has {len(self.groups)}. See: goldendb triage"
+                f"there is no group {number}: the batch has {len(self.groups)}. See: {command('triage')}"
             )
         return self.groups[number - 1]
 

@@ -35,7 +35,10 @@ class Program(Protocol):
     def timing_method(self) -> str: ...
 
     def launch(self, reorder: bool = False) -> None:
-        """Runs every dispatch and waits. With `reorder`, threads run in another order where we choose it."""
+        """Runs every dispatch and waits. With `reorder`, threads run in another order where we choose it.
+
+        A kernel's variables start from their initial values, here and in `time`, unless they are in `memory`.
+        """
 
     def checkpoint(self, names: Collection[str]) -> None:
         """Remembers what these allocations hold now."""

@@ -19,13 +19,13 @@ from goldendb.capturing.launch import Argument, SeenLaunch
 from goldendb.capturing.recorder import Recorder
 from goldendb.capturing.signature import Signature, Slot, Variable, slot_of
 from goldendb.capturing.sources import cpp_name
+from goldendb.compilers.cubins import Cubin
 from goldendb.compilers.signature import demangled, parameters_in, split_signature
 from goldendb.model.blob import Blob
 from goldendb.model.build import Parameter
 from goldendb.model.dtypes import Array
 from goldendb.model.errors import GoldenDBError, KernelFault, Unsupported
 from goldendb.model.kernel import BINARY, Kernel
-from goldendb.tracing.cubins import Cubin
 from goldendb.tracing.events import Event, Launched, read_event
 
 # As in recorder.cpp.

@@ -1,18 +1,42 @@
 """What guard bands, poison and inputs show of a kernel's use of memory."""
 
+from typing import Literal, NamedTuple
+
 import numpy as np
 
 from goldendb.model.case import Buffer
 from goldendb.model.dtypes import Array, bits_of, leaves, size_of, view
+from goldendb.model.plan import HUGE, NAN, TINY
+
+_HUGE_BYTES = 32  # from HUGE on, so many bytes are huge and finite in every float type
 
 
-def overruns(buffer: Buffer, before: Array, after: Array, pattern: int) -> list[str]:
-    """`before` and `after` are the guard bands."""
+class Area(NamedTuple):
+    """Memory that holds poison: a buffer without contents, or one of a buffer's guard bands."""
+
+    buffer: str
+    part: Literal["before", "body", "after"]
+
+
+FRESH = Area("", "body")  # whatever a function allocates
+
+
+def guard_byte(poison: int, position: int) -> int:
+    """What the guard bands of the allocation at this position hold, while unset memory holds `poison`.
+
+    They get the same three kinds of value in another order, so a copy of a band is not taken for an unwritten element.
+    The huge one differs between allocations, so a copy from one band to another is seen as a write.
+    """
+    return {TINY: TINY, HUGE: NAN, NAN: HUGE + position % _HUGE_BYTES}[poison]
+
+
+def overruns(buffer: Buffer, before: Array, after: Array, patterns: tuple[int, int]) -> list[str]:
+    """`before` and `after` are the guard bands, which were filled with `patterns`."""
     size = size_of(buffer.dtype)
     messages = []
-    for band, start, side in (
-        (after, buffer.size, "past its end"),
-        (before, -len(before), "before its start"),
+    for band, pattern, start, side in (
+        (after, patterns[1], buffer.size, "past its end"),
+        (before, patterns[0], -len(before), "before its start"),
     ):
         if (touched := band != pattern).any():
             index = (start + int(touched.argmax())) // size
@@ -46,16 +70,37 @@ def unwritten_numbers(buffer: Buffer, results: list[tuple[Array, int]]) -> list[
 
 
 def never_written(buffer: Buffer, masks: list[Array]) -> str:
+    count, first = _marked(buffer, masks)
+    return f"{buffer.name}: {count} were never written, first {first}. If that is meant, set partial = true"
+
+
+def copied_unset(buffer: Buffer, masks: list[Array]) -> str:
+    count, first = _marked(buffer, masks)
+    return f"{buffer.name}: {count} are copies of memory that nothing set, first {first}"
+
+
+def poison_read(area: Area | None, needs_nan: bool) -> str:
+    """Why a result follows the poison in this area, or in several."""
+    if area and area.part != "body":
+        side = "before the start" if area.part == "before" else "past the end"
+        return f"the result depends on a read out of bounds, {side} of {area.buffer}"
+    cause = "the result depends on memory that nothing set"
+    if area == FRESH:
+        cause += ". Memory that the function allocates is read before it is written"
+    elif area:
+        cause += f". The buffer {area.buffer} is read before it is written"
+    return cause + ". That shows when all its bits are set, which makes a NaN: 0 * NaN is NaN" * needs_nan
+
+
+def _marked(buffer: Buffer, masks: list[Array]) -> tuple[str, str]:
+    """How many elements have a marked number, and the first of them."""
     total = buffer.size // size_of(buffer.dtype)
     by_field = np.array([np.reshape(mask, (total, -1)).any(axis=1) for mask in masks])
     elements = by_field.any(axis=0)
     first = int(elements.argmax())
     paths = [path for path, _ in leaves(view(b"", buffer.dtype, (0,)))]
     field = "" if by_field[:, first].all() else paths[int(by_field[:, first].argmax())]
-    return (
-        f"{buffer.name}: {int(elements.sum()):,} of {total:,} elements were never written, first "
-        f"{_place(buffer, first)}{field}. If that is meant, set partial = true"
-    )
+    return f"{int(elements.sum()):,} of {total:,} elements", _place(buffer, first) + field
 
 
 def _place(buffer: Buffer, position: int) -> str:

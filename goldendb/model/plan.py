@@ -6,8 +6,9 @@ from goldendb.model.pipeline import Descriptor, Draw
 from goldendb.model.recording import Recording
 from goldendb.model.shader import Sampler, Texture
 
-# As floats these are tiny and huge, as integers negative and positive, so no accumulation hides both.
-POISONS = (0xA5, 0x5A)
+# The byte that unset memory holds, in one launch after another. In every float type these are tiny, huge and a NaN,
+# and as integers they have both signs. A maximum hides all but the second, and a factor of zero all but the third.
+TINY, HUGE, NAN = POISONS = (0xA5, 0x5A, 0xFF)
 STREAM = "<stream>"  # as a pointer's target: the handle of the stream that a function is given
 
 

@@ -8,6 +8,7 @@ from ctypes import c_char_p, c_uint64, c_void_p
 from functools import cache
 from pathlib import Path
 
+from goldendb.compilers.cubins import Cubin
 from goldendb.compilers.cxx import Cxx
 from goldendb.compilers.nvidia import toolkit
 from goldendb.compilers.tools import UserCache
@@ -15,7 +16,6 @@ from goldendb.compilers.trace import Trace
 from goldendb.interop.arrays import Strided
 from goldendb.model.errors import CallFailed, NotRecorded, Unsupported
 from goldendb.model.recording import Recording
-from goldendb.tracing.cubins import Cubin
 from goldendb.tracing.journal import Buffer, read_journal
 
 _SOURCE = Path(__file__).with_name("recorder.cpp")

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from goldendb.compilers.cubins import Cubin
 from goldendb.compilers.signature import demangled
 from goldendb.interop.arrays import Strided
 from goldendb.model.blob import Blob
@@ -17,7 +18,6 @@ from goldendb.model.case import Packed, Pointer
 from goldendb.model.casting import from_numpy
 from goldendb.model.errors import NotRecorded
 from goldendb.model.recording import Address, Copy, KernelLaunch, Memset, Recording, Region, Returned, Step
-from goldendb.tracing.cubins import Cubin
 from goldendb.tracing.events import Event, Launched, read_event
 
 MAX_STEPS = 10_000

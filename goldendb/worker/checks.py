@@ -1,17 +1,18 @@
-"""The checks of every run: launches a case twice, and sees what the two launches reveal."""
+"""The checks of every run: launches a case with each poison, and sees what the launches reveal."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from goldendb.compare import memory
+from goldendb.compare.memory import Area
 from goldendb.compare.outputs import compare, summarize
 from goldendb.model.blob import Blob
 from goldendb.model.case import Buffer, Case
 from goldendb.model.dtypes import Array, bits_of, leaves, view, without_padding, word_of
 from goldendb.model.outcome import Difference, Finding, Output
-from goldendb.model.plan import POISONS
+from goldendb.model.plan import NAN, POISONS
 from goldendb.worker import supervision
 from goldendb.worker.loaded_case import LoadedCase, Observation
 
@@ -27,21 +28,30 @@ class Checked:
 
 
 def launch_and_check(loaded: LoadedCase, launches: int = 2) -> Checked:
-    may_reorder = not loaded.case.rules.may_rely_on_order
-    first, second = loaded.observe(POISONS[0]), loaded.observe(POISONS[1], may_reorder)
-    case = loaded.case  # which now has what a function returns
-    if first.overruns or second.overruns:
+    """Every poison gets a launch, even if fewer are asked for, unless the case's format allows bad accesses."""
+    rules = loaded.case.rules
+    poisons, may_reorder = POISONS[:2] if rules.may_overrun else POISONS, not rules.may_rely_on_order
+
+    def observe(launch: int) -> Observation:
+        return loaded.observe(poisons[launch % len(poisons)], may_reorder and launch % 2 == 1)
+
+    checked = [observe(launch) for launch in range(len(poisons))]
+    case, first = loaded.case, checked[0]  # the case now has what a function returns
+    if any(seen.overruns for seen in checked):
         supervision.retire()
-    unwritten = _unwritten(case, first, second)
-    findings = list(_memory_findings(case, first, second, unwritten))
+    unwritten = _unwritten(case, *checked[:2])  # arithmetic may change the bits of the third poison, a NaN
+    findings = list(_memory_findings(loaded, checked, unwritten))
     outputs = _outputs(case, first, unwritten)
 
-    for launch in range(1, launches):
-        seen = second if launch == 1 else loaded.observe(POISONS[launch % 2], may_reorder and launch % 2 == 1)
+    for launch in range(1, max(launches, len(checked))):
+        seen = checked[launch] if launch < len(checked) else observe(launch)
         repeat = _outputs(case, seen, unwritten)
         if disagreements := _disagreements(case, outputs, repeat):
-            by_poison = seen is second and _follows_poison(loaded, outputs, repeat, unwritten, may_reorder)
-            findings += [_disagreement_finding(case, found, by_poison) for found in disagreements]
+            experiment = _Experiment(loaded, unwritten, outputs, seen.poison)
+            if launch < len(checked) and experiment.follows_poison(repeat, may_reorder, launch % 2 == 1):
+                findings += map(experiment.finding, disagreements)
+            else:
+                findings += map(_flaky, disagreements)
             return Checked(outputs, repeat, findings, first.log)
     return Checked(outputs, None, findings, first.log)
 
@@ -59,17 +69,32 @@ def _unwritten(case: Case, *launches: Observation) -> Unwritten:
 
 
 def _memory_findings(
-    case: Case, first: Observation, second: Observation, unwritten: Unwritten
+    loaded: LoadedCase, launches: Sequence[Observation], unwritten: Unwritten
 ) -> Iterator[Finding]:
-    for buffer in case.buffers:
+    for buffer in loaded.case.buffers:
         name = buffer.name
-        messages = list(first.overruns.get(name) or second.overruns.get(name, []))
-        if changed := first.changed_inputs.get(name) or second.changed_inputs.get(name):
-            messages.append(changed)
+        messages = next((list(seen.overruns[name]) for seen in launches if name in seen.overruns), [])
+        messages += [seen.changed_inputs[name] for seen in launches if name in seen.changed_inputs][:1]
         if name in unwritten and not buffer.partial:
-            messages.append(memory.never_written(buffer, unwritten[name]))
+            messages.append(_why_unset(loaded, buffer, unwritten[name]))
         for message in messages:
-            yield Finding("warning" if case.rules.may_overrun else "fail", "memory", message, name)
+            yield _memory_finding(loaded.case, message, name)
+
+
+def _why_unset(loaded: LoadedCase, buffer: Buffer, masks: list[Array]) -> str:
+    """Numbers that nothing wrote follow the buffer's own poison, and copies follow that of their source."""
+    own = Area(buffer.name, "body")
+    if own in loaded.areas:
+        data = loaded.observe(POISONS[1], only=[own]).outputs[buffer.name]
+        foreign = memory.unwritten_numbers(buffer, [(data, POISONS[0])])
+        copied = [mask & other for mask, other in zip(masks, foreign, strict=True)]
+        if any(mask.any() for mask in copied):
+            return memory.copied_unset(buffer, copied)
+    return memory.never_written(buffer, masks)
+
+
+def _memory_finding(case: Case, message: str, buffer: str) -> Finding:
+    return Finding("warning" if case.rules.may_overrun else "fail", "memory", message, buffer)
 
 
 def _outputs(case: Case, seen: Observation, unwritten: Unwritten) -> tuple[Output, ...]:
@@ -93,30 +118,53 @@ def _disagreements(case: Case, first: Sequence[Output], second: Sequence[Output]
     return [difference for difference in found if difference]
 
 
-def _follows_poison(
-    loaded: LoadedCase, first: Sequence[Output], second: Sequence[Output], unwritten: Unwritten, reorder: bool
-) -> bool:
-    """Whether each poison gives its own result again, whatever the order of the threads."""
-    for poison, order, earlier in [(POISONS[0], reorder, first), (POISONS[1], False, second)] * 2:
-        if _disagreements(
-            loaded.case, earlier, _outputs(loaded.case, loaded.observe(poison, order), unwritten)
-        ):
-            return False
-    return True
+@dataclass
+class _Experiment:
+    """Further launches, which find out why the one with `poison` disagreed with the first."""
 
+    loaded: LoadedCase
+    unwritten: Unwritten
+    first: Sequence[Output]
+    poison: int
+    _changes: dict[tuple[Area, ...], set[str]] = field(default_factory=dict)
 
-def _disagreement_finding(case: Case, difference: Difference, by_poison: bool) -> Finding:
-    summary = summarize(difference, "first launch")
-    if by_poison:
-        cause = 'the result depends on memory that nothing set. Is an `out` buffer read (use "inout"), or a buffer overrun?'
-        return Finding(
-            "warning" if case.rules.may_overrun else "fail",
-            "memory",
-            f"{summary}: {cause}",
-            difference.buffer,
+    def follows_poison(self, repeat: Sequence[Output], may_reorder: bool, was_reordered: bool) -> bool:
+        """Whether each poison gives its own result again, with the threads in the other order."""
+        trials = (
+            (POISONS[0], may_reorder, self.first),
+            (self.poison, may_reorder and not was_reordered, repeat),
         )
+        return not any(
+            self._changed(earlier, self.loaded.observe(poison, reorder))
+            for poison, reorder, earlier in trials * 2
+        )
+
+    def finding(self, difference: Difference) -> Finding:
+        cause = memory.poison_read(
+            self._area_read(difference.buffer, tuple(self.loaded.areas)), self.poison == NAN
+        )
+        message = f"{summarize(difference, 'first launch')}: {cause}"
+        return _memory_finding(self.loaded.case, message, difference.buffer)
+
+    def _area_read(self, output: str, areas: tuple[Area, ...]) -> Area | None:
+        """The first area whose poison alone changes this output, found by halving."""
+        if len(areas) <= 1:
+            return areas[0] if areas else None
+        for half in areas[: len(areas) // 2], areas[len(areas) // 2 :]:
+            if half not in self._changes:
+                self._changes[half] = self._changed(self.first, self.loaded.observe(self.poison, only=half))
+            if output in self._changes[half]:
+                return self._area_read(output, half)
+        return None
+
+    def _changed(self, earlier: Sequence[Output], seen: Observation) -> set[str]:
+        case = self.loaded.case
+        return {found.buffer for found in _disagreements(case, earlier, _outputs(case, seen, self.unwritten))}
+
+
+def _flaky(difference: Difference) -> Finding:
     cause = (
-        "two launches disagree. Look for a race, unset shared memory or a variable missing from [symbols], "
+        "two launches disagree. Look for a race or unset shared memory, "
         "or allow for the order of atomics with `tolerance` or `unordered`"
     )
-    return Finding("flaky", "repeat", f"{summary}: {cause}", difference.buffer)
+    return Finding("flaky", "repeat", f"{summarize(difference, 'first launch')}: {cause}", difference.buffer)

@@ -1,7 +1,7 @@
 """A case loaded on a device: fills its memory, launches it, and reads what it left."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from goldendb.backends import Calls, Device, TimesSteps
 from goldendb.binding.bound import Bound
 from goldendb.binding.returns import with_returned
 from goldendb.compare import memory
+from goldendb.compare.memory import FRESH, Area
 from goldendb.model.build import Build
 from goldendb.model.case import Buffer, Bytes, Packed
 from goldendb.model.casting import cast
@@ -21,6 +22,8 @@ from goldendb.worker import supervision
 
 _TRANSFER_SECONDS = 600.0
 _STEP_SAMPLES, _LONG_SECONDS = 5, 0.01
+
+Patterns = Mapping[Area, int]  # the byte that each holds
 
 
 @dataclass(frozen=True)
@@ -47,14 +50,25 @@ class LoadedCase:
     def close(self) -> None:
         self.program.close()
 
-    def observe(self, poison: int, reorder: bool = False) -> Observation:
-        images = self._fill(poison)
-        returned = self._launch(reorder, poison)
+    @property
+    def areas(self) -> list[Area]:
+        """All that holds poison, with the guard bands first."""
+        return list(self._patterns(POISONS[0]))
+
+    def observe(
+        self, poison: int, reorder: bool = False, only: Collection[Area] | None = None
+    ) -> Observation:
+        """With `only`, all other areas hold the first poison."""
+        patterns = self._patterns(poison)
+        if only is not None:
+            patterns = self._patterns(POISONS[0]) | {area: patterns[area] for area in only}
+        images = self._fill(patterns)
+        returned = self._launch(reorder, patterns.get(FRESH, poison))
         supervision.stage("reading the buffers", _TRANSFER_SECONDS)
         seen = Observation(poison, {}, {}, {}, supervision.take_output())
         for allocation in self._allocations:
             if buffer := self._buffers.get(allocation.name):
-                self._inspect(allocation, buffer, images[allocation.name], seen)
+                self._inspect(allocation, buffer, images[allocation.name], patterns, seen)
         if self.case.kernel.is_function:
             self._take(returned, seen)
         return seen
@@ -71,7 +85,7 @@ class LoadedCase:
             seen.outputs[buffer.name] = np.frombuffer(data, np.uint8)
 
     def prepare_timing(self, warm_up: bool = False) -> None:
-        self._fill(POISONS[0])
+        self._fill(self._patterns(POISONS[0]))
         changing = [
             b.name
             for b in self.case.buffers
@@ -100,16 +114,23 @@ class LoadedCase:
         count = _STEP_SAMPLES if self._launch_seconds < _LONG_SECONDS else 1
         return self.program.time_steps(count) if isinstance(self.program, TimesSteps) else []
 
-    def _guard_pattern(self, poison: int) -> int:
-        # Upstream's tests may read past a buffer on purpose, and must see the same there every time.
-        return 0 if self.case.rules.may_overrun else poison
+    def _patterns(self, poison: int) -> dict[Area, int]:
+        # Upstream's tests may read past a buffer on purpose, and must see zeros there every time.
+        guarded = [] if self.case.rules.may_overrun else [a.name for a in self._allocations if a.guard]
+        bands = {
+            area: memory.guard_byte(poison, position)
+            for position, name in enumerate(guarded)
+            for area in (Area(name, "before"), Area(name, "after"))
+        }
+        unset = [Area(b.name, "body") for b in self._buffers.values() if not isinstance(b.contents, Bytes)]
+        return bands | dict.fromkeys(unset + [FRESH] * self.case.kernel.is_function, poison)
 
-    def _initial(self, buffer: Buffer, poison: int) -> Array:
+    def _initial(self, buffer: Buffer, patterns: Patterns) -> Array:
         if not isinstance(buffer.contents, Bytes):
-            return np.full(buffer.size, poison, np.uint8)
+            return np.full(buffer.size, patterns[Area(buffer.name, "body")], np.uint8)
         return np.frombuffer(buffer.contents.data.data, np.uint8)
 
-    def _fill(self, poison: int) -> dict[str, Array]:
+    def _fill(self, patterns: Patterns) -> dict[str, Array]:
         images = {}
         for allocation in self._allocations:
             if not (allocation.size or allocation.guard):
@@ -117,11 +138,11 @@ class LoadedCase:
                 continue
             image = np.empty(allocation.size + 2 * allocation.guard, np.uint8)
             before, body, after = _split(image, allocation)
-            before[:] = after[:] = self._guard_pattern(poison)
+            before[:], after[:] = _bands(allocation, patterns)
             if allocation.contents:
                 body[:] = self._resolved(allocation.contents)
             elif buffer := self._buffers.get(allocation.name):
-                data, layout = self._initial(buffer, poison), self._layouts.get(buffer.name)
+                data, layout = self._initial(buffer, patterns), self._layouts.get(buffer.name)
                 if buffer.pointers and isinstance(buffer.contents, Bytes):
                     data = self._resolved(Packed(buffer.contents.data, buffer.pointers))
                 body[:] = layout.to_device(data) if layout else data
@@ -134,14 +155,16 @@ class LoadedCase:
     def _resolved(self, packed: Packed) -> Array:
         return np.frombuffer(packed.resolve(lambda name: self.program.memory[name].address), np.uint8)
 
-    def _inspect(self, allocation: Allocation, buffer: Buffer, written: Array, seen: Observation) -> None:
+    def _inspect(
+        self, allocation: Allocation, buffer: Buffer, written: Array, patterns: Patterns, seen: Observation
+    ) -> None:
         if not buffer.is_output and not _is_writable(allocation):
             return
         has_bytes = allocation.size or allocation.guard
         before, body, after = _split(
             self.program.memory[buffer.name].read() if has_bytes else written, allocation
         )
-        if messages := memory.overruns(buffer, before, after, self._guard_pattern(seen.poison)):
+        if messages := memory.overruns(buffer, before, after, _bands(allocation, patterns)):
             seen.overruns[buffer.name] = messages
         if buffer.access == "scratch" or (buffer.access == "in" and np.array_equal(body, written)):
             return
@@ -149,13 +172,17 @@ class LoadedCase:
             place = slice(pointer.at, pointer.at + 8)
             if np.array_equal(body[place], written[place]):
                 body[place] = 0
-        initial = self._initial(buffer, seen.poison)
+        initial = self._initial(buffer, patterns)
         if layout := self._layouts.get(buffer.name):
             body = layout.from_device(body, initial)
         if buffer.is_output:
             seen.outputs[buffer.name] = body
         elif message := memory.changed_input(buffer, initial, body):
             seen.changed_inputs[buffer.name] = message
+
+
+def _bands(allocation: Allocation, patterns: Patterns) -> tuple[int, int]:
+    return patterns.get(Area(allocation.name, "before"), 0), patterns.get(Area(allocation.name, "after"), 0)
 
 
 def _is_writable(allocation: Allocation) -> bool:

@@ -17,6 +17,10 @@ struct View { const int* data; int stride; };
 __constant__ float weights[4];
 namespace state { __device__ int counter; }
 __device__ unsigned hidden;
+__device__ int seven = 7, *to_seven = &seven, counts_from[3] = {1, 2, 3};
+__device__ bool is_done;
+__managed__ int managed = 5;
+namespace { __device__ int nameless; }
 
 namespace outer { namespace inner {
 template <class T, int N> __global__ void add(T* x) { x[I] = x[I] + T(float(N)); }
@@ -48,10 +52,25 @@ __global__ void prints(int* y) { y[I] = 0; if (I == 0) printf("hello %d\n", 42);
 
 __global__ void shifted(int by, int* y) { y[I] = 1; if (I == 0) y[by] = 7; }
 __global__ void skips(int* y) { if (I != 5 && I != 9) y[I] = 1; }
-__global__ void writes_poison(unsigned* y) { y[I] = I % 2 ? 0xA5A5A5A5u : 0x5A5A5A5Au; }
+__global__ void writes_poison(unsigned* y) { y[I] = I % 4 == 0 ? 0xA5A5A5A5u : I % 4 == 1 ? 0x5A5A5A5Au : ~0u; }
 __global__ void scribbles(int* x, int* y) { y[I] = x[I]; if (I == 3) x[I] = -1; }
 __global__ void accumulates(int* y) { y[I] += 1; }
-__global__ void counts(unsigned* y) { y[I] = I == 2 ? ++hidden : 0; }
+__global__ void counts(int* y) {
+  static int calls = 10;
+  if (is_done) __trap();  // also in a timing sample, whose outputs nobody reads
+  is_done = true;
+  y[0] = ++hidden, y[1] = ++*to_seven, y[2] = ++calls, y[3] = ++managed, y[4] = ++nameless;
+  y[5] = ++counts_from[0], y[6] = ++counts_from[2];
+}
+__global__ void varies(int* y) {  // by the clock on a GPU, and by the order of the threads on the host
+  int turn = atomicAdd(&hidden, 1);
+  y[I] = I == 2 ? turn + int(clock64()) : 0;
+}
+__global__ void copies(int by, const int* x, int* y) { y[I] = x[int(I) + by]; }
+template <class T> __global__ void times_zero(T zero, const T* x, T* y) { y[I] = T(1) + zero * x[I]; }
+template <class T> __global__ void keeps_none(T zero, T* y) { y[I] = T(1) + zero * y[I]; }
+__global__ void maximum(float* y) { y[I] = fmaxf(y[I], 1); }
+__global__ void minimum(float* y) { y[I] = fminf(y[I], 1); }
 __global__ void faults(int* p, int* y) { y[I] = *p; }
 __global__ void hangs(volatile int* x, int* y) { while (*x == 0) {} y[I] = 1; }
 """
@@ -61,6 +80,12 @@ PARTICLE = '[["pos", "float32", 3], ["tag", "int8"], ["mass", "float64"]]'
 SWAPPED = '[["pos", "float32", 3], ["mass", "float64"], ["tag", "int8"]]'
 ADD = 'x = {{ dtype = "{}", shape = [32], arange = true, access = "inout" }}'
 SHIFTED = f'by = {{{{ dtype = "int32", value = {{}} }}}}\ny = {{{INTS}}}'
+COPIES = """by = {{ dtype = "int32", value = {} }}
+x = {{ dtype = "int32", shape = [32], {} }}
+y = {{ dtype = "int32", access = "out", {} }}"""
+ZERO = 'zero = {{ dtype = "{}", value = 0 }}'
+FLOATS = 'y = { dtype = "float32", shape = [32], access = "out" }'
+REALS = {"float16": "__half", "bfloat16": "__nv_bfloat16", "float32": "float", "float64": "double"}
 
 # The entry, the arguments, and further keys.
 CASES = {
@@ -123,7 +148,31 @@ CASES = {
     "poison": ("writes_poison", f"y = {INTS}"),
     "changed_input": ("scribbles", f'x = {{ dtype = "int32", shape = [32], fill = 1 }}\ny = {INTS}'),
     "reads_out": ("accumulates", f"y = {INTS}"),
-    "flaky": ("counts", f"y = {INTS}"),
+    "variables": (
+        "counts",
+        """y = { dtype = "int32", shape = [7], access = "out" }
+        [symbols]
+        counts_from = { dtype = "int32", data = [20], access = "inout" }""",
+        "grid = 1\nblock = 1",
+    ),
+    "flaky": ("varies", f"y = {INTS}"),
+    "reads_before": ("copies", COPIES.format(-1, "arange = true", "shape = [32]")),
+    "reads_past": ("copies", COPIES.format(1, "arange = true", "shape = [32], partial = true")),
+    "copies_unset": ("copies", COPIES.format(0, 'access = "scratch"', "shape = [32]")),
+    "copies_past": ("copies", COPIES.format(0, "arange = true", "shape = [32]"), "grid = 1\nblock = 40"),
+    "zero_times_guard": (
+        "times_zero<float>",
+        f'{ZERO.format("float32")}\nx = {{ dtype = "float32", shape = [31], fill = 1 }}\n{FLOATS}',
+    ),
+    **{
+        f"zero_times_{dtype}": (
+            f"keeps_none<{name}>",
+            f"{ZERO.format(dtype)}\n{FLOATS.replace('float32', dtype)}",
+        )
+        for dtype, name in REALS.items()
+    },
+    "maximum": ("maximum", FLOATS),
+    "minimum": ("minimum", FLOATS),
     "fault": ("faults", f"p = {{ null = true }}\ny = {INTS}"),
     "hang": ("hangs", f'x = {{ dtype = "int32", data = [0] }}\ny = {INTS}', "timeout = 1"),
     "wrong_symbol": (
@@ -186,7 +235,12 @@ def batch(backend, tmp_path_factory):
         ("launches", "y", 2 * np.arange(32) + 1 + (np.arange(32) < 16)),
         ("shared", "y", np.arange(32)[::-1]),
         ("cooperative", "y", np.roll(np.arange(64), 32)),
-        ("poison", "y", np.array([0x5A5A5A5A, 0xA5A5A5A5] * 16, np.uint32).view(np.int32)),
+        (
+            "poison",
+            "y",
+            np.array([0xA5A5A5A5, 0x5A5A5A5A, 2**32 - 1, 2**32 - 1] * 8, np.uint32).view(np.int32),
+        ),
+        ("variables", "y", [1, 8, 11, 6, 1, 21, 4]),
         ("host", "y", [9] * 32),
     ],
 )
@@ -225,6 +279,14 @@ def test_what_a_kernel_prints_is_kept_once(batch):
         ("unwritten", "fail", "y: 2 of 32 elements were never written, first y[1, 1]"),
         ("changed_input", "fail", "x: an `in` buffer was changed, first at x[3]"),
         ("reads_out", "fail", "depends on memory that nothing set"),
+        ("reads_before", "fail", "a read out of bounds, before the start of x"),
+        ("reads_past", "fail", "a read out of bounds, past the end of x"),
+        ("copies_unset", "fail", "y: 32 of 32 elements are copies of memory that nothing set"),
+        ("copies_past", "fail", "y: written past its end, first at index 32"),
+        ("zero_times_guard", "fail", "a read out of bounds, past the end of x"),
+        *((f"zero_times_{dtype}", "fail", "The buffer y is read before it is written") for dtype in REALS),
+        ("maximum", "fail", "The buffer y is read before it is written"),
+        ("minimum", "fail", "The buffer y is read before it is written"),
         ("flaky", "flaky", "y: 1 of 32 elements differ, first y[2]"),
         ("fault", "crash", "the kernel"),
         ("hang", "timeout", "did not finish in 1 s"),

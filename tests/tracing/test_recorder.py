@@ -9,12 +9,12 @@ import pytest
 import zstandard
 
 from goldendb import tracing
+from goldendb.compilers.cubins import Cubin
 from goldendb.compilers.nvidia import toolkit
 from goldendb.compilers.signature import demangled, parameters_in, split_signature
 from goldendb.model.blob import Blob
 from goldendb.model.build import Parameter
 from goldendb.model.kernel import Kernel
-from goldendb.tracing.cubins import Cubin
 from goldendb.worker.tasks import compile_kernel
 
 FOLDER = Path(tracing.__file__).parent

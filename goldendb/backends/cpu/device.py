@@ -10,7 +10,9 @@ from pathlib import Path
 
 from goldendb.backends import Memory
 from goldendb.backends.cpu.memory import FencedMemory, HostMemory
+from goldendb.backends.cpu.segments import writable_memory
 from goldendb.backends.library import LibraryEntry, load_library
+from goldendb.backends.variables import Variables, symbol_spans
 from goldendb.model.build import Build
 from goldendb.model.device import DeviceInfo
 from goldendb.model.dtypes import Array
@@ -58,6 +60,8 @@ class CpuProgram:
             for allocation in plan.allocations:
                 self.memory[allocation.name] = memory = self._allocate(allocation)
                 resources.callback(memory.close)
+            symbols = symbol_spans(plan, self._address_of)
+            self._variables = Variables(writable_memory(self._library, build.binary.data, symbols))
             self._calls = [
                 LibraryEntry(self._library, dispatch, self._address_of) for dispatch in plan.dispatches
             ]
@@ -81,7 +85,9 @@ class CpuProgram:
         return {name: array for call in self._calls for name, array in call(reorder, poison).items()}
 
     def launch(self, reorder: bool = False) -> None:
+        self._variables.restore()
         self.call(reorder, POISONS[0])
+        self._variables.note_changes()
 
     def checkpoint(self, names: Collection[str]) -> None:
         self._checkpoint = {name: self.memory[name].read() for name in names}
@@ -91,9 +97,10 @@ class CpuProgram:
         for _ in range(count):
             for name, data in self._checkpoint.items():
                 self.memory[name].write(data)
+            self._variables.restore(self._variables.changing)
             # The kernel runs on this thread, whose own clock stops while other processes have the core.
             start = time.thread_time_ns()
-            self.launch()
+            self.call(False, POISONS[0])
             samples.append((time.thread_time_ns() - start) / 1e9)
         return samples
 

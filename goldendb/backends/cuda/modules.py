@@ -28,8 +28,9 @@ class DriverModule:
     def _function(self, dispatch: Dispatch) -> Any:
         return checked(driver.cuModuleGetFunction(self._handle, dispatch.symbol.encode()))
 
-    def variable(self, symbol: str) -> int:
-        return int(checked(driver.cuModuleGetGlobal(self._handle, symbol.encode()))[0])
+    def variable(self, symbol: str) -> range:
+        address, size = map(int, checked(driver.cuModuleGetGlobal(self._handle, symbol.encode())))
+        return range(address, address + size)
 
     def pack(self, dispatch: Dispatch, arguments: Sequence[bytes]) -> bytes:
         """The arguments at the offsets that the kernel reads them from. Checks that the launch can work."""
@@ -70,8 +71,9 @@ class PyCudaModule:
         # PyCUDA does not reveal a function's handle, so questions go to a second copy.
         self._twin = DriverModule(cubin, stream)
 
-    def variable(self, symbol: str) -> int:
-        return int(self._module.get_global(symbol)[0])
+    def variable(self, symbol: str) -> range:
+        address, size = map(int, self._module.get_global(symbol))
+        return range(address, address + size)
 
     def launcher(self, dispatch: Dispatch, arguments: Sequence[bytes]) -> Launcher:
         packed = self._twin.pack(dispatch, arguments)

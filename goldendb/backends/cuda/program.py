@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from goldendb.backends.cuda import versions
 from goldendb.backends.cuda.errors import translated_errors
 from goldendb.backends.cuda.modules import DriverModule, Launcher, PyCudaModule, load_module
 from goldendb.backends.cuda.stopwatch import Stopwatch
+from goldendb.backends.variables import Variables, symbol_spans, without
+from goldendb.compilers.cubins import cubins_in
+from goldendb.model.blob import Blob
 from goldendb.model.build import Build
 from goldendb.model.dtypes import Array
 from goldendb.model.errors import CaseError, Unsupported
@@ -92,12 +96,15 @@ class CudaProgram(ABC):
         with translated_errors("keep a copy of the inputs"):
             for memory in (self.memory[name] for name in names):
                 if isinstance(memory, DeviceMemory):
-                    copy = DeviceMemory(memory.span)
-                    self._resources.callback(copy.close)
-                    cuda.memcpy_dtod_async(copy.start, memory.start, memory.span, self._stream)
-                    self._device_copies.append((memory, copy))
+                    self._device_copies.append((memory, self._copy_of(memory)))
                 else:
                     self._host_copies.append((memory, memory.read()))
+
+    def _copy_of(self, memory: DeviceMemory) -> DeviceMemory:
+        copy = DeviceMemory(memory.span)
+        self._resources.callback(copy.close)
+        cuda.memcpy_dtod_async(copy.start, memory.start, memory.span, self._stream)
+        return copy
 
     def _restore(self) -> None:
         for memory, copy in self._device_copies:
@@ -125,12 +132,15 @@ class BuiltProgram(CudaProgram):
         if any(dispatch.draw for dispatch in plan.dispatches):
             raise Unsupported("drawing needs the vulkan backend")
         self._build = build
+        self._initial_copies: dict[DeviceMemory, DeviceMemory] = {}  # of the variables that launches change
         super().__init__(plan, stream, stopwatch)
 
     def _load(self, plan: Plan, resources: ExitStack) -> list[Launcher]:
         self._module = _load(self._build, plan, self._stream)
         resources.callback(self._module.close)
         self._allocate_all(plan, resources)
+        spans = without(self._writable_spans(), symbol_spans(plan, self._address_of))
+        self._variables = Variables(DeviceMemory(len(span), address=span.start) for span in spans)
         return [
             self._module.launcher(dispatch, [p.resolve(self._address_of) for p in dispatch.parameters])
             for dispatch in plan.dispatches
@@ -138,8 +148,38 @@ class BuiltProgram(CudaProgram):
 
     def _allocate(self, allocation: Allocation) -> Memory:
         if allocation.symbol:
-            return DeviceMemory(allocation.size, address=self._module.variable(allocation.symbol))
+            return DeviceMemory(allocation.size, address=self._module.variable(allocation.symbol).start)
         return super()._allocate(allocation)
+
+    def _writable_spans(self) -> list[range]:
+        spans = []
+        for symbol in _writable_symbols(self._build.binary):
+            with suppress(cuda.Error):  # a fatbin's code for another GPU may have other variables
+                spans.append(self._module.variable(symbol))
+        return spans
+
+    def launch(self, reorder: bool = False) -> None:
+        self._variables.restore()
+        super().launch(reorder)
+        self._variables.note_changes()
+
+    def time(self, count: int) -> list[float]:
+        with translated_errors("keep a copy of the variables"):
+            for variable in self._variables.changing:
+                if variable not in self._initial_copies:
+                    self._variables.restore([variable])
+                    self._initial_copies[variable] = self._copy_of(variable)
+        return super().time(count)
+
+    def _restore(self) -> None:
+        super()._restore()
+        for variable, copy in self._initial_copies.items():
+            cuda.memcpy_dtod_async(variable.start, copy.start, variable.span, self._stream)
+
+
+@lru_cache(maxsize=8)
+def _writable_symbols(image: Blob) -> set[str]:
+    return {symbol for cubin in cubins_in(image.data) for symbol in cubin.writable_symbols}
 
 
 def _load(build: Build, plan: Plan, stream: Any) -> DriverModule | PyCudaModule:

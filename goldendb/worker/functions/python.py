@@ -292,7 +292,7 @@ def _poisoning(poison: int) -> Iterator[None]:
     if poison < 0 or not hasattr(_libc, "mallopt"):
         yield
         return
-    _libc.mallopt(_M_PERTURB, poison ^ 0xFF)
+    _libc.mallopt(_M_PERTURB, 0x100 | poison ^ 0xFF)  # it takes the low byte, and zero would turn it off
     try:
         yield
     finally:

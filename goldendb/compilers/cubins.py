@@ -16,6 +16,28 @@ _SECTION_TABLE, _SECTION_COUNT = 0x28, 0x3C  # their places in an ELF64 header
 _OBJECT, _KERNEL = 1, 0x10  # a symbol's type, and a bit of its `other`
 # The host can set variables in these. Those with initial values may hold addresses that only the loader knows.
 _SETTABLE = (".nv.constant3", ".nv.global")
+_WRITABLE = (".nv.global", ".nv.global.init")  # by a kernel
+
+_ELF_MARK, _ZSTD_MARK = b"\x7fELF\x02", b"\x28\xb5\x2f\xfd"
+_FATBIN = struct.Struct("<6xHQ")  # the sizes of this header and of its members
+_MEMBER = struct.Struct("<4xIQ")  # the sizes of this header and of the code
+
+
+def cubins_in(image: bytes) -> Iterator["Cubin"]:
+    """A cubin itself, or those of a fatbin. PTX is left out, and so is code that was compressed with LZ4."""
+    if image.startswith(_ELF_MARK):
+        yield Cubin(image)
+        return
+    at, size = _FATBIN.unpack_from(image)
+    end = min(at + size, len(image))
+    while at + _MEMBER.size <= end:
+        header, size = _MEMBER.unpack_from(image, at)
+        code = image[at + header : at + header + size]
+        if code.startswith(_ZSTD_MARK):
+            code = zstandard.ZstdDecompressor().decompressobj().decompress(code)
+        if code.startswith(_ELF_MARK):
+            yield Cubin(code)
+        at += max(header, _MEMBER.size) + size
 
 
 class Variable(NamedTuple):
@@ -27,7 +49,7 @@ class Variable(NamedTuple):
 
 class Cubin:
     def __init__(self, data: bytes) -> None:
-        if not data.startswith(b"\x7fELF\x02"):
+        if not data.startswith(_ELF_MARK):
             raise NotRecorded("it launches a kernel whose cubin CUPTI does not give")
         self._data = data
         (table,) = struct.unpack_from("<Q", data, _SECTION_TABLE)
@@ -58,6 +80,16 @@ class Cubin:
             Variable(self._text(name), size, section in _SETTABLE, self._initial(section, offset, size))
             for name, kind, _, section, offset, size in self._symbols()
             if kind == _OBJECT and size > 1 and section in (*_SETTABLE, ".nv.global.init")
+        ]
+
+    @property
+    def writable_symbols(self) -> list[str]:
+        """Those of the variables that a kernel can change."""
+        symbols = self._symbols()
+        return [
+            self._text(name)
+            for name, kind, _, section, _, _ in symbols
+            if kind == _OBJECT and section in _WRITABLE
         ]
 
     def _initial(self, section: str, offset: int, size: int) -> bytes:

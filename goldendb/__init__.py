@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from goldendb.api.arguments import Address, InOut, Out, Scratch, Tolerance
     from goldendb.api.case import Case
     from goldendb.api.database import Database, open
+    from goldendb.api.exploration import Exploration
     from goldendb.api.result import Result, Results
     from goldendb.capturing.session import Capture, capture
     from goldendb.compare.changepoints import changepoints
@@ -18,6 +19,7 @@ __all__ = [
     "Capture",
     "Case",
     "Database",
+    "Exploration",
     "GoldenDBError",
     "InOut",
     "Out",
@@ -35,6 +37,7 @@ _HOMES = {
     "api.arguments": ("Address", "InOut", "Out", "Scratch", "Tolerance"),
     "api.case": ("Case",),
     "api.database": ("Database", "open"),
+    "api.exploration": ("Exploration",),
     "api.result": ("Result", "Results"),
     "capturing.session": ("Capture", "capture"),
     "compare.changepoints": ("changepoints",),

@@ -16,6 +16,7 @@ from goldendb.compilers.probes import decode_probes
 from goldendb.compilers.workspace import INCLUDE_DIR
 from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext
+from goldendb.formats.native import Template
 from goldendb.formats.sources import Overlay, Sources, SourceTree, is_within
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
@@ -64,6 +65,11 @@ class Checkout:
         """The cases that a file of the project held then, under today's name of that file."""
         cases = self._cases_at(self.renames.get(path, path), path, device, ignore_conditions)
         return [replace(case, path=path) for case in cases]
+
+    def template(self, path: str, variant: str, device: DeviceInfo) -> Template:
+        """For one of the `cases` of a case file."""
+        context = ReadContext(self.root, device, revision=self._sources)
+        return Template(self.root / self.renames.get(path, path), context, variant)
 
     def _cases_at(
         self, path: str, today: str, device: DeviceInfo, ignore_conditions: bool

@@ -169,7 +169,9 @@ def _machine(request: Request, project: Project) -> AbstractContextManager[Machi
     return Machine(jobs) if request.scheduler is None else Cluster(request.scheduler, jobs)
 
 
-def _filter(session: "Session", request: Request, progress: Progress) -> Callable[[Case | Unrunnable], bool]:
+def wanted_cases(
+    session: "Session", request: Request, notes: list[str]
+) -> Callable[[Case | Unrunnable], bool]:
     """By -k and --shard. A file that cannot be read has no variants to match, so its goldens' names stand in."""
     from goldendb.runner.batch import stands_for_file
 
@@ -183,7 +185,7 @@ def _filter(session: "Session", request: Request, progress: Progress) -> Callabl
             return True
         if isinstance(case, Unrunnable) and stands_for_file(case) and case.verdict == "error":
             note = f"warning: {case.path} cannot be read, so -k was not tried on its variants"
-            progress.notes += [note] * (note not in progress.notes)
+            notes.extend([note] * (note not in notes))
         return False
 
     return is_wanted
@@ -208,7 +210,7 @@ def _run(
     )
     options = RunOptions(
         request.backends,
-        _filter(session, request, progress),
+        wanted_cases(session, request, progress.notes),
         request.timeout,
         max(request.repeat, 2),
         request.ignore_conditions,

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from goldendb.api.case import Case
+    from goldendb.api.exploration import Exploration
 
 
 class RunOptions(TypedDict, total=False):
@@ -61,6 +62,29 @@ class Database:
     def run_all(self, *paths: PathName, **options: Unpack[RunOptions]) -> Results:
         """Runs every case in these files and folders. The options are those of `goldendb run`; `keywords` is -k."""
         return run_all(self._session, paths, options)
+
+    def explore(
+        self,
+        *paths: PathName,
+        seconds: float = 30,
+        against: str | None = None,
+        seed: int = 0,
+        output: PathName = "found",
+        backend: str | None = None,
+        keywords: str | None = None,
+        jobs: int | None = None,
+    ) -> "Exploration":
+        """Tries generated inputs, as `goldendb explore` does. What it finds is written to the folder `output`."""
+        from goldendb.api.exploration import explore
+
+        request = Request(
+            paths=[os.fspath(path) for path in paths],
+            backends=[backend] if backend else [],
+            keywords=keywords,
+            jobs=jobs,
+            against=against,
+        )
+        return explore(self._session, request, seconds, seed, output)
 
     def result(self, run_id: str) -> Result:
         """An earlier run."""

@@ -5,6 +5,7 @@ database. Unlike asyncio, this also works inside a notebook's running loop.
 """
 
 import queue
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future
 from typing import Any, TypeVar
@@ -20,6 +21,27 @@ def result_of(future: Future[T]) -> Steps[T]:
     if not future.done():
         yield future
     return future.result()
+
+
+def together(jobs: Iterable[Steps[T]]) -> Steps[list[T]]:
+    """Runs several jobs as one, so that their tasks overlap. The results are in the jobs' order."""
+    results: dict[int, T] = {}
+    waiting: deque[tuple[int, Steps[T], Future[Any]]] = deque()
+
+    def advance(index: int, job: Steps[T]) -> None:
+        try:
+            waiting.append((index, job, next(job)))
+        except StopIteration as end:
+            results[index] = end.value
+
+    for index, job in enumerate(jobs):
+        advance(index, job)
+    while waiting:
+        index, job, future = waiting.popleft()
+        if not future.done():
+            yield future
+        advance(index, job)
+    return [results[index] for index in range(len(results))]
 
 
 def drive(jobs: Iterable[Steps[T]], width: int) -> Iterator[T | None]:

@@ -3,7 +3,7 @@
 import re
 import shlex
 import tomllib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -18,8 +18,9 @@ from goldendb.formats.native.launches import (
     check_field_order,
     read_launches,
 )
-from goldendb.formats.native.params import Params, variants_of
-from goldendb.formats.native.tables import ArgumentTable, CaseTable, Number, at, read_table, unknown
+from goldendb.formats.native.limits import read_limits
+from goldendb.formats.native.params import Param, Params, variants_of
+from goldendb.formats.native.tables import ArgumentTable, CaseTable, Number, Table, at, read_table, unknown
 from goldendb.formats.sources import Sources
 from goldendb.model.case import MAX_TIMEOUT_SECONDS, Buffer, Case, Launch, Unrunnable, Value
 from goldendb.model.errors import CaseError
@@ -32,7 +33,8 @@ FORMAT = 1
 
 _OPTIONS_FILE = re.compile(r"(?:@|(?:--options-file|-optf)[ =])(.*)")
 _CONTINUATION = re.compile(r"(\\\\)|\\\n")  # shlex would keep the line break
-_KEYS_OF_CALLS = {"binary", "call", "arrays", "returns"}  # older case files may have params of these names
+# Older case files may have params of these names.
+_LATER_KEYS = {"binary", "call", "arrays", "returns", "explore"}
 _MOST_NESTED = 16  # options files
 _ARCH_OPTION = re.compile(r"(?:-arch|--gpu-architecture)[ =](.*)")
 
@@ -44,6 +46,8 @@ def read_cases(path: Path, context: ReadContext) -> Iterator[Case | Unrunnable]:
     for params in list(variants_of(table.params, table.variants)):
         try:
             case = _read_case(table, params, path, context)
+            if table.explore:
+                read_limits(table, params)
         except CaseError as error:
             yield Unrunnable(name, params.variant, "error", str(error))
             continue
@@ -53,6 +57,39 @@ def read_cases(path: Path, context: ReadContext) -> Iterator[Case | Unrunnable]:
             )
         else:
             yield case
+
+
+class Template:
+    """One case of a file, which can be read again with other values of its params. It has no `expect`."""
+
+    def __init__(self, path: Path, context: ReadContext, variant: str) -> None:
+        table = _parse(read_text(context.sources.file_for(path)))
+        variants = variants_of(table.params, table.variants)
+        if not (params := next((params for params in variants if params.variant == variant), None)):
+            raise CaseError(f"{path.name} has changed, and no longer has the case [{variant}]")
+        self.params, self.limits = params.values, read_limits(table, params)
+        self._path, self._context = path, context
+        self._table = msgspec.structs.replace(
+            table, **{key: _without_expect(getattr(table, key)) for key in ("args", "symbols", "returns")}
+        )
+
+    def case(self, changes: Mapping[str, Param]) -> Case:
+        """Raises `CaseError` where the file's expressions do not allow these values."""
+        params = Params({**self.params, **changes}, [])
+        params.used |= params.values.keys()
+        return _read_case(self._table, params, self._path, self._context)
+
+
+def _without_expect(arguments: Table) -> Table:
+    """A list that alone gives its buffer a shape stays."""
+    return {
+        name: {
+            key: value
+            for key, value in raw.items()
+            if key != "expect" or ("dtype" in raw and "shape" not in raw)
+        }
+        for name, raw in arguments.items()
+    }
 
 
 def _parse(text: str) -> CaseTable:
@@ -116,7 +153,7 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
     )
     check_addresses(case)
     # In TOML, a key that is written below [params] belongs to it.
-    if stray := sorted(params.values.keys() & set(table.__struct_fields__) - params.used - _KEYS_OF_CALLS):
+    if stray := sorted(params.values.keys() & set(table.__struct_fields__) - params.used - _LATER_KEYS):
         raise CaseError(
             f"params.{stray[0]}: nothing uses this param. If it is the top-level key, move it above [params]"
         )

@@ -1,6 +1,7 @@
 """Writes a case as an ordinary `NAME.case.toml`, with its sources and arrays."""
 
 import io
+import os
 import posixpath
 import re
 from collections.abc import Iterator
@@ -51,6 +52,29 @@ def write_case(case: Case, folder: Path, name: str, comment: str = "") -> Path:
     return folder / (name + SUFFIX)
 
 
+def in_place(kernel: Kernel, root: Path, folder: Path) -> Kernel:
+    """For a case in `folder` that uses the files of the project at `root` where they are, and not copies."""
+    base = (root / kernel.base).resolve()
+
+    def moved(path: str) -> str:
+        return path if posixpath.isabs(path) else os.path.relpath(base / path, folder.resolve())
+
+    def option(word: str) -> str:
+        beside = _stored_pre_include(kernel, word)
+        return PRE_INCLUDE + moved(beside) if beside else word
+
+    return msgspec.structs.replace(
+        kernel,
+        main=moved(kernel.main),
+        options=tuple(map(option, kernel.options)),
+        include_dirs=tuple(map(moved, kernel.include_dirs)),
+        search_paths={name: tuple(map(moved, paths)) for name, paths in kernel.search_paths.items()},
+        files={},
+        links={},
+        folders=(),
+    )
+
+
 def file_name(text: str) -> str:
     """A name that is safe on every file system, such as `scale_float_4` for `scale<float, 4>`."""
     return re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_-")[:80] or "unnamed"
@@ -65,7 +89,7 @@ def _write(path: Path, data: bytes) -> None:
 def _check_native(case: Case) -> None:
     if not case.launches:
         raise CaseError(f"{case.name} launches no kernel, so there is no case to write")
-    if case.kernel.language == LIBRARY:
+    if case.kernel.language == LIBRARY and case.kernel.files:
         raise CaseError(f"{case.name} calls a `binary`, which is not stored")
     is_native = case.bindings is None or (isinstance(case.bindings, PathBindings) and case.bindings.complete)
     if not is_native or not all(isinstance(e, ExpectedValues) for e in case.expectations):
@@ -81,7 +105,7 @@ class _Document:
         case, kernel = self._case, self._case.kernel
         launches = [(_call if kernel.is_function else _launch)(launch) for launch in case.launches]
         yield from _pairs(
-            {"binary" if kernel.language == BINARY else "source": kernel.main}
+            {"binary" if kernel.language in (BINARY, LIBRARY) else "source": kernel.main}
             | (launches[0] if len(launches) == 1 else {})
             | _given(
                 options=_options(kernel),
@@ -197,13 +221,18 @@ def _options(kernel: Kernel) -> list[str]:
     """Their paths count from the kernel's base, where the case file is put."""
     options = []
     for option in kernel.options:
-        beside = posixpath.join(posixpath.dirname(kernel.main), option.removeprefix(PRE_INCLUDE))
-        is_stored = option.startswith(PRE_INCLUDE) and posixpath.normpath(beside) in kernel.files
-        options.append(PRE_INCLUDE + beside if is_stored else option)
+        beside = _stored_pre_include(kernel, option)
+        options.append(PRE_INCLUDE + beside if beside else option)
     for name, folders in {"-I": kernel.include_dirs, **kernel.search_paths}.items():
         option = "-isystem" if name == "CPLUS_INCLUDE_PATH" else name  # as compilers take it
         options += [f"{option}={folder}" if option in SEARCH_OPTIONS else f"-I{folder}" for folder in folders]
     return options
+
+
+def _stored_pre_include(kernel: Kernel, option: str) -> str | None:
+    """The path, from the kernel's base, of the file of its own that an option includes."""
+    beside = posixpath.join(posixpath.dirname(kernel.main), option.removeprefix(PRE_INCLUDE))
+    return beside if option.startswith(PRE_INCLUDE) and posixpath.normpath(beside) in kernel.files else None
 
 
 def _pairs(table: Table) -> Iterator[str]:

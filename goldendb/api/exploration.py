@@ -1,0 +1,79 @@
+"""Explores cases, for the command line and the library alike."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from goldendb.api.batches import PathName, Request, wanted_cases
+from goldendb.api.session import Session
+from goldendb.model.device import DeviceInfo
+from goldendb.model.errors import UsageError
+from goldendb.pool.machine import Machine
+from goldendb.runner.batch import RunOptions
+from goldendb.runner.selection import find_files
+from goldendb.search.exploration import explore_files
+from goldendb.search.explorer import Explored as Explored
+
+
+@dataclass
+class Exploration:
+    """What `Database.explore` made of each case."""
+
+    cases: list[Explored] = field(default_factory=list)
+    seconds: float = 0.0  # that the trials took
+
+    @property
+    def found(self) -> list[Explored]:
+        return [case for case in self.cases if case.status == "found"]
+
+    @property
+    def passed(self) -> bool:
+        """Whether nothing was found, no case has an error, and some case was explored."""
+        return {case.status for case in self.cases} - {"skip"} == {"clean"}
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+class Watcher:
+    """Gathers an exploration as it goes. A subclass may also show it."""
+
+    def __init__(self) -> None:
+        self.exploration = Exploration()
+
+    def started(self, device: DeviceInfo, cases: Sequence[Explored]) -> None:
+        self.exploration.cases = list(cases)
+
+    def advanced(self, seconds: float | None) -> None:
+        self.exploration.seconds = seconds or 0.0
+
+    def finished(self, case: Explored) -> None:
+        return
+
+
+def explore(
+    session: Session,
+    request: Request,
+    seconds: float,
+    seed: int,
+    output: PathName,
+    watcher: Watcher | None = None,
+) -> Exploration:
+    project, folder, watcher = session.project, Path(output), watcher or Watcher()
+    request.check(project)
+    if not 0 < seconds < math.inf:
+        raise UsageError(f"seconds must be a number above 0, not {seconds}")
+    if blocker := next((p for p in (folder, *folder.parents) if p.exists() and not p.is_dir()), None):
+        raise UsageError(
+            f"{blocker} is not a folder, so nothing could be written there. Name another with -o"
+        )
+    files = find_files(request.paths, project.root)
+    backends = request.backends or project.settings.backends[:1]
+    options = RunOptions(backends, wanted_cases(session, request, []), against=request.against)
+    # Workers of its own, since a launch may still be under way when the time is over.
+    with Machine(request.jobs or project.settings.jobs) as machine:
+        if not explore_files(session.goldens, machine, files, options, seconds, seed, folder, watcher):
+            which = f"matches -k {request.keywords!r}" if request.keywords else "was found"
+            raise UsageError(f"no case {which} in {', '.join(request.paths) or 'no path at all'}")
+    return watcher.exploration

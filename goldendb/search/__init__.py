@@ -1,0 +1,1 @@
+"""Searches that loop over `Evaluator.evaluate`, and store nothing."""

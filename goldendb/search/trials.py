@@ -1,0 +1,165 @@
+"""Tries one input on both sides, and says what came of it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from goldendb.model.case import Case
+from goldendb.model.dtypes import describe, is_float, leaves
+from goldendb.model.errors import CaseError
+from goldendb.model.outcome import Finding
+from goldendb.model.run import Run
+from goldendb.model.tolerance import Tolerance
+from goldendb.pool.machine import Machine
+from goldendb.pool.steps import Steps
+from goldendb.search.contents import Pattern
+from goldendb.search.noise import Change, Comparison, Mismatch, Probe, changed
+from goldendb.search.sides import Input, Old, Outputs, Side, reference_of, reference_outputs
+from goldendb.triage.rounding import typical_size
+
+Patterns = tuple[Pattern, ...]
+
+_PATIENCE = 3  # a launch that times out gets this many times as long before it counts
+
+
+class Dropped(NamedTuple):
+    """The input is outside the kernel's contract, or cannot run here."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Failure:
+    finding: Finding
+    case: Case  # today's, as it ran
+    expected: Outputs
+    tolerances: dict[str, Tolerance]
+
+
+@dataclass
+class Trials:
+    machine: Machine
+    new: Side
+    old: Old | None
+    timeout: float | None = None
+    _own_sizes: dict[str, float] = field(default_factory=dict)
+
+    def calibrate(self, run: Run) -> None:
+        """From today's run on the case's own input."""
+        for output in run.outputs or ():
+            floats = (leaf.reshape(-1) for _, leaf in leaves(output.array) if is_float(leaf.dtype))
+            self._own_sizes[output.name] = max(map(typical_size, floats), default=0.0)
+
+    def attempt(self, given: Input, patterns: Patterns) -> Steps[Failure | Dropped | None]:
+        before = None
+        if self.old:
+            try:
+                before = yield from self.old.run(self.old.case_for(given), self.timeout)
+            except CaseError as error:
+                return Dropped(f"{self.old.name} cannot take it: {error}")
+            if self._is_unsound(before, patterns):
+                return Dropped(f"{self.old.name} gives {before.verdict}: {before.reason}")
+        run = yield from self.new.run(given.case, self.timeout)
+        if run.verdict == "timeout" and self.timeout:
+            run = yield from self.new.run(given.case, _PATIENCE * self.timeout)
+        if run.verdict == "skip" or (run.verdict == "error" and not before) or not run.case:
+            return Dropped(f"today's build gives {run.verdict}: {run.reason}")
+        if failed := next((f for f in run.findings if f.verdict not in ("warning", "flaky")), None):
+            return self._failure(failed, run, before)
+        if run.verdict == "flaky" and (yield from self._repeats_differ(given, patterns, run)):
+            return self._failure(run.failed_checks[0], run, before)
+        if before:
+            return (yield from self._against_old(given, patterns, run, before))
+        if reference_of(given.case):
+            return (yield from self._against_reference(given, patterns, run))
+        return None
+
+    def _is_unsound(self, run: Run, patterns: Patterns) -> bool:
+        """Two launches that differ by rounding, as atomics do at any scale, are sound."""
+        if any(finding.verdict not in ("warning", "flaky") for finding in run.findings):
+            return True
+        return run.verdict == "flaky" and bool(self._repeats(patterns, run).plain_mismatch(""))
+
+    def _repeats(self, patterns: Patterns, run: Run) -> Comparison:
+        return self._comparison(run, patterns, _outputs(run), {o.name: o for o in run.repeat_outputs or ()})
+
+    def _repeats_differ(self, given: Input, patterns: Patterns, run: Run) -> Steps[bool]:
+        """A race moves under a nudge too, so where there is an old side, only that one's noise excuses."""
+        probe = self._probe(self.old or self.new, given)
+        return bool((yield from self._repeats(patterns, run).mismatch("", probe, probe)))
+
+    def _comparison(self, run: Run, patterns: Patterns, expected: Outputs, actual: Outputs) -> Comparison:
+        assert run.case
+        tolerances = {buffer.name: buffer.tolerance for buffer in run.case.buffers}
+        return Comparison(run.case, patterns, expected, actual, tolerances, self._own_sizes)
+
+    def _probe(self, side: Side, given: Input) -> Probe:
+        def probe(change: Change) -> Steps[Outputs | None]:
+            return _outputs((yield from side.run(changed(side.case_for(given), change), self.timeout)))
+
+        return probe
+
+    def _against_old(
+        self, given: Input, patterns: Patterns, run: Run, before: Run
+    ) -> Steps[Failure | Dropped | None]:
+        assert self.old
+        expected, actual = _outputs(before), _outputs(run)
+        if (then := _types(expected)) != (now := _types(actual)):
+            message = f"its outputs are {now}, but {self.old.name} gives {then}"
+            return self._failure(Finding("diff", "golden", message), run, before)
+        comparison = self._comparison(run, patterns, expected, actual)
+        probes = self._probe(self.old, given), self._probe(self.new, given)
+        if not (mismatch := (yield from comparison.mismatch(self.old.name, *probes))):
+            return None
+        if reference_of(given.case):
+            missed = yield from self._against_reference(given, patterns, before, self.old)
+            if isinstance(missed, Failure):
+                return Dropped(f"{self.old.name} misses the reference: {missed.finding.message}")
+        return self._failure(Finding("diff", "golden", mismatch.message), run, before, mismatch)
+
+    def _against_reference(
+        self, given: Input, patterns: Patterns, run: Run, side: Side | None = None
+    ) -> Steps[Failure | Dropped | None]:
+        reference, actual = reference_of(given.case), _outputs(run)
+        assert reference and run.case
+
+        def probe(change: Change) -> Steps[Outputs | None]:
+            return reference_outputs(self.machine, changed(given.case, change), actual)
+
+        if not (expected := (yield from reference_outputs(self.machine, given.case, actual))):
+            return Dropped(f"{reference.label} raises an error, or gives what does not fit the outputs")
+        tolerances = reference.tolerances | {
+            rules.name: rules.expect_tolerance for rules in given.case.returns
+        }
+        tolerances = {name: tolerances.get(name, Tolerance()) for name in expected}
+        comparison = Comparison(run.case, patterns, expected, actual, tolerances, self._own_sizes, True)
+        mismatch = yield from comparison.mismatch(
+            reference.label, probe, self._probe(side or self.new, given)
+        )
+        if not mismatch:
+            return None
+        finding, name = Finding("fail", "expectation", mismatch.message), mismatch.output
+        return Failure(finding, run.case, {name: expected[name]}, {name: mismatch.tolerance})
+
+    def _failure(
+        self, finding: Finding, run: Run, before: Run | None, mismatch: Mismatch | None = None
+    ) -> Failure:
+        """Only an output that differs is expected, so that a later change of rounding does not fail the case."""
+        assert run.case
+        if before and mismatch:
+            name = mismatch.output
+            return Failure(finding, run.case, {name: _outputs(before)[name]}, {name: mismatch.tolerance})
+        if before and before.case and finding.verdict == "diff":
+            returned = (buffer for buffer in before.case.buffers if buffer.returned)
+            case = replace(run.case, buffers=(*(b for b in run.case.buffers if not b.returned), *returned))
+            return Failure(finding, case, _outputs(before), {b.name: b.tolerance for b in case.buffers})
+        return Failure(finding, run.case, {}, {})
+
+
+def _outputs(run: Run) -> Outputs:
+    return {output.name: output for output in run.outputs or ()}
+
+
+def _types(outputs: Outputs) -> str:
+    return ", ".join(f"{name} as {describe(o.dtype, o.shape)}" for name, o in sorted(outputs.items()))

@@ -54,6 +54,7 @@ class Request:
     cross_check: bool = False
     against: str | None = None
     rebuild: bool = False
+    sanitize: bool | None = None
     json: PathName | None = None
     junit: PathName | None = None
     markdown: PathName | None = None
@@ -218,6 +219,7 @@ def _run(
         request.against,
         request.rebuild,
         last_failed.wants if last_failed else lambda _: True,
+        "usual" if request.sanitize is None else "full" if request.sanitize else "off",
     )
     with _reporting(request, progress, start):
         run_files(session.goldens, machine, sources, options, progress, batch)

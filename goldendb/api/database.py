@@ -35,6 +35,7 @@ class RunOptions(TypedDict, total=False):
     cross_check: bool
     against: str | None
     rebuild: bool
+    sanitize: bool | None
     json: PathName | None
     junit: PathName | None
     markdown: PathName | None

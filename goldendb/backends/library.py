@@ -24,17 +24,26 @@ class _Launch(ctypes.Structure):
         ("message", ctypes.c_char * 512),
         ("poison", ctypes.c_uint),
         ("result", ctypes.c_uint8 * 8),
+        ("watch", ctypes.c_void_p),
     )
 
 
 class LibraryEntry:
-    def __init__(self, library: ctypes.CDLL, dispatch: Dispatch, address_of: Callable[[str], int]) -> None:
+    def __init__(
+        self, library: ctypes.CDLL, dispatch: Dispatch, address_of: Callable[[str], int], watch: int = 0
+    ) -> None:
         self._function, self._result = library[dispatch.symbol], dispatch.result
         self._values = [parameter.resolve(address_of) for parameter in dispatch.parameters]
         self._arguments = list(map(_aligned, self._values))
         addresses = (ctypes.c_void_p * len(self._arguments))(*map(ctypes.addressof, self._arguments))
         self._launch = _Launch(
-            dispatch.grid, dispatch.block, dispatch.shared_bytes, dispatch.cooperative, 0, addresses
+            dispatch.grid,
+            dispatch.block,
+            dispatch.shared_bytes,
+            dispatch.cooperative,
+            0,
+            addresses,
+            watch=watch,
         )
 
     def __call__(self, reorder: bool, poison: int) -> dict[str, Array]:

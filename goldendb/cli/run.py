@@ -52,6 +52,11 @@ from goldendb.report.text import safe
     help="Compare with the cases as they were at a git revision, not with goldens.",
 )
 @click.option("--rebuild", is_flag=True, help="Compile every case again, whatever the cache holds.")
+@click.option(
+    "--sanitize/--no-sanitize",
+    default=None,
+    help="Look for races and bad accesses, in cases of any size. [default: on cpu, up to a size]",
+)
 @click.option("--json", type=OUTPUT_FILE, help="Write the verdicts as JSON.")
 @click.option("--junit", type=OUTPUT_FILE, help="Write them as JUnit XML.")
 @click.option("--markdown", type=OUTPUT_FILE, help="Write a summary for a pull request.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from goldendb.model.outcome import Finding, Verdict
+from goldendb.model.outcome import MEMORY_CHECKS, Finding, Verdict
 
 _PRECEDENCE = (
     "skip",
@@ -21,7 +21,7 @@ _FAILURES = ("crash", "timeout", "fail", "flaky", "diff")
 
 
 def _rank(finding: Finding) -> int:
-    is_unmet = finding.verdict == "fail" and finding.check != "memory"
+    is_unmet = finding.verdict == "fail" and finding.check not in MEMORY_CHECKS
     return _PRECEDENCE.index("unmet" if is_unmet else finding.verdict)
 
 

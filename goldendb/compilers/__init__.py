@@ -26,6 +26,7 @@ _KINDS = {
     "nvcc": ("nvidia", "NvccToolchain"),
     "nvidia": ("nvidia", "NvrtcOrNvcc"),
     "host": ("host", "HostToolchain"),
+    "sanitizer": ("host", "HostToolchain"),
     "slang": ("slang", "SlangToolchain"),
 }
 _TRIES = 3  # of a compile whose files keep changing

@@ -67,7 +67,7 @@ class Build(Data, frozen=True):
     seconds: dict[str, float]  # of each stage of the compile
     symbols: dict[str, Symbol] = {}  # noqa: RUF012
     generated: Blob | None = None  # PTX, or the code that Slang wrote
-    reflection: Blob | None = None  # JSON, for a shader's binder
+    reflection: Blob | None = None  # JSON, for a shader's binder or the sanitizer
     diagnostics: str = ""
     goldendb: str = ""  # its version, and a digest of the code and headers that it builds with
     outside_headers: str = ""  # a digest of those that the compiler read, the system's included
@@ -77,7 +77,7 @@ class Build(Data, frozen=True):
 class ToolchainSpec(Data, frozen=True):
     """Chooses a compiler."""
 
-    kind: str  # nvrtc, nvcc, nvidia (the first, or else the second), host or slang
+    kind: str  # nvrtc, nvcc, nvidia (the first, or else the second), host, sanitizer or slang
     path: str | None = None  # without one, the compiler that this machine has
     options: tuple[str, ...] = ()
 

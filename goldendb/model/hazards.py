@@ -7,7 +7,9 @@ from goldendb.model.base import Data
 from goldendb.model.case import Case, Dim3
 from goldendb.model.outcome import Finding
 
-Kind = Literal["race", "bounds", "alignment", "unset", "barrier", "limit"]
+Kind = Literal["race", "bounds", "alignment", "unset", "barrier", "limit", "overflow"]
+
+DYNAMIC_SHARED, ALLOCATION = "dynamic shared memory", "memory that the function allocates"  # as variables
 
 _TITLES: dict[Kind, str] = {
     "race": "a data race on {}",
@@ -16,6 +18,7 @@ _TITLES: dict[Kind, str] = {
     "unset": "a read of {}, which nothing has written",
     "barrier": "a barrier that only some of its threads reach",
     "limit": "more {} than CUDA allows",
+    "overflow": "a signed integer overflow, which the compiler may assume never happens",
 }
 
 
@@ -45,7 +48,9 @@ class Hazard(Data, frozen=True):
         message += f": {', and '.join(map(str, self.events))}" * bool(self.events)
         message += f". {self.remark}" * bool(self.remark)
         buffer = self.variable if any(buffer.name == self.variable for buffer in case.buffers) else None
-        return Finding("warning" if case.rules.may_overrun else "fail", "sanitizer", message, buffer)
+        # An overflow that reaches no address is often a hash, which wraps on a GPU as its author meant.
+        is_warning = case.rules.may_overrun or self.kind == "overflow"
+        return Finding("warning" if is_warning else "fail", "sanitizer", message, buffer)
 
 
 def findings_of(hazards: Iterable[Hazard], case: Case) -> tuple[Finding, ...]:

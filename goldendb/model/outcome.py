@@ -12,6 +12,7 @@ Verdict = Literal[
 Check = Literal[
     "setup", "execution", "memory", "sanitizer", "repeat", "golden", "expectation", "cross-check", "database"
 ]
+MEMORY_CHECKS = ("memory", "sanitizer")
 
 
 class Finding(Data, frozen=True):

@@ -95,6 +95,7 @@ class Run(Data, frozen=True):
     known_failure: str | None = None  # likewise
     differences: tuple[Difference, ...] = ()
     speed: Speed | None = None
+    sanitizer_key: str | None = None  # a digest of what its sanitizer has checked
 
     @property
     def failed_checks(self) -> list[Finding]:

@@ -30,6 +30,7 @@ from goldendb.runner.cache import Builder
 from goldendb.runner.evaluation import Evaluator
 from goldendb.runner.judge import cross_checked
 from goldendb.runner.read_ahead import Readings, read_files
+from goldendb.runner.sanitizing import Sanitize
 from goldendb.runner.selection import Selected
 from goldendb.store import Store
 from goldendb.store.writer import begin_batch, finish_batch, save_runs
@@ -48,6 +49,7 @@ class RunOptions:
     against: str | None = None  # a git revision, whose cases stand in for the goldens
     rebuild: bool = False
     needed: Callable[[Placed], bool] = lambda _: True
+    sanitize: Sanitize = "usual"
 
 
 class Observer(Protocol):
@@ -165,6 +167,7 @@ def run_files(
         evaluator = Evaluator(
             *(machine, builder, batch.id, timeout, SourceTree(project.root), options.launches, baselines),
             slowdown_percent=project.settings.slowdown_percent,
+            sanitize=options.sanitize,
         )
         finder = CaseFinder(project, options, *open_devices(machine, options, project), baselines)
         finder.require_variants(files)

@@ -71,7 +71,7 @@ class Builder:
     """It serves one batch, since it checks each file once."""
 
     def __init__(self, machine: Machine, store: Store, rebuild: bool = False) -> None:
-        self._machine, self._store, self._cache = machine, store, UserCache(rebuild=rebuild)
+        self._machine, self.store, self._cache = machine, store, UserCache(rebuild=rebuild)
         self._tasks: dict[Hashable, Future[Any]] = {}
         self._checking: Future[str] | None = None
         self.sources = cache(Sources)
@@ -97,7 +97,7 @@ class Builder:
         toolchain = yield from result_of(self._machine.toolchain(kernel.language, backend, spec))
         digest = fingerprint([identity, target, toolchain.name, toolchain.goldendb, spec])
         request = _Request(digest, kernel, identity, target, spec, self.sources(tree) if tree else None)
-        for key, build in () if self._cache.rebuild else find_builds(self._store, digest):
+        for key, build in () if self._cache.rebuild else find_builds(self.store, digest):
             # A damaged build is made again, and the store repairs its copy.
             with suppress(Damaged):
                 if found := (yield from self._reuse(request, key, build)):

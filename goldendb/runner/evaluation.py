@@ -35,6 +35,7 @@ from goldendb.pool.processes import WorkerLost
 from goldendb.pool.steps import Steps, result_of
 from goldendb.runner.cache import Builder, FailedBuild
 from goldendb.runner.judge import concluded, judged, with_damaged_golden
+from goldendb.runner.sanitizing import Sanitize, Sanitizer
 from goldendb.worker import supervision, tasks
 
 _UNBUILT = Build(Blob(b""), "", {}, "", {})  # stands in until a function that runs in place has run
@@ -54,6 +55,7 @@ class Evaluator:
     baselines: Baselines | None = None  # without any, a run is judged by its own checks alone
     timed: bool = True
     slowdown_percent: float | None = None  # without one, no speed is compared
+    sanitize: Sanitize = "off"
 
     def evaluate(
         self,
@@ -117,7 +119,7 @@ class Evaluator:
 
         is_checked = trial.outputs is not None and trial.case.expectations
         is_unmet = any(finding.check == "expectation" for finding in trial.findings)
-        return replace(
+        run = replace(
             run,
             case=replace(trial.case, kernel=kernel),
             plan=trial.plan,
@@ -129,6 +131,10 @@ class Evaluator:
             log=trial.log,
             timings=(*run.timings, *trial.timings),
         )
+        if self.sanitize == "off":
+            return run
+        sanitizer = Sanitizer(self.machine, self.builder, self.sanitize == "full", timeout, toolchain)
+        return (yield from sanitizer.checked(run, replace(case, kernel=kernel)))
 
     def _trial(
         self, case: Case, kernel: Kernel, build: Build, recording: Recording | None, device: DeviceInfo

@@ -11,7 +11,7 @@ from goldendb.goldens.baselines import Baseline, Standing
 from goldendb.model.case import Case
 from goldendb.model.errors import Damaged
 from goldendb.model.expectations import ExpectedValues, OffloadExpectation
-from goldendb.model.outcome import Finding
+from goldendb.model.outcome import MEMORY_CHECKS, Finding
 from goldendb.model.run import Run, now, short
 from goldendb.model.tolerance import EXACT, Tolerance
 
@@ -81,7 +81,7 @@ def _with_known_failure(run: Run, known: Baseline) -> Run:
 
 def _failure_of(finding: Finding) -> tuple[object, ...]:
     """A buffer can fail several checks of memory, which only their messages tell apart."""
-    return finding.check, finding.buffer, finding.message if finding.check == "memory" else None
+    return finding.check, finding.buffer, finding.message if finding.check in MEMORY_CHECKS else None
 
 
 def _has_outputs_of(run: Run, known: Baseline) -> bool:

@@ -31,6 +31,13 @@ _BUILDS = (
     .order_by(builds.c.id.desc())
     .limit(_MOST_CANDIDATES)
 )
+_SANITIZED = (
+    sa.select(runs.c.findings)
+    .select_from(runs.join(cases))
+    .where(cases.c.name == sa.bindparam("name"), runs.c.sanitizer_key == sa.bindparam("key"))
+    .order_by(runs.c.finished_at.desc())
+    .limit(1)
+)
 _RUN = sa.select(
     runs,
     batches.c.uid.label("batch"),
@@ -88,6 +95,14 @@ def find_builds(store: Store, request: str) -> Iterator[tuple[str, Build]]:
     for row in store.rows(_BUILDS, request=request):
         with suppress(Damaged):
             yield row.key, store.load(row.document, Build)
+
+
+def sanitizer_findings(store: Store, name: str, key: str) -> tuple[Finding, ...] | None:
+    """Those of the case's latest run with this key, if there is one."""
+    for row in store.rows(_SANITIZED, name=name, key=key):
+        findings = msgspec.json.decode(row.findings, type=tuple[Finding, ...])
+        return tuple(finding for finding in findings if finding.check == "sanitizer")
+    return None
 
 
 def load_run(store: Store, prefix: str) -> Run:
@@ -149,6 +164,7 @@ def _run(row: Any, timed: list[Timing], differing: list[Difference]) -> Run:
         known_failure=row.known_failure_uid,
         differences=tuple(differing),
         speed=speed,
+        sanitizer_key=row.sanitizer_key,
     )
 
 

@@ -178,6 +178,7 @@ runs = sa.Table(
     sa.Column("bytes_moved", sa.BigInteger),
     sa.Column("flops", sa.BigInteger),
     sa.Column("known_failure_uid", _KEY),
+    sa.Column("sanitizer_key", sa.Text),  # a run with the same key takes this one's findings of the sanitizer
     sa.Index("ix_runs_history", "case_id", "finished_at"),
 )
 

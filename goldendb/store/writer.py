@@ -206,6 +206,7 @@ def _run_row(run: Run, writer: DocumentWriter) -> Row:
         **{column: None if value is None else writer.add(value) for column, value in payloads.items()},
         "golden_uid": run.golden,
         "known_failure_uid": run.known_failure,
+        "sanitizer_key": run.sanitizer_key,
         "speed": speed and speed.verdict,
         "speed_baseline_uid": speed and speed.baseline,
         "speed_ratio": speed and speed.ratio,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from goldendb.goldens import Goldens
 from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.hints import command
+from goldendb.model.outcome import MEMORY_CHECKS
 from goldendb.model.run import Run
 from goldendb.model.text import listed
 from goldendb.triage.diagnosis import Diagnosis, Symptom, diagnose
@@ -73,7 +74,7 @@ class Member:
 
     @property
     def _fails_memory_check(self) -> bool:
-        return any(finding.check == "memory" for finding in self.run.failed_checks)
+        return any(finding.check in MEMORY_CHECKS for finding in self.run.failed_checks)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ def upgrade() -> None:
     _add_journal()
     _add_batch_state()
     _add_known_failures()
+    op.add_column("runs", sa.Column("sanitizer_key", sa.Text()))
     # Earlier builds get no request, so the cache never offers them: nothing vouches for the files that they read.
     op.add_column("builds", sa.Column("request", _KEY))
     op.create_index(op.f("ix_builds_request"), "builds", ["request"])

@@ -48,7 +48,8 @@ class CpuDevice:
 class CpuProgram:
     timing_method = "thread-time"
 
-    def __init__(self, build: Build, plan: Plan) -> None:
+    def __init__(self, build: Build, plan: Plan, watch: int = 0) -> None:
+        """A sanitized build needs the address of a `Watch`."""
         if any(dispatch.cluster for dispatch in plan.dispatches):
             raise Unsupported("thread block clusters do not run on the cpu backend")
         if any(dispatch.draw for dispatch in plan.dispatches):
@@ -63,7 +64,7 @@ class CpuProgram:
             symbols = symbol_spans(plan, self._address_of)
             self._variables = Variables(writable_memory(self._library, build.binary.data, symbols))
             self._calls = [
-                LibraryEntry(self._library, dispatch, self._address_of) for dispatch in plan.dispatches
+                LibraryEntry(self._library, dispatch, self._address_of, watch) for dispatch in plan.dispatches
             ]
             self._resources = resources.pop_all()
 

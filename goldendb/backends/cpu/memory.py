@@ -9,7 +9,7 @@ from goldendb.model.dtypes import Array
 from goldendb.model.errors import Unsupported
 
 # Address space that faults, on each side of a buffer, so that a wild access cannot reach the interpreter.
-_FENCE = 256 << 20
+FENCE = 256 << 20
 _PROT_NONE = 0
 
 libc = ctypes.CDLL(None)
@@ -37,13 +37,13 @@ class FencedMemory(HostMemory):
         span = size + 2 * guard
         pages = -(-max(span, 1) // mmap.PAGESIZE) * mmap.PAGESIZE
         try:
-            self._mapping = mmap.mmap(-1, pages + 2 * _FENCE, flags=mmap.MAP_PRIVATE)
+            self._mapping = mmap.mmap(-1, pages + 2 * FENCE, flags=mmap.MAP_PRIVATE)
         except OSError as error:
             raise Unsupported(f"cannot allocate {size} bytes: {error.strerror}") from None
         base = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
-        for fence in (base, base + _FENCE + pages):
-            libc.mprotect(ctypes.c_void_p(fence), ctypes.c_size_t(_FENCE), _PROT_NONE)
-        super().__init__(base + _FENCE, size, guard)
+        for fence in (base, base + FENCE + pages):
+            libc.mprotect(ctypes.c_void_p(fence), ctypes.c_size_t(FENCE), _PROT_NONE)
+        super().__init__(base + FENCE, size, guard)
 
     def close(self) -> None:
         self._mapping.close()

@@ -1,12 +1,15 @@
 """Builds an unchanged .cu file with the host's C++ compiler, for the cpu backend (docs/cpu-backend.md)."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+import msgspec
+
 from goldendb.compilers import Toolchain
 from goldendb.compilers.cxx import Cxx
-from goldendb.compilers.host import diagnostics, toolkit, wrapper
+from goldendb.compilers.host import diagnostics, sanitized, toolkit, wrapper
 from goldendb.compilers.host.launcher import LauncherRewrite
 from goldendb.compilers.host.options import translate_options
 from goldendb.compilers.host.passes import host_words, join_passes
@@ -26,6 +29,7 @@ class HostToolchain(Toolchain):
     def __init__(self, spec: ToolchainSpec, backend: str, cache: UserCache) -> None:
         super().__init__(spec, backend, cache)
         self.cxx = Cxx(cache, spec.path, spec.options)
+        self._is_sanitized = spec.kind == "sanitizer"
 
     @property
     def name(self) -> str:
@@ -40,7 +44,7 @@ class HostToolchain(Toolchain):
         return self.cxx.untraced
 
     def compile(self, space: Workspace, architecture: str) -> Build:
-        job = (_FunctionJob if space.kernel.is_function else _Job)(self.cxx, space)
+        job = (_FunctionJob if space.kernel.is_function else _Job)(self.cxx, space, self._is_sanitized)
         rewrite, library = job.build()
         return Build(
             binary=Blob(library),
@@ -49,14 +53,16 @@ class HostToolchain(Toolchain):
             symbols=wrapper.symbols(space.kernel, library),
             machine_code=wrapper.machine_code(library, len(rewrite.assertions)),
             seconds=job.stages.seconds,
+            reflection=job.layout(rewrite.tokens, library) if self._is_sanitized else None,
         )
 
 
 class _Job:
-    def __init__(self, cxx: Cxx, space: Workspace) -> None:
+    def __init__(self, cxx: Cxx, space: Workspace, is_sanitized: bool) -> None:
         self.space = space
         self.options = translate_options(space.options)
-        self.stages = Stages(cxx, space, self.options.standard, lockstep=False)
+        self.stages = Stages(cxx, space, self.options.standard, lockstep=False, sanitized=is_sanitized)
+        self.spaces: dict[str, sanitized.Space] = {}
         self.roots = set(space.kernel.entries)  # the names from which all that runs is reached
         self.headers: set[str] = set()  # of the toolkit, with a stand-in
         self.missing: dict[str, str] = {}  # undeclared names, and the features that they belong to
@@ -67,11 +73,25 @@ class _Job:
     def build(self) -> tuple[Rewrite, bytes]:
         while True:
             rewrite = self._compile()
+            if self.stages.sanitized:
+                assembly, self.spaces = sanitized.with_margins(self.stages.assembly.read_text("latin-1"))
+                self.stages.assembly.write_text(assembly, "latin-1")
             result = self.stages.link()
             if result.returncode == 0:
                 return rewrite, self.stages.library.read_bytes()
             if not self._learn_roots(result.stdout, rewrite):
                 raise diagnostics.link_error(result.stdout, rewrite.obstacles, self.space)
+
+    def layout(self, tokens: Tokens, library: bytes) -> Blob:
+        layout = sanitized.Layout(
+            tuple(sanitized.variables_of(library, self.spaces)),
+            {
+                os.path.normpath(file): os.path.normpath(self.space.in_users_terms(file))
+                for file in tokens.files
+            },
+            tuple((os.path.normpath(file), a, b) for file, a, b in sanitized.waiting_loops(tokens)),
+        )
+        return Blob(msgspec.json.encode(layout))
 
     def _compile(self) -> Rewrite:
         """Each failure may reveal names that only the toolkit has, and the next try does without them."""
@@ -158,8 +178,8 @@ class _Job:
 class _FunctionJob(_Job):
     """Builds the host code too, as far as the call may reach it."""
 
-    def __init__(self, cxx: Cxx, space: Workspace) -> None:
-        super().__init__(cxx, space)
+    def __init__(self, cxx: Cxx, space: Workspace, is_sanitized: bool) -> None:
+        super().__init__(cxx, space, is_sanitized)
         self.missing_on_host: dict[str, str] = {}
         self.explained: dict[str, str] = {}  # names that we may have left undeclared, with the feature
 

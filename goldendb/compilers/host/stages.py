@@ -29,14 +29,17 @@ _FOR_HOST_CODE = (
 )
 
 # The sanitizers only place calls, which runtime/lockstep.h answers. -O0 keeps the code in source order.
-_GCC_LOCKSTEP = (
-    *("-O0", "-fsanitize=thread", "-fsanitize-coverage=trace-pc"),
-    *("--param=tsan-distinguish-volatile=1", "--param=tsan-instrument-func-entry-exit=0"),
-)
-_CLANG_LOCKSTEP = (
-    *("-O0", "-fsanitize=thread", "-fsanitize-coverage=bb,no-prune,trace-pc"),
-    *("-mllvm", "-tsan-distinguish-volatile", "-fno-sanitize-thread-func-entry-exit"),
-    *("-mllvm", "-tsan-instrument-memintrinsics=0"),
+_GCC_HOOKS = ("--param=tsan-distinguish-volatile=1", "--param=tsan-instrument-func-entry-exit=0")
+_CLANG_HOOKS = ("-mllvm", "-tsan-distinguish-volatile", "-fno-sanitize-thread-func-entry-exit")
+_GCC_LOCKSTEP = ("-fsanitize-coverage=trace-pc",)
+_CLANG_LOCKSTEP = ("-fsanitize-coverage=bb,no-prune,trace-pc",)
+_CLANG_UNWATCHED_COPIES = ("-mllvm", "-tsan-instrument-memintrinsics=0")
+
+_SANITIZED_RUNTIME = ("-DGOLDENDB_SANITIZE", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls")
+# Without a copy of its own, a struct that is passed or returned by value gets no hook.
+_SANITIZED = (
+    *("-gdwarf-5", "-fsanitize=alignment,signed-integer-overflow", "-fno-wrapv", "-fno-elide-constructors"),
+    *("-fno-builtin-memcpy", "-fno-builtin-memmove", "-fno-builtin-memset", *_SANITIZED_RUNTIME),
 )
 
 
@@ -46,6 +49,7 @@ class Stages:
     space: Workspace
     standard: str
     lockstep: bool
+    sanitized: bool
     seconds: dict[str, float] = field(default_factory=dict)  # by stage, without filling the cache
 
     @property
@@ -102,26 +106,37 @@ class Stages:
         own = ["-Wno-c++11-narrowing"] if self.cxx.is_clang else ["-fwhole-program", "-Wno-narrowing"]
         return self._run("compile", *self._flags(), *own, "-S", "kernel.ii", "-o", "kernel.s")
 
+    @property
+    def assembly(self) -> Path:
+        return self.space.scratch / "kernel.s"
+
     def link(self) -> CompletedProcess[str]:
         # Device code has no static initialisers. In a plain section the host's are garbage like the rest,
         # unless the runtime asks for the section, to run them in a function's first call.
         is_function = self.space.kernel.is_function
         section, main = ("goldendb_init", "host/call") if is_function else (".data.unused", "launch")
-        assembly = self.space.scratch / "kernel.s"
-        assembly.write_bytes(_INITIALISERS.sub(f'.section {section},"aw"'.encode(), assembly.read_bytes()))
-        flags = ("-std=c++17", "-O2", *_LIBRARY, "-U_FORTIFY_SOURCE", *_OUR_HEADERS)
+        assembly = _INITIALISERS.sub(f'.section {section},"aw"'.encode(), self.assembly.read_bytes())
+        self.assembly.write_bytes(assembly)
+        flags: list[Argument] = ["-std=c++17", "-O2", *_LIBRARY, "-U_FORTIFY_SOURCE", *_OUR_HEADERS]
+        flags += _SANITIZED_RUNTIME * self.sanitized
         runtime = self.cxx.compiled_object(f"#include <goldendb/runtime/{main}.cpp>\n", flags, self.space)
         return self._run(
             "link",
-            *("-shared", "-s", "kernel.s", runtime, "-o", self.library),
+            *("-shared", *([] if self.sanitized else ["-s"]), "kernel.s", runtime, "-o", self.library),
             "-Wl,--gc-sections,--no-undefined,--as-needed,--build-id=none,-Bsymbolic,-z,now",
             *(_FOR_HOST_CODE if is_function else ()),
         )
 
     def _flags(self) -> list[Argument]:
-        lockstep = _CLANG_LOCKSTEP if self.cxx.is_clang else _GCC_LOCKSTEP
-        level = lockstep if self.lockstep else ["-O2"]
-        return [f"-std={self.standard}", *level, *_LIBRARY, *_LIKE_A_GPU, *_ON_A_FIBER]
+        is_clang = self.cxx.is_clang
+        flags: list[Argument] = [f"-std={self.standard}", *_LIBRARY, *_LIKE_A_GPU, *_ON_A_FIBER]
+        if not (self.lockstep or self.sanitized):
+            return [*flags, "-O2"]
+        flags += ["-O0", "-fsanitize=thread", *(_CLANG_HOOKS if is_clang else _GCC_HOOKS)]
+        flags += (_CLANG_LOCKSTEP if is_clang else _GCC_LOCKSTEP) * self.lockstep
+        if self.sanitized:  # -O0 alone would keep every function and variable that nothing uses
+            return [*flags, *_SANITIZED, *["-ftoplevel-reorder"] * (not is_clang)]
+        return [*flags, *_CLANG_UNWATCHED_COPIES * is_clang]
 
     def _write(self, name: str, text: str) -> None:
         (self.space.scratch / name).write_bytes(text.encode(errors="surrogateescape"))

@@ -24,6 +24,10 @@ def dependent_statements(tokens: Tokens, start: int, index: int) -> range | None
     return range(part.start, next(labels, parts[-1].stop))
 
 
+def statement_end(tokens: Tokens, start: int) -> int:
+    return min(_split(tokens, start)[1], len(tokens.words))
+
+
 def callee_start(tokens: Tokens, stop: int) -> int:
     """Of the expression that ends before `stop`, such as `ns::kernel<T>`, `table[i]` or `(*pointer)`."""
     index = stop

@@ -89,6 +89,10 @@ class Tokens:
         stretch = self._stretches[bisect_right(self._stretches, offset, key=lambda s: s.start) - 1]
         return stretch.file, stretch.line + self._source.count("\n", stretch.start, offset)
 
+    @property
+    def files(self) -> set[str]:
+        return {stretch.file for stretch in self._stretches}
+
     def text(self) -> str:
         pieces, done = [], 0
         for index, text in sorted(self._edits.items()):

@@ -34,7 +34,7 @@ FORMAT = 1
 _OPTIONS_FILE = re.compile(r"(?:@|(?:--options-file|-optf)[ =])(.*)")
 _CONTINUATION = re.compile(r"(\\\\)|\\\n")  # shlex would keep the line break
 # Older case files may have params of these names.
-_LATER_KEYS = {"binary", "call", "arrays", "returns", "explore"}
+_LATER_KEYS = {"binary", "call", "arrays", "returns", "explore", "allow_races"}
 _MOST_NESTED = 16  # options files
 _ARCH_OPTION = re.compile(r"(?:-arch|--gpu-architecture)[ =](.*)")
 
@@ -150,7 +150,10 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
         slowdown_percent=_positive(table.slowdown_percent, "slowdown_percent", params),
         fixed_params=params.fixed,
         returns=tuple(returns),
+        allowed_races=table.allow_races,
     )
+    if bare := [name for name, reason in table.allow_races.items() if not reason.strip()]:
+        raise CaseError(f"allow_races.{bare[0]}: say why this race is harmless")
     check_addresses(case)
     # In TOML, a key that is written below [params] belongs to it.
     if stray := sorted(params.values.keys() & set(table.__struct_fields__) - params.used - _LATER_KEYS):

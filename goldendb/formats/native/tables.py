@@ -46,6 +46,7 @@ class CaseTable(LaunchTable, kw_only=True):
     bytes: Number | None = None
     flops: Number | None = None
     slowdown_percent: Number | None = None
+    allow_races: dict[str, str] = {}
     explore: Table = {}
 
 

@@ -114,6 +114,7 @@ class _Document:
                 bytes=case.bytes_moved,
                 flops=case.flops,
                 slowdown_percent=case.slowdown_percent,
+                allow_races=case.allowed_races,
             )
         )
         for launch in launches if len(launches) > 1 else ():

@@ -6,6 +6,27 @@
 
 enum goldendb_status { GOLDENDB_OK, GOLDENDB_FAULT, GOLDENDB_UNSUPPORTED, GOLDENDB_BAD_LAUNCH, GOLDENDB_CALL_FAILED };
 
+enum goldendb_region_trait {
+  GOLDENDB_READ_ONLY = 1,
+  GOLDENDB_UNSET = 2,     // nothing has written it yet
+  GOLDENDB_VARIABLE = 4,  // its start counts from the library's
+  GOLDENDB_SHARED = 8,    // its start counts from that of the static shared memory
+  GOLDENDB_IGNORED = 16,
+};
+
+struct goldendb_region {
+  unsigned long long start, size, margin, traits;
+};
+
+// What a sanitized build is told (backends/cpu/sanitizer.py), and then its answers.
+struct goldendb_watch {
+  const goldendb_region* regions;
+  unsigned long long region_count, most_work;
+  unsigned long long garbage, garbage_place;  // the byte that a read of unset memory gets at one place, or at all
+  unsigned long long is_cut_short, blocks_checked, blocks;
+  const char* report;  // JSON
+};
+
 struct goldendb_launch {
   unsigned grid[3], block[3];
   unsigned shared_bytes;
@@ -16,4 +37,5 @@ struct goldendb_launch {
   char message[512];  // the reason for any status but GOLDENDB_OK
   unsigned poison;    // the byte that a host function's fresh allocations hold
   char result[8];     // the number that it returned
+  goldendb_watch* watch;
 };

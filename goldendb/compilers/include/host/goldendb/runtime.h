@@ -44,6 +44,24 @@ void check_launch_bounds(unsigned most_threads, unsigned = 0, unsigned = 0);
 [[noreturn]] void lacks(const char* what);
 template <class, class = void> struct SkipsWhenRun { static constexpr bool value = false; };
 
+namespace sanitizer {
+
+// Of a place in the code, as in backends/cpu/sanitizer.py. It gains the last three by what it is seen to do.
+enum Trait {
+  kWrites = 1, kVolatile = 2, kAtomic = 4, kInBlock = 8, kConditional = 16, kLocks = 32, kWaits = 64, kOverflows = 128,
+  kSignals = 256, kSpins = 512, kPeeks = 1024,
+};
+
+#ifdef GOLDENDB_SANITIZE
+void announce(const volatile void* address, u64 size, unsigned traits);  // the access of an `Indivisible` scope
+void fence(bool is_device_wide);
+#else
+inline void announce(const volatile void*, u64, unsigned) {}
+inline void fence(bool) {}
+#endif
+
+}  // namespace sanitizer
+
 // While this is not zero, lockstep does not switch threads.
 extern int indivisible;
 extern char dynamic_shared[] __asm__("goldendb_dynamic_shared");

@@ -3,11 +3,18 @@
 
 namespace goldendb {
 
-template <class T, class Update> inline T atomically(T* address, Update update) {
+// In global memory, a GPU flushes a subnormal float to zero, as an operand and as the sum.
+inline float atomic_sum(const void* address, float old, float value) {
+  auto flushed = [](float x) { return __builtin_fabsf(x) < FLT_MIN ? __builtin_copysignf(0, x) : x; };
+  return is_shared(address) ? old + value : flushed(flushed(old) + flushed(value));
+}
+
+template <class T, class Update> inline T atomically(T* address, unsigned traits, Update update) {
   if (reinterpret_cast<size_t>(address) % sizeof(T)) trap("an atomic operation at a misaligned address");
   T old, updated;
   {
     Indivisible scope;
+    sanitizer::announce(address, sizeof(T), sanitizer::kAtomic | sanitizer::kWrites | traits);
     old = *address;
     *address = updated = update(old);
   }
@@ -17,20 +24,26 @@ template <class T, class Update> inline T atomically(T* address, Update update) 
 
 }  // namespace goldendb
 
-#define GOLDENDB_ATOMIC_IN_SCOPE(name, T, expression) \
-  inline T name(T* address, T value) { return goldendb::atomically(address, [=](T old) -> T { return expression; }); }
-#define GOLDENDB_CAS_IN_SCOPE(name, T, expression) \
-  inline T name(T* address, T expected, T value) { return goldendb::atomically(address, [=](T old) -> T { return expression; }); }
-#define GOLDENDB_EACH_SCOPE(define, name, T, expression) \
-  define(name, T, expression) define(name##_block, T, expression) define(name##_system, T, expression)
-#define GOLDENDB_ATOMIC(name, T, expression) GOLDENDB_EACH_SCOPE(GOLDENDB_ATOMIC_IN_SCOPE, name, T, expression)
-#define GOLDENDB_CAS(T) GOLDENDB_EACH_SCOPE(GOLDENDB_CAS_IN_SCOPE, atomicCAS, T, old == expected ? value : old)
+#define GOLDENDB_ATOMIC_IN_SCOPE(name, T, traits, expression) \
+  inline T name(T* address, T value) { return goldendb::atomically(address, traits, [=](T old) -> T { return expression; }); }
+#define GOLDENDB_CAS_IN_SCOPE(name, T, traits, expression) \
+  inline T name(T* address, T expected, T value) { return goldendb::atomically(address, traits, [=](T old) -> T { return expression; }); }
+#define GOLDENDB_EACH_SCOPE(define, name, T, traits, expression)                                                  \
+  define(name, T, traits, expression) define(name##_block, T, traits | goldendb::sanitizer::kInBlock, expression) \
+  define(name##_system, T, traits, expression)
+#define GOLDENDB_ATOMIC(name, T, expression) GOLDENDB_EACH_SCOPE(GOLDENDB_ATOMIC_IN_SCOPE, name, T, 0, expression)
+// These may leave the value as it is, so code often looks first.
+#define GOLDENDB_CONDITIONAL(name, T, expression) \
+  GOLDENDB_EACH_SCOPE(GOLDENDB_ATOMIC_IN_SCOPE, name, T, goldendb::sanitizer::kConditional, expression)
+#define GOLDENDB_CAS(T)                                                                                                     \
+  GOLDENDB_EACH_SCOPE(GOLDENDB_CAS_IN_SCOPE, atomicCAS, T, goldendb::sanitizer::kConditional | goldendb::sanitizer::kLocks, \
+                      old == expected ? value : old)
 
-#define GOLDENDB_BITWISE_ATOMICS(T)              \
-  GOLDENDB_ATOMIC(atomicMin, T, min(old, value)) \
-  GOLDENDB_ATOMIC(atomicMax, T, max(old, value)) \
-  GOLDENDB_ATOMIC(atomicAnd, T, old & value)     \
-  GOLDENDB_ATOMIC(atomicOr, T, old | value)      \
+#define GOLDENDB_BITWISE_ATOMICS(T)                   \
+  GOLDENDB_CONDITIONAL(atomicMin, T, min(old, value)) \
+  GOLDENDB_CONDITIONAL(atomicMax, T, max(old, value)) \
+  GOLDENDB_CONDITIONAL(atomicAnd, T, old & value)     \
+  GOLDENDB_CONDITIONAL(atomicOr, T, old | value)      \
   GOLDENDB_ATOMIC(atomicXor, T, old ^ value)
 #define GOLDENDB_INTEGER_ATOMICS(T)          \
   GOLDENDB_BITWISE_ATOMICS(T)                \
@@ -47,11 +60,13 @@ GOLDENDB_ATOMIC(atomicSub, unsigned, old - value)
 GOLDENDB_ATOMIC(atomicInc, unsigned, old >= value ? 0 : old + 1)
 GOLDENDB_ATOMIC(atomicDec, unsigned, old == 0 || old > value ? value : old - 1)
 GOLDENDB_ATOMIC(atomicExch, float, value)
-GOLDENDB_ATOMIC(atomicAdd, float, old + value)
 GOLDENDB_ATOMIC(atomicAdd, double, old + value)
-GOLDENDB_ATOMIC(atomicAdd, float2, make_float2(old.x + value.x, old.y + value.y))
-GOLDENDB_ATOMIC(atomicAdd, float4, make_float4(old.x + value.x, old.y + value.y, old.z + value.z, old.w + value.w))
-GOLDENDB_ATOMIC_IN_SCOPE(atomicAdd, __half, old + value)
-GOLDENDB_ATOMIC_IN_SCOPE(atomicAdd, __half2, old + value)
-GOLDENDB_ATOMIC_IN_SCOPE(atomicAdd, __nv_bfloat16, old + value)
-GOLDENDB_ATOMIC_IN_SCOPE(atomicAdd, __nv_bfloat162, old + value)
+#define SUM(part) goldendb::atomic_sum(address, old part, value part)
+GOLDENDB_ATOMIC(atomicAdd, float, SUM())
+GOLDENDB_ATOMIC(atomicAdd, float2, make_float2(SUM(.x), SUM(.y)))
+GOLDENDB_ATOMIC(atomicAdd, float4, make_float4(SUM(.x), SUM(.y), SUM(.z), SUM(.w)))
+#undef SUM
+GOLDENDB_ATOMIC_IN_SCOPE(atomicAdd, __half, 0, old + value)
+GOLDENDB_ATOMIC_IN_SCOPE(atomicAdd, __half2, 0, old + value)
+GOLDENDB_ATOMIC_IN_SCOPE(atomicAdd, __nv_bfloat16, 0, old + value)
+GOLDENDB_ATOMIC_IN_SCOPE(atomicAdd, __nv_bfloat162, 0, old + value)

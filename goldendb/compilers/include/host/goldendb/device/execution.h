@@ -35,8 +35,8 @@ inline int __syncthreads_or(int predicate) { return __syncthreads_count(predicat
 inline int __syncthreads_and(int predicate) { return __syncthreads_count(!predicate) == 0; }
 
 // One thread runs at a time, so a fence orders nothing. It may be what a spinning loop calls.
-inline void __threadfence() { goldendb::polled(&goldendb::indivisible); }
-inline void __threadfence_block() { __threadfence(); }
+inline void __threadfence() { goldendb::sanitizer::fence(true), goldendb::polled(&goldendb::indivisible); }
+inline void __threadfence_block() { goldendb::sanitizer::fence(false), goldendb::polled(&goldendb::indivisible); }
 inline void __threadfence_system() { __threadfence(); }
 inline void __nanosleep(unsigned) { goldendb::pause(); }
 
@@ -55,7 +55,12 @@ template <class T> inline T __ldg(const T* address) { return *address; }
 template <class T> inline T __ldca(const T* address) { return *address; }
 template <class T> inline T __ldcs(const T* address) { return *address; }
 template <class T> inline T __ldlu(const T* address) { return *address; }
-template <class T> inline T __ldcg(const T* address) { return goldendb::polled(address), *address; }
+template <class T> inline T __ldcg(const T* address) {
+  goldendb::polled(address);
+  goldendb::Indivisible scope;
+  goldendb::sanitizer::announce(address, sizeof(T), goldendb::sanitizer::kVolatile);
+  return *address;
+}
 template <class T> inline T __ldcv(const T* address) { return __ldcg(address); }
 template <class T> inline void __stwb(T* address, goldendb::NotDeduced<T> value) { *address = value; }
 template <class T> inline void __stcg(T* address, goldendb::NotDeduced<T> value) { *address = value; }

@@ -8,7 +8,11 @@
 #define __launch_bounds__(...) __attribute__((goldendb_launch_bounds(__VA_ARGS__)))
 #define __cluster_dims__(...) __attribute__((goldendb_cluster_dims))
 #define __host__
+#ifdef GOLDENDB_SANITIZE
+#define __constant__ __attribute__((retain))  // a mark that shows in the assembly
+#else
 #define __constant__
+#endif
 #define __managed__
 #define __grid_constant__
 #define __maxnreg__(count)

@@ -50,6 +50,7 @@ bool unblock() {
   }
   unsigned live = count_lanes(&Warp::live);
   if (live && count_lanes(&Warp::at_barrier) == live) {
+    GOLDENDB_TELL(barrier_passed());
     block.last_votes = {block.votes, live};
     block.votes = 0;
     wake(&Warp::at_barrier);
@@ -103,7 +104,10 @@ inline char* fiber_of(int next) {
 void run_threads() {
   unsigned stack = threads[current].stack;
   for (;;) {
+    if (kSanitizes) threads[current].root_frame = __builtin_frame_address(0);
     kernel(launch->parameters);
+    GOLDENDB_TELL(thread_stops());
+    GOLDENDB_TELL(thread_ended());
     own_warp().live &= ~own_bit();
     int next = take_next_thread();
     if (next == kNobody || own_warp().started & own_bit()) {
@@ -116,6 +120,7 @@ void run_threads() {
 }
 
 inline void wait_in(unsigned Warp::*set) {
+  GOLDENDB_TELL(thread_stops());
   int self = current;
   own_warp().*set |= own_bit();
   int next = take_next_thread();
@@ -131,6 +136,7 @@ void begin_block(Index index) {
     block.warps[w] = {};
     block.warps[w].live = block.warps[w].ready = lanes < 32 ? (1u << lanes) - 1 : ~0u;
   }
+  GOLDENDB_TELL(block_begun());
 }
 
 Stop run_block() {
@@ -142,6 +148,7 @@ Stop run_block() {
 }  // namespace
 
 BarrierVotes block_barrier(bool vote) {
+  GOLDENDB_TELL(barrier_reached(__builtin_frame_address(0)));
   block.votes += vote;
   wait_in(&Warp::at_barrier);
   return block.last_votes;
@@ -150,6 +157,7 @@ BarrierVotes block_barrier(bool vote) {
 void grid_barrier() {
   if (!launch->cooperative) fault("a grid barrier needs `cooperative = true`");
   wait_in(&Warp::at_grid_barrier);
+  GOLDENDB_TELL(grid_barrier_left());
 }
 
 u64 warp_collective(WarpOp op, unsigned mask, u64 value, unsigned source_lane) {
@@ -163,7 +171,10 @@ u64 warp_collective(WarpOp op, unsigned mask, u64 value, unsigned source_lane) {
   return self.value;
 }
 
-void pause() { wait_in(&Warp::paused); }
+void pause() {
+  GOLDENDB_TELL(thread_spins());
+  wait_in(&Warp::paused);
+}
 
 void polled(const volatile void* address) {
   Thread& self = threads[current];

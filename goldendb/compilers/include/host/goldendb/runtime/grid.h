@@ -17,7 +17,8 @@ using Parked = std::vector<char>;
 template <class Visit> void for_block_state(Visit visit) {
   visit(&block, sizeof block);
   visit(threads, thread_count * sizeof(Thread));
-  visit(static_shared.start, static_shared.size);
+  if constexpr (kSanitizes) sanitizer::for_static_shared(visit);
+  else visit(static_shared.start, static_shared.size);
   visit(dynamic_shared, launch->shared_bytes);
   for (unsigned w = 0; w < warp_count; ++w)
     for_lanes(block.warps[w].live & block.warps[w].started, [&](unsigned lane) {
@@ -56,6 +57,7 @@ class Grid {
   void run() {
     for (Stop last = Stop::kFinished; choose_block(last);) {
       last = run_block();
+      if (last == Stop::kFinished) GOLDENDB_TELL(block_ended());
       if (last == Stop::kSpinning) spinning_.push_back(park());
       if (last == Stop::kAtGridBarrier) at_barrier_.push_back(park());
     }
@@ -66,12 +68,18 @@ class Grid {
     bool may_start = low_ < high_ && spinning_.size() < most_resident_blocks();
     if (may_start && (last != Stop::kFinished || spinning_.empty())) {
       // A block that spins most likely waits for an earlier one, which a GPU would have started first.
-      descending_ &= last != Stop::kSpinning;
-      begin_block(index_in(grid_size, descending_ ? --high_ : low_++));
-      scramble_shared_memory();
+      has_spun_ |= last == Stop::kSpinning;
+      bool is_descending = reversed;
+      // A grid that is too large is checked at both of its ends.
+      if constexpr (kSanitizes) is_descending = sanitizer::is_half_spent();
+      begin_block(index_in(grid_size, is_descending && !has_spun_ ? --high_ : low_++));
+      if (!kSanitizes) scramble_shared_memory();
       return true;
     }
-    if (spinning_.empty()) spinning_.swap(at_barrier_);
+    if (spinning_.empty()) {
+      spinning_.swap(at_barrier_);
+      GOLDENDB_TELL(grid_barrier_passed());
+    }
     if (spinning_.empty()) return false;
     resume(spinning_.front());
     spinning_.pop_front();
@@ -79,7 +87,7 @@ class Grid {
   }
 
   u64 low_ = 0, high_ = block_count();  // the blocks not yet started
-  bool descending_ = reversed;
+  bool has_spun_ = false;
   std::list<Parked> spinning_, at_barrier_;
 };
 

@@ -11,6 +11,7 @@ constexpr int kSignals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP};
 constexpr int kSignalCount = sizeof kSignals / sizeof *kSignals;
 
 void on_signal(int signal, siginfo_t* info, void*) {
+  was_signalled = true;
   char* address = fault_address = static_cast<char*>(info->si_addr);
   if (signal == SIGFPE) fault("integer division by zero, or of the least integer by -1");
   if (signal == SIGILL || signal == SIGTRAP) fault("an illegal instruction, as after a null pointer or a missing return");
@@ -89,11 +90,13 @@ int run_grid(goldendb_launch* request, void (*thread)(void**)) {
   SignalHandlers handlers;
   Grid grid;
   open_shared_memory();
+  GOLDENDB_TELL(grid_begun());
   indivisible = 0;
   in_grid = true;
   int status = run_guarded(grid);
   in_grid = false;
   indivisible = 1;
+  GOLDENDB_TELL(grid_ended());
   close_shared_memory();
   stacks.release();
   fflush(stdout);

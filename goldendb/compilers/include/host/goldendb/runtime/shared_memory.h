@@ -12,7 +12,11 @@ namespace goldendb {
 
 constexpr unsigned kMostSharedBytes = 227 << 10;  // as on compute capability 9.0
 
-alignas(1024) char dynamic_shared[512 << 10];
+constexpr unsigned kMostStaticSharedBytes = 48 << 10, kDynamicSharedMargin = 256 << 10;
+
+// With room on both sides, so that a wrong index reaches nothing else.
+alignas(1024) char shared_room[3 * kDynamicSharedMargin] __asm__("goldendb_shared_room") __attribute__((used));
+__asm__(".globl goldendb_dynamic_shared; .hidden goldendb_dynamic_shared; .set goldendb_dynamic_shared, goldendb_shared_room + (256 << 10)");
 
 namespace {
 
@@ -48,7 +52,7 @@ void open_shared_memory() {
   char* end = dynamic_shared + launch->shared_bytes;
   shared_slack = {end, -std::size_t(end) % page};
   shared_fence.start = end + shared_slack.size;
-  shared_fence.size = (dynamic_shared + sizeof dynamic_shared - shared_fence.start) / page * page;
+  shared_fence.size = (shared_room + sizeof shared_room - shared_fence.start) / page * page;
   std::memset(shared_slack.start, kSlackByte, shared_slack.size);
   mprotect(shared_fence.start, shared_fence.size, PROT_NONE);
 }

@@ -9,6 +9,7 @@
 #include <cstdio>
 
 #include "fiber.h"
+#include "sanitizer/events.h"
 
 namespace goldendb {
 
@@ -35,6 +36,7 @@ struct Thread {
   std::size_t depth, address;
   const volatile void* polled;
   unsigned polls, misses;
+  const void* root_frame;
 };
 
 // Sets of lanes. A live lane is running, or in exactly one of the sets from `ready` on.
@@ -52,6 +54,7 @@ struct Block {
   unsigned free_count, stacks_used;
   unsigned short free_stacks[kMostThreads];
   Warp warps[kMostThreads / 32];
+  sanitizer::WatchedBlock* watched;
 };
 
 enum class Stop { kFinished, kSpinning, kAtGridBarrier };
@@ -72,6 +75,7 @@ Stop stop;
 sigjmp_buf way_out;
 long long clock_ticks;
 char* fault_address;
+bool was_signalled;
 
 Warp& own_warp() { return block.warps[current / 32]; }
 unsigned own_bit() { return 1u << current % 32; }

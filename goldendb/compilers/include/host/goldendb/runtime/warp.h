@@ -55,6 +55,7 @@ void release_collectives(Warp& warp, Thread* lanes) {
     pending &= ~arrived;
     if (arrived != group) continue;
     complete_collective(lanes, group);
+    GOLDENDB_TELL(lanes_met(&warp - block.warps, group));
     warp.in_collective &= ~group;
     warp.ready |= group;
   }

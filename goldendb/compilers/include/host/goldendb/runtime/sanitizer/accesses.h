@@ -1,0 +1,286 @@
+// Checks each access of a sanitized build: its bounds, whether it reads what nothing wrote, and its races.
+// docs/sanitizer.md has the rules.
+#pragma once
+
+#include "../shared_memory.h"
+#include "blocks.h"
+
+namespace goldendb::sanitizer {
+namespace {
+
+constexpr u64 kFirstTouch = 6;  // the work of a fresh cell, which bounds the shadow's memory too
+
+// One access that is within its region.
+struct Touch {
+  Region* region;
+  u64 offset, size;
+  u16 place;
+
+  char* address() const { return region->start + offset; }
+  Scope scope() const { return places[place].is(kInBlock) ? kBlock : kDevice; }
+
+  template <class Visit> inline void for_cells(Visit visit) const {
+    bool is_shared = region->is(GOLDENDB_SHARED);
+    std::deque<Shadow>& shadows = block.watched->shared;
+    while (is_shared && shadows.size() <= region->shared_slot) shadows.emplace_back();
+    (is_shared ? shadows[region->shared_slot] : *region->shadow).for_cells(region->size, offset, size, [&](Cell& cell, u64 at, u64 step) {
+      u32 time = cell.write.time ?: cell.reads[0].time ?: cell.atomics[0].time;
+      if (!time) work += kFirstTouch;
+      else if (is_shared && !order().made({time})) cell = {};  // an earlier block's
+      visit(cell, at, step);
+    });
+  }
+
+  void report(Kind kind, Event other = {}) const {
+    Event own = event_of(current, place);
+    bool is_later = kind == kRace;
+    sanitizer::report({kind, region->number, (long long)offset, size, region->size, is_later ? other : own, is_later ? own : other});
+  }
+
+  inline void check_against(Access earlier) const {
+    if (!order().precedes_plainly(earlier)) check_further(earlier);
+  }
+
+  __attribute__((noinline)) void check_further(Access earlier) const {
+    earlier.place &= ~kAgreed;
+    const Place &theirs = places[earlier.place], &ours = places[place];
+    unsigned either = theirs.traits | ours.traits;
+    if (theirs.traits & ours.traits & kAtomic && (!(either & kInBlock) || order().made(earlier))) return;
+    if (either & kVolatile && order().is_in_own_warp(earlier)) return;
+    if (waits_for(ours, theirs) || waits_for(theirs, ours)) return;
+    if (!order().precedes_by_fences(earlier) && !is_reported(kRace, region->number, earlier.place, place)) report(kRace, event_of(earlier));
+  }
+
+  // The first store after a fence is a flag, which an atomic or a volatile read may look at.
+  static bool waits_for(const Place& reader, const Place& flag) {
+    return flag.is(kSignals) && (reader.is(kAtomic) || (reader.is(kVolatile) && !reader.is(kWrites)));
+  }
+
+  // Gives unwritten bytes the value that this launch is to try.
+  inline bool fill_if_unset(const Cell& cell, u64 at, u64 step) const {
+    if (!region->is(GOLDENDB_UNSET) || cell.write.time || cell.atomics[0].time) return false;
+    bool is_chosen = !watch->garbage_place || watch->garbage_place == places[place].hash;
+    std::memset(region->start + at, is_chosen ? watch->garbage : 0, step);
+    report(kUnset);
+    return true;
+  }
+};
+
+inline void remember(Access (&slots)[2], Access access) {
+  auto distance = [](Access other) {
+    return order().precedes_plainly(other) ? 0 : order().is_in_own_warp(other) ? 1 : order().made(other) ? 2 : 3;
+  };
+  if (int latest = distance(slots[0]); latest && latest >= distance(slots[1])) slots[1] = slots[0];
+  slots[0] = access;
+}
+
+inline void read(const Touch& touch) {
+  bool may_be_flag = false;
+  touch.for_cells([&](Cell& cell, u64 at, u64 step) {
+    touch.fill_if_unset(cell, at, step);
+    if (!(cell.write.place & kAgreed)) touch.check_against(cell.write);
+    if (cell.atomics[0].time) touch.check_against(cell.atomics[0]), touch.check_against(cell.atomics[1]);
+    may_be_flag |= cell.atomics[0].time || places[cell.write.place & ~kAgreed].is(kVolatile | kSignals);
+    remember(cell.reads, order().access(touch.place));
+  });
+  if (may_be_flag) order().acquire(touch.address(), kDevice, false);
+}
+
+// A hook comes before its store, so a write is checked later, when it shows what it has changed.
+struct Pending {
+  Touch touch;
+  char before[64];
+
+  bool has_changed(u64 at, u64 step) const {
+    return touch.size > sizeof before || std::memcmp(before + (at - touch.offset), touch.region->start + at, step);
+  }
+} pending;
+
+void begin_write(const Touch& touch) {
+  pending.touch = touch;
+  if (touch.size <= sizeof pending.before) std::memcpy(pending.before, touch.address(), touch.size);
+}
+
+// A store of the value that is there already can only race as a read would.
+void finish_store(const Touch& touch) {
+  if (std::exchange(watched_thread().has_just_fenced, false)) places[touch.place].traits |= kSignals;
+  touch.for_cells([&](Cell& cell, u64 at, u64 step) {
+    bool has_value = cell.write.time || cell.atomics[0].time || !touch.region->is(GOLDENDB_UNSET);
+    if (has_value && !pending.has_changed(at, step)) {
+      if (!order().precedes_plainly(cell.write)) cell.write.place |= kAgreed;
+      return remember(cell.reads, order().access(touch.place));
+    }
+    // Whoever has seen the latest atomic has seen them all, as when the last block resets its counter.
+    for (Access earlier : {cell.write, cell.reads[0], cell.reads[1], cell.atomics[0]}) touch.check_against(earlier);
+    cell = {order().access(touch.place)};
+  });
+  if (places[touch.place].is(kVolatile | kSignals)) order().release(touch.address(), kDevice);
+}
+
+void begin_atomic(const Touch& touch) {
+  touch.for_cells([&](Cell& cell, u64 at, u64 step) {
+    touch.fill_if_unset(cell, at, step);
+    if (places[touch.place].is(kConditional) && order().is_own(cell.reads[0])) places[cell.reads[0].place].traits |= kPeeks;
+  });
+  begin_write(touch);
+}
+
+void finish_atomic(const Touch& touch) {
+  bool has_changed = pending.has_changed(touch.offset, touch.size);
+  touch.for_cells([&](Cell& cell, u64, u64) {
+    bool is_strong = places[cell.write.place & ~kAgreed].is(kVolatile) || cell.write.place & kAgreed;
+    if (has_changed || !is_strong) touch.check_against(cell.write);
+    bool is_first = touch.region->is(GOLDENDB_UNSET) && !cell.write.time && !cell.atomics[0].time;
+    if (!has_changed && !is_first) return;
+    for (Access earlier : {cell.reads[0], cell.reads[1], cell.atomics[0], cell.atomics[1]}) touch.check_against(earlier);
+    remember(cell.atomics, order().access(touch.place));
+  });
+  order().acquire(touch.address(), touch.scope(), places[touch.place].is(kLocks));
+  if (has_changed) watched_thread().has_just_fenced = false, order().release(touch.address(), touch.scope());
+}
+
+inline void settle() {
+  if (!pending.touch.region) return;
+  places[pending.touch.place].is(kAtomic) ? finish_atomic(pending.touch) : finish_store(pending.touch);
+  pending.touch.region = nullptr;
+}
+
+Event overflow_event() { return event_of(current, watched_thread().overflow); }
+
+// The latest access that no region owns. It may be the thread's heap, and is a hazard if it faults.
+Hazard stray;
+
+__attribute__((noinline)) void out_of_bounds(const Touch& touch) {
+  touch.report(kBounds, overflow_event());
+  if (places[touch.place].is(kWrites)) fault("a write out of bounds");
+}
+
+inline void access(const void* frame, const volatile void* pointer, u64 size, unsigned traits) {
+  if (indivisible) return;
+  spend(1 + size / 16);
+  const char* address = (const char*)pointer;
+  if (stacks.holds(address) || !size) return;
+  Region* region = region_near(address);
+  if (region ? region->is(GOLDENDB_IGNORED) : address >= __ehdr_start && address < _end) return;
+  u16 place = place_of(frame, traits);
+  if (!region) return void(stray = {kBounds, kNowhere, (long long)address, size, 0, event_of(current, place), overflow_event()});
+  Touch touch{region, u64(address - region->start), size, watched_thread().latest = place};
+  region->is_used = true;
+  if (touch.offset >= region->size || size > region->size - touch.offset) return out_of_bounds(touch);
+  if (region->is(GOLDENDB_READ_ONLY)) return;
+  // The copy of a struct announces its write and then its read, and only then happens.
+  const Touch& last = pending.touch;
+  if (traits || (last.region == region && last.offset < touch.offset + size && touch.offset < last.offset + last.size)) settle();
+  traits & kAtomic ? begin_atomic(touch) : traits & kWrites ? begin_write(touch) : read(touch);
+}
+
+void add_region(Region region) {
+  if (region.is(GOLDENDB_SHARED)) {
+    region.shared_slot = std::count_if(regions.begin(), regions.end(), [](const Region& r) { return r.is(GOLDENDB_SHARED); });
+    region.traits |= GOLDENDB_UNSET;
+  } else {
+    region.shadow = std::make_shared<Shadow>();
+  }
+  regions.insert(std::upper_bound(regions.begin(), regions.end(), region, [](auto& a, auto& b) { return a.start < b.start; }), region);
+}
+
+// Only the variables that the launch has used count, since the others may belong to other kernels.
+void check_shared_limit() {
+  u64 used = 0;
+  for (Region& region : regions)
+    if (std::exchange(region.is_used, false) && region.is(GOLDENDB_SHARED) && region.number >= 0) used += region.size;
+  if (used > kMostStaticSharedBytes) report({kSharedLimit, kNowhere, 0, used, kMostStaticSharedBytes});
+  else if (used + launch->shared_bytes > kMostSharedBytes) report({kSharedLimit, kDynamicShared, 0, used + launch->shared_bytes, kMostSharedBytes});
+}
+
+}  // namespace
+
+void thread_stops() { settle(), spend(4); }
+
+void grid_begun() {
+  if (!std::exchange(watch, launch->watch))
+    for (unsigned i = 0; i < watch->region_count; ++i) {
+      auto [start, size, margin, traits] = watch->regions[i];
+      char* base = traits & GOLDENDB_SHARED ? static_shared.start : traits & GOLDENDB_VARIABLE ? __ehdr_start : nullptr;
+      add_region({base + start, size, margin, int(i), unsigned(traits)});
+    }
+  add_region({dynamic_shared, launch->shared_bytes, kDynamicSharedMargin, kDynamicShared, GOLDENDB_SHARED});
+  if (for_allocations) for_allocations([](char* start, u64 size, u64 margin) { add_region({start, size, margin, kAllocation}); });
+  grid_time = tick(0);
+  stray = {};
+  was_signalled = false;
+  watch->blocks_checked = 0;
+  watch->blocks = u64(grid_size.x) * grid_size.y * grid_size.z;
+}
+
+void grid_ended() {
+  u64 most_work = std::exchange(watch->most_work, ~u64(0));  // nothing may end the launch again
+  u64 address = u64(stray.offset) >> 47 ? 0 : stray.offset;  // the system names no address that is not canonical
+  if (was_signalled && stray.first.place && u64(fault_address) - address < stray.size) report(stray);
+  check_shared_limit();
+  regions.erase(std::remove_if(regions.begin(), regions.end(), [](const Region& r) { return r.number < 0; }), regions.end());
+  write_report();
+  watch->most_work = most_work;
+}
+
+// The margins between the variables are large, and hold nothing.
+void for_static_shared(const std::function<void(void*, std::size_t)>& visit) {
+  for (const Region& region : regions)
+    if (region.is(GOLDENDB_SHARED) && region.number >= 0) visit(region.start, region.size);
+}
+
+__attribute__((noinline)) void announce(const volatile void* address, u64 size, unsigned traits) {
+  --indivisible;
+  access(__builtin_frame_address(0), address, size, traits);
+  ++indivisible;
+}
+
+void fence(bool is_device_wide) {
+  if (indivisible) return;
+  settle();
+  order().fence(is_device_wide ? kDevice : kBlock);
+  watched_thread().has_just_fenced = true;
+}
+
+}  // namespace goldendb::sanitizer
+
+// What the compiler calls, besides the hooks of lockstep.h. compilers/host/sanitized.py renames the C library's functions.
+extern "C" {
+using namespace goldendb::sanitizer;
+
+void* __tsan_memmove(void* to, const void* from, std::size_t size) {
+  access(__builtin_frame_address(0), from, size, 0);
+  access(__builtin_frame_address(0), to, size, kWrites);
+  return std::memmove(to, from, size);
+}
+
+void* __tsan_memcpy(void*, const void*, std::size_t) __attribute__((alias("__tsan_memmove")));
+
+void* __tsan_memset(void* to, int value, std::size_t size) {
+  access(__builtin_frame_address(0), to, size, kWrites);
+  return std::memset(to, value, size);
+}
+
+struct goldendb_type_check {
+  const char* file;
+  unsigned line, column;
+  const void* type;
+  unsigned char log_alignment;
+};
+
+// A local array may be misaligned here, and live in registers on a GPU.
+void __ubsan_handle_type_mismatch_v1(const goldendb_type_check* check, const char* address) {
+  Region* region = goldendb::indivisible || goldendb::stacks.holds(address) ? nullptr : region_near(address);
+  if (!region || region->is(GOLDENDB_IGNORED)) return;
+  Touch{region, goldendb::u64(address - region->start), 1ull << check->log_alignment, place_of(__builtin_frame_address(0), 0)}.report(kAlignment);
+}
+
+void __ubsan_handle_add_overflow() {
+  if (goldendb::indivisible) return;
+  watched_thread().overflow = place_of(__builtin_frame_address(0), kOverflows);
+  report({kOverflow, kNowhere, 0, 0, 0, overflow_event()});
+}
+
+#define GOLDENDB_OVERFLOW_HOOK(name) void __ubsan_handle_##name##_overflow() __attribute__((alias("__ubsan_handle_add_overflow")));
+GOLDENDB_OVERFLOW_HOOK(sub) GOLDENDB_OVERFLOW_HOOK(mul) GOLDENDB_OVERFLOW_HOOK(negate) GOLDENDB_OVERFLOW_HOOK(divrem)
+}

@@ -1,0 +1,81 @@
+"""Puts a run through its backend's sanitizer, unless an earlier run has the answer."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec.structs import replace
+
+import goldendb
+from goldendb.model.blob import fingerprint
+from goldendb.model.build import ToolchainSpec
+from goldendb.model.case import Case
+from goldendb.model.errors import GoldenDBError, StoreError
+from goldendb.model.outcome import Finding
+from goldendb.model.run import Run
+from goldendb.pool.machine import Machine
+from goldendb.pool.steps import Steps, result_of
+from goldendb.runner.cache import Builder
+from goldendb.store.runs import sanitizer_findings
+
+# `usual` is what is cheap: on the cpu backend, and up to a size.
+Sanitize = Literal["off", "usual", "full"]
+
+
+@dataclass(frozen=True)
+class Sanitizer:
+    machine: Machine
+    builder: Builder
+    is_full: bool
+    timeout: float
+    toolchain: ToolchainSpec | None
+
+    def checked(self, run: Run, case: Case) -> Steps[Run]:
+        """`case` is the run's, before it was bound."""
+        is_on_cpu = run.device.backend == "cpu" and case.kernel.language == "cuda"
+        if not (is_on_cpu or self.is_full) or any(finding.verdict == "timeout" for finding in run.findings):
+            return run
+        if not (is_on_cpu or run.device.backend == "cuda"):
+            return _with(
+                run, _unchecked("warning", "the sanitizer covers the cuda backend, and CUDA C++ on cpu")
+            )
+        assert run.case
+        what = [run.build_key, run.inputs_digest, run.plan, run.case.buffers, sorted(case.allowed_races)]
+        key = fingerprint([what, self.is_full, goldendb.__version__])[:32]
+        findings = sanitizer_findings(self.builder.store, run.name, key)
+        try:
+            if findings is None:
+                findings = yield from (self._on_cpu if is_on_cpu else self._on_gpu)(run, case)
+        except StoreError:
+            raise
+        except GoldenDBError as error:
+            return _with(run, _unchecked("error" if self.is_full else "warning", str(error)))
+        return _with(replace(run, sanitizer_key=key), *findings)
+
+    def _on_cpu(self, run: Run, case: Case) -> Steps[tuple[Finding, ...]]:
+        from goldendb.worker.cpu_sanitizer import ALL_WORK, USUAL_WORK, check_on_cpu
+
+        spec = replace(self.toolchain or ToolchainSpec("host"), kind="sanitizer")
+        built = yield from self.builder.build(case.kernel, run.device.target, self.timeout, None, spec)
+        case, work = _without_sources(case), ALL_WORK if self.is_full else USUAL_WORK
+        findings, stop = yield from result_of(
+            self.machine.host.submit(check_on_cpu, case, built.build, self.timeout, work)
+        )
+        if stop and run.outputs is not None:
+            raise GoldenDBError(f"it stopped early, with {stop}")
+        return findings
+
+    def _on_gpu(self, run: Run, case: Case) -> Steps[tuple[Finding, ...]]:
+        raise NotImplementedError
+
+
+def _without_sources(case: Case) -> Case:
+    return replace(case, kernel=replace(case.kernel, files={}))
+
+
+def _unchecked(verdict: Literal["error", "warning"], reason: str) -> Finding:
+    return Finding(verdict, "sanitizer", f"the sanitizer has not checked it: {reason}")
+
+
+def _with(run: Run, *findings: Finding) -> Run:
+    """They come first, since they name the line."""
+    return replace(run, findings=(*findings, *run.findings))

@@ -1,0 +1,120 @@
+"""Checks a case on the cpu backend with its sanitized build. docs/sanitizer.md has the rules."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+import msgspec
+from msgspec.structs import replace
+
+from goldendb.backends.cpu.hazards import Describer
+from goldendb.backends.cpu.sanitizer import NOWHERE, Kind, Report, Watch, WatchedDevice
+from goldendb.binding import bind
+from goldendb.binding.bound import Bound
+from goldendb.compare.outputs import compare
+from goldendb.compilers.host.sanitized import Layout, Variable
+from goldendb.model.blob import Blob
+from goldendb.model.build import Build
+from goldendb.model.case import Buffer, Case
+from goldendb.model.dtypes import without_padding
+from goldendb.model.errors import CallFailed, KernelFault, Unsupported
+from goldendb.model.hazards import findings_of
+from goldendb.model.outcome import Finding, Output
+from goldendb.model.plan import POISONS
+from goldendb.worker import supervision, tasks
+from goldendb.worker.loaded_case import LoadedCase
+
+USUAL_WORK, ALL_WORK = 40_000_000, 1 << 62  # in accesses, or what takes about as long as one
+_GARBAGE = (0xFF, 0x7B, 0xFB)  # as floats: a NaN, and a huge number of each sign
+_MOST_PLACES = 8  # that are tried one by one for an unset read
+_SLOWDOWN = 100  # times the case's timeout
+
+
+@dataclass(frozen=True)
+class _Launch:
+    reports: list[Report]
+    outputs: list[tuple[Buffer, Output]] | None  # none unless it ended
+    stop: str  # why it did not end, unless a report says so
+    is_cut_short: bool
+    blocks: tuple[int, int]  # of its last grid: those that ended, and all
+
+
+def check_on_cpu(case: Case, build: Build, timeout: float, most_work: int) -> tuple[tuple[Finding, ...], str]:
+    """A worker's task. Also says why the launch stopped early, if no finding does."""
+    assert build.reflection
+    bound = bind(tasks.resolve(replace(case, expectations=())), build, "cpu")
+    layout = msgspec.json.decode(build.reflection.data, type=Layout)
+    regions: list[Variable | Buffer] = [b for b in bound.case.buffers if not (b.symbol or b.returned)]
+    regions += layout.variables
+    checker = _Checker(build, bound, regions, timeout * _SLOWDOWN, most_work)
+    first = checker.launch()
+    supervision.stage("reading the sanitizer's report", tasks.COMPILE_SECONDS)
+    describer = Describer(build, layout, regions, case.kernel.is_function)
+    reports = [r for r in first.reports if r.kind != Kind.UNSET and not describer.is_excused(r)]
+    # A read that comes too early is a race, and one finding is enough.
+    racing = {report.region for report in reports if report.kind == Kind.RACE}
+    unset = [r for r in first.reports if r.kind == Kind.UNSET and r.region not in racing]
+    reports += checker.that_matter(unset, first)
+    supervision.stage("reading the sanitizer's report", tasks.COMPILE_SECONDS)
+    findings = findings_of(describer.hazards(reports), case)
+    if first.is_cut_short:
+        done, blocks = first.blocks
+        message = (
+            f"it is too large for the sanitizer, which stopped after {done:,} of a launch's {blocks:,} blocks. "
+            + ("Use a smaller case" if most_work == ALL_WORK else "To check all of it, run with --sanitize")
+        )
+        findings += (Finding("warning", "sanitizer", message),)
+    return findings, first.stop
+
+
+@dataclass(frozen=True)
+class _Checker:
+    build: Build
+    bound: Bound
+    regions: list[Variable | Buffer]
+    timeout: float
+    most_work: int
+
+    def launch(self, garbage: int = 0, place: int = 0) -> _Launch:
+        """A read of unset memory gets `garbage` at that place, or at all of them, and otherwise zeros."""
+        watch = Watch(most_work=self.most_work, garbage=garbage, garbage_place=place)
+        device = WatchedDevice(self.bound.case, self.regions, watch)
+        with closing(LoadedCase(device, self.build, self.bound, self.timeout)) as loaded:
+            outputs, stop = None, ""
+            try:
+                seen = loaded.observe(POISONS[0]).outputs
+                outputs = [
+                    (b, Output(b.name, b.dtype, b.shape, Blob(without_padding(seen[b.name], b.dtype))))
+                    for b in loaded.case.buffers
+                    if b.is_output
+                ]
+            except (KernelFault, CallFailed, Unsupported) as failure:
+                supervision.take_output()
+                stop = str(failure)
+            reports = watch.reports()
+        bad = [report for report in reports if report.kind == Kind.BOUNDS]
+        if stop and not watch.is_cut_short and all(report.region == NOWHERE for report in bad):
+            supervision.retire()  # no check has stopped a stray write before it happened
+        stop = "" if bad or watch.is_cut_short else stop
+        return _Launch(reports, outputs, stop, bool(watch.is_cut_short), (watch.blocks_checked, watch.blocks))
+
+    def that_matter(self, unset: list[Report], first: _Launch) -> Iterator[Report]:
+        """The reads of unset memory whose value reaches an output. Much sound code reads some and drops it."""
+        if not unset or first.outputs is None:
+            return
+        garbage = next((value for value in _GARBAGE if _differ(first, self.launch(value))), None)
+        if garbage is None:
+            return
+        for report in unset[:_MOST_PLACES]:
+            if report.first and _differ(first, self.launch(garbage, report.first.place)):
+                yield report
+
+
+def _differ(first: _Launch, second: _Launch) -> bool:
+    assert first.outputs is not None
+    if second.outputs is None:
+        return not second.is_cut_short
+    return any(
+        compare(ours, theirs, buffer.tolerance, buffer.unordered)
+        for (buffer, ours), (_, theirs) in zip(first.outputs, second.outputs, strict=True)
+    )

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from goldendb.api.session import Session
-from goldendb.binding.returns import as_recorded
 from goldendb.compare.golden import differences, staleness
 from goldendb.model.errors import Unsupported, UsageError
 from goldendb.model.run import Run, short
@@ -39,7 +38,7 @@ class Replayed:
 
     @property
     def succeeded(self) -> bool:
-        is_clean = self.run.outputs is not None and not any(report.problems for report in self.reports)
+        is_clean = self.run.outputs is not None and not any(report.findings for report in self.reports)
         return is_clean and self.agreement != "different"
 
 
@@ -63,5 +62,4 @@ def replay_run(
         return Replayed(original, run, sanitize(run.case, run.build, timeout))
     if not run.recording:
         raise UsageError(f"--sanitize checks a function's recording, and {short(original.id)} has none")
-    reports = sanitize(as_recorded(run.case, run.recording), run.recording, timeout)
-    return Replayed(original, run, reports)
+    return Replayed(original, run, sanitize(run.case, run.recording, timeout))

@@ -63,8 +63,10 @@ def _replay_lines(replayed: "Replayed") -> Iterator[str]:
         yield from indented(f"Why: {replayed.why}", 2)
         yield from diff_lines(replace(run, expectation="none", repeat_outputs=None), original, _ELEMENTS)
     for report in replayed.reports:
-        yield f"{report.tool}: {counted(report.problems, 'problem') if report.problems else 'clean'}"
-        yield from indented(report.log, 1) if report.problems else ()
+        yield f"{report.tool}: {counted(len(report.findings), 'problem') if report.findings else 'clean'}"
+        for finding in report.findings:
+            yield from indented(finding.message, 2)
+        yield from indented(report.log, 1) if report.findings else ()
 
 
 @click.command()

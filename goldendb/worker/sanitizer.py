@@ -1,43 +1,62 @@
-"""Launches a case under NVIDIA's compute-sanitizer, in a process that the tool starts: this module's own."""
+"""Launches cases under NVIDIA's compute-sanitizer, in processes that the tool starts: this module's own."""
 
 import contextlib
 import dataclasses
 import os
 import pickle
-import re
+import queue
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+import threading
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
 from goldendb.binding import bind
+from goldendb.binding.returns import as_recorded
 from goldendb.compilers.nvidia import toolkit
 from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.errors import GoldenDBError, UsageError
+from goldendb.model.outcome import Finding
 from goldendb.model.plan import POISONS
 from goldendb.model.recording import Recording
-from goldendb.worker import tasks
+from goldendb.worker import supervision, tasks
 from goldendb.worker.gpu_lock import exclusive
 from goldendb.worker.loaded_case import LoadedCase
+from goldendb.worker.sanitizer_log import PADDING, Spans, read_log, without_prefixes
 
 # Not initcheck: every buffer is filled before a launch, and the poison in it does that tool's work.
-TOOLS = ("memcheck", "racecheck", "synccheck")
+# racecheck prints one report for each racing instruction, and a limit would let warnings crowd out errors.
+_TOOLS = {
+    "memcheck": ("--print-limit", "5", "--padding", str(PADDING)),
+    "racecheck": ("--print-limit", "0"),
+    "synccheck": ("--print-limit", "5"),
+}
+_OPTIONS = ("--show-backtrace", "device", "--report-api-errors", "no", "--max-connections", "100")
+_BACKEND, _BANNER = "cuda", "COMPUTE-SANITIZER"
 _SLOWDOWN = 20  # times the case's timeout
-_START_SECONDS = 120
-_SUMMARY = re.compile(r"(?:ERROR|RACECHECK) SUMMARY: (\d+)")
-_LAUNCHED = "goldendb: launched"
+_START_SECONDS, _POLL_SECONDS = 120, 0.5
+_SECONDS_AFTER_A_FAULT = 3  # the tool goes through every faulting thread, which can take minutes
 
 
 @dataclass(frozen=True)
 class ToolReport:
     tool: str
-    problems: int
+    findings: tuple[Finding, ...]
     log: str
+
+    @property
+    def has_failed(self) -> bool:
+        return any(finding.verdict == "fail" for finding in self.findings)
 
 
 def find_sanitizer() -> Path:
@@ -48,79 +67,172 @@ def find_sanitizer() -> Path:
     )
 
 
+def with_line_info(case: Case) -> Case:
+    """The case whose build lets findings name source lines. It is unchanged unless it is a kernel in CUDA C++."""
+    kernel = case.kernel
+    if kernel.language != "cuda" or kernel.is_function or {"-lineinfo", "-G"} & set(kernel.options):
+        return case
+    return replace(case, kernel=replace(kernel, options=(*kernel.options, "-lineinfo")))
+
+
+def check_on_gpu(case: Case, build: Build | Recording, timeout: float) -> tuple[Finding, ...]:
+    """A worker's task, which takes the GPU's lock itself. Raises `GoldenDBError` if the case could not be checked."""
+    return tuple(finding for report in sanitize(case, build, timeout) for finding in report.findings)
+
+
 def sanitize(case: Case, build: Build | Recording, timeout: float) -> list[ToolReport]:
-    """Stops at the first tool that finds something, since the later ones assume sound accesses."""
-    reports = []
-    with tempfile.TemporaryDirectory(prefix="goldendb-") as scratch:
-        task = Path(scratch, "task")
-        task.write_bytes(pickle.dumps((case, build, "cuda")))
-        for tool in TOOLS:
-            reports.append(_run_tool(tool, task, _START_SECONDS + _SLOWDOWN * timeout))
-            if reports[-1].problems:
+    """Stops at the first tool that finds a fault, since the later ones assume sound accesses."""
+    case = tasks.resolve(replace(case, expectations=()))
+    if isinstance(build, Recording):
+        case = as_recorded(case, build)
+    for process in [process for process in _processes.values() if not process.is_running]:
+        process.close()
+    for tool in _TOOLS.keys() - _processes.keys():  # they start side by side
+        _processes[tool] = _ToolProcess(tool)
+    reports, task = [], pickle.dumps((case, build))
+    try:
+        for tool in _TOOLS:
+            reports.append(_processes[tool].check(case, task, _START_SECONDS + _SLOWDOWN * timeout))
+            # A fault that is only a warning in the case's format would still stop the later tools.
+            if reports[-1].has_failed or (reports[-1].findings and tool == "memcheck"):
                 break
+    except BaseException:
+        for process in list(_processes.values()):
+            process.close()
+        raise
     return reports
 
 
-def _run_tool(tool: str, task: Path, seconds: float) -> ToolReport:
-    options = [
-        "--tool",
-        tool,
-        "--print-limit",
-        "5",
-        "--show-backtrace",
-        "device",
-        "--report-api-errors",
-        "no",
-    ]
-    with subprocess.Popen(
-        [str(find_sanitizer()), *options, sys.executable, "-P", "-m", __name__, str(task)],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)},
-        start_new_session=True,
-    ) as process:
+class _ToolProcess:
+    """One tool and the process under it. A start costs seconds, so it serves until it has something to report.
+
+    The tool writes its reports before a launch's synchronization returns, so the log holds only the latest case's.
+    """
+
+    def __init__(self, tool: str) -> None:
+        command = [str(find_sanitizer()), "--tool", tool, *_TOOLS[tool], *_OPTIONS]
+        self._tool, self._uuid = tool, ""
+        self._folder = folder = Path(tempfile.mkdtemp(prefix="goldendb-"))
+        self._requests, self._replies = _new_pipe(folder / "requests"), _new_pipe(folder / "replies")
+        command += ["--log-file", str(folder / "log").replace("%", "%%")]
+        with (folder / "output").open("wb") as output:
+            self._process = subprocess.Popen(
+                [*command, sys.executable, "-P", "-m", __name__, str(folder)],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(str(Path(p).absolute()) for p in sys.path)},
+                start_new_session=True,
+            )
+
+    @property
+    def is_running(self) -> bool:
+        return self._process.poll() is None
+
+    def check(self, case: Case, task: bytes, seconds: float) -> ToolReport:
+        spans: Spans = {}
+        failure, is_reusable = "", False
+
+        def report() -> ToolReport:
+            log = self._text("log")
+            return ToolReport(self._tool, read_log(log, case, spans), without_prefixes(log))
+
         try:
-            text, _ = process.communicate(timeout=seconds)
-        except subprocess.TimeoutExpired:
-            raise GoldenDBError(f"compute-sanitizer's {tool} did not finish in {seconds:g} s") from None
+            try:
+                self._uuid = self._uuid or self._reply(_START_SECONDS)
+                (self._folder / "task").write_bytes(task)
+                with exclusive(self._uuid):
+                    self._requests.send(None)
+                    spans = self._reply(_START_SECONDS)
+                    self._reply(seconds, lambda: report().has_failed)
+            except GoldenDBError as error:
+                failure = str(error)
+            found = report()
+            if _BANNER not in found.log:
+                failure = failure or "it wrote no log"
+            if failure and not (found.has_failed or (found.findings and case.rules.may_overrun)):
+                raise GoldenDBError(f"compute-sanitizer's {self._tool} could not check the kernel: {failure}")
+            is_reusable = found.log.split() == [_BANNER]
+            return found
         finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-    return read_report(tool, text)
+            if not is_reusable:
+                self.close()
+
+    def _reply(self, seconds: float, has_failed: Callable[[], bool] = bool) -> Any:
+        supervision.stage(f"compute-sanitizer's {self._tool}", seconds + _START_SECONDS)
+        deadline = time.monotonic() + seconds
+        while not self._replies.poll(_POLL_SECONDS):
+            if not self.is_running and not self._replies.poll():
+                raise GoldenDBError(f"it ended early.\n{self._text('output')[-2000:]}".strip())
+            if has_failed():
+                deadline = min(deadline, time.monotonic() + _SECONDS_AFTER_A_FAULT)
+            if time.monotonic() > deadline:
+                raise GoldenDBError(f"it did not finish in {seconds:g} s")
+        if isinstance(reply := self._replies.recv(), GoldenDBError):
+            raise reply
+        return reply
+
+    def _text(self, name: str) -> str:
+        path = self._folder / name
+        return path.read_text("utf-8", "replace") if path.exists() else ""
+
+    def close(self) -> None:
+        del _processes[self._tool]
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self._requests.close()
+        self._replies.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
 
 
-def read_report(tool: str, text: str) -> ToolReport:
-    """A tool that could not attach, or saw no launch, has checked nothing, whatever it counts."""
-    summary = _SUMMARY.search(text)
-    log = "\n".join(
-        line.removeprefix("=========").rstrip() for line in text.splitlines() if line != _LAUNCHED
-    )
-    is_refused = re.search(
-        r"^=+ Error: (Device not supported|Failed to initialize|Target application)", text, re.M
-    )
-    if not summary or is_refused or (summary[1] == "0" and _LAUNCHED not in text):
-        raise GoldenDBError(f"compute-sanitizer's {tool} could not check the kernel:\n{log}")
-    return ToolReport(tool, int(summary[1]), log)
+_processes: dict[str, _ToolProcess] = {}
 
 
-def launch_bare(case: Case, build: Build | Recording, backend: str) -> None:
+def _new_pipe(path: Path) -> "Connection[Any, Any]":
+    """It has a name, since the tool stands between the two processes."""
+    os.mkfifo(path)
+    return Connection(os.open(path, os.O_RDWR))
+
+
+def _serve(folder: Path) -> None:
+    """Replies with the GPU's UUID, and then twice for each case. An error is its last reply."""
+    requests = queue.SimpleQueue[None]()
+    threading.Thread(target=_listen, args=(folder, requests)).start()
+    replies = Connection(os.open(folder / "replies", os.O_RDWR))
+    try:
+        replies.send(tasks.device(_BACKEND).uuid)
+        while True:
+            requests.get()
+            case, build = pickle.loads((folder / "task").read_bytes())  # written by our parent, never stored
+            _launch_bare(case, build, replies.send)
+            replies.send(None)
+    except Exception as error:
+        replies.send(GoldenDBError(str(error) or repr(error)))
+
+
+def _listen(folder: Path, requests: "queue.SimpleQueue[None]") -> None:
+    """Ends this process when its parent has gone, even while a kernel hangs."""
+    with contextlib.suppress(EOFError, OSError):
+        pipe = Connection(os.open(folder / "requests", os.O_RDONLY | os.O_NONBLOCK))
+        os.set_blocking(pipe.fileno(), True)
+        while True:
+            requests.put(pipe.recv())
+    shutil.rmtree(folder, ignore_errors=True)
+    os._exit(0)  # after a fault, the driver's own clean-up fails noisily
+
+
+def _launch_bare(case: Case, build: Build | Recording, on_load: Callable[[Spans], None]) -> None:
     """Without guard bands, which would make an overrun a legal access."""
-    bound = bind(tasks.resolve(case), build, backend)
+    bound = bind(case, build, _BACKEND)
     bare = tuple(replace(allocation, guard=0) for allocation in bound.plan.allocations)
     bound = dataclasses.replace(bound, plan=replace(bound.plan, allocations=bare))
-    device = tasks.device(backend)
-    with exclusive(device.uuid), contextlib.closing(LoadedCase(device, build, bound, timeout=0)) as loaded:
+    with contextlib.closing(LoadedCase(tasks.device(_BACKEND), build, bound, timeout=0)) as loaded:
+        names = {buffer.name for buffer in case.buffers if not buffer.texture}
+        starts = [(a, loaded.program.memory[a.name].address) for a in bare if a.name in names]
+        on_load({a.name: range(start, start + a.size) for a, start in starts})
         loaded.observe(POISONS[0])
 
 
 if __name__ == "__main__":
-    try:
-        launch_bare(*pickle.loads(Path(sys.argv[1]).read_bytes()))  # written by our parent, never stored
-        print(_LAUNCHED)
-    except GoldenDBError as error:
-        print(error)
-    sys.stdout.flush()
-    os._exit(0)  # after a fault, the driver's own clean-up fails noisily
+    _serve(Path(sys.argv[1]))

@@ -7,12 +7,10 @@ from support import REPOSITORY, Project
 
 from goldendb.compilers.nvidia import toolkit
 from goldendb.model.blob import Blob
-from goldendb.model.errors import GoldenDBError
 from goldendb.model.run import new_id
 from goldendb.store import Store
 from goldendb.store.runs import load_batch, load_run
 from goldendb.store.writer import save_runs
-from goldendb.worker.sanitizer import read_report
 
 # Between them: headers, references, several launches, symbols, textures and registers.
 CUDA_CASES = ["primitives/scan.case.toml", "image/convolve.case.toml"]
@@ -146,9 +144,3 @@ def test_the_sanitizer_sees_a_read_that_guard_bands_cannot(tmp_path, gpu):
     assert run["verdict"] == "new"
     caught = project.cli("replay", run["id"], "--sanitize")
     assert caught.status == 1 and "Invalid __global__ read" in caught.output, caught.output
-
-
-@pytest.mark.parametrize("text", ["", "Traceback\n========= ERROR SUMMARY: 0 errors\n"])
-def test_a_sanitizer_that_saw_no_launch_is_not_clean(text):
-    with pytest.raises(GoldenDBError, match="could not check"):
-        read_report("memcheck", text)

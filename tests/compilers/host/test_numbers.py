@@ -5,6 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 import pytest
+from compilers.host import edges
 from compilers.host.harness import runner
 from ml_dtypes import bfloat16
 from numpy.testing import assert_allclose, assert_array_equal
@@ -60,6 +61,42 @@ def test_conversion_intrinsics_round_and_saturate(run):
         [0] * 5,
     ]
     assert_array_equal(run("conversions", 1, 5, values, np.zeros((5, 5), np.int64)), expected)
+
+
+@pytest.mark.parametrize("name", ["half", "nv_bfloat16"])
+def test_narrow_values_and_rounding_functions_saturate(run, name):
+    # As cuda_fp16.hpp's host code does, and PTX's cvt, for which NaN is 0 unless the integer has 64 bits.
+    values = np.float32([300, -2.5, np.inf, -np.inf, np.nan])
+    expected = [
+        [255, 300, 300, 300, 300, 300, 300, 300],
+        [0, -2, 0, -2, -2, -2, -3, -3],
+        [255, 2**31 - 1, 2**32 - 1, 2**15 - 1, *[2**63 - 1] * 4],
+        [0, -(2**31), 0, -(2**15), *[-(2**63)] * 4],
+        [0, 0, 0, 0, *[-(2**63)] * 4],
+    ]
+    assert_array_equal(run(f"saturating<{name}>", 1, 5, values, np.zeros((5, 8), np.int64)), expected)
+
+
+def test_minus_zero_is_less_than_zero_and_nan_loses(run):
+    # As PTX's min and max.
+    pairs = np.float32([[-0.0, 0], [0, -0.0], [np.nan, -1], [1, np.nan]])
+    expected = [
+        [0.0] * 5 + [-0.0] + [-0.0] * 5 + [0.0],
+        [0.0] * 5 + [0.0] + [-0.0] * 5 + [-0.0],
+        [-1.0] * 5 + [-0.0] + [-1.0] * 5 + [-1.0],
+        [1.0] * 5 + [2.0] + [1.0] * 5 + [0.0],
+    ]
+    assert repr(run("extremes", 1, 4, pairs, np.zeros((4, 12))).tolist()) == repr(expected)
+
+
+def test_special_values_of_functions_that_the_c_library_lacks(run):
+    # From crt/math_functions.h. In PTX, __powf(x, y) is ex2(y * lg2(x)).
+    assert_array_equal(run("special_values", 1, 1, ONE, np.zeros(6, np.float32)), [np.nan] * 5 + [np.inf])
+
+
+def test_cpu_agrees_with_the_gpu_on_edge_values(gpu):
+    (widths, expected), (_, actual) = edges.results(gpu), edges.results("cpu")
+    assert list(edges.differences(edges.EXPRESSIONS, widths, expected, actual)) == []
 
 
 def test_directed_arithmetic(run):

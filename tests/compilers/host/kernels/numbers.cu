@@ -66,3 +66,27 @@ __global__ void functions(const double* in, double* out) {
       erfcx(x), cyl_bessel_i0(x), norm3d(x, 2, 3), cuCimag(quotient), rsqrtf(f), __expf(f), __fdividef(1, f),
       __saturatef(3 * f - 1), min(f, CUDART_NAN_F), sizeof(sqrt(f)), abs(-f), CUDART_PI_F);
 }
+
+__global__ void extremes(const float* in, double* out) {
+  float a = in[2 * id()], b = in[2 * id() + 1];
+  constexpr float known = fmaxf(1, 2);
+  put(out, fmaxf(a, b), fmax(a, b), std::fmax(a, b), fmax(double(a), b), max(a, b), fmaxf(-0.0f, a * known),
+      fminf(a, b), fmin(a, b), std::fmin(a, b), fmin(double(a), b), min(a, b), fminf(0, b));
+}
+
+// entry: saturating<half>
+// entry: saturating<nv_bfloat16>
+template <class T> __global__ void saturating(const float* in, long long* out) {
+  float x = in[id()];
+  unsigned char byte = T(x);
+  int whole = T(x);
+  unsigned natural;
+  natural = T(x);
+  put(out, byte, whole, natural, (short)T(x), lrintf(x), llrint(x), lround(double(x)), llroundf(x));
+}
+
+__global__ void special_values(const float* in, float* out) {
+  float one = in[0], zero = one - 1, nan = zero / zero;
+  put(out, cyl_bessel_i0f(nan), erfcinvf(-1e-30f * one), normcdfinvf(-1e-30f * one), __powf(zero, zero),
+      __powf(one, nan), __powf(-zero, -1));
+}

@@ -2,12 +2,14 @@
 // the headers with CUDA's names only add the names that a file may claim for itself.
 #pragma once
 
+// First, since it changes what <math.h> defines.
+#include "device/libm.h"
+
 #include <fenv.h>
 #include <float.h>
 #include <goldendb/launch.h>
 #include <goldendb/signature.h>
 #include <limits.h>
-#include <math.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>

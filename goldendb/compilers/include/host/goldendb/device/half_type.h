@@ -18,7 +18,7 @@ struct H {
   template <class T, goldendb::IfNumber<T> = 0> H& operator=(T x) { return *this = H(x); }
   operator float() const { return GOLDENDB_FORMAT::widen(__x); }
   operator GOLDENDB_RAW() const { return {__x}; }
-  template <class T, goldendb::IfInteger<T> = 0> explicit operator T() const {
+  template <class T, goldendb::IfInteger<T> = 0> operator T() const {
     return goldendb::to_integer<T, FE_TOWARDZERO>(float(*this));
   }
 };

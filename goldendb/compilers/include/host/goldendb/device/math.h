@@ -32,7 +32,9 @@ inline long double erf_inverse(long double y) {
   return x;
 }
 
-inline long double erfc_inverse(long double y) { return y > 0 && y < 0.5L ? invert_erfc(y) : erf_inverse(1 - y); }
+inline long double erfc_inverse(long double y) {
+  return y < 0 ? NAN : y > 0 && y < 0.5L ? invert_erfc(y) : erf_inverse(1 - y);
+}
 
 inline long double scaled_erfc(long double x) {
   if (!(x > 25)) return expl(x * x) * erfcl(x);
@@ -42,7 +44,7 @@ inline long double scaled_erfc(long double x) {
 }
 
 inline long double bessel_i(int order, long double x) {
-  if (fabsl(x) > 1000) return order && x < 0 ? -INFINITY : INFINITY;
+  if (!(fabsl(x) <= 1000)) return (order ? x : fabsl(x)) * INFINITY;
   long double term = order ? x / 2 : 1, sum = term;
   for (int k = 1; fabsl(term) > fabsl(sum) * 1e-20L; ++k) sum += term *= x * x / (4 * k * (k + order));
   return sum;
@@ -53,10 +55,6 @@ template <class T> inline long double length(int count, const T* values) {
   for (int i = 0; i < count; ++i) total = hypotl(total, values[i]);
   return total;
 }
-
-// As on a GPU, a NaN loses to a number, and -0 is less than +0.
-template <class T> inline T least(T a, T b) { return a < b || b != b || (a == b && __builtin_signbit(a)) ? a : b; }
-template <class T> inline T greatest(T a, T b) { return a > b || b != b || (a == b && __builtin_signbit(b)) ? a : b; }
 
 }  // namespace goldendb
 
@@ -102,7 +100,8 @@ GOLDENDB_MATH float __sinf(float x) noexcept { return sinf(x); }
 GOLDENDB_MATH float __cosf(float x) noexcept { return cosf(x); }
 GOLDENDB_MATH float __tanf(float x) noexcept { return tanf(x); }
 GOLDENDB_MATH float __tanhf(float x) noexcept { return tanhf(x); }
-GOLDENDB_MATH float __powf(float x, float y) noexcept { return x < 0 ? NAN : powf(x, y); }  // exp2(y * log2(x))
+// A GPU computes exp2(y * log2(x)), so that 0 to the power 0 is NaN.
+GOLDENDB_MATH float __powf(float x, float y) noexcept { return isnan(y * log2f(x)) ? NAN : powf(fabsf(x), y); }
 GOLDENDB_MATH void __sincosf(float x, float* sine, float* cosine) noexcept { sincosf(x, sine, cosine); }
 inline double fdivide(double x, double y) { return x / y; }
 inline float fdividef(float x, float y) { return x / y; }

@@ -69,9 +69,8 @@ __global__ void functions(const double* in, double* out) {
 
 __global__ void extremes(const float* in, double* out) {
   float a = in[2 * id()], b = in[2 * id() + 1];
-  constexpr float known = fmaxf(1, 2);
-  put(out, fmaxf(a, b), fmax(a, b), std::fmax(a, b), fmax(double(a), b), max(a, b), fmaxf(-0.0f, a * known),
-      fminf(a, b), fmin(a, b), std::fmin(a, b), fmin(double(a), b), min(a, b), fminf(0, b));
+  put(out, fmaxf(a, b), fmax(a, b), std::fmax(a, b), fmax(double(a), double(b)), max(a, b), fmaxf(-0.0f, a * 2),
+      fminf(a, b), fmin(a, b), std::fmin(a, b), fmin(double(a), double(b)), min(a, b), fminf(0, b));
 }
 
 // entry: saturating<half>

@@ -1,7 +1,9 @@
 """Explores cases, for the command line and the library alike."""
 
 import math
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -72,8 +74,19 @@ def explore(
     backends = request.backends or project.settings.backends[:1]
     options = RunOptions(backends, wanted_cases(session, request, []), against=request.against)
     # Workers of its own, since a launch may still be under way when the time is over.
-    with Machine(request.jobs or project.settings.jobs) as machine:
+    with Machine(request.jobs or project.settings.jobs) as machine, _switching_often():
         if not explore_files(session.goldens, machine, files, options, seconds, seed, folder, watcher):
             which = f"matches -k {request.keywords!r}" if request.keywords else "was found"
             raise UsageError(f"no case {which} in {', '.join(request.paths) or 'no path at all'}")
     return watcher.exploration
+
+
+@contextmanager
+def _switching_often() -> Iterator[None]:
+    """A worker idles until the thread that feeds it gets the interpreter, and a trial is shorter than the usual 5 ms."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(0.0005)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)

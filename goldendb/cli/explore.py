@@ -48,7 +48,6 @@ def explore(
     from goldendb.api.batches import Request
     from goldendb.cli._exploration import ExplorationDisplay
 
-    sys.setswitchinterval(0.0005)  # a worker idles until the thread that feeds it gets the interpreter
     request = Request(backends=[backend] if backend else [], **options)
     with stopping_as_by_ctrl_c(), opened(db, create=True) as session, ExplorationDisplay(seconds) as display:
         result = exploration.explore(session, request, seconds, seed, output, display)

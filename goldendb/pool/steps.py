@@ -23,8 +23,8 @@ def result_of(future: Future[T]) -> Steps[T]:
     return future.result()
 
 
-def together(jobs: Iterable[Steps[T]]) -> Steps[list[T]]:
-    """Runs several jobs as one, so that their tasks overlap. The results are in the jobs' order."""
+def together(jobs: Iterable[Steps[T]], width: int) -> Steps[list[T]]:
+    """Runs jobs as one, with `width` of them under way at a time. The results are in the jobs' order."""
     results: dict[int, T] = {}
     waiting: deque[tuple[int, Steps[T], Future[Any]]] = deque()
 
@@ -34,13 +34,17 @@ def together(jobs: Iterable[Steps[T]]) -> Steps[list[T]]:
         except StopIteration as end:
             results[index] = end.value
 
+    def until_fewer_than(count: int) -> Steps[None]:
+        while len(waiting) >= count:
+            index, job, future = waiting.popleft()
+            if not future.done():
+                yield future
+            advance(index, job)
+
     for index, job in enumerate(jobs):
         advance(index, job)
-    while waiting:
-        index, job, future = waiting.popleft()
-        if not future.done():
-            yield future
-        advance(index, job)
+        yield from until_fewer_than(width)
+    yield from until_fewer_than(1)
     return [results[index] for index in range(len(results))]
 
 

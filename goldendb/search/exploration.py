@@ -179,6 +179,10 @@ class _Search:
             fixed = explorer.sizes.fixed
             report.notes += [f"these params were not varied: {listed(fixed, 8)}"] * bool(fixed)
             report.notes += ["it has no params, so no size was varied"] * (not explorer.sizes.own)
+            if untried := len(explorer.untried):
+                report.notes.append(
+                    f"the time ran out before {untried} of its {len(explorer.patterns)} patterns"
+                )
             if 4 * report.dropped > report.tried:
                 report.notes.append(f"the first input to be dropped had {explorer.first_drop}")
         self.observer.finished(report)

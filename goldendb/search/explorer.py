@@ -73,6 +73,7 @@ class Explorer:
         self._materialized = lru_cache(maxsize=16)(materialize)
         own = template.case({})
         self.patterns = [pattern for buffer in own.buffers for pattern in self._patterns_for(buffer)]
+        self.untried = set(self.patterns)
         self._deck = self._dealt()
         self._most = max(1, min(_FULL_ROUND, _ROUND_BYTES // max(1, sum(b.size for b in own.buffers))))
 
@@ -161,6 +162,7 @@ class Explorer:
         def counted(index: int, recipe: Recipe) -> Steps[bool]:
             outcome = yield from self._attempt(recipe)
             self.report.tried += 1
+            self.untried.difference_update(recipe.patterns)
             if isinstance(outcome, Failure):
                 failures[index] = recipe, outcome
                 self.found = failures[min(failures)]
@@ -171,7 +173,9 @@ class Explorer:
 
         recipes = self._draw()
         self._rounds += 1
-        taken = yield from together(counted(*item) for item in enumerate(recipes) if has_time())
+        # Inputs start in order, so the first to fail is the same however many are under way.
+        jobs = (counted(*item) for item in enumerate(recipes) if has_time() and not failures)
+        taken = yield from together(jobs, self._trials.width)
         for recipe, is_taken in zip(recipes, taken, strict=False):
             if not recipe.patterns:
                 self.sizes.learn(recipe.point, is_taken)

@@ -248,10 +248,10 @@ class Comparison:
             if not (left := _left(fields)):
                 return
             nudges = [self._nudge(seed, sign, keep_ties or seed % 3 == 2, keep_ties) for sign in (1, -1)]
-            for outputs in (yield from together(map(old, nudges))):
+            for outputs in (yield from together(map(old, nudges), 2)):
                 self._by_movement(left, outputs, is_old=True)
             if shared := _left([field for field in left if keep_ties or not field.is_float]):
-                for outputs in (yield from together(map(new, nudges))):
+                for outputs in (yield from together(map(new, nudges), 2)):
                     self._by_movement(shared, outputs, is_old=False)
 
     def _by_movement(self, fields: list[_Field], outputs: Outputs | None, is_old: bool) -> None:

@@ -44,17 +44,21 @@ class Side:
     """Launches today's kernel. Each build is looked up or compiled once."""
 
     def __init__(self, evaluator: Evaluator, device: DeviceInfo) -> None:
-        self._evaluator, self._device = evaluator, device
+        self._evaluator, self.device = evaluator, device
+        self._checker = (
+            evaluator  # for the runs whose findings decide, where a slower check is worth its time
+        )
         self._builds: dict[tuple[object, ...], tuple[Kernel, Build]] = {}
 
     def case_for(self, given: Input) -> Case:
         return given.case
 
-    def run(self, case: Case, timeout: float | None) -> Steps[Run]:
+    def run(self, case: Case, timeout: float | None, every_check: bool = False) -> Steps[Run]:
         key = compiled_as(case)
         kernel, build = self._builds.get(key, (case.kernel, None))
         case = replace(case, kernel=kernel, expectations=(), xfail=None, timeout=timeout or case.timeout)
-        run = yield from self._evaluator.evaluate(case, self._device, build=build)
+        evaluator = self._checker if every_check else self._evaluator
+        run = yield from evaluator.evaluate(case, self.device, build=build)
         if run.case and run.build and not kernel.runs_in_place:
             self._builds[key] = run.case.kernel, run.build
         return run
@@ -208,5 +212,9 @@ def reference_outputs(machine: Machine, case: Case, like: Outputs) -> Steps[Outp
                 found[rules.name] = Blob(
                     cast(rules.expected.array, output.dtype, output.shape, rules.partial)
                 )
-        return {name: replace(like[name], data=data, unwritten=None) for name, data in found.items()}
+        return {
+            name: replace(like[name], data=data, unwritten=None)
+            for name, data in found.items()
+            if name in like
+        }
     return None

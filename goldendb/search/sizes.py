@@ -14,7 +14,7 @@ from goldendb.formats.native.limits import ParamRange
 from goldendb.formats.native.params import Param, Params
 from goldendb.model.case import Case
 from goldendb.model.errors import CaseError
-from goldendb.search.sides import Old, compiled_as
+from goldendb.search.sides import Old, compiled_as, reference_of
 
 Point = tuple[tuple[str, Param], ...]  # the params that differ from the case's own, by name
 
@@ -186,7 +186,13 @@ class Sizes:
     def _may_bound(self, larger: str, smaller: str) -> bool:
         """As a stride does a width, which no old build is there to show. Two extents of one buffer do not."""
         a, b = self._effects[larger], self._effects[smaller]
-        if not (a and b and (a.inputs or a.outputs)) or larger in self._template.limits.params:
+        declared = self._template.limits.params
+        if not (a and b and (a.inputs or a.outputs)) or larger in declared:
+            return False
+        # Of two that are equal, either may be the stride. A range says which, or a reference refuses the other.
+        if self._numbers[larger] == self._numbers[smaller] and (
+            smaller in declared or reference_of(self._base)
+        ):
             return False
         return not (a.inputs | a.outputs) & (b.inputs | b.outputs) and not (b.block or b.build)
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from goldendb.model.case import Case
 from goldendb.model.dtypes import describe, is_float, leaves
 from goldendb.model.errors import CaseError
+from goldendb.model.expectations import Reference
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Run
 from goldendb.model.tolerance import Tolerance
@@ -20,6 +21,7 @@ from goldendb.triage.rounding import typical_size
 
 Patterns = tuple[Pattern, ...]
 
+_GPU_WIDTH = 8
 _PATIENCE = 3  # a launch that times out gets this many times as long before it counts
 
 
@@ -45,6 +47,11 @@ class Trials:
     timeout: float | None = None
     _own_sizes: dict[str, float] = field(default_factory=dict)
 
+    @property
+    def width(self) -> int:
+        """Enough inputs at a time to keep the workers busy. Those behind one that hangs or faults are a waste."""
+        return 2 * self.machine.jobs if self.new.device.backend == "cpu" else _GPU_WIDTH
+
     def calibrate(self, run: Run) -> None:
         """From today's run on the case's own input."""
         for output in run.outputs or ():
@@ -52,20 +59,37 @@ class Trials:
             self._own_sizes[output.name] = max(map(typical_size, floats), default=0.0)
 
     def attempt(self, given: Input, patterns: Patterns) -> Steps[Failure | Dropped | None]:
-        before = None
-        if self.old:
-            try:
-                before = yield from self.old.run(self.old.case_for(given), self.timeout)
-            except CaseError as error:
-                return Dropped(f"{self.old.name} cannot take it: {error}")
-            if self._is_unsound(before, patterns):
-                return Dropped(f"{self.old.name} gives {before.verdict}: {before.reason}")
-        run = yield from self.new.run(given.case, self.timeout)
+        """The old side gets the slower checks only once today's has failed."""
+        if not self.old:
+            return (yield from self._judge(given, patterns, None))
+        before = yield from self._run_old(self.old, given, patterns, every_check=False)
+        if isinstance(before, Dropped):
+            return before
+        if isinstance(outcome := (yield from self._judge(given, patterns, before)), Failure):
+            again = yield from self._run_old(self.old, given, patterns, every_check=True)
+            return again if isinstance(again, Dropped) else outcome
+        return outcome
+
+    def _run_old(self, old: Old, given: Input, patterns: Patterns, every_check: bool) -> Steps[Run | Dropped]:
+        try:
+            run = yield from old.run(old.case_for(given), self.timeout, every_check)
+        except CaseError as error:
+            return Dropped(f"{old.name} cannot take it: {error}")
+        # Two launches that differ by rounding, as atomics do at any scale, are sound.
+        if _failed_check(run) or (run.verdict == "flaky" and self._repeats(patterns, run).plain_mismatch("")):
+            return Dropped(f"{old.name} gives {run.verdict}: {run.reason}")
+        return run
+
+    def _judge(self, given: Input, patterns: Patterns, before: Run | None) -> Steps[Failure | Dropped | None]:
+        run = yield from self.new.run(given.case, self.timeout, every_check=True)
         if run.verdict == "timeout" and self.timeout:
-            run = yield from self.new.run(given.case, _PATIENCE * self.timeout)
+            run = yield from self.new.run(given.case, _PATIENCE * self.timeout, every_check=True)
         if run.verdict == "skip" or (run.verdict == "error" and not before) or not run.case:
             return Dropped(f"today's build gives {run.verdict}: {run.reason}")
-        if failed := next((f for f in run.findings if f.verdict not in ("warning", "flaky")), None):
+        if failed := _failed_check(run):
+            reference = None if before else reference_of(given.case)
+            if reference and (yield from reference_outputs(self.machine, given.case, {})) is None:
+                return _refused_by(reference)
             return self._failure(failed, run, before)
         if run.verdict == "flaky" and (yield from self._repeats_differ(given, patterns, run)):
             return self._failure(run.failed_checks[0], run, before)
@@ -74,12 +98,6 @@ class Trials:
         if reference_of(given.case):
             return (yield from self._against_reference(given, patterns, run))
         return None
-
-    def _is_unsound(self, run: Run, patterns: Patterns) -> bool:
-        """Two launches that differ by rounding, as atomics do at any scale, are sound."""
-        if any(finding.verdict not in ("warning", "flaky") for finding in run.findings):
-            return True
-        return run.verdict == "flaky" and bool(self._repeats(patterns, run).plain_mismatch(""))
 
     def _repeats(self, patterns: Patterns, run: Run) -> Comparison:
         return self._comparison(run, patterns, _outputs(run), {o.name: o for o in run.repeat_outputs or ()})
@@ -128,7 +146,7 @@ class Trials:
             return reference_outputs(self.machine, changed(given.case, change), actual)
 
         if not (expected := (yield from reference_outputs(self.machine, given.case, actual))):
-            return Dropped(f"{reference.label} raises an error, or gives what does not fit the outputs")
+            return _refused_by(reference)
         tolerances = reference.tolerances | {
             rules.name: rules.expect_tolerance for rules in given.case.returns
         }
@@ -155,6 +173,14 @@ class Trials:
             case = replace(run.case, buffers=(*(b for b in run.case.buffers if not b.returned), *returned))
             return Failure(finding, case, _outputs(before), {b.name: b.tolerance for b in case.buffers})
         return Failure(finding, run.case, {}, {})
+
+
+def _failed_check(run: Run) -> Finding | None:
+    return next((finding for finding in run.findings if finding.verdict not in ("warning", "flaky")), None)
+
+
+def _refused_by(reference: Reference) -> Dropped:
+    return Dropped(f"{reference.label} raises an error, or gives what does not fit the outputs")
 
 
 def _outputs(run: Run) -> Outputs:

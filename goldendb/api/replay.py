@@ -9,6 +9,7 @@ from goldendb.model.errors import Unsupported, UsageError
 from goldendb.model.run import Run, short
 from goldendb.pool.machine import Machine
 from goldendb.runner.replay import device_for, replay, stored_case
+from goldendb.runner.sanitizing import COVERAGE, Sanitize, is_checked_on_cpu
 from goldendb.triage.layers import conclusion, layers
 from goldendb.worker.sanitizer import ToolReport, find_sanitizer, sanitize
 
@@ -18,6 +19,7 @@ class Replayed:
     original: Run
     run: Run
     reports: list[ToolReport]
+    is_sanitized: bool = True
 
     @property
     def agreement(self) -> Literal["same", "close", "different", "incomparable"]:
@@ -38,8 +40,10 @@ class Replayed:
 
     @property
     def succeeded(self) -> bool:
-        is_clean = self.run.outputs is not None and not any(report.findings for report in self.reports)
-        return is_clean and self.agreement != "different"
+        failed_checks = {f.check for f in self.run.findings if f.verdict != "warning"}
+        if any(r.findings for r in self.reports) or (self.is_sanitized and "sanitizer" in failed_checks):
+            return False
+        return self.run.outputs is not None and self.agreement != "different"
 
 
 def replay_run(
@@ -47,17 +51,20 @@ def replay_run(
 ) -> Replayed:
     original = session.run(run_id)
     timeout = stored_case(original).timeout or session.project.settings.timeout
-    if sanitized:
-        if (backend or original.device.backend) != "cuda":
-            raise UsageError("--sanitize works on the cuda backend. Add --backend cuda")
+    # compute-sanitizer is run apart, for its whole log.
+    uses_tool = sanitized and (backend or original.device.backend) == "cuda"
+    if uses_tool:
         find_sanitizer()
+    depth: Sanitize = "full" if sanitized and not uses_tool else "usual" if original.sanitizer_key else "off"
     with Machine(1) as machine:
         device = device_for(machine, original, backend, rebuild)
-        run = replay(session.goldens, machine, original, device, rebuild or bool(backend))
+        if depth == "full" and not is_checked_on_cpu(stored_case(original), device):
+            raise UsageError(f"{COVERAGE}. Add --backend cuda")
+        run = replay(session.goldens, machine, original, device, rebuild or bool(backend), depth)
     if run.verdict == "skip":
         raise Unsupported(f"{run.name} cannot run here: {run.reason}")
-    if not (sanitized and run.case and run.build and run.plan):
-        return Replayed(original, run, [])
+    if not (uses_tool and run.case and run.build and run.plan):
+        return Replayed(original, run, [], sanitized)
     if not run.case.kernel.is_function:
         return Replayed(original, run, sanitize(run.case, run.build, timeout))
     if not run.recording:

@@ -26,7 +26,7 @@ _AGREEMENTS = {
 @click.argument("run_id", metavar="ID")
 @click.option("--backend", type=BACKEND, help="Compile its stored sources for this backend.")
 @click.option("--rebuild", is_flag=True, help="Compile its stored sources with today's toolchain.")
-@click.option("--sanitize", is_flag=True, help="Also run it under compute-sanitizer.")
+@click.option("--sanitize", is_flag=True, help="Also check it in full with its backend's sanitizer.")
 @db_option
 def replay(run_id: str, backend: str | None, rebuild: bool, sanitize: bool, db: str | None) -> None:
     """Run a stored run again, from the database alone.

@@ -20,6 +20,7 @@ from goldendb.pool.steps import Steps
 from goldendb.runner.batch import record
 from goldendb.runner.cache import Builder
 from goldendb.runner.evaluation import Evaluator
+from goldendb.runner.sanitizing import Sanitize
 from goldendb.worker import tasks
 
 
@@ -49,7 +50,9 @@ def device_for(machine: Machine, original: Run, backend: str | None, rebuild: bo
     return device
 
 
-def replay(goldens: Goldens, machine: Machine, original: Run, device: DeviceInfo, rebuild: bool) -> Run:
+def replay(
+    goldens: Goldens, machine: Machine, original: Run, device: DeviceInfo, rebuild: bool, sanitize: Sanitize
+) -> Run:
     """The new run is stored in a batch of its own, which `status` and `approve --all` do not see."""
     project, store = goldens.project, goldens.store
     case, batch, timeout = stored_case(original), project.new_batch("replay"), project.settings.timeout
@@ -61,7 +64,9 @@ def replay(goldens: Goldens, machine: Machine, original: Run, device: DeviceInfo
         )
     if build is None and case.kernel.language in LANGUAGES:
         key, build = _fresh_build(machine, case, device.target, timeout)
-    evaluator = Evaluator(machine, Builder(machine, store), batch.id, timeout, baselines=goldens)
+    evaluator = Evaluator(
+        machine, Builder(machine, store), batch.id, timeout, baselines=goldens, sanitize=sanitize
+    )
 
     def job() -> Steps[list[Run]]:
         run = yield from evaluator.evaluate(case, device, build=build, recording=recording)

@@ -9,6 +9,7 @@ import goldendb
 from goldendb.model.blob import fingerprint
 from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import Case
+from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import GoldenDBError, StoreError
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Run
@@ -19,6 +20,11 @@ from goldendb.store.runs import sanitizer_findings
 
 # `usual` is what is cheap: on the cpu backend, and up to a size.
 Sanitize = Literal["off", "usual", "full"]
+COVERAGE = "only the cuda backend has a sanitizer, and CUDA C++ on cpu"
+
+
+def is_checked_on_cpu(case: Case, device: DeviceInfo) -> bool:
+    return device.backend == "cpu" and case.kernel.language == "cuda"
 
 
 @dataclass(frozen=True)
@@ -31,16 +37,16 @@ class Sanitizer:
 
     def checked(self, run: Run, case: Case) -> Steps[Run]:
         """`case` is the run's, before it was bound."""
-        is_on_cpu = run.device.backend == "cpu" and case.kernel.language == "cuda"
+        is_on_cpu = is_checked_on_cpu(case, run.device)
         if not (is_on_cpu or self.is_full) or any(finding.verdict == "timeout" for finding in run.findings):
             return run
         if not (is_on_cpu or run.device.backend == "cuda"):
-            return _with(
-                run, _unchecked("warning", "the sanitizer covers the cuda backend, and CUDA C++ on cpu")
-            )
+            return _with(run, _unchecked("warning", COVERAGE))
         assert run.case
-        what = [run.build_key, run.inputs_digest, run.plan, run.case.buffers, sorted(case.allowed_races)]
-        key = fingerprint([what, self.is_full, goldendb.__version__])[:32]
+        # A build that was given, and not compiled, has no key.
+        code = [run.build_key, run.kernel_hash, run.build and run.build.binary, goldendb.__version__]
+        launch = [run.inputs_digest, run.plan, run.case.buffers, sorted(case.allowed_races)]
+        key = fingerprint([code, launch, self.is_full])[:32]
         findings = sanitizer_findings(self.builder.store, run.name, key)
         try:
             if findings is None:
@@ -65,7 +71,19 @@ class Sanitizer:
         return findings
 
     def _on_gpu(self, run: Run, case: Case) -> Steps[tuple[Finding, ...]]:
-        raise NotImplementedError
+        from goldendb.worker.sanitizer import check_on_gpu, with_line_info
+
+        assert run.case
+        build = run.recording if case.kernel.is_function else run.build
+        if build is None:
+            raise GoldenDBError("it checks a function's recording, and this run has none")
+        if (lined := with_line_info(case)) is not case:
+            built = yield from self.builder.build(
+                lined.kernel, run.device.target, self.timeout, None, self.toolchain
+            )
+            build = built.build
+        task = self.machine.pool("cuda").submit(check_on_gpu, _without_sources(run.case), build, self.timeout)
+        return (yield from result_of(task))
 
 
 def _without_sources(case: Case) -> Case:

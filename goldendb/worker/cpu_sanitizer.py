@@ -36,6 +36,7 @@ class _Launch:
     outputs: list[tuple[Buffer, Output]] | None  # none unless it ended
     stop: str  # why it did not end, unless a report says so
     is_cut_short: bool
+    relies_on_fences: bool  # to order two accesses
     blocks: tuple[int, int]  # of its last grid: those that ended, and all
 
 
@@ -48,9 +49,11 @@ def check_on_cpu(case: Case, build: Build, timeout: float, most_work: int) -> tu
     regions += layout.variables
     checker = _Checker(build, bound, regions, timeout * _SLOWDOWN, most_work)
     first = checker.launch()
+    # The first thread to take a lock needs no fence, so another one must come first too.
+    found = first.reports + (checker.launch(reorder=True).reports if first.relies_on_fences else [])
     supervision.stage("reading the sanitizer's report", tasks.COMPILE_SECONDS)
     describer = Describer(build, layout, regions, case.kernel.is_function)
-    reports = [r for r in first.reports if r.kind != Kind.UNSET and not describer.is_excused(r)]
+    reports = [r for r in found if r.kind != Kind.UNSET and not describer.is_excused(r)]
     # A read that comes too early is a race, and one finding is enough.
     racing = {report.region for report in reports if report.kind == Kind.RACE}
     unset = [r for r in first.reports if r.kind == Kind.UNSET and r.region not in racing]
@@ -75,14 +78,14 @@ class _Checker:
     timeout: float
     most_work: int
 
-    def launch(self, garbage: int = 0, place: int = 0) -> _Launch:
+    def launch(self, garbage: int = 0, place: int = 0, reorder: bool = False) -> _Launch:
         """A read of unset memory gets `garbage` at that place, or at all of them, and otherwise zeros."""
         watch = Watch(most_work=self.most_work, garbage=garbage, garbage_place=place)
         device = WatchedDevice(self.bound.case, self.regions, watch)
         with closing(LoadedCase(device, self.build, self.bound, self.timeout)) as loaded:
             outputs, stop = None, ""
             try:
-                seen = loaded.observe(POISONS[0]).outputs
+                seen = loaded.observe(POISONS[0], reorder).outputs
                 outputs = [
                     (b, Output(b.name, b.dtype, b.shape, Blob(without_padding(seen[b.name], b.dtype))))
                     for b in loaded.case.buffers
@@ -96,7 +99,14 @@ class _Checker:
         if stop and not watch.is_cut_short and all(report.region == NOWHERE for report in bad):
             supervision.retire()  # no check has stopped a stray write before it happened
         stop = "" if bad or watch.is_cut_short else stop
-        return _Launch(reports, outputs, stop, bool(watch.is_cut_short), (watch.blocks_checked, watch.blocks))
+        return _Launch(
+            reports,
+            outputs,
+            stop,
+            bool(watch.is_cut_short),
+            bool(watch.relies_on_fences),
+            (watch.blocks_checked, watch.blocks),
+        )
 
     def that_matter(self, unset: list[Report], first: _Launch) -> Iterator[Report]:
         """The reads of unset memory whose value reaches an output. Much sound code reads some and drops it."""

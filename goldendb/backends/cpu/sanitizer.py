@@ -68,7 +68,10 @@ class Watch(ctypes.Structure):
     _fields_ = (
         ("regions", ctypes.POINTER(_Region)),
         *((name, ctypes.c_uint64) for name in ("region_count", "most_work", "garbage", "garbage_place")),
-        *((name, ctypes.c_uint64) for name in ("is_cut_short", "blocks_checked", "blocks")),
+        *(
+            (name, ctypes.c_uint64)
+            for name in ("is_cut_short", "relies_on_fences", "blocks_checked", "blocks")
+        ),
         ("report", ctypes.c_char_p),
     )
 

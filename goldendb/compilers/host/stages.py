@@ -122,7 +122,8 @@ class Stages:
         runtime = self.cxx.compiled_object(f"#include <goldendb/runtime/{main}.cpp>\n", flags, self.space)
         return self._run(
             "link",
-            *("-shared", *([] if self.sanitized else ["-s"]), "kernel.s", runtime, "-o", self.library),
+            *("-shared", "kernel.s", runtime, "-o", self.library),
+            *([] if self.sanitized else ["-s"]),
             "-Wl,--gc-sections,--no-undefined,--as-needed,--build-id=none,-Bsymbolic,-z,now",
             *(_FOR_HOST_CODE if is_function else ()),
         )

@@ -23,7 +23,7 @@ struct goldendb_watch {
   const goldendb_region* regions;
   unsigned long long region_count, most_work;
   unsigned long long garbage, garbage_place;  // the byte that a read of unset memory gets at one place, or at all
-  unsigned long long is_cut_short, blocks_checked, blocks;
+  unsigned long long is_cut_short, relies_on_fences, blocks_checked, blocks;
   const char* report;  // JSON
 };
 

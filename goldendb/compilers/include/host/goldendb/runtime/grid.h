@@ -71,7 +71,7 @@ class Grid {
       has_spun_ |= last == Stop::kSpinning;
       bool is_descending = reversed;
       // A grid that is too large is checked at both of its ends.
-      if constexpr (kSanitizes) is_descending = sanitizer::is_half_spent();
+      if constexpr (kSanitizes) is_descending ^= sanitizer::is_half_spent();
       begin_block(index_in(grid_size, is_descending && !has_spun_ ? --high_ : low_++));
       if (!kSanitizes) scramble_shared_memory();
       return true;

@@ -27,18 +27,20 @@ struct Span {
   bool holds(const void* address) const { return std::size_t(address) - std::size_t(start) < size; }
 };
 
-thread_local char anchor;
+// The segment is on the heap, which a wrong index would ruin. The linker puts what has a value first, and ours last.
+thread_local char margin_before[64 << 10] = {1}, margin_after[64 << 10];
+char* shared_segment;
 Span static_shared, shared_slack, shared_fence;
 
 // As a float, one is huge and the other a NaN; as an integer, one is positive and the other negative.
 int garbage() { return reversed ? 0xFF : 0x7B; }
 constexpr char kSlackByte = char(0xA5);
 
-int find_static_shared(dl_phdr_info* library, std::size_t, void* inside) {
+int find_shared_segment(dl_phdr_info* library, std::size_t, void* inside) {
   for (int i = 0; i < library->dlpi_phnum; ++i) {
     Span segment{static_cast<char*>(library->dlpi_tls_data), library->dlpi_phdr[i].p_memsz};
     if (library->dlpi_phdr[i].p_type == PT_TLS && segment.start && segment.holds(inside)) {
-      static_shared = segment;
+      shared_segment = segment.start;
       return 1;
     }
   }
@@ -47,7 +49,9 @@ int find_static_shared(dl_phdr_info* library, std::size_t, void* inside) {
 
 // Past `shared_bytes` comes slack, which is checked afterwards, and from the next page on a fence.
 void open_shared_memory() {
-  dl_iterate_phdr(find_static_shared, &anchor);
+  if constexpr (kSanitizes) dl_iterate_phdr(find_shared_segment, margin_before);
+  static_shared.start = margin_before + sizeof margin_before;
+  static_shared.size = std::size_t(margin_after) - std::size_t(static_shared.start);
   std::size_t page = sysconf(_SC_PAGESIZE);
   char* end = dynamic_shared + launch->shared_bytes;
   shared_slack = {end, -std::size_t(end) % page};

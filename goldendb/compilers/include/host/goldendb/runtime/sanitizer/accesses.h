@@ -48,7 +48,8 @@ struct Touch {
     if (theirs.traits & ours.traits & kAtomic && (!(either & kInBlock) || order().made(earlier))) return;
     if (either & kVolatile && order().is_in_own_warp(earlier)) return;
     if (waits_for(ours, theirs) || waits_for(theirs, ours)) return;
-    if (!order().precedes_by_fences(earlier) && !is_reported(kRace, region->number, earlier.place, place)) report(kRace, event_of(earlier));
+    if (order().precedes_by_fences(earlier)) watch->relies_on_fences = true;
+    else if (!is_reported(kRace, region->number, earlier.place, place)) report(kRace, event_of(earlier));
   }
 
   // The first store after a fence is a flag, which an atomic or a volatile read may look at.
@@ -170,7 +171,8 @@ inline void access(const void* frame, const volatile void* pointer, u64 size, un
   if (region->is(GOLDENDB_READ_ONLY)) return;
   // The copy of a struct announces its write and then its read, and only then happens.
   const Touch& last = pending.touch;
-  if (traits || (last.region == region && last.offset < touch.offset + size && touch.offset < last.offset + last.size)) settle();
+  bool overlaps = last.region == region && last.offset < touch.offset + size && touch.offset < last.offset + last.size;
+  if (traits || overlaps || places[last.place].is(kAtomic)) settle();
   traits & kAtomic ? begin_atomic(touch) : traits & kWrites ? begin_write(touch) : read(touch);
 }
 
@@ -201,7 +203,7 @@ void grid_begun() {
   if (!std::exchange(watch, launch->watch))
     for (unsigned i = 0; i < watch->region_count; ++i) {
       auto [start, size, margin, traits] = watch->regions[i];
-      char* base = traits & GOLDENDB_SHARED ? static_shared.start : traits & GOLDENDB_VARIABLE ? __ehdr_start : nullptr;
+      char* base = traits & GOLDENDB_SHARED ? shared_segment : traits & GOLDENDB_VARIABLE ? __ehdr_start : nullptr;
       add_region({base + start, size, margin, int(i), unsigned(traits)});
     }
   add_region({dynamic_shared, launch->shared_bytes, kDynamicSharedMargin, kDynamicShared, GOLDENDB_SHARED});

@@ -1,0 +1,234 @@
+"""The cpu backend's sanitizer. The expected results follow from the memory model in CUDA's programming guide."""
+
+import re
+import textwrap
+
+import pytest
+from support import Project
+
+from goldendb.worker import cpu_sanitizer
+
+# Each body runs in two blocks of 64 threads. In a message, {A} is the place of the line that ends in `// A`.
+FAULTY = {
+    "missing barrier": (
+        """s[t] = x[i];  // A
+        y[i] = s[63 - t];  // B""",
+        r"a data race on s\[31\]: thread 31 of block 0 writes it at {A}, and thread 32 of block 0 reads it at {B}",
+    ),
+    "barrier missing before a second write": (
+        """s[t] = x[i]; __syncthreads();
+        y[i] = s[(t + 32) % 64];  // A
+        s[t] = -1;  // B""",
+        r"a data race on s.* at {B}.* at {A}",
+    ),
+    "lanes without syncwarp": (
+        """s[t] = x[i];  // A
+        y[i] = s[t ^ 1];  // B""",
+        r"a data race on s\[0\]: thread 0 of block 0 writes it at {A}, and thread 1 of block 0 reads it at {B}",
+    ),
+    "syncwarp across warps": (
+        """s[t] = x[i]; __syncwarp();  // A
+        y[i] = s[t ^ 32];  // B""",
+        r"a data race on s.* at {B}.* at {A}",
+    ),
+    "lost update between blocks": (
+        "if (t == 0) counter += 1; y[i] = 0;  // A",
+        r"a data race on counter: thread 0 of block 0 writes it at {A}, and thread 0 of block 1 reads it at {A}",
+    ),
+    "atomic of too narrow a scope": (
+        "atomicAdd_block(&counter, 1); y[i] = 0;  // A",
+        r"a data race on counter: .*block 0 changes it atomically at {A}.*block 1 .* only within its block",
+    ),
+    "last block without a fence": (
+        """y[i] = x[i]; __syncthreads();  // A
+        if (t == 0 && atomicAdd(&counter, 1) == 1) sink = y[0] + y[64];  // B""",
+        r"a data race on y\[0\]: .*writes it at {A}.*block 1 reads it at {B}",
+    ),
+    "lock whose first holder has no fence": (
+        """y[i] = 0; if (t) return;
+        while (atomicCAS(&counter, 0, 1)) {}
+        if (blockIdx.x) __threadfence();
+        sink += 1;  // A
+        __threadfence(); atomicExch(&counter, 0);""",
+        r"a data race on sink: thread 0 of block 1 writes it at {A}, and thread 0 of block 0 reads it at {A}",
+    ),
+    "discarded read past a buffer": (
+        "float v = x[i + 1]; y[i] = i < 127 ? v : 0;  // A",
+        r"out of bounds, at x\[128\]: thread 63 of block 1 reads it at {A}",
+    ),
+    "write before a shared array": (
+        "s[t - 1] = x[i]; y[i] = 0;  // A",
+        r"out of bounds, at s\[-1\]: thread 0 of block 0 writes it at {A}. It is declared as s\[64\]",
+    ),
+    "write far past a shared array": (
+        "s[t * 100] = x[i]; y[i] = 0;  // A",
+        r"out of bounds, at s\[100\]: thread 1 of block 0 writes it at {A}",
+    ),
+    "misaligned vector": (
+        "y[i] = ((const float2*)(x + 1))->x;  // A",
+        r"a misaligned access at x\[1\]: .* at {A}. Its type needs a multiple of 8 bytes",
+    ),
+    "unwritten shared memory that is multiplied by zero": (
+        """if (t < 60) s[t] = x[i]; __syncthreads();
+        y[i] = s[t] * (t < 60);  // A""",
+        r"a read of s\[60\], which nothing has written: thread 60 of block 0 reads it at {A}",
+    ),
+    "barrier in a branch": (
+        """if (t < 32) __syncthreads();  // A
+        y[i] = 0;  // B""",
+        r"a barrier that only some of its threads reach: .*waits at {A}.*ends after at {B}",
+    ),
+    "overflow in an index": (
+        "int stride = 1 << 30; y[i] = x[t < 2 ? 0 : 2 * stride];  // A",
+        r"thread 2 of block 0 had a signed integer overflow at {A}",
+    ),
+    "too much shared memory": (
+        "__shared__ float big[12289]; big[t] = 0; y[i] = big[t];",
+        r"more static shared memory than CUDA allows. It uses 49,156 bytes, and the limit is 49,152",
+    ),
+}
+SOUND = {
+    "barrier": "s[t] = x[i]; __syncthreads(); y[i] = s[63 - t];",
+    "syncwarp": "s[t] = x[i]; __syncwarp(); y[i] = s[t ^ 1];",
+    "the same value from every thread": "s[0] = 1; counter = 7; __syncthreads(); y[i] = s[0];",
+    "atomics": "atomicAdd(&counter, 1); y[i] = 0;",
+    "last block": """y[i] = x[i]; __threadfence(); __syncthreads();
+        if (t == 0 && atomicAdd(&counter, 1) == 1) sink = y[0] + y[64], counter = 0;""",
+    "lock": """y[i] = 0; if (t) return;
+        while (atomicCAS(&counter, 0, 1)) {}
+        __threadfence(); sink += 1; __threadfence(); atomicExch(&counter, 0);""",
+    "maximum by compare-and-swap": """int old = counter, seen; y[i] = 0;
+        do old = atomicCAS(&counter, seen = old, max(old, i)); while (old != seen);""",
+    "unwritten memory that is dropped": """if (t < 60) s[t] = x[i]; __syncthreads();
+        float v = s[t]; y[i] = t < 60 ? v : 0;""",
+    "early exit": "y[i] = 0; if (t >= 40) return; s[t] = x[i]; __syncthreads(); y[i] = s[39 - t];",
+    "volatile warp reduction": """s[t] = x[i]; __syncthreads(); volatile float* v = s;
+        if (t < 32) for (int d = 32; d; d /= 2) v[t] += v[t + d];
+        __syncthreads(); y[i] = s[0];""",
+}
+BODIES = {**{name: body for name, (body, _) in FAULTY.items()}, **SOUND}
+CASE = """
+    source = "k.cu"
+    entry = "k"
+    grid = [2]
+    block = [64]
+    {more}
+    [params]
+    body = {numbers}
+    [args]
+    body = {{ dtype = "int32", value = "body" }}
+    x = {{ dtype = "float32", shape = [128], arange = true }}
+    y = {{ dtype = "float32", shape = [128], access = "out" }}
+"""
+
+
+def write_kernel(project, names, more=""):
+    """One kernel with a branch for each body, which spares their builds. Gives each body's places."""
+    lines = ["__device__ int counter; __device__ float sink;"]
+    places = {}
+    for number, name in enumerate(names):
+        lines.append(f"__device__ void body{number}(const float* x, float* y, int t, int i) {{")
+        lines.append("__shared__ float s[64];")
+        for line in BODIES[name].splitlines():
+            lines.append(line)
+            if mark := re.search(r"// (\w)$", line):
+                places.setdefault(name, {})[mark[1]] = rf"k.cu:{len(lines)}\b( \(called from k.cu:\d+\))?"
+        lines.append("}")
+    lines.append("__global__ void k(int body, const float* x, float* y) {")
+    lines += [
+        f"if (body == {n}) body{n}(x, y, threadIdx.x, blockIdx.x * 64 + threadIdx.x);"
+        for n in range(len(names))
+    ]
+    project.write("k.cu", "\n".join([*lines, "}"]))
+    project.write("k.case.toml", CASE.format(numbers=list(range(len(names))), more=more))
+    return places
+
+
+def reports(run):
+    return [finding["message"] for finding in run["messages"] if finding["check"] == "sanitizer"]
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    found = {}
+    # `volatile` puts the whole kernel in lockstep.
+    for is_volatile in (False, True):
+        names = [name for name, body in BODIES.items() if ("volatile" in body) == is_volatile]
+        project = Project(tmp_path_factory.mktemp("sanitized"))
+        places, result = write_kernel(project, names), project.run()
+        found |= {name: (result[f"k[body={n}]"], places.get(name, {})) for n, name in enumerate(names)}
+    return found
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_a_fault_is_reported_with_its_lines(results, name):
+    run, places = results[name]
+    assert run["verdict"] in ("fail", "crash")
+    assert re.search(FAULTY[name][1].format(**places), reports(run)[0]), reports(run)
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_sound_code_raises_no_alarm(results, name):
+    run, _ = results[name]
+    assert (run["verdict"], reports(run)) == ("new", [])
+
+
+def test_a_pair_of_lines_is_reported_once(results):
+    assert len(reports(results["missing barrier"][0])) == 1
+
+
+def test_a_race_can_be_allowed_or_not_looked_for_and_is_remembered(project):
+    write_kernel(project, ["lost update between blocks"])
+    assert project.run("--no-sanitize").only["verdict"] == "new"
+    first = project.run().only
+    assert first["verdict"] == "fail"
+    assert project.cli("approve", first["id"]).status != 0
+    assert reports(project.run().only) == reports(first)
+    assert project.cli("replay", first["id"], "--sanitize").status == 1
+
+    write_kernel(project, ["lost update between blocks"], 'allow_races = { sink = "another variable" }')
+    assert project.run().only["verdict"] == "fail"
+    write_kernel(project, ["lost update between blocks"], 'allow_races = { counter = "only a statistic" }')
+    allowed = project.run().only
+    assert allowed["verdict"] == "new"
+    project.cli("repro", allowed["id"], "-o", "repro")
+    assert "only a statistic" in next(project.root.glob("repro/*.case.toml")).read_text()
+
+
+def test_a_case_that_is_too_large_says_so_and_is_checked_at_both_ends(project, monkeypatch):
+    monkeypatch.setattr(cpu_sanitizer, "USUAL_WORK", 50_000)
+    project.add_scale()
+    project.edit("scale.case.toml", "n = 40", "n = 100_000")
+    run = project.run().only
+    assert run["verdict"] == "new"
+    assert re.match(r"it is too large for the sanitizer, .* of a launch's 3,125 blocks", *reports(run))
+    assert reports(project.run("--sanitize").only) == []
+
+    project.edit("scale.cu", "if (i < n)", "float next = x[i + 1]; if (i < n)")
+    assert "at x[100000]" in reports(project.run().only)[0]
+
+
+def test_a_launcher_s_kernels_and_allocations_are_checked(project):
+    source = """
+        __global__ void count(int* total) { atomicAdd(total, 1); }
+        __global__ void spread(const int* total, int* y) { y[threadIdx.x] = *total; }
+        void run(int* y) {
+          int* total;
+          cudaMalloc(&total, sizeof(int));
+          cudaMemset(total, 0, sizeof(int));
+          count<<<2, 32>>>(total);
+          spread<<<1, 4>>>(total, y);
+          cudaFree(total);
+        }
+    """
+    project.write("f.cu", textwrap.dedent(source).lstrip())
+    project.write(
+        "f.case.toml",
+        'source = "f.cu"\ncall = "run"\nargs.y = { dtype = "int32", shape = [4], access = "out" }',
+    )
+    run = project.run().only
+    assert (run["verdict"], reports(run)) == ("new", [])
+    project.edit("f.cu", "atomicAdd(total, 1)", "*total += 1")
+    assert re.match(
+        r"a data race on memory that the function allocates.*f.cu:1, .*f.cu:1$", *reports(project.run().only)
+    )

@@ -54,11 +54,11 @@ class Database:
         backend: str | None = None,
         timeout: float | None = None,
         rebuild: bool = False,
+        sanitize: bool | None = None,
     ) -> Result:
         """Runs a `Case`, or the one case of a path such as `saxpy.case.toml[n=8]`, and stores the run."""
-        return run_one(
-            self._session, case, "python::{}".format, Request(timeout=timeout, rebuild=rebuild), backend
-        )
+        request = Request(timeout=timeout, rebuild=rebuild, sanitize=sanitize)
+        return run_one(self._session, case, "python::{}".format, request, backend)
 
     def run_all(self, *paths: PathName, **options: Unpack[RunOptions]) -> Results:
         """Runs every case in these files and folders. The options are those of `goldendb run`; `keywords` is -k."""

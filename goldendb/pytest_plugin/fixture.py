@@ -43,12 +43,17 @@ class Golden:
         self._has_own_failure = False  # as opposed to our complaints
 
     def run(
-        self, case: Case | PathName, *, backend: str | None = None, timeout: float | None = None
+        self,
+        case: Case | PathName,
+        *,
+        backend: str | None = None,
+        timeout: float | None = None,
+        sanitize: bool | None = None,
     ) -> Result:
         """Runs a `Case`, whose golden is this test's, or a case file, whose golden is its own."""
         __tracebackhide__ = True
         with _as_failure():
-            request, suite = Request(timeout=timeout), self._suite
+            request, suite = Request(timeout=timeout, sanitize=sanitize), self._suite
             result = run_one(suite.session, case, self._name, request, backend or suite.backend, suite.batch)
         self._judge([result])
         return result
@@ -59,12 +64,13 @@ class Golden:
         backends: Sequence[str] = (),
         keywords: str | None = None,
         timeout: float | None = None,
+        sanitize: bool | None = None,
     ) -> Results:
         """Runs every case in these files and folders."""
         __tracebackhide__ = True
         backends = backends or ([self._suite.backend] if self._suite.backend else ())
         with _as_failure():
-            options = RunOptions(backends=backends, keywords=keywords, timeout=timeout)
+            options = RunOptions(backends=backends, keywords=keywords, timeout=timeout, sanitize=sanitize)
             results = run_all(self._suite.session, paths, options, self._suite.batch)
         self._judge(results)
         return results

@@ -34,6 +34,7 @@ class Settings(msgspec.Struct, frozen=True):
     jobs: Annotated[int, msgspec.Meta(ge=1)] | None = None
     timeout: Annotated[float, msgspec.Meta(gt=0, le=MAX_TIMEOUT_SECONDS)] = 60.0
     strict: bool | None = None
+    sanitize: bool | None = None
     slowdown_percent: Annotated[float, msgspec.Meta(gt=0)] = 3.0
 
 

@@ -57,10 +57,11 @@ class Result:
 
 
 class Project:
-    def __init__(self, root, backend="cpu"):
-        self.root, self.backend = root, backend
+    def __init__(self, root, backend="cpu", sanitizes=False):
+        """The sanitizer doubles the builds, so only the tests that ask for it have it."""
+        self.root, self.backend, self.sanitizes = root, backend, sanitizes
         self.db = root / ".goldendb" / "golden.db"
-        self.write("goldendb.toml", "")
+        self.write("goldendb.toml", "" if sanitizes else "sanitize = false\n")
 
     def copy_to(self, root):
         copied = copy.copy(self)
@@ -96,7 +97,8 @@ class Project:
         paths = [] if arguments and not str(arguments[0]).startswith("-") else ["."]
         backend = [] if "--backend" in arguments else ["--backend", self.backend]
         # The tests themselves fill the cores, so a second worker would only cost its start. A later -j wins.
-        result = self.cli("run", "-j", 1, *paths, *arguments, *backend, "--json", report)
+        usual = ["-j", 1] if self.sanitizes else ["-j", 1, "--no-sanitize"]
+        result = self.cli("run", *usual, *paths, *arguments, *backend, "--json", report)
         result.runs = json.loads(report.read_text())["runs"] if report.exists() else []
         return result
 

@@ -206,6 +206,7 @@ def _run(
 
     project = session.project
     progress.strict = request.is_strict(project)
+    sanitize = project.settings.sanitize if request.sanitize is None else request.sanitize
     last_failed = (
         LastFailed(session.goldens, progress.strict, bool(request.against)) if request.last_failed else None
     )
@@ -219,7 +220,7 @@ def _run(
         request.against,
         request.rebuild,
         last_failed.wants if last_failed else lambda _: True,
-        "usual" if request.sanitize is None else "full" if request.sanitize else "off",
+        "usual" if sanitize is None else "full" if sanitize else "off",
     )
     with _reporting(request, progress, start):
         run_files(session.goldens, machine, sources, options, progress, batch)

@@ -1,5 +1,6 @@
 """A case: one thing to run, as plain data."""
 
+import json
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -125,7 +126,13 @@ class Launch(Data, frozen=True):
     draw: Draw | None = None
     arrays: str | None = None  # the library whose arrays a Python function gets
     by_name: bool = False  # whether it gets them by name, where it has those names
-    keywords: dict[str, int | float | str | bool] = {}  # noqa: RUF012 (the params, which it may ask for)
+    params: str = (
+        ""  # which it may ask for. As Python's JSON, which keeps an infinity apart from the text "inf"
+    )
+
+    @property
+    def keywords(self) -> dict[str, int | float | str | bool]:
+        return dict(json.loads(self.params or "{}"))
 
 
 class Rules(NamedTuple):

@@ -148,13 +148,18 @@ def reports(run):
     return [finding["message"] for finding in run["messages"] if finding["check"] == "sanitizer"]
 
 
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path, sanitizes=True)
+
+
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     found = {}
     # `volatile` puts the whole kernel in lockstep.
     for is_volatile in (False, True):
         names = [name for name, body in BODIES.items() if ("volatile" in body) == is_volatile]
-        project = Project(tmp_path_factory.mktemp("sanitized"))
+        project = Project(tmp_path_factory.mktemp("sanitized"), sanitizes=True)
         places, result = write_kernel(project, names), project.run()
         found |= {name: (result[f"k[body={n}]"], places.get(name, {})) for n, name in enumerate(names)}
     return found
@@ -180,6 +185,9 @@ def test_a_pair_of_lines_is_reported_once(results):
 def test_a_race_can_be_allowed_or_not_looked_for_and_is_remembered(project):
     write_kernel(project, ["lost update between blocks"])
     assert project.run("--no-sanitize").only["verdict"] == "new"
+    project.write("goldendb.toml", "sanitize = false")
+    assert project.run().only["verdict"] == "new"
+    project.write("goldendb.toml", "")
     first = project.run().only
     assert first["verdict"] == "fail"
     assert project.cli("approve", first["id"]).status != 0

@@ -1,5 +1,6 @@
 """Reads the cases that call a function, and those whose code is built already."""
 
+import json
 import posixpath
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -57,7 +58,7 @@ def read_call(table: CaseTable, params: Params, names: Collection[str], language
         arguments,
         arrays=table.arrays,
         by_name=table.arguments is None,
-        keywords=keywords,
+        params=json.dumps(keywords, sort_keys=True) if keywords else "",
     )
 
 

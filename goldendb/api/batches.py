@@ -27,6 +27,7 @@ from goldendb.model.targets import BACKENDS
 from goldendb.pool.cluster import Cluster
 from goldendb.pool.machine import Machine, chosen_backends, warm_machine
 from goldendb.project import Project, find_project
+from goldendb.runner.sanitizing import Sanitize
 from goldendb.runner.selection import Selected, find_files, keyword_filter, shard_filter
 
 if TYPE_CHECKING:
@@ -73,6 +74,10 @@ class Request:
         shard_filter(self.shard)
         if self.cross_check and len(chosen_backends(self.backends, project)) < 2:
             raise UsageError("--cross-check needs two backends, as in --backend cuda --backend cpu")
+
+    @property
+    def sanitizing(self) -> Sanitize:
+        return "usual" if self.sanitize is None else "full" if self.sanitize else "off"
 
     def is_strict(self, project: Project) -> bool:
         if self.strict is not None or self.against:  # nobody can approve a case into an old revision
@@ -219,7 +224,7 @@ def _run(
         request.against,
         request.rebuild,
         last_failed.wants if last_failed else lambda _: True,
-        "usual" if request.sanitize is None else "full" if request.sanitize else "off",
+        request.sanitizing,
     )
     with _reporting(request, progress, start):
         run_files(session.goldens, machine, sources, options, progress, batch)

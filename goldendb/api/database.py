@@ -68,15 +68,17 @@ class Database:
         self,
         *paths: PathName,
         seconds: float = 30,
+        inputs: int | None = None,
         against: str | None = None,
         seed: int = 0,
         output: PathName = "found",
         backend: str | None = None,
         keywords: str | None = None,
         jobs: int | None = None,
+        sanitize: bool | None = None,
     ) -> "Exploration":
         """Tries generated inputs, as `goldendb explore` does. What it finds is written to the folder `output`."""
-        from goldendb.api.exploration import explore
+        from goldendb.api.exploration import Budget, explore
 
         request = Request(
             paths=[os.fspath(path) for path in paths],
@@ -84,8 +86,9 @@ class Database:
             keywords=keywords,
             jobs=jobs,
             against=against,
+            sanitize=sanitize,
         )
-        return explore(self._session, request, seconds, seed, output)
+        return explore(self._session, request, Budget(seconds, inputs, seed), output)
 
     def result(self, run_id: str) -> Result:
         """An earlier run."""

@@ -14,6 +14,7 @@ from goldendb.model.errors import UsageError
 from goldendb.pool.machine import Machine
 from goldendb.runner.batch import RunOptions
 from goldendb.runner.selection import find_files
+from goldendb.search.exploration import Budget as Budget
 from goldendb.search.exploration import explore_files
 from goldendb.search.explorer import Explored as Explored
 
@@ -57,25 +58,28 @@ class Watcher:
 def explore(
     session: Session,
     request: Request,
-    seconds: float,
-    seed: int,
+    budget: Budget,
     output: PathName,
     watcher: Watcher | None = None,
 ) -> Exploration:
     project, folder, watcher = session.project, Path(output), watcher or Watcher()
     request.check(project)
-    if not 0 < seconds < math.inf:
-        raise UsageError(f"seconds must be a number above 0, not {seconds}")
+    if not 0 < budget.seconds < math.inf:
+        raise UsageError(f"seconds must be a number above 0, not {budget.seconds}")
+    if budget.inputs is not None and budget.inputs < 1:
+        raise UsageError(f"inputs must be at least 1, not {budget.inputs}")
     if blocker := next((p for p in (folder, *folder.parents) if p.exists() and not p.is_dir()), None):
         raise UsageError(
             f"{blocker} is not a folder, so nothing could be written there. Name another with -o"
         )
     files = find_files(request.paths, project.root)
     backends = request.backends or project.settings.backends[:1]
-    options = RunOptions(backends, wanted_cases(session, request, []), against=request.against)
+    options = RunOptions(
+        backends, wanted_cases(session, request, []), against=request.against, sanitize=request.sanitizing
+    )
     # Workers of its own, since a launch may still be under way when the time is over.
     with Machine(request.jobs or project.settings.jobs) as machine, _switching_often():
-        if not explore_files(session.goldens, machine, files, options, seconds, seed, folder, watcher):
+        if not explore_files(session.goldens, machine, files, options, budget, folder, watcher):
             which = f"matches -k {request.keywords!r}" if request.keywords else "was found"
             raise UsageError(f"no case {which} in {', '.join(request.paths) or 'no path at all'}")
     return watcher.exploration

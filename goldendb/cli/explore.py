@@ -18,6 +18,7 @@ from goldendb.cli.common import BACKEND, db_option, opened, stopping_as_by_ctrl_
     metavar="N",
     help="How long to try inputs, for all cases together, once they are built.",
 )
+@click.option("--inputs", type=int, metavar="N", help="Stop each case after so many inputs.")
 @click.option(
     "--against", metavar="REV", help="Compare with the kernels of a git revision, not with goldens."
 )
@@ -39,9 +40,20 @@ from goldendb.cli.common import BACKEND, db_option, opened, stopping_as_by_ctrl_
 @click.option(
     "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Worker processes. [default: one a core]"
 )
+@click.option(
+    "--sanitize/--no-sanitize",
+    default=None,
+    help="Look for races and bad accesses, in cases of any size. [default: on cpu, up to a size]",
+)
 @db_option
 def explore(
-    seconds: float, seed: int, output: str, backend: str | None, db: str | None, **options: Any
+    seconds: float,
+    inputs: int | None,
+    seed: int,
+    output: str,
+    backend: str | None,
+    db: str | None,
+    **options: Any,
 ) -> None:
     """Compare today's kernels with their goldens' on generated inputs, and write a case for what differs."""
     from goldendb.api import exploration
@@ -50,6 +62,8 @@ def explore(
 
     request = Request(backends=[backend] if backend else [], **options)
     with stopping_as_by_ctrl_c(), opened(db, create=True) as session, ExplorationDisplay(seconds) as display:
-        result = exploration.explore(session, request, seconds, seed, output, display)
+        result = exploration.explore(
+            session, request, exploration.Budget(seconds, inputs, seed), output, display
+        )
     display.summarize()
     sys.exit(1 if result.found else 0 if result.passed else 2)

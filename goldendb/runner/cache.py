@@ -126,9 +126,7 @@ class Builder:
         if (yield from result_of(self._tasks[question])) != stored.answers:
             return None
         request.check_revision(lookups, stored.probes, has_failed=False)
-        blobs = {name: getattr(build, name) for name in ("binary", "generated", "reflection")}
-        loaded = {name: _in_memory(blob) for name, blob in blobs.items() if blob}
-        return Built(kernel, key, replace(build, dependencies=stored, **loaded))
+        return Built(kernel, key, replace(fetched(build), dependencies=stored))
 
     def _compile(self, request: _Request, timeout: float) -> Steps[Built]:
         is_first = False
@@ -177,6 +175,12 @@ def compile_whole(
             return kernel, attempt, lookups
         kernel = whole
     raise CaseError(f"the compiler still asks for more files after {_MOST_ROUNDS} compiles")
+
+
+def fetched(build: Build) -> Build:
+    """With all that a launch needs in memory."""
+    blobs = {name: getattr(build, name) for name in ("binary", "generated", "reflection")}
+    return replace(build, **{name: _in_memory(blob) for name, blob in blobs.items() if blob})
 
 
 def _in_memory(stored: Blob) -> Blob:

@@ -1,5 +1,6 @@
 """Explores the cases of many files within one budget of time, and writes what it finds."""
 
+import dataclasses
 import posixpath
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -29,16 +30,22 @@ from goldendb.model.text import listed
 from goldendb.pool.machine import Machine
 from goldendb.pool.steps import Steps, drive
 from goldendb.runner.batch import CaseFinder, RunOptions, open_devices
-from goldendb.runner.cache import Builder
 from goldendb.runner.evaluation import Evaluator
 from goldendb.runner.selection import Selected
-from goldendb.search.explorer import SHRINK_SECONDS, Explored, Explorer
-from goldendb.search.sides import Golden, Old, Revision, Side, reference_of
+from goldendb.search.explorer import Explored, Explorer
+from goldendb.search.sides import Golden, Old, RememberingBuilder, Revision, Side, reference_of
 from goldendb.search.trials import Trials
 
 _LEAST_TIMEOUT, _TIMEOUT_FACTOR = 2.0, 10  # for a launch, from the time that the case's own input took
 _UNCHANGED_COST = 10  # a case with its golden's code gets this many times less of the time
 _SLICE_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Budget:
+    seconds: float  # for all cases together
+    inputs: int | None  # for each case
+    seed: int
 
 
 class Observer(Protocol):
@@ -65,7 +72,7 @@ class _Search:
     context: ReadContext
     baselines: Baselines
     revision: tuple[Checkout, Evaluator] | None
-    seed: int
+    budget: Budget
     folder: Path
     observer: Observer
     active: list[_Active] = field(default_factory=list)
@@ -96,7 +103,7 @@ class _Search:
         report.against = old.name if old else reference.label if reference else None
         trials = Trials(self.evaluator.machine, new, old)
         trials.calibrate(run)
-        explorer = Explorer(template, trials, report, self.seed)
+        explorer = Explorer(template, trials, report, self.budget.seed, self.budget.inputs)
         if dropped := (yield from explorer.try_own_input()):
             return self._leave(report, True, f"on the case's own input, {dropped.reason}")
         if explorer.found:
@@ -134,21 +141,22 @@ class _Search:
             report.notes.append(f"it has the same machine code as {old.name}")
         return old, is_unchanged
 
-    def explore(self, seconds: float) -> None:
-        """The case that has had the least time goes next. One that has failed may be shrunk past the end."""
+    def explore(self) -> None:
+        """The case that has had the least time goes next.
+
+        An input that has started is seen to its end, since the slowest is the likeliest to be a finding.
+        """
         start = time.monotonic()
 
         def has_time() -> bool:
-            return time.monotonic() < start + seconds
+            return time.monotonic() < start + self.budget.seconds
 
         self.active.sort(key=lambda case: (case.cost, case.explorer.report.name))
         while self.active and has_time():
             least = min(case.spent for case in self.active)
             due = [case for case in self.active if case.spent <= least + _SLICE_SECONDS]
             for _ in drive((self._round(case, has_time) for case in due if has_time()), width=2):
-                self.observer.advanced(spent := time.monotonic() - start)
-                if spent > seconds + SHRINK_SECONDS * any(case.explorer.found for case in self.active):
-                    return
+                self.observer.advanced(time.monotonic() - start)
 
     def _round(self, case: _Active, has_time: Callable[[], bool]) -> Steps[None]:
         start = time.monotonic()
@@ -180,9 +188,10 @@ class _Search:
             report.notes += [f"these params were not varied: {listed(fixed, 8)}"] * bool(fixed)
             report.notes += ["it has no params, so no size was varied"] * (not explorer.sizes.own)
             if untried := len(explorer.untried):
-                report.notes.append(
-                    f"the time ran out before {untried} of its {len(explorer.patterns)} patterns"
-                )
+                report.notes.append(f"{untried} of its {len(explorer.patterns)} patterns were not reached")
+            if warnings := explorer.trials.warnings:
+                count = f"{len(warnings):,} input{'s' * (len(warnings) > 1)}"
+                report.notes.append(f"warning, on {count}: {warnings[0]}")
             if 4 * report.dropped > report.tried:
                 report.notes.append(f"the first input to be dropped had {explorer.first_drop}")
         self.observer.finished(report)
@@ -214,8 +223,7 @@ def explore_files(
     machine: Machine,
     files: Sequence[Selected],
     options: RunOptions,
-    seconds: float,
-    seed: int,
+    budget: Budget,
     folder: Path,
     observer: Observer,
 ) -> list[Explored]:
@@ -229,10 +237,10 @@ def explore_files(
     cases = [case for found in finder.cases(files, machine.jobs) for ((case, _),) in found]
     reports = [Explored(case.name) for case in cases]
     batch, timeout = project.new_batch("run"), options.timeout or project.settings.timeout
-    builder = Builder(machine, store)
+    builder = RememberingBuilder(machine, store)
 
     def evaluator(tree: SourceTree) -> Evaluator:
-        return Evaluator(machine, builder, batch.id, timeout, tree, timed=False)
+        return Evaluator(machine, builder, batch.id, timeout, tree, timed=False, sanitize=options.sanitize)
 
     with ExitStack() as stack:
         baselines: Baselines = goldens
@@ -240,17 +248,18 @@ def explore_files(
         if options.against:
             checkout = stack.enter_context(checked_out(project, options.against))
             revision = checkout, evaluator(checkout.tree)
-            baselines = RevisionGoldens(store, checkout, batch, revision[1].evaluate, False)
+            plain = dataclasses.replace(revision[1], sanitize="off")
+            baselines = RevisionGoldens(store, checkout, batch, plain.evaluate, False)
         context = ReadContext(project.root, device)
         search = _Search(
-            evaluator(SourceTree(project.root)), context, baselines, revision, seed, folder, observer
+            evaluator(SourceTree(project.root)), context, baselines, revision, budget, folder, observer
         )
         observer.started(device, reports)
         jobs: Iterator[Steps[None]] = map(search.prepare, cases, reports)
         for _ in drive(jobs, width=machine.jobs + 1):
             observer.advanced(None)
         try:
-            search.explore(seconds)
+            search.explore()
         finally:  # after Ctrl-C too, what was found is written
             search.close()
     return reports

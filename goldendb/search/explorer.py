@@ -4,6 +4,7 @@ What is drawn depends on the seed and on earlier rounds' results, never on the c
 """
 
 import random
+import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -26,7 +27,7 @@ from goldendb.search.sizes import Point, Sizes
 from goldendb.search.trials import Dropped, Failure, Patterns, Trials
 from goldendb.worker.inputs import materialize
 
-SHRINK_SECONDS = 10.0
+_SHRINK_SECONDS = 10.0
 
 _FIRST_ROUND, _FULL_ROUND = 4, 48  # inputs
 _ROUND_BYTES = 64 << 20
@@ -62,10 +63,13 @@ class Recipe(NamedTuple):
 
 
 class Explorer:
-    def __init__(self, template: Template, trials: Trials, report: Explored, seed: int) -> None:
-        self.report, self._template, self._trials = report, template, trials
+    def __init__(
+        self, template: Template, trials: Trials, report: Explored, seed: int, most_inputs: int | None
+    ) -> None:
+        self.report, self._template, self.trials = report, template, trials
         self.found: tuple[Recipe, Failure] | None = None
         self.first_drop = ""
+        self._most_inputs = most_inputs or sys.maxsize
         self.sizes = Sizes(template, trials.old)
         self._rng = random.Random(f"{seed} {report.name}")
         self._points: list[Point] = [()]  # those that the old side takes
@@ -83,7 +87,7 @@ class Explorer:
             return []
         kinds = KINDS if limits.contents is None else limits.contents
         patterns = patterns_for(buffer, kinds, self._range(buffer, ()))
-        if self._trials.old or not self.report.against or limits.contents is not None:
+        if self.trials.old or not self.report.against or limits.contents is not None:
             return patterns
         # A reference has a wider range than the kernel's types, and rules of its own for NaN.
         return [p for p in patterns if not p.is_extreme and p.kind != "subnormals" and p.number < np.inf]
@@ -126,7 +130,7 @@ class Explorer:
             given = self.input_of(recipe)
         except CaseError as error:
             return Dropped(str(error))
-        return (yield from self._trials.attempt(given, recipe.patterns))
+        return (yield from self.trials.attempt(given, recipe.patterns))
 
     def try_own_input(self) -> Steps[Dropped | None]:
         outcome = yield from self._attempt(Recipe())
@@ -171,22 +175,23 @@ class Explorer:
                 self.first_drop = self.first_drop or f"{recipe}: {outcome.reason}"
             return outcome is None
 
-        recipes = self._draw()
+        recipes = self._draw()[: self._most_inputs - self.report.tried]
         self._rounds += 1
         # Inputs start in order, so the first to fail is the same however many are under way.
         jobs = (counted(*item) for item in enumerate(recipes) if has_time() and not failures)
-        taken = yield from together(jobs, self._trials.width)
+        taken = yield from together(jobs, self.trials.width)
         for recipe, is_taken in zip(recipes, taken, strict=False):
             if not recipe.patterns:
                 self.sizes.learn(recipe.point, is_taken)
                 self._points += [recipe.point] * is_taken
         if self.found:
             yield from self._shrink()
-        return bool(recipes) or self._rounds <= _ROUNDS_BEFORE_COMPILING
+        has_more = bool(recipes) or self._rounds <= _ROUNDS_BEFORE_COMPILING
+        return has_more and self.report.tried < self._most_inputs
 
     def _shrink(self) -> Steps[None]:
         """Takes away patterns and makes params smaller, for as long as the failure stays of its kind."""
-        end = time.monotonic() + SHRINK_SECONDS
+        end = time.monotonic() + _SHRINK_SECONDS
 
         def first_to_fail(candidates: list[Recipe]) -> Steps[None]:
             assert self.found

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from goldendb.formats.native import Template
 from goldendb.formats.native.params import Param
+from goldendb.formats.sources import SourceTree
 from goldendb.goldens.baselines import Baseline
-from goldendb.model.blob import Blob
-from goldendb.model.build import Build
+from goldendb.model.blob import Blob, fingerprint
+from goldendb.model.build import Build, ToolchainSpec
 from goldendb.model.case import Case, Launch
 from goldendb.model.casting import cast
 from goldendb.model.device import DeviceInfo
@@ -24,10 +25,16 @@ from goldendb.model.outcome import Output
 from goldendb.model.run import Run
 from goldendb.pool.machine import Machine
 from goldendb.pool.steps import Steps, result_of
+from goldendb.runner.cache import Builder, Built, FailedBuild, fetched
 from goldendb.runner.evaluation import Evaluator
+from goldendb.store import Store
 from goldendb.worker import tasks
 
 Outputs = dict[str, Output]
+
+
+def outputs_of(run: Run) -> Outputs:
+    return {output.name: output for output in run.outputs or ()}
 
 
 class Input(NamedTuple):
@@ -40,28 +47,71 @@ def compiled_as(case: Case) -> tuple[object, ...]:
     return case.kernel.main, case.kernel.options, case.kernel.entries
 
 
+class RememberingBuilder(Builder):
+    """Asks the cache once for each build, since a sanitizer wants its own for every input."""
+
+    def __init__(self, machine: Machine, store: Store) -> None:
+        super().__init__(machine, store)
+        self._built: dict[tuple[object, ...], Built | FailedBuild] = {}
+
+    def build(
+        self,
+        kernel: Kernel,
+        target: str,
+        timeout: float,
+        tree: SourceTree | None = None,
+        spec: ToolchainSpec | None = None,
+    ) -> Steps[Built]:
+        if (key := (fingerprint(kernel), target, tree, spec)) not in self._built:
+            try:
+                self._built[key] = yield from super().build(kernel, target, timeout, tree, spec)
+            except FailedBuild as error:
+                self._built[key] = error
+        if isinstance(built := self._built[key], FailedBuild):
+            raise built.with_traceback(None)
+        return built
+
+
 class Side:
-    """Launches today's kernel. Each build is looked up or compiled once."""
+    """Launches today's kernel."""
 
     def __init__(self, evaluator: Evaluator, device: DeviceInfo) -> None:
-        self._evaluator, self.device = evaluator, device
-        self._checker = (
-            evaluator  # for the runs whose findings decide, where a slower check is worth its time
-        )
+        self.device, self._checker = device, evaluator
+        self._evaluator = dataclasses.replace(evaluator, sanitize="off")
         self._builds: dict[tuple[object, ...], tuple[Kernel, Build]] = {}
 
     def case_for(self, given: Input) -> Case:
         return given.case
 
-    def run(self, case: Case, timeout: float | None, every_check: bool = False) -> Steps[Run]:
-        key = compiled_as(case)
-        kernel, build = self._builds.get(key, (case.kernel, None))
+    def run(self, case: Case, timeout: float | None, sanitized: bool = False) -> Steps[Run]:
+        kernel, build = self._builds.get(compiled_as(case), (case.kernel, None))
         case = replace(case, kernel=kernel, expectations=(), xfail=None, timeout=timeout or case.timeout)
-        evaluator = self._checker if every_check else self._evaluator
+        evaluator = self._checker if sanitized else self._evaluator
         run = yield from evaluator.evaluate(case, self.device, build=build)
-        if run.case and run.build and not kernel.runs_in_place:
-            self._builds[key] = run.case.kernel, run.build
+        if run.case and run.build and not build:
+            self._keep(run.case, run.build)
         return run
+
+    def outputs(self, case: Case, timeout: float | None) -> Steps[Outputs | str]:
+        """Or why there are none. Where one launch can give them, nothing is checked but the guard bands."""
+        known = self._builds.get(compiled_as(case))
+        if not known or case.kernel.is_function or any(buffer.partial for buffer in case.buffers):
+            run = yield from self.run(case, timeout)
+            return f"gives {run.verdict}: {run.reason}" if run.outputs is None else outputs_of(run)
+        (kernel, build), backend = known, self.device.backend
+        case = replace(case, kernel=replace(kernel, files={}), expectations=())
+        seconds = timeout or case.timeout or self._evaluator.timeout
+        task = self._evaluator.machine.pool(backend).submit(tasks.execute_once, case, build, backend, seconds)
+        try:
+            outputs = yield from result_of(task)
+        except GoldenDBError as error:
+            return f"fails: {error}"
+        return "writes outside a buffer" if outputs is None else {output.name: output for output in outputs}
+
+    def _keep(self, case: Case, build: Build) -> None:
+        """Without the lists of headers, which would travel to a worker with every input."""
+        if not case.kernel.runs_in_place:
+            self._builds[compiled_as(case)] = case.kernel, replace(fetched(build), dependencies=None)
 
 
 class Old(Side, ABC):
@@ -96,8 +146,8 @@ class Golden(Old):
             raise CaseError(f"only one of the two has the argument {min(differing)}")
         self._then, build = baseline.contender(_with_buffers_of(then, today), device.target)
         self._today = today
-        if build and not then.kernel.runs_in_place:
-            self._builds[compiled_as(self._then)] = self._then.kernel, build
+        if build:
+            self._keep(self._then, build)
         self._has_same_layout = _layout(then) == _layout(today)
         if not self._has_same_layout:
             self.notes = (

@@ -1,6 +1,7 @@
 """Tries one input on both sides, and says what came of it."""
 
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from goldendb.pool.machine import Machine
 from goldendb.pool.steps import Steps
 from goldendb.search.contents import Pattern
 from goldendb.search.noise import Change, Comparison, Mismatch, Probe, changed
-from goldendb.search.sides import Input, Old, Outputs, Side, reference_of, reference_outputs
+from goldendb.search.sides import Input, Old, Outputs, Side, outputs_of, reference_of, reference_outputs
 from goldendb.triage.rounding import typical_size
 
 Patterns = tuple[Pattern, ...]
@@ -45,6 +46,7 @@ class Trials:
     new: Side
     old: Old | None
     timeout: float | None = None
+    warnings: list[str] = field(default_factory=list)  # the sanitizer's first, of each input that has any
     _own_sizes: dict[str, float] = field(default_factory=dict)
 
     @property
@@ -59,31 +61,44 @@ class Trials:
             self._own_sizes[output.name] = max(map(typical_size, floats), default=0.0)
 
     def attempt(self, given: Input, patterns: Patterns) -> Steps[Failure | Dropped | None]:
-        """The old side gets the slower checks only once today's has failed."""
-        if not self.old:
-            return (yield from self._judge(given, patterns, None))
-        before = yield from self._run_old(self.old, given, patterns, every_check=False)
-        if isinstance(before, Dropped):
-            return before
-        if isinstance(outcome := (yield from self._judge(given, patterns, before)), Failure):
-            again = yield from self._run_old(self.old, given, patterns, every_check=True)
-            return again if isinstance(again, Dropped) else outcome
-        return outcome
-
-    def _run_old(self, old: Old, given: Input, patterns: Patterns, every_check: bool) -> Steps[Run | Dropped]:
+        """The old side goes first, so that an input that it faults on costs one worker and not two."""
+        if not (old := self.old):
+            return (yield from self._judge(given, patterns, (yield from self._run_new(given)), None))
         try:
-            run = yield from old.run(old.case_for(given), self.timeout, every_check)
+            then = old.case_for(given)
         except CaseError as error:
             return Dropped(f"{old.name} cannot take it: {error}")
+        if isinstance(expected := (yield from old.outputs(then, self.timeout)), str):
+            return Dropped(f"{old.name} {expected}")
+        run = yield from self._run_new(given)
+        if self._agrees(run, patterns, expected):
+            return None
+        # Only now does it matter whether the input is within the contract, which takes every check to tell.
+        before = yield from old.run(then, self.timeout, sanitized=True)
         # Two launches that differ by rounding, as atomics do at any scale, are sound.
-        if _failed_check(run) or (run.verdict == "flaky" and self._repeats(patterns, run).plain_mismatch("")):
-            return Dropped(f"{old.name} gives {run.verdict}: {run.reason}")
+        if _failed_check(before) or (
+            before.verdict == "flaky" and self._repeats(patterns, before).plain_mismatch("")
+        ):
+            return Dropped(f"{old.name} gives {before.verdict}: {before.reason}")
+        return (yield from self._judge(given, patterns, run, before))
+
+    def _run_new(self, given: Input) -> Steps[Run]:
+        run = yield from self.new.run(given.case, self.timeout, sanitized=True)
+        warnings = (f.message for f in run.findings if (f.verdict, f.check) == ("warning", "sanitizer"))
+        self.warnings += islice(warnings, 1)
         return run
 
-    def _judge(self, given: Input, patterns: Patterns, before: Run | None) -> Steps[Failure | Dropped | None]:
-        run = yield from self.new.run(given.case, self.timeout, every_check=True)
+    def _agrees(self, run: Run, patterns: Patterns, expected: Outputs) -> bool:
+        actual = outputs_of(run)
+        if _failed_check(run) or run.verdict == "flaky" or _types(expected) != _types(actual):
+            return False
+        return not self._comparison(run, patterns, expected, actual).plain_mismatch("")
+
+    def _judge(
+        self, given: Input, patterns: Patterns, run: Run, before: Run | None
+    ) -> Steps[Failure | Dropped | None]:
         if run.verdict == "timeout" and self.timeout:
-            run = yield from self.new.run(given.case, _PATIENCE * self.timeout, every_check=True)
+            run = yield from self.new.run(given.case, _PATIENCE * self.timeout, sanitized=True)
         if run.verdict == "skip" or (run.verdict == "error" and not before) or not run.case:
             return Dropped(f"today's build gives {run.verdict}: {run.reason}")
         if failed := _failed_check(run):
@@ -100,7 +115,7 @@ class Trials:
         return None
 
     def _repeats(self, patterns: Patterns, run: Run) -> Comparison:
-        return self._comparison(run, patterns, _outputs(run), {o.name: o for o in run.repeat_outputs or ()})
+        return self._comparison(run, patterns, outputs_of(run), {o.name: o for o in run.repeat_outputs or ()})
 
     def _repeats_differ(self, given: Input, patterns: Patterns, run: Run) -> Steps[bool]:
         """A race moves under a nudge too, so where there is an old side, only that one's noise excuses."""
@@ -114,7 +129,8 @@ class Trials:
 
     def _probe(self, side: Side, given: Input) -> Probe:
         def probe(change: Change) -> Steps[Outputs | None]:
-            return _outputs((yield from side.run(changed(side.case_for(given), change), self.timeout)))
+            outputs = yield from side.outputs(changed(side.case_for(given), change), self.timeout)
+            return None if isinstance(outputs, str) else outputs
 
         return probe
 
@@ -122,7 +138,7 @@ class Trials:
         self, given: Input, patterns: Patterns, run: Run, before: Run
     ) -> Steps[Failure | Dropped | None]:
         assert self.old
-        expected, actual = _outputs(before), _outputs(run)
+        expected, actual = outputs_of(before), outputs_of(run)
         if (then := _types(expected)) != (now := _types(actual)):
             message = f"its outputs are {now}, but {self.old.name} gives {then}"
             return self._failure(Finding("diff", "golden", message), run, before)
@@ -139,7 +155,7 @@ class Trials:
     def _against_reference(
         self, given: Input, patterns: Patterns, run: Run, side: Side | None = None
     ) -> Steps[Failure | Dropped | None]:
-        reference, actual = reference_of(given.case), _outputs(run)
+        reference, actual = reference_of(given.case), outputs_of(run)
         assert reference and run.case
 
         def probe(change: Change) -> Steps[Outputs | None]:
@@ -167,11 +183,11 @@ class Trials:
         assert run.case
         if before and mismatch:
             name = mismatch.output
-            return Failure(finding, run.case, {name: _outputs(before)[name]}, {name: mismatch.tolerance})
+            return Failure(finding, run.case, {name: outputs_of(before)[name]}, {name: mismatch.tolerance})
         if before and before.case and finding.verdict == "diff":
             returned = (buffer for buffer in before.case.buffers if buffer.returned)
             case = replace(run.case, buffers=(*(b for b in run.case.buffers if not b.returned), *returned))
-            return Failure(finding, case, _outputs(before), {b.name: b.tolerance for b in case.buffers})
+            return Failure(finding, case, outputs_of(before), {b.name: b.tolerance for b in case.buffers})
         return Failure(finding, run.case, {}, {})
 
 
@@ -181,10 +197,6 @@ def _failed_check(run: Run) -> Finding | None:
 
 def _refused_by(reference: Reference) -> Dropped:
     return Dropped(f"{reference.label} raises an error, or gives what does not fit the outputs")
-
-
-def _outputs(run: Run) -> Outputs:
-    return {output.name: output for output in run.outputs or ()}
 
 
 def _types(outputs: Outputs) -> str:

@@ -56,6 +56,15 @@ def launch_and_check(loaded: LoadedCase, launches: int = 2) -> Checked:
     return Checked(outputs, None, findings, first.log)
 
 
+def launch_once(loaded: LoadedCase) -> tuple[Output, ...] | None:
+    """The outputs of the first launch, in which unwritten numbers keep their poison. None after an overrun."""
+    seen = loaded.observe(POISONS[0])
+    if seen.overruns:
+        supervision.retire()
+        return None
+    return _outputs(loaded.case, seen, {})
+
+
 def _unwritten(case: Case, *launches: Observation) -> Unwritten:
     found = {}
     for buffer in case.buffers:

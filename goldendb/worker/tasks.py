@@ -29,7 +29,7 @@ from goldendb.model.plan import Plan
 from goldendb.model.recording import Recording
 from goldendb.model.targets import Target
 from goldendb.worker import supervision
-from goldendb.worker.checks import launch_and_check
+from goldendb.worker.checks import launch_and_check, launch_once
 from goldendb.worker.gpu_lock import exclusive
 from goldendb.worker.inputs import materialize
 from goldendb.worker.loaded_case import LoadedCase
@@ -117,6 +117,17 @@ def execute(
     case: Case, build: Build | Recording, backend: str, timeout: float, launches: int, timed: bool = True
 ) -> Trial:
     return try_case(device(backend), build, bind(resolve(case), build, backend), timeout, launches, timed)
+
+
+def execute_once(case: Case, build: Build, backend: str, timeout: float) -> tuple[Output, ...] | None:
+    """For a search that only wants a kernel's outputs. Raises `KernelFault`."""
+    on, bound = device(backend), bind(resolve(case), build, backend)
+    try:
+        with exclusive(on.uuid), closing(LoadedCase(on, build, bound, timeout)) as loaded:
+            return launch_once(loaded)
+    except KernelFault:
+        supervision.retire()
+        raise
 
 
 def try_case(

@@ -9,7 +9,13 @@ from cuda.bindings import driver
 from goldendb.backends.cuda import versions
 from goldendb.backends.cuda.errors import checked, translated_errors
 from goldendb.backends.cuda.health import Health
-from goldendb.backends.cuda.program import BuiltProgram, CudaProgram, DeviceMemory, driver_version
+from goldendb.backends.cuda.program import (
+    BuiltProgram,
+    CudaProgram,
+    DeviceMemory,
+    SpareModules,
+    driver_version,
+)
 from goldendb.backends.cuda.stopwatch import Stopwatch
 from goldendb.model.build import Build
 from goldendb.model.device import DeviceInfo
@@ -42,8 +48,11 @@ class CudaDevice:
             self.uuid = _current_uuid()
             self._stream = cuda.Stream()
             self._stopwatch = Stopwatch(device, self._stream)
+            # Small buffers share a block, which the driver would otherwise map and unmap for every case.
+            self._anchor = cuda.mem_alloc(1)
         except cuda.Error as error:
             raise DeviceUnavailable(f"{error}. {_start_up_remedy()}") from None
+        self._spare = SpareModules()
         capability = device.compute_capability()
         features = " ".join(names for since, names in _FEATURES_SINCE.items() if capability >= since)
         architecture = "sm_{}{}".format(*capability)
@@ -54,7 +63,7 @@ class CudaDevice:
     def load(self, build: Build | Recording, plan: Plan) -> CudaProgram:
         with translated_errors("load the case"):
             if isinstance(build, Build):
-                return BuiltProgram(build, plan, self._stream, self._stopwatch)
+                return BuiltProgram(build, plan, self._stream, self._stopwatch, self._spare)
             from goldendb.backends.cuda.recordings import RecordedProgram
 
             return RecordedProgram(build, plan, self._stream, self._stopwatch)

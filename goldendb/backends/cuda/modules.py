@@ -92,9 +92,12 @@ class PyCudaModule:
         del self._module
 
 
+def needs_driver_module(dispatches: Sequence[Dispatch]) -> bool:
+    return any(dispatch.cluster or dispatch.cooperative for dispatch in dispatches)
+
+
 def load_module(cubin: bytes, dispatches: Sequence[Dispatch], stream: Any) -> DriverModule | PyCudaModule:
-    extended = any(dispatch.cluster or dispatch.cooperative for dispatch in dispatches)
-    return (DriverModule if extended else PyCudaModule)(cubin, stream)
+    return (DriverModule if needs_driver_module(dispatches) else PyCudaModule)(cubin, stream)
 
 
 def _check_resources(function: Any, dispatch: Dispatch) -> None:

@@ -12,7 +12,13 @@ import pycuda.driver as cuda
 from goldendb.backends import Memory
 from goldendb.backends.cuda import versions
 from goldendb.backends.cuda.errors import translated_errors
-from goldendb.backends.cuda.modules import DriverModule, Launcher, PyCudaModule, load_module
+from goldendb.backends.cuda.modules import (
+    DriverModule,
+    Launcher,
+    PyCudaModule,
+    load_module,
+    needs_driver_module,
+)
 from goldendb.backends.cuda.stopwatch import Stopwatch
 from goldendb.backends.variables import Variables, symbol_spans, without
 from goldendb.compilers.cubins import cubins_in
@@ -21,6 +27,8 @@ from goldendb.model.build import Build
 from goldendb.model.dtypes import Array
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.plan import Allocation, Plan
+
+_SPARE_MODULES = 4
 
 
 def driver_version() -> versions.Version:
@@ -127,17 +135,41 @@ class CudaProgram(ABC):
             self._resources.close()
 
 
+class SpareModules:
+    """Keeps the latest modules that are out of use, as loading one takes longer than a small launch."""
+
+    def __init__(self) -> None:
+        self._modules: list[tuple[object, DriverModule | PyCudaModule]] = []
+
+    def take(self, key: object) -> DriverModule | PyCudaModule | None:
+        index = next((i for i, (other, _) in enumerate(self._modules) if other == key), None)
+        return None if index is None else self._modules.pop(index)[1]
+
+    def keep(self, key: object, module: DriverModule | PyCudaModule) -> None:
+        self._modules.append((key, module))
+        if len(self._modules) > _SPARE_MODULES:
+            self._modules.pop(0)[1].close()
+
+
 class BuiltProgram(CudaProgram):
-    def __init__(self, build: Build, plan: Plan, stream: Any, stopwatch: Stopwatch) -> None:
+    def __init__(
+        self, build: Build, plan: Plan, stream: Any, stopwatch: Stopwatch, spare: SpareModules
+    ) -> None:
         if any(dispatch.draw for dispatch in plan.dispatches):
             raise Unsupported("drawing needs the vulkan backend")
-        self._build = build
+        self._build, self._spare = build, spare
         self._initial_copies: dict[DeviceMemory, DeviceMemory] = {}  # of the variables that launches change
         super().__init__(plan, stream, stopwatch)
 
     def _load(self, plan: Plan, resources: ExitStack) -> list[Launcher]:
-        self._module = _load(self._build, plan, self._stream)
-        resources.callback(self._module.close)
+        # A module with variables that a launch or the case writes would pass them on to the next case.
+        if _writable_symbols(self._build.binary) or any(allocation.symbol for allocation in plan.allocations):
+            self._module = _load(self._build, plan, self._stream)
+            resources.callback(self._module.close)
+        else:
+            key = self._build.binary.digest, needs_driver_module(plan.dispatches)
+            self._module = self._spare.take(key) or _load(self._build, plan, self._stream)
+            resources.callback(self._spare.keep, key, self._module)
         self._allocate_all(plan, resources)
         spans = without(self._writable_spans(), symbol_spans(plan, self._address_of))
         self._variables = Variables(DeviceMemory(len(span), address=span.start) for span in spans)

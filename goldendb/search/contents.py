@@ -74,8 +74,8 @@ _FORMS: dict[str, Callable[[Array, float, np.random.Generator], Array]] = {
 
 def declared_range(buffer: Buffer) -> Range | None:
     """Of an integer buffer that is random. Any other may hold offsets or indices, and is left as it is."""
-    is_integer = isinstance(buffer.dtype, str) and to_numpy(buffer.dtype).kind in "biu"
-    return buffer.contents.parameters if is_integer and isinstance(buffer.contents, Random) else None
+    contents = buffer.contents
+    return contents.parameters if isinstance(contents, Random) and not float_types(buffer) else None
 
 
 def float_types(buffer: Buffer) -> list[np.dtype[np.generic]]:
@@ -89,7 +89,7 @@ def patterns_for(buffer: Buffer, kinds: Collection[str], limits: Range | None) -
         return []
     if types := float_types(buffer):
         forms = list(_float_forms(min(types, key=lambda dtype: ml_dtypes.finfo(dtype).maxexp)))
-    elif isinstance(buffer.dtype, str) and (limits or declared_range(buffer)):
+    elif limits or declared_range(buffer):
         forms = list(_integer_forms())
     else:
         return []
@@ -147,9 +147,9 @@ def with_pattern(
     buffer: Buffer, pattern: Pattern, limits: Range | None, widths: Sequence[int], rng: np.random.Generator
 ) -> Buffer:
     """Its contents are bytes already. `widths` are guesses at the length of a row, for a flat buffer."""
-    array = array_of(buffer)
+    array, has_floats = array_of(buffer), bool(float_types(buffer))
     for _, leaf in leaves(array):
-        if not leaf.size or not (is_float(leaf.dtype) or (limits and isinstance(buffer.dtype, str))):
+        if not leaf.size or (has_floats and not is_float(leaf.dtype)):
             continue
         rows = [width for width in widths if width > 1 and array.size % width == 0] or [array.size]
         width = buffer.shape[-1] if len(buffer.shape) > 1 else int(rng.choice(rows))

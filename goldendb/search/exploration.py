@@ -81,7 +81,8 @@ class _Search:
         """Builds both sides, and tries the case's own input."""
         try:
             if isinstance(case, Unrunnable):
-                return self._leave(report, case.verdict == "error", case.reason)
+                run = yield from self.evaluator.evaluate(case, self.context.device)
+                return (yield from self._leave_unrun(report, run))
             if not case.path.endswith(SUFFIX):
                 return self._leave(report, False, f"only a {SUFFIX} file says what its inputs may be")
             template = Template(self.context.root / case.path, self.context, case.variant)
@@ -97,16 +98,15 @@ class _Search:
         new = Side(self.evaluator, self.context.device)
         run = yield from new.run(case, None)
         if run.verdict in ("skip", "error"):
-            return self._leave(report, run.verdict == "error", run.reason)
+            return (yield from self._leave_unrun(report, run))
         old, is_unchanged = yield from self._old_side(run, template.case({}), report)
         reference = reference_of(case)
         report.against = old.name if old else reference.label if reference else None
         trials = Trials(self.evaluator.machine, new, old)
         trials.calibrate(run)
         explorer = Explorer(template, trials, report, self.budget.seed, self.budget.inputs)
-        if dropped := (yield from explorer.try_own_input()):
-            return self._leave(report, True, f"on the case's own input, {dropped.reason}")
-        if explorer.found:
+        yield from explorer.try_own_input()
+        if explorer.found or explorer.error:
             return self._finish(explorer)
         if not (explorer.patterns or explorer.sizes.varied):
             reason = "it has no float input, random integers or size that can vary. [explore] can give ranges"
@@ -170,6 +170,14 @@ class _Search:
         while self.active:
             self._finish(self.active.pop(0).explorer)
 
+    def _leave_unrun(self, report: Explored, run: Run) -> Steps[None]:
+        """A skip is an error where there was something to compare the case with."""
+        hidden = (yield from self.baselines.skipped(run)) if run.verdict == "skip" else None
+        if hidden:
+            reason = f"{run.reason}; {hidden.message}" if hidden.verdict == "warning" else hidden.message
+            return self._leave(report, True, reason)
+        return self._leave(report, run.verdict == "error", run.reason)
+
     def _leave(self, report: Explored, is_error: bool, reason: str) -> None:
         report.status, report.message = "error" if is_error else "skip", reason
         self.observer.finished(report)
@@ -178,6 +186,8 @@ class _Search:
         report = explorer.report
         if explorer.found:
             self._write(explorer)
+        elif explorer.error:
+            report.status, report.message = "error", explorer.error
         elif not report.tried:
             report.status, report.message = "error", "no input was tried in the time. Raise --seconds"
         elif report.tried == report.dropped:

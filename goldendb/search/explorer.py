@@ -69,6 +69,7 @@ class Explorer:
         self.report, self._template, self.trials = report, template, trials
         self.found: tuple[Recipe, Failure] | None = None
         self.first_drop = ""
+        self.error = ""  # why it cannot be explored
         self._most_inputs = most_inputs or sys.maxsize
         self.sizes = Sizes(template, trials.old)
         self._rng = random.Random(f"{seed} {report.name}")
@@ -132,11 +133,18 @@ class Explorer:
             return Dropped(str(error))
         return (yield from self.trials.attempt(given, recipe.patterns))
 
-    def try_own_input(self) -> Steps[Dropped | None]:
+    def try_own_input(self) -> Steps[None]:
         outcome = yield from self._attempt(Recipe())
         if isinstance(outcome, Failure):
             self.found = Recipe(), outcome
-        return outcome if isinstance(outcome, Dropped) else None
+        elif outcome:
+            self.error = f"on the case's own input, {outcome.reason}"
+
+    def _check_old_side(self) -> Steps[None]:
+        """One that fails a check on any input would have every difference dropped."""
+        outcome = yield from self.trials.check_old(self.input_of(Recipe()), ())
+        if isinstance(outcome, Dropped):
+            self.error = f"on the case's own input, {outcome.reason}"
 
     def _draw(self) -> list[Recipe]:
         """New params are tried with plain contents, so that a drop shows which of the two is to blame."""
@@ -177,6 +185,7 @@ class Explorer:
 
         recipes = self._draw()[: self._most_inputs - self.report.tried]
         self._rounds += 1
+        had_drops = bool(self.report.dropped)
         # Inputs start in order, so the first to fail is the same however many are under way.
         jobs = (counted(*item) for item in enumerate(recipes) if has_time() and not failures)
         taken = yield from together(jobs, self.trials.width)
@@ -186,8 +195,10 @@ class Explorer:
                 self._points += [recipe.point] * is_taken
         if self.found:
             yield from self._shrink()
+        elif self.trials.old and self.report.dropped and not had_drops:
+            yield from self._check_old_side()
         has_more = bool(recipes) or self._rounds <= _ROUNDS_BEFORE_COMPILING
-        return has_more and self.report.tried < self._most_inputs
+        return has_more and not self.error and self.report.tried < self._most_inputs
 
     def _shrink(self) -> Steps[None]:
         """Takes away patterns and makes params smaller, for as long as the failure stays of its kind."""

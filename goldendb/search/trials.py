@@ -74,13 +74,20 @@ class Trials:
         if self._agrees(run, patterns, expected):
             return None
         # Only now does it matter whether the input is within the contract, which takes every check to tell.
-        before = yield from old.run(then, self.timeout, sanitized=True)
+        if isinstance(before := (yield from self.check_old(given, patterns)), Dropped):
+            return before
+        return (yield from self._judge(given, patterns, run, before))
+
+    def check_old(self, given: Input, patterns: Patterns) -> Steps[Run | Dropped]:
+        old = self.old
+        assert old
+        before = yield from old.run(old.case_for(given), self.timeout, sanitized=True)
         # Two launches that differ by rounding, as atomics do at any scale, are sound.
         if _failed_check(before) or (
             before.verdict == "flaky" and self._repeats(patterns, before).plain_mismatch("")
         ):
             return Dropped(f"{old.name} gives {before.verdict}: {before.reason}")
-        return (yield from self._judge(given, patterns, run, before))
+        return before
 
     def _run_new(self, given: Input) -> Steps[Run]:
         run = yield from self.new.run(given.case, self.timeout, sanitized=True)

@@ -4,10 +4,12 @@ import atexit
 import os
 import re
 import shlex
+import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
@@ -86,6 +88,13 @@ class Machine:
         self._function_pools: dict[tuple[str, str], Workers] = {}
         self._devices: dict[str, Future[DeviceInfo]] = {}
         self._toolchains: dict[ToolchainKey, Future[ToolchainInfo]] = {}
+        self._folders = ExitStack()
+
+    @cached_property
+    def scratch(self) -> Path:
+        """A folder that lasts as long as the workers."""
+        folder = tempfile.TemporaryDirectory(prefix="goldendb-", ignore_cleanup_errors=True)
+        return Path(self._folders.enter_context(folder)).resolve()
 
     def pool(self, backend: str) -> Workers:
         if backend not in self._pools:
@@ -139,6 +148,7 @@ class Machine:
     def __exit__(self, *_: object) -> None:
         for pool in (*self._pools.values(), *self._function_pools.values()):
             pool.close()
+        self._folders.close()
 
 
 _machines: dict[int, Machine] = {}  # by process, since a forked child cannot use its parent's

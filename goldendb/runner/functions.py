@@ -1,11 +1,7 @@
 """Runs a function case: calls it in a worker for users' code, and proves and times its recording in another."""
 
 import posixpath
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from msgspec import structs
 
@@ -39,11 +35,11 @@ class FunctionRunner:
 
     def trial(self, case: Case, kernel: Kernel, build: Build) -> Steps[tuple[tasks.Trial, Kernel, Build]]:
         """A function that runs in place gets its files and its build from having run."""
-        with self._home(kernel) as home:
-            called = yield from self._call(case, build, home, _SMALL_BYTES)
-            trial = called.trial
-            if called.recording is not None:
-                trial = yield from self._with_recording(called, case, build, home)
+        home = self._home(kernel)
+        called = yield from self._call(case, build, home, _SMALL_BYTES)
+        trial = called.trial
+        if called.recording is not None:
+            trial = yield from self._with_recording(called, case, build, home)
         if kernel.runs_in_place:
             kernel = _with_files(kernel, called.files, self.sources) if self.sources else kernel
             build = structs.replace(
@@ -52,9 +48,8 @@ class FunctionRunner:
         return trial, kernel, build
 
     def _call(self, case: Case, build: Build, home: Home | None, most_bytes: int) -> Steps[Called]:
-        pool = self.machine.function_pool(
-            self.backend, case.kernel.language + " of a revision" * bool(home and home.mirror)
-        )
+        is_old = bool(home and (home.mirror or not self.sources))
+        pool = self.machine.function_pool(self.backend, case.kernel.language + " of a revision" * is_old)
         arguments = case, build, self.backend, home, self.timeout, self.launches, most_bytes
         return (yield from result_of(pool.submit(call_function, *arguments)))
 
@@ -90,31 +85,25 @@ class FunctionRunner:
         warnings = [f for f in repeated.findings if (f.verdict, f.check) == ("warning", "execution")]
         return replace(trial, plan=plan, timings=repeated.timings, findings=(*trial.findings, *warnings))
 
-    @contextmanager
-    def _home(self, kernel: Kernel) -> Iterator[Home | None]:
+    def _home(self, kernel: Kernel) -> Home | None:
         if not kernel.runs_in_place:
-            yield None
-        elif sources := self.sources:
+            return None
+        if sources := self.sources:
             main = posixpath.normpath(posixpath.join(sources.root, kernel.base, kernel.main))
-            yield Home(
+            return Home(
                 main, sources.root, sources.top, sources.tree.overlay.mirror if sources.tree.overlay else ""
             )
-        else:
-            with tempfile.TemporaryDirectory(prefix="goldendb-") as scratch:
-                write_sources(kernel, folder := Path(scratch).resolve())
-                parents = {
-                    parent
-                    for name in kernel.files
-                    if name.endswith(".py")
-                    for parent in (folder / name).parents
-                }
-                inner = (p for p in parents if p.is_relative_to(folder) and not (p / "__init__.py").exists())
-                yield Home(
-                    str(folder / kernel.main),
-                    str(folder),
-                    str(folder),
-                    folders=tuple(map(str, sorted(inner))),
-                )
+        # The folder stays, since a worker is replaced once a file that it has loaded is gone.
+        if not (folder := self.machine.scratch / fingerprint(kernel)).exists():
+            folder.mkdir()
+            write_sources(kernel, folder)
+        parents = {
+            parent for name in kernel.files if name.endswith(".py") for parent in (folder / name).parents
+        }
+        inner = (p for p in parents if p.is_relative_to(folder) and not (p / "__init__.py").exists())
+        return Home(
+            str(folder / kernel.main), str(folder), str(folder), folders=tuple(map(str, sorted(inner)))
+        )
 
 
 def _may_lack_contents(region: Region) -> bool:

@@ -63,6 +63,7 @@ class Observer(Protocol):
 class _Active:
     explorer: Explorer
     cost: int  # of a second
+    runs_in_place: bool
     spent: float = 0.0
 
 
@@ -115,7 +116,9 @@ class _Search:
         yield from new.run(case, None)
         seconds = _LEAST_TIMEOUT + round(_TIMEOUT_FACTOR * (time.monotonic() - start))
         trials.timeout = min(seconds, case.timeout or self.evaluator.timeout)
-        self.active.append(_Active(explorer, _UNCHANGED_COST if is_unchanged else 1))
+        self.active.append(
+            _Active(explorer, _UNCHANGED_COST if is_unchanged else 1, case.kernel.runs_in_place)
+        )
 
     def _old_side(self, run: Run, today: Case, report: Explored) -> Steps[tuple[Old | None, bool]]:
         """Also whether it has today's machine code."""
@@ -155,7 +158,9 @@ class _Search:
         while self.active and has_time():
             least = min(case.spent for case in self.active)
             due = [case for case in self.active if case.spent <= least + _SLICE_SECONDS]
-            for _ in drive((self._round(case, has_time) for case in due if has_time()), width=2):
+            # A worker imports a function's file again, or is replaced, whenever it turns to another.
+            width = 1 if any(case.runs_in_place for case in due) else 2
+            for _ in drive((self._round(case, has_time) for case in due if has_time()), width):
                 self.observer.advanced(time.monotonic() - start)
 
     def _round(self, case: _Active, has_time: Callable[[], bool]) -> Steps[None]:

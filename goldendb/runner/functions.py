@@ -50,7 +50,7 @@ class FunctionRunner:
     def _call(self, case: Case, build: Build, home: Home | None, most_bytes: int) -> Steps[Called]:
         is_old = bool(home and (home.mirror or not self.sources))
         pool = self.machine.function_pool(self.backend, case.kernel.language + " of a revision" * is_old)
-        arguments = case, build, self.backend, home, self.timeout, self.launches, most_bytes
+        arguments = case, build, self.backend, home, self.timeout, self.launches, self.timed, most_bytes
         return (yield from result_of(pool.submit(call_function, *arguments)))
 
     def _with_recording(

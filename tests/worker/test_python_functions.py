@@ -202,7 +202,7 @@ def test_a_worker_without_the_project_says_so(tmp_path):
     home = Home(str(tmp_path / "ops.py"), str(tmp_path), str(tmp_path))
     with Machine(1) as machine, pytest.raises(CaseError, match="needs the project at the same path"):
         machine.function_pool("cpu", "python").submit(
-            call_function, case, None, "cpu", home, 1, 2, 0
+            call_function, case, None, "cpu", home, 1, 2, True, 0
         ).result()
 
 

@@ -53,7 +53,14 @@ class Called:
 
 
 def call_function(
-    case: Case, build: Build, backend: str, home: Home | None, timeout: float, launches: int, most_bytes: int
+    case: Case,
+    build: Build,
+    backend: str,
+    home: Home | None,
+    timeout: float,
+    launches: int,
+    timed: bool,
+    most_bytes: int,
 ) -> Called:
     """A recording keeps the contents of memory from before the call, up to `most_bytes` an allocation."""
     if not BACKENDS[backend].cuda_compiler:
@@ -77,7 +84,9 @@ def call_function(
             recording = str(reason)
 
     bound = bind(tasks.resolve(case), build, backend)
-    trial = tasks.try_case(host, build, bound, timeout, launches, not recorder, record if recorder else None)
+    trial = tasks.try_case(
+        host, build, bound, timeout, launches, timed and not recorder, record if recorder else None
+    )
     return Called(trial, recording, used_files(home) if home else {}, function.toolchain())
 
 

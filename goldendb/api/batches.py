@@ -27,6 +27,7 @@ from goldendb.model.targets import BACKENDS
 from goldendb.pool.cluster import Cluster
 from goldendb.pool.machine import Machine, chosen_backends, warm_machine
 from goldendb.project import Project, find_project
+from goldendb.runner.sanitizing import Sanitize
 from goldendb.runner.selection import Selected, find_files, keyword_filter, shard_filter
 
 if TYPE_CHECKING:
@@ -73,6 +74,10 @@ class Request:
         shard_filter(self.shard)
         if self.cross_check and len(chosen_backends(self.backends, project)) < 2:
             raise UsageError("--cross-check needs two backends, as in --backend cuda --backend cpu")
+
+    def sanitizing(self, project: Project) -> Sanitize:
+        choice = project.settings.sanitize if self.sanitize is None else self.sanitize
+        return "usual" if choice is None else "full" if choice else "off"
 
     def is_strict(self, project: Project) -> bool:
         if self.strict is not None or self.against:  # nobody can approve a case into an old revision
@@ -206,7 +211,6 @@ def _run(
 
     project = session.project
     progress.strict = request.is_strict(project)
-    sanitize = project.settings.sanitize if request.sanitize is None else request.sanitize
     last_failed = (
         LastFailed(session.goldens, progress.strict, bool(request.against)) if request.last_failed else None
     )
@@ -220,7 +224,7 @@ def _run(
         request.against,
         request.rebuild,
         last_failed.wants if last_failed else lambda _: True,
-        "usual" if sanitize is None else "full" if sanitize else "off",
+        request.sanitizing(project),
     )
     with _reporting(request, progress, start):
         run_files(session.goldens, machine, sources, options, progress, batch)

@@ -1,5 +1,6 @@
 """Explores the cases of many files within one budget of time, and writes what it finds."""
 
+import dataclasses
 import posixpath
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -29,16 +30,22 @@ from goldendb.model.text import listed
 from goldendb.pool.machine import Machine
 from goldendb.pool.steps import Steps, drive
 from goldendb.runner.batch import CaseFinder, RunOptions, open_devices
-from goldendb.runner.cache import Builder
 from goldendb.runner.evaluation import Evaluator
 from goldendb.runner.selection import Selected
-from goldendb.search.explorer import SHRINK_SECONDS, Explored, Explorer
-from goldendb.search.sides import Golden, Old, Revision, Side, reference_of
+from goldendb.search.explorer import Explored, Explorer
+from goldendb.search.sides import Golden, Old, RememberingBuilder, Revision, Side, reference_of
 from goldendb.search.trials import Trials
 
 _LEAST_TIMEOUT, _TIMEOUT_FACTOR = 2.0, 10  # for a launch, from the time that the case's own input took
 _UNCHANGED_COST = 10  # a case with its golden's code gets this many times less of the time
 _SLICE_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Budget:
+    seconds: float  # for all cases together
+    inputs: int | None  # for each case
+    seed: int
 
 
 class Observer(Protocol):
@@ -56,6 +63,7 @@ class Observer(Protocol):
 class _Active:
     explorer: Explorer
     cost: int  # of a second
+    runs_in_place: bool
     spent: float = 0.0
 
 
@@ -65,7 +73,7 @@ class _Search:
     context: ReadContext
     baselines: Baselines
     revision: tuple[Checkout, Evaluator] | None
-    seed: int
+    budget: Budget
     folder: Path
     observer: Observer
     active: list[_Active] = field(default_factory=list)
@@ -74,7 +82,8 @@ class _Search:
         """Builds both sides, and tries the case's own input."""
         try:
             if isinstance(case, Unrunnable):
-                return self._leave(report, case.verdict == "error", case.reason)
+                run = yield from self.evaluator.evaluate(case, self.context.device)
+                return (yield from self._leave_unrun(report, run))
             if not case.path.endswith(SUFFIX):
                 return self._leave(report, False, f"only a {SUFFIX} file says what its inputs may be")
             template = Template(self.context.root / case.path, self.context, case.variant)
@@ -90,16 +99,15 @@ class _Search:
         new = Side(self.evaluator, self.context.device)
         run = yield from new.run(case, None)
         if run.verdict in ("skip", "error"):
-            return self._leave(report, run.verdict == "error", run.reason)
+            return (yield from self._leave_unrun(report, run))
         old, is_unchanged = yield from self._old_side(run, template.case({}), report)
         reference = reference_of(case)
         report.against = old.name if old else reference.label if reference else None
         trials = Trials(self.evaluator.machine, new, old)
         trials.calibrate(run)
-        explorer = Explorer(template, trials, report, self.seed)
-        if dropped := (yield from explorer.try_own_input()):
-            return self._leave(report, True, f"on the case's own input, {dropped.reason}")
-        if explorer.found:
+        explorer = Explorer(template, trials, report, self.budget.seed, self.budget.inputs)
+        yield from explorer.try_own_input()
+        if explorer.found or explorer.error:
             return self._finish(explorer)
         if not (explorer.patterns or explorer.sizes.varied):
             reason = "it has no float input, random integers or size that can vary. [explore] can give ranges"
@@ -108,7 +116,9 @@ class _Search:
         yield from new.run(case, None)
         seconds = _LEAST_TIMEOUT + round(_TIMEOUT_FACTOR * (time.monotonic() - start))
         trials.timeout = min(seconds, case.timeout or self.evaluator.timeout)
-        self.active.append(_Active(explorer, _UNCHANGED_COST if is_unchanged else 1))
+        self.active.append(
+            _Active(explorer, _UNCHANGED_COST if is_unchanged else 1, case.kernel.runs_in_place)
+        )
 
     def _old_side(self, run: Run, today: Case, report: Explored) -> Steps[tuple[Old | None, bool]]:
         """Also whether it has today's machine code."""
@@ -134,21 +144,24 @@ class _Search:
             report.notes.append(f"it has the same machine code as {old.name}")
         return old, is_unchanged
 
-    def explore(self, seconds: float) -> None:
-        """The case that has had the least time goes next. One that has failed may be shrunk past the end."""
+    def explore(self) -> None:
+        """The case that has had the least time goes next.
+
+        An input that has started is seen to its end, since the slowest is the likeliest to be a finding.
+        """
         start = time.monotonic()
 
         def has_time() -> bool:
-            return time.monotonic() < start + seconds
+            return time.monotonic() < start + self.budget.seconds
 
         self.active.sort(key=lambda case: (case.cost, case.explorer.report.name))
         while self.active and has_time():
             least = min(case.spent for case in self.active)
             due = [case for case in self.active if case.spent <= least + _SLICE_SECONDS]
-            for _ in drive((self._round(case, has_time) for case in due if has_time()), width=2):
-                self.observer.advanced(spent := time.monotonic() - start)
-                if spent > seconds + SHRINK_SECONDS * any(case.explorer.found for case in self.active):
-                    return
+            # A worker imports a function's file again, or is replaced, whenever it turns to another.
+            width = 1 if any(case.runs_in_place for case in due) else 2
+            for _ in drive((self._round(case, has_time) for case in due if has_time()), width):
+                self.observer.advanced(time.monotonic() - start)
 
     def _round(self, case: _Active, has_time: Callable[[], bool]) -> Steps[None]:
         start = time.monotonic()
@@ -162,6 +175,14 @@ class _Search:
         while self.active:
             self._finish(self.active.pop(0).explorer)
 
+    def _leave_unrun(self, report: Explored, run: Run) -> Steps[None]:
+        """A skip is an error where there was something to compare the case with."""
+        hidden = (yield from self.baselines.skipped(run)) if run.verdict == "skip" else None
+        if hidden:
+            reason = f"{run.reason}; {hidden.message}" if hidden.verdict == "warning" else hidden.message
+            return self._leave(report, True, reason)
+        return self._leave(report, run.verdict == "error", run.reason)
+
     def _leave(self, report: Explored, is_error: bool, reason: str) -> None:
         report.status, report.message = "error" if is_error else "skip", reason
         self.observer.finished(report)
@@ -170,6 +191,8 @@ class _Search:
         report = explorer.report
         if explorer.found:
             self._write(explorer)
+        elif explorer.error:
+            report.status, report.message = "error", explorer.error
         elif not report.tried:
             report.status, report.message = "error", "no input was tried in the time. Raise --seconds"
         elif report.tried == report.dropped:
@@ -180,9 +203,10 @@ class _Search:
             report.notes += [f"these params were not varied: {listed(fixed, 8)}"] * bool(fixed)
             report.notes += ["it has no params, so no size was varied"] * (not explorer.sizes.own)
             if untried := len(explorer.untried):
-                report.notes.append(
-                    f"the time ran out before {untried} of its {len(explorer.patterns)} patterns"
-                )
+                report.notes.append(f"{untried} of its {len(explorer.patterns)} patterns were not reached")
+            if warnings := explorer.trials.warnings:
+                count = f"{len(warnings):,} input{'s' * (len(warnings) > 1)}"
+                report.notes.append(f"warning, on {count}: {warnings[0]}")
             if 4 * report.dropped > report.tried:
                 report.notes.append(f"the first input to be dropped had {explorer.first_drop}")
         self.observer.finished(report)
@@ -214,8 +238,7 @@ def explore_files(
     machine: Machine,
     files: Sequence[Selected],
     options: RunOptions,
-    seconds: float,
-    seed: int,
+    budget: Budget,
     folder: Path,
     observer: Observer,
 ) -> list[Explored]:
@@ -229,10 +252,10 @@ def explore_files(
     cases = [case for found in finder.cases(files, machine.jobs) for ((case, _),) in found]
     reports = [Explored(case.name) for case in cases]
     batch, timeout = project.new_batch("run"), options.timeout or project.settings.timeout
-    builder = Builder(machine, store)
+    builder = RememberingBuilder(machine, store)
 
     def evaluator(tree: SourceTree) -> Evaluator:
-        return Evaluator(machine, builder, batch.id, timeout, tree, timed=False)
+        return Evaluator(machine, builder, batch.id, timeout, tree, timed=False, sanitize=options.sanitize)
 
     with ExitStack() as stack:
         baselines: Baselines = goldens
@@ -240,17 +263,18 @@ def explore_files(
         if options.against:
             checkout = stack.enter_context(checked_out(project, options.against))
             revision = checkout, evaluator(checkout.tree)
-            baselines = RevisionGoldens(store, checkout, batch, revision[1].evaluate, False)
+            plain = dataclasses.replace(revision[1], sanitize="off")
+            baselines = RevisionGoldens(store, checkout, batch, plain.evaluate, False)
         context = ReadContext(project.root, device)
         search = _Search(
-            evaluator(SourceTree(project.root)), context, baselines, revision, seed, folder, observer
+            evaluator(SourceTree(project.root)), context, baselines, revision, budget, folder, observer
         )
         observer.started(device, reports)
         jobs: Iterator[Steps[None]] = map(search.prepare, cases, reports)
         for _ in drive(jobs, width=machine.jobs + 1):
             observer.advanced(None)
         try:
-            search.explore(seconds)
+            search.explore()
         finally:  # after Ctrl-C too, what was found is written
             search.close()
     return reports

@@ -54,7 +54,7 @@ def explore(project, *paths, **options):
 
 @pytest.fixture(scope="module")
 def edited(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("explore"))
+    project = Project(tmp_path_factory.mktemp("explore"), sanitizes=True)
     for name, (old, _, *rest) in CASES.items():
         write(project, name, old, *rest)
     # This golden starts to change its input once a file is there, so every difference would be dropped.

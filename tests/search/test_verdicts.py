@@ -20,7 +20,7 @@ HARMLESS = {
     "narrowed": ("x * 2", "x.clip(-9, 9) * (2 + len(x) % 4)", FLOATS, NARROW),
 }
 BUGS = {
-    "nan": ("x.max()", "np.fmax.reduce(x)", FLOATS, "params.n = false"),
+    "nan": ("x.max()", "np.fmax.reduce(x)", FLOATS, 'params.n = false\ncontents = ["nan"]'),
     "huge": ("np.logaddexp(0, x)", "np.log1p(np.exp(x))", FLOATS, 'params.n = false\ncontents = ["huge"]'),
     "ties": ("x.argmax()", "len(x) - 1 - x[::-1].argmax()", FLOATS, "params.n = false"),
     "tail": ("x.sum()", "x[: len(x) // 4 * 4].sum()", FLOATS, ""),

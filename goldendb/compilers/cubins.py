@@ -28,7 +28,7 @@ def cubins_in(image: bytes) -> Iterator["Cubin"]:
     if image.startswith(_ELF_MARK):
         yield Cubin(image)
         return
-    at, size = _FATBIN.unpack_from(image)
+    at, size = _FATBIN.unpack_from(image.ljust(_FATBIN.size, b"\0"))
     end = min(at + size, len(image))
     while at + _MEMBER.size <= end:
         header, size = _MEMBER.unpack_from(image, at)

@@ -54,6 +54,8 @@ class Sanitizer:
         except StoreError:
             raise
         except GoldenDBError as error:
+            if run.outputs is None:
+                return run  # it has met the same fault
             return _with(run, _unchecked("error" if self.is_full else "warning", str(error)))
         return _with(replace(run, sanitizer_key=key), *findings)
 

@@ -52,7 +52,7 @@ struct State {
   bool forgives = true;    // a failure that the program has asked about
   int capture = -1;        // the socket
   std::set<void*> closed;  // the kernels of which the capture wants no more
-}& state = *new State;
+}& state = *new State();
 
 thread_local bool is_inside;     // our own calls are not the program's
 thread_local u64 latest_module;  // that this thread has loaded

@@ -52,7 +52,7 @@ def check_on_cpu(case: Case, build: Build, timeout: float, most_work: int) -> tu
     # The first thread to take a lock needs no fence, so another one must come first too.
     found = first.reports + (checker.launch(reorder=True).reports if first.relies_on_fences else [])
     supervision.stage("reading the sanitizer's report", tasks.COMPILE_SECONDS)
-    describer = Describer(build, layout, regions, case.kernel.is_function)
+    describer = Describer(build, layout, regions)
     reports = [r for r in found if r.kind != Kind.UNSET and not describer.is_excused(r)]
     # A read that comes too early is a race, and one finding is enough.
     racing = {report.region for report in reports if report.kind == Kind.RACE}
@@ -81,7 +81,7 @@ class _Checker:
     def launch(self, garbage: int = 0, place: int = 0, reorder: bool = False) -> _Launch:
         """A read of unset memory gets `garbage` at that place, or at all of them, and otherwise zeros."""
         watch = Watch(most_work=self.most_work, garbage=garbage, garbage_place=place)
-        device = WatchedDevice(self.bound.case, self.regions, watch)
+        device = WatchedDevice(self.regions, watch)
         with closing(LoadedCase(device, self.build, self.bound, self.timeout)) as loaded:
             outputs, stop = None, ""
             try:

@@ -240,3 +240,38 @@ def test_a_launcher_s_kernels_and_allocations_are_checked(project):
     assert re.match(
         r"a data race on memory that the function allocates.*f.cu:1, .*f.cu:1$", *reports(project.run().only)
     )
+
+
+LAUNCHER = """
+    __device__ void put(float* at, float value) { *at = value; }
+    __global__ void add(const float* a, const float* b, float* y, int n) {
+      put(y + threadIdx.x % n, a[threadIdx.x] + b[threadIdx.x]); }
+    void run(int mistake, const float* x, float* scratch, float* y) {
+      static float* kept;
+      if (!kept) cudaMalloc(&kept, 32), cudaMemset(kept, 0, mistake == 1 ? 28 : 32);
+      cudaMemset(scratch, 0, 16);
+      if (mistake != 2) cudaMemcpy(scratch + 4, x + (mistake == 3 ? 5 : 4), 16, cudaMemcpyDeviceToDevice);
+      add<<<1, 8>>>(kept, scratch, y, mistake == 4 ? 7 : 8);
+    }
+"""
+
+
+def test_a_launcher_s_copies_are_checked_and_count_as_writes(project):
+    project.write("f.cu", textwrap.dedent(LAUNCHER).lstrip())
+    case = """
+        source = "f.cu"
+        call = "run"
+        params.mistake = [0, 1, 2, 3, 4]
+        args.mistake = { dtype = "int32", value = "mistake" }
+        args.x = { dtype = "float32", shape = [8], arange = true }
+        args.scratch = { dtype = "float32", shape = [8], access = "scratch" }
+        args.y = { dtype = "float32", shape = [8], access = "out" }
+    """
+    project.write("f.case.toml", case)
+    result = project.run()
+    sound, *faulty = (" ".join(reports(result[f"f[mistake={n}]"])) for n in range(5))
+    assert sound == ""
+    assert "memory that the function allocates (byte 28), which nothing has written" in faulty[0]
+    assert "scratch[4], which nothing has written" in faulty[1]
+    assert "out of bounds, at x[8]. A copy or memset of 16 bytes" in faulty[2]
+    assert "writes it at f.cu:1 (called from f.cu:3)" in faulty[3]

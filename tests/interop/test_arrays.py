@@ -68,7 +68,9 @@ def test_work_on_any_stream_is_awaited_and_timed(gpu):
     cupy.cuda.runtime.deviceSynchronize()
     wait((1,), (1,), (20_000_000, done), stream=stream)
     assert to_host(done)[0].tolist() == [1]
-    timing, _ = stopwatch.time_on_gpu(lambda: wait((1,), (1,), (2_000_000, done), stream=stream))
+    timing, _ = stopwatch.time_on_gpu(
+        lambda: wait((1,), (1,), (2_000_000, done), stream=stream), lambda: None
+    )
     assert min(timing.seconds) > 1.9e-3
 
 

@@ -46,7 +46,7 @@ CASE = """
     mode = {{ dtype = "int32", value = "mode" }}
 """
 FAILURES = {
-    4: ("fail", "never written"),
+    4: ("fail", "copies of memory that nothing set"),
     5: ("crash", "behind"),
     6: ("crash", "returned cudaErrorInvalidValue"),
     7: ("crash", "no such size"),

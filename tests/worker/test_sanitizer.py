@@ -154,12 +154,12 @@ def test_a_missing_or_broken_tool_is_an_error(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-SOURCE = """#define T threadIdx.x
-__global__ void clean(const float* x, float* y) { y[T] = x[T]; }
+SOURCE = """#define THREAD threadIdx.x
+__global__ void clean(const float* x, float* y) { y[THREAD] = x[THREAD]; }
 __global__ void race(const float* x, float* y) { __shared__ float s[64];
-  s[T] = x[T];
-  y[T] = s[63 - T]; }
-__global__ void past(const float* x, float* y) { y[T] = x[T + 1]; }
+  s[THREAD] = x[THREAD];
+  y[THREAD] = s[63 - THREAD]; }
+__global__ void past(const float* x, float* y) { y[THREAD] = x[THREAD + 1]; }
 """
 
 

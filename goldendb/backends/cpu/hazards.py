@@ -23,11 +23,8 @@ _UNNAMED = {DYNAMIC_SHARED: hazards.DYNAMIC_SHARED, ALLOCATION: hazards.ALLOCATI
 
 
 class Describer:
-    def __init__(
-        self, build: Build, layout: Layout, regions: Sequence[Variable | Buffer], is_function: bool
-    ) -> None:
+    def __init__(self, build: Build, layout: Layout, regions: Sequence[Variable | Buffer]) -> None:
         self._info, self._layout, self._regions = DebugInfo(build.binary.data), layout, regions
-        self._is_function = is_function
 
     def is_excused(self, report: Report) -> bool:
         """Whether it is a race between a write and a read that means to wait for it, or to try again."""
@@ -72,8 +69,11 @@ class Describer:
         return self._event(report.first, "waits"), self._event(report.second, other)
 
     def _access(self, report: Report) -> Hazard:
-        assert report.first
         name, index, size = self._element(report)
+        if not report.first:
+            return Hazard(
+                "bounds", name, index, remark=f"A copy or memset of {report.size:,} bytes reaches it. {size}"
+            )
         steps = [step for step in (report.first, report.second) if step]
         events = [self._event(step, _action(step)) for step in steps]
         remark = size if report.kind == Kind.BOUNDS else ""
@@ -113,8 +113,6 @@ class Describer:
 
     def _event(self, step: Step, action: str) -> Event:
         lines = [f"{self._layout.files[file]}:{line}" for file, line in self._lines(step)]
-        if self._is_function and len(lines) > 1:
-            lines.pop()  # the launch
         called = f" (called from {lines[-1]})" if lines and lines[0] != lines[-1] else ""
         return Event(action, lines[0] + called if lines else "", step.thread, step.block)
 

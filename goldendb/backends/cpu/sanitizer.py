@@ -10,7 +10,7 @@ from goldendb.backends.cpu.device import CpuDevice, CpuProgram
 from goldendb.backends.cpu.memory import FENCE
 from goldendb.compilers.host.sanitized import MARGIN, SHARED_MARGIN, Variable
 from goldendb.model.build import Build
-from goldendb.model.case import Buffer, Case, Dim3
+from goldendb.model.case import Buffer, Dim3
 from goldendb.model.plan import Plan
 from goldendb.model.recording import Recording
 
@@ -84,7 +84,6 @@ class Watch(ctypes.Structure):
 class WatchedDevice(CpuDevice):
     """A program that it loads is good for one launch."""
 
-    case: Case
     regions: list[Variable | Buffer]
     watch: Watch
 
@@ -100,7 +99,6 @@ class WatchedDevice(CpuDevice):
             return _Region(
                 of.address, of.size, SHARED_MARGIN if of.space == "shared" else MARGIN, _TRAITS[of.space]
             )
-        # What a function's own copies and memsets write is not seen.
-        is_unset = of.contents is None and not (of.partial or self.case.kernel.is_function)
+        is_unset = of.contents is None and not of.partial
         traits = _READ_ONLY if of.access == "in" else _UNSET * is_unset
         return _Region(program.memory[of.name].address, of.size, FENCE, traits)

@@ -1,5 +1,6 @@
 """Memory on the GPU, and programs loaded on it."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
@@ -22,6 +23,7 @@ from goldendb.backends.cuda.modules import (
 from goldendb.backends.cuda.stopwatch import Stopwatch
 from goldendb.backends.variables import Variables, symbol_spans, without
 from goldendb.compilers.cubins import cubins_in
+from goldendb.compilers.signature import demangled
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build
 from goldendb.model.dtypes import Array
@@ -29,6 +31,8 @@ from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.plan import Allocation, Plan
 
 _SPARE_MODULES = 4
+# These headers leave dozens of constants among the variables, and each would cost every launch two copies.
+_CONSTANT = re.compile(r"(_INTERNAL_\w+::)?(goldendb|cuda::std|thrust|cub)::")
 
 
 def driver_version() -> versions.Version:
@@ -211,7 +215,8 @@ class BuiltProgram(CudaProgram):
 
 @lru_cache(maxsize=8)
 def _writable_symbols(image: Blob) -> set[str]:
-    return {symbol for cubin in cubins_in(image.data) for symbol in cubin.writable_symbols}
+    symbols = (symbol for cubin in cubins_in(image.data) for symbol in cubin.writable_symbols)
+    return {symbol for symbol in symbols if not _CONSTANT.match(demangled(symbol))}
 
 
 def _load(build: Build, plan: Plan, stream: Any) -> DriverModule | PyCudaModule:

@@ -72,6 +72,9 @@ _OTHER_CLOSE = (
     "__{exp,exp10,log,log2,log10,tanh}f(f0)   __{sin,cos,tan}f(small(f0))   __{powf,fdividef}(f0,f1)"
 )
 
+# The programming guide bounds the absolute error of these, and not the relative one.
+_ABSOLUTE = {r"[jy][01]f": 2.2e-6, r"[jy][01]\(": 5e-12, r"__log": 2**-21.41}
+
 _SOURCE = """
 #include <cmath>
 #include <cuda_bf16.h>
@@ -149,8 +152,12 @@ def _values(dtype):
     others += [1e30, 2.0**127, 1e-5, 2**-25, 1e-30, 1e-40]
     with np.errstate(over="ignore"):
         values = np.array([*numbers, *others, *(-x for x in others)], np.float64).astype(dtype)
-    signalling = (np.array([np.inf], dtype).view(f"u{values.itemsize}") + 1).view(dtype)
-    return np.insert(values, PAIRED - 1, signalling)
+    return np.insert(values, PAIRED - 1, _signalling(dtype).view(dtype))
+
+
+def _signalling(dtype):
+    """The bits of such a NaN."""
+    return np.array([np.inf], dtype).view(f"u{np.dtype(dtype).itemsize}") + 1
 
 
 def _operands(dtype, count):
@@ -208,8 +215,11 @@ def differences(expressions, widths, expected, actual):
             theirs, ours = theirs.view(np.float64), ours.view(np.float64)
             agree |= np.isnan(theirs) & np.isnan(ours)
             if expression in CLOSE:
-                agree |= _is_close(theirs, ours, _REALS[width])
+                agree |= _is_close(theirs, ours, _REALS[width], expression)
         operands = operands_of(expression)
+        if expression.startswith(("pow", "hypot")):  # as docs/cpu-backend.md says
+            for values in operands:
+                agree |= values.view(f"u{values.itemsize}") == _signalling(values.dtype)
         examples = {
             f"({', '.join(_shown(values[i]) for values in operands)}): {_shown(theirs[i])} / {_shown(ours[i])}": None
             for i in np.flatnonzero(~agree)
@@ -218,12 +228,15 @@ def differences(expressions, widths, expected, actual):
             yield f"{expression} x{len(examples)} {'; '.join(list(examples)[:3])}"
 
 
-def _is_close(a, b, dtype):
+def _is_close(a, b, dtype, expression):
     info = finfo(dtype)
+    absolute = next((bound for start, bound in _ABSOLUTE.items() if re.match(start, expression)), 0)
     with np.errstate(all="ignore"):
+        # A result within rounding of the largest number may overflow.
+        a, b = (np.clip(x, -float(info.max), float(info.max)) for x in (a, b))
         bound = max(2 * float(info.eps), float(info.eps) ** 0.66) * np.maximum(abs(a), abs(b))
-        is_near = abs(a - b) <= bound + 4 * float(info.smallest_subnormal)
-    return is_near & np.isfinite(a) & np.isfinite(b) & (np.signbit(a) == np.signbit(b))
+        is_near = abs(a - b) <= bound + 4 * float(info.smallest_subnormal) + absolute
+    return is_near & (np.signbit(a) == np.signbit(b))
 
 
 def _shown(value):

@@ -71,7 +71,7 @@ GOLDENDB_UNARY(erfinv, goldendb::erf_inverse(x))
 GOLDENDB_UNARY(erfcinv, goldendb::erfc_inverse(x))
 GOLDENDB_UNARY(erfcx, goldendb::scaled_erfc(x))
 GOLDENDB_UNARY(normcdf, erfcl(-x / sqrtl(2)) / 2)
-GOLDENDB_UNARY(normcdfinv, -sqrtl(2) * goldendb::erfc_inverse(2 * x))
+GOLDENDB_UNARY(normcdfinv, 0 - sqrtl(2) * goldendb::erfc_inverse(2 * x))
 GOLDENDB_UNARY(cyl_bessel_i0, goldendb::bessel_i(0, x))
 GOLDENDB_UNARY(cyl_bessel_i1, goldendb::bessel_i(1, x))
 

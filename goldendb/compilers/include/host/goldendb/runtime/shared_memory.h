@@ -1,7 +1,6 @@
 // `__shared__` means `thread_local`, so the library's thread-local segment is the static shared memory.
 #pragma once
 
-#include <link.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -29,27 +28,14 @@ struct Span {
 
 // The segment is on the heap, which a wrong index would ruin. The linker puts what has a value first, and ours last.
 thread_local char margin_before[64 << 10] = {1}, margin_after[64 << 10];
-char* shared_segment;
 Span static_shared, shared_slack, shared_fence;
 
 // As a float, one is huge and the other a NaN; as an integer, one is positive and the other negative.
 int garbage() { return reversed ? 0xFF : 0x7B; }
 constexpr char kSlackByte = char(0xA5);
 
-int find_shared_segment(dl_phdr_info* library, std::size_t, void* inside) {
-  for (int i = 0; i < library->dlpi_phnum; ++i) {
-    Span segment{static_cast<char*>(library->dlpi_tls_data), library->dlpi_phdr[i].p_memsz};
-    if (library->dlpi_phdr[i].p_type == PT_TLS && segment.start && segment.holds(inside)) {
-      shared_segment = segment.start;
-      return 1;
-    }
-  }
-  return 0;
-}
-
 // Past `shared_bytes` comes slack, which is checked afterwards, and from the next page on a fence.
 void open_shared_memory() {
-  if constexpr (kSanitizes) dl_iterate_phdr(find_shared_segment, margin_before);
   static_shared.start = margin_before + sizeof margin_before;
   static_shared.size = std::size_t(margin_after) - std::size_t(static_shared.start);
   std::size_t page = sysconf(_SC_PAGESIZE);

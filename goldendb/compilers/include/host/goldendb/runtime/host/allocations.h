@@ -83,6 +83,7 @@ cudaError_t allocate(void** address, size_t size, Space space) {
   fresh.open(false);
   allocations[mapping] = fresh;
   bytes_allocated += size;
+  GOLDENDB_TELL(allocated(fresh.data.start, size, Allocation::kFence, space == Space::kDevice));  // host code is not watched
   *address = fresh.data.start;
   return cudaSuccess;
 }
@@ -98,6 +99,7 @@ cudaError_t release(void* address, bool is_pinned) {
   // The addresses stay taken until the call ends, so that a later use faults.
   mmap(found->pages.start, found->pages.size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
   found->space = Space::kFreed;
+  GOLDENDB_TELL(freed(found->data.start));
   bytes_allocated -= found->data.size;
   return cudaSuccess;
 }

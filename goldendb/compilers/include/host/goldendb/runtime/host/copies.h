@@ -1,4 +1,4 @@
-// Copies and memsets. The case's own buffers are unknown here: their guard bands catch an overrun.
+// Copies and memsets. The case's own buffers are unknown here: their guard bands and the sanitizer catch an overrun.
 #pragma once
 
 #include "allocations.h"
@@ -30,6 +30,10 @@ struct Rows {
     if (owner) owner->open(is_open);
   }
 
+  void announce(size_t width, size_t height, bool is_written) const {
+    for (size_t row = 0; row < height; ++row) GOLDENDB_TELL(copied(start + row * pitch, width, is_written));
+  }
+
   char* start;
   size_t pitch;
   const Allocation* owner;
@@ -57,6 +61,7 @@ cudaError_t cudaMemcpy2DAsync(void* destination, size_t to_pitch, const void* so
   bool on_host = kind == cudaMemcpyHostToHost;
   if (cudaError_t error = to.check(width, height, on_host || kind == cudaMemcpyDeviceToHost)) return error;
   if (cudaError_t error = from.check(width, height, on_host || kind == cudaMemcpyHostToDevice)) return error;
+  from.announce(width, height, false), to.announce(width, height, true);
   to.open(true), from.open(true);
   for (size_t row = 0; row < height; ++row) memmove(to.start + row * to_pitch, from.start + row * from_pitch, width);
   to.open(false), from.open(false);
@@ -79,6 +84,7 @@ cudaError_t cudaMemset2DAsync(void* destination, size_t pitch, int value, size_t
   if (!width || !height) return cudaSuccess;
   Rows to(destination, pitch);
   if (cudaError_t error = to.check(width, height, false)) return error;
+  to.announce(width, height, true);
   to.open(true);
   for (size_t row = 0; row < height; ++row) memset(to.start + row * pitch, value, width);
   to.open(false);

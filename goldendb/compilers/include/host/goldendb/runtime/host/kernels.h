@@ -58,10 +58,6 @@ cudaError_t run_kernel(const Kernel& kernel, const Configuration& asked, void (*
   goldendb_launch grid{{asked.grid.x, asked.grid.y, asked.grid.z}, {asked.block.x, asked.block.y, asked.block.z},
                        unsigned(asked.shared_bytes), asked.cooperative, call->reorder, static_cast<void**>(body)};
   grid.watch = call->watch;
-  sanitizer::for_allocations = [](auto visit) {
-    for (auto& [start, allocation] : allocations)
-      if (allocation.space != Space::kFreed) visit(allocation.data.start, allocation.data.size, Allocation::kFence);
-  };
   sigjmp_buf out_of_call;
   memcpy(out_of_call, way_out, sizeof way_out);
   open_allocations(true);

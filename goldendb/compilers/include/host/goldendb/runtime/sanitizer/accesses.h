@@ -2,7 +2,6 @@
 // docs/sanitizer.md has the rules.
 #pragma once
 
-#include "../shared_memory.h"
 #include "blocks.h"
 
 namespace goldendb::sanitizer {
@@ -176,16 +175,6 @@ inline void access(const void* frame, const volatile void* pointer, u64 size, un
   traits & kAtomic ? begin_atomic(touch) : traits & kWrites ? begin_write(touch) : read(touch);
 }
 
-void add_region(Region region) {
-  if (region.is(GOLDENDB_SHARED)) {
-    region.shared_slot = std::count_if(regions.begin(), regions.end(), [](const Region& r) { return r.is(GOLDENDB_SHARED); });
-    region.traits |= GOLDENDB_UNSET;
-  } else {
-    region.shadow = std::make_shared<Shadow>();
-  }
-  regions.insert(std::upper_bound(regions.begin(), regions.end(), region, [](auto& a, auto& b) { return a.start < b.start; }), region);
-}
-
 // Only the variables that the launch has used count, since the others may belong to other kernels.
 void check_shared_limit() {
   u64 used = 0;
@@ -200,14 +189,8 @@ void check_shared_limit() {
 void thread_stops() { settle(), spend(4); }
 
 void grid_begun() {
-  if (!std::exchange(watch, launch->watch))
-    for (unsigned i = 0; i < watch->region_count; ++i) {
-      auto [start, size, margin, traits] = watch->regions[i];
-      char* base = traits & GOLDENDB_SHARED ? shared_segment : traits & GOLDENDB_VARIABLE ? __ehdr_start : nullptr;
-      add_region({base + start, size, margin, int(i), unsigned(traits)});
-    }
+  begin_watching();
   add_region({dynamic_shared, launch->shared_bytes, kDynamicSharedMargin, kDynamicShared, GOLDENDB_SHARED});
-  if (for_allocations) for_allocations([](char* start, u64 size, u64 margin) { add_region({start, size, margin, kAllocation}); });
   grid_time = tick(0);
   stray = {};
   was_signalled = false;
@@ -220,9 +203,33 @@ void grid_ended() {
   u64 address = u64(stray.offset) >> 47 ? 0 : stray.offset;  // the system names no address that is not canonical
   if (was_signalled && stray.first.place && u64(fault_address) - address < stray.size) report(stray);
   check_shared_limit();
-  regions.erase(std::remove_if(regions.begin(), regions.end(), [](const Region& r) { return r.number < 0; }), regions.end());
+  remove_region(dynamic_shared);
   write_report();
   watch->most_work = most_work;
+}
+
+void allocated(char* start, u64 size, u64 margin, bool is_unset) {
+  begin_watching();
+  add_region({start, size, margin, kAllocation, is_unset ? GOLDENDB_UNSET : 0u});
+}
+
+void freed(const char* start) { remove_region(start); }
+
+void copied(const char* address, u64 size, bool is_written) {
+  begin_watching();
+  Region* region = region_near(address);
+  if (!region || region->is(GOLDENDB_IGNORED | GOLDENDB_SHARED | GOLDENDB_VARIABLE)) return;
+  u64 offset = address - region->start;
+  if (offset >= region->size || size > region->size - offset) {
+    report({kBounds, region->number, (long long)offset, size, region->size});
+    write_report();
+    end_launch(GOLDENDB_FAULT, "a copy or memset out of bounds");
+  }
+  if (!is_written || !region->is(GOLDENDB_UNSET)) return;
+  if (size == region->size) return void(region->traits &= ~GOLDENDB_UNSET);
+  spend(size / 4);
+  Access host{tick(0)};
+  region->shadow->for_cells(region->size, offset, size, [&](Cell& cell, u64, u64) { cell = {host}; });
 }
 
 // The margins between the variables are large, and hold nothing.

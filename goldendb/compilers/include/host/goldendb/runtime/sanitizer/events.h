@@ -32,7 +32,9 @@ void thread_ended();
 bool is_half_spent();
 void for_static_shared(const std::function<void(void* start, std::size_t size)>&);
 
-// Those of a host function. Its runtime sets this.
-inline void (*for_allocations)(void (*visit)(char* start, u64 size, u64 margin));
+// What a host function does between its launches.
+void allocated(char* start, u64 size, u64 margin, bool is_unset);
+void freed(const char* start);
+void copied(const char* address, u64 size, bool is_written);
 
 }  // namespace goldendb::sanitizer

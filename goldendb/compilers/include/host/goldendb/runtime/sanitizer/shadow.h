@@ -1,9 +1,12 @@
 // The memory that a kernel may use, and who has used each piece of it.
 #pragma once
 
+#include <link.h>
+
 #include <algorithm>
 #include <memory>
 
+#include "../shared_memory.h"
 #include "order.h"
 
 namespace goldendb::sanitizer {
@@ -71,6 +74,43 @@ struct Region {
 };
 
 std::vector<Region> regions;  // by address
+
+void add_region(Region region) {
+  if (region.is(GOLDENDB_SHARED)) {
+    region.shared_slot = std::count_if(regions.begin(), regions.end(), [](const Region& r) { return r.is(GOLDENDB_SHARED); });
+    region.traits |= GOLDENDB_UNSET;
+  } else {
+    region.shadow = std::make_shared<Shadow>();
+  }
+  regions.insert(std::upper_bound(regions.begin(), regions.end(), region, [](auto& a, auto& b) { return a.start < b.start; }), region);
+}
+
+void remove_region(const char* start) {
+  regions.erase(std::remove_if(regions.begin(), regions.end(), [&](const Region& r) { return r.start == start; }), regions.end());
+}
+
+char* shared_segment() {
+  char* found = margin_before;
+  dl_iterate_phdr([](dl_phdr_info* library, std::size_t, void* found) {
+    Span segment{static_cast<char*>(library->dlpi_tls_data)};
+    for (int i = 0; i < library->dlpi_phnum; ++i)
+      if (library->dlpi_phdr[i].p_type == PT_TLS) segment.size = library->dlpi_phdr[i].p_memsz;
+    if (!segment.start || !segment.holds(margin_before)) return 0;
+    return *static_cast<char**>(found) = segment.start, 1;
+  }, &found);
+  return found;
+}
+
+// A host function's destructors come with no watch, and keep the call's.
+void begin_watching() {
+  if (watch) return;
+  watch = launch->watch;
+  for (unsigned i = 0; i < watch->region_count; ++i) {
+    auto [start, size, margin, traits] = watch->regions[i];
+    char* base = traits & GOLDENDB_SHARED ? shared_segment() : traits & GOLDENDB_VARIABLE ? __ehdr_start : nullptr;
+    add_region({base + start, size, margin, int(i), unsigned(traits)});
+  }
+}
 
 inline Region* region_near(const char* address) {
   auto next = std::upper_bound(regions.begin(), regions.end(), address, [](const char* at, const Region& r) { return at < r.start; });

@@ -80,7 +80,7 @@ def explore(
         against=request.against,
         sanitize=request.sanitizing(session.project),
     )
-    # Workers of its own, since a launch may still be under way when the time is over.
+    # Workers of its own, since a launch may still be under way after Ctrl-C.
     with Machine(request.jobs or project.settings.jobs) as machine, _switching_often():
         if not explore_files(session.goldens, machine, files, options, budget, folder, watcher):
             which = f"matches -k {request.keywords!r}" if request.keywords else "was found"

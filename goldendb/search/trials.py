@@ -199,7 +199,9 @@ class Trials:
 
 
 def _failed_check(run: Run) -> Finding | None:
-    return next((finding for finding in run.findings if finding.verdict not in ("warning", "flaky")), None)
+    """The sanitizer's goes before a crash, since it names the line and also shows on smaller inputs."""
+    failed = (finding for finding in run.findings if finding.verdict not in ("warning", "flaky"))
+    return min(failed, key=lambda finding: finding.check != "sanitizer", default=None)
 
 
 def _refused_by(reference: Reference) -> Dropped:

@@ -108,7 +108,8 @@ def test_rounding_is_no_finding_on_the_gpu(tmp_path, gpu):
     assert "400 inputs against the golden, 0 dropped" in result.output
 
 
-def test_a_race_is_found_without_a_golden_and_dropped_once_the_golden_has_it(project):
+def test_a_race_is_found_without_a_golden_and_dropped_once_the_golden_has_it(tmp_path):
+    project = Project(tmp_path, sanitizes=True)
     project.write("k.cu", RACY)
     project.write("k.case.toml", RACY_CASE + "[explore]\nparams.n = { high = 40 }\ncontents = []\n")
     run = project.run("--no-sanitize").only

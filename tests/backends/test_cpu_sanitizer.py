@@ -21,6 +21,14 @@ FAULTY = {
         s[t] = -1;  // B""",
         r"a data race on s.* at {B}.* at {A}",
     ),
+    "shared array of a template": (
+        "y[i] = reversed(x[i], t);",
+        r"a data race on kept\[31\]: .* writes it at k.cu:3 .* reads it at k.cu:3",
+    ),
+    "shared array of a function that takes a tile": (
+        "y[i] = reversed(x[i], t, cooperative_groups::tiled_partition<32>(cooperative_groups::this_thread_block()));",
+        r"a data race on kept\[31\]",
+    ),
     "lanes without syncwarp": (
         """s[t] = x[i];  // A
         y[i] = s[t ^ 1];  // B""",
@@ -124,7 +132,11 @@ CASE = """
 
 def write_kernel(project, names, more=""):
     """One kernel with a branch for each body, which spares their builds. Gives each body's places."""
-    lines = ["__device__ int counter; __device__ float sink;"]
+    lines = [
+        "#include <cooperative_groups.h>",
+        "__device__ int counter; __device__ float sink; template <class T, class... More>",
+        "__device__ T reversed(T v, int t, More...) { __shared__ T kept[64]; kept[t] = v; return kept[63 - t]; }",
+    ]
     places = {}
     for number, name in enumerate(names):
         lines.append(f"__device__ void body{number}(const float* x, float* y, int t, int i) {{")

@@ -24,7 +24,11 @@ class DebugInfo:
     """It is slow to read, so each part is read when it is first needed."""
 
     def __init__(self, library: bytes) -> None:
-        self._elf = ELFFile(io.BytesIO(library))
+        self._library = library
+
+    @cached_property
+    def _elf(self) -> ELFFile:
+        return ELFFile(io.BytesIO(self._library))
 
     def line(self, return_address: int) -> tuple[str, int] | None:
         """Of the call that returns there, unless that is within a copy."""

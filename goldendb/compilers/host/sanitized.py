@@ -14,9 +14,10 @@ from goldendb.model.base import Data
 SHARED_MARGIN, MARGIN = 64 << 10, 4 << 10
 
 _SECTION = re.compile(r'\t\.(?:section\s+([^,\s]+)(?:,"(\w*)")?|text|data|bss)')
-_OBJECT = re.compile(r"\t\.type\s+([\w.$]+),\s*[@%]object")
+_OBJECT = re.compile(r"\t\.type\s+([\w.$]+),\s*[@%]\w*object")  # a template's is a gnu_unique_object
 _VARIABLES = (".tbss.", ".tdata.", ".bss.", ".data.", ".rodata.")
-_NOT_THE_USERS = re.compile(r"_ZT|_ZGV|\.L|DW\.|.*goldendb")  # type tables, guards, and the compiler's own
+# Type tables, guards, the compiler's own and ours. A user's may have one of our types in its name.
+_NOT_THE_USERS = re.compile(r"_ZT|_ZGV|\.L|DW\.|_ZZ*NK?8goldendb|(.*\d)?goldendb_")
 _C_LIBRARY = re.compile(r"^(\t(?:callq?|bl)\s+)(mem(?:cpy|move|set))\b", re.MULTILINE)
 _SYMBOL = struct.Struct("=I4xQQ")  # of ELF64: its name, address and size
 

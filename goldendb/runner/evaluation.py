@@ -146,7 +146,7 @@ class Evaluator:
                 from goldendb.runner.functions import FunctionRunner  # which most batches do without
 
                 sources = self.builder.sources(self.tree) if self.tree else None
-                runner = FunctionRunner(self.machine, device.backend, sources, *settings)
+                runner = FunctionRunner(self.machine, device.backend, self.batch, sources, *settings)
                 return (yield from runner.trial(case, kernel, build))
             task = self.machine.pool(device.backend).submit(tasks.execute, *arguments, *settings)
             return (yield from result_of(task)), kernel, build

@@ -32,6 +32,7 @@ _SMALL_BYTES, _MOST_BYTES = 64 << 10, 256 << 20
 class FunctionRunner:
     machine: Machine
     backend: str
+    batch: str
     sources: Sources | None  # None for a stored case
     timeout: float
     launches: int
@@ -96,9 +97,8 @@ class FunctionRunner:
             yield None
         elif sources := self.sources:
             main = posixpath.normpath(posixpath.join(sources.root, kernel.base, kernel.main))
-            yield Home(
-                main, sources.root, sources.top, sources.tree.overlay.mirror if sources.tree.overlay else ""
-            )
+            mirror = sources.tree.overlay.mirror if sources.tree.overlay else ""
+            yield Home(main, sources.root, sources.top, mirror, batch=self.batch)
         else:
             with tempfile.TemporaryDirectory(prefix="goldendb-") as scratch:
                 write_sources(kernel, folder := Path(scratch).resolve())

@@ -123,6 +123,26 @@ def test_a_warm_worker_runs_no_stale_code(approved, monkeypatch):
         assert database.run("affine.case.toml").verdict == "diff"
 
 
+def test_each_batch_imports_anew(project, monkeypatch):
+    project.write("goldendb.toml", 'jobs = 1\nbackends = ["cpu"]')
+    project.write("ops.py", "import glob\nCOUNT = len(glob.glob('*.json'))\ndef f(): return COUNT")
+    monkeypatch.chdir(project.root)
+    case = goldendb.Case("ops.py", call="f", args={})
+    with goldendb.open(create=True) as database:
+        assert database.run(case).outputs["result"] == 0
+        project.write("tuned.json", "{}")
+        assert database.run(case).outputs["result"] == 1
+
+
+@pytest.mark.parametrize("change", ["np.sign = abs", "setattr(np, 'sign', abs)", "np.seterr(all='raise')"])
+def test_one_files_changes_to_a_library_do_not_reach_another(project, change):
+    project.write("a.py", f"import numpy as np\n{change}\ndef f(): return 1")
+    project.write("a.case.toml", 'source = "a.py"\ncall = "f"')
+    project.write("b.py", "import numpy as np\ndef f(): return np.sign(np.float32(-1) / 0)")
+    project.write("b.case.toml", 'source = "b.py"\ncall = "f"\nreturns.result.expect = -1')
+    assert project.run()["b"]["expectation"] == "met"
+
+
 def test_two_folders_keep_their_modules_apart(project):
     for value in (1, 2):
         project.write(f"{value}/helper.py", f"VALUE = {value}")

@@ -44,6 +44,7 @@ class BinaryFunction:
             )
         self.backend, self._case, path = backend, case, home.mirror + home.main
         files.enter(home, [])
+        files.note_native_code()  # wherever it lies: the loader would give it again for this path
         try:
             library = ctypes.CDLL(path)
         except OSError as error:

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -19,6 +18,7 @@ from goldendb.model.blob import Blob
 from goldendb.model.errors import CaseError, Outdated
 from goldendb.model.kernel import kept_of
 from goldendb.worker import supervision
+from goldendb.worker.functions import libraries
 from goldendb.worker.modules import SITES, is_installed, own_environment, own_modules, shared_libraries
 
 _NATIVE = (".cu", ".cuh", ".cpp", ".cc", ".c", ".h", ".hpp")
@@ -36,6 +36,7 @@ class Home:
     top: str  # of its repository
     mirror: str = ""
     folders: tuple[str, ...] = ()  # to import from, ahead of the project that may be on the path
+    batch: str = ""  # each imports anew, since an import may depend on more than the files that it opens
 
     def holds(self, path: str) -> bool:
         return is_within(path.removeprefix(self.mirror), self.top) and not is_installed(path)
@@ -56,11 +57,10 @@ class _Loaded:
 _loaded = _Loaded()
 
 
-def enter(home: Home, folders: list[str], has_left_state: Callable[[], bool] = bool) -> bool:
+def enter(home: Home, folders: list[str]) -> bool:
     """Makes the process ready for this main file, and says whether it has run another. May raise `Outdated`."""
     _start_watching()
-    if changed := next((path for path, then in _loaded.versions.items() if _version(path) != then), None):
-        raise Outdated(f"{changed} keeps changing")
+    refuse_changed()
     if not os.path.isfile(home.mirror + home.main):
         raise CaseError(
             f"{os.uname().nodename} lacks {home.main}. A function that is not compiled runs in place, "
@@ -68,7 +68,8 @@ def enter(home: Home, folders: list[str], has_left_state: Callable[[], bool] = b
         )
     if home != _loaded.home:
         _loaded.modules.close()
-        if _loaded.has_native_code or not supervision.state.reusable or (_loaded.home and has_left_state()):
+        has_left_state = _loaded.has_native_code or (_loaded.home and libraries.are_changed(_loaded.opened))
+        if has_left_state or not supervision.state.reusable:
             raise Outdated("another file has left its machine code or its settings in the process")
         _loaded.home, _loaded.opened, _loaded.count = home, set(), _loaded.count + 1
         # The project may be on the path already, as after `pip install -e`, and a revision must come before it.
@@ -81,6 +82,12 @@ def enter(home: Home, folders: list[str], has_left_state: Callable[[], bool] = b
     return _loaded.count > 1
 
 
+def refuse_changed() -> None:
+    """Raises `Outdated` if a file is no longer as this process has loaded it."""
+    if changed := next((path for path, then in _loaded.versions.items() if _version(path) != then), None):
+        raise Outdated(f"{changed} keeps changing")
+
+
 def used_files(home: Home) -> dict[str, str]:
     """The project's code and small data files that have been loaded for the main file, with digests."""
     for name in sorted(_installed_from(home.top)) if home.mirror else ():
@@ -88,25 +95,29 @@ def used_files(home: Home) -> dict[str, str]:
             raise CaseError(
                 f"it imports the installed copy of {name}, which is today's. Install it with `pip install -e`"
             )
-    libraries = note_libraries()
-    files = {
-        path for path in _loaded.opened if path.endswith(_CODE) or _is_small_data(path, home)
-    } | libraries
+    files = {path for path in _loaded.opened if _counts(path, home)} | note_libraries()
     return {path: _digest(path) for path in files if home.holds(path) and os.path.isfile(path)}
 
 
-def _is_small_data(path: str, home: Home) -> bool:
-    """Such as a table of tuned configurations, but no cache."""
+def _counts(path: str, home: Home) -> bool:
+    """Code does, and small data such as a table of tuned configurations, but no cache."""
+    if path.endswith(_CODE):
+        return True
     is_hidden = "/." in path.removeprefix(home.mirror + home.top)
     return not is_hidden and os.path.isfile(path) and os.path.getsize(path) <= _MAX_DATA_BYTES
 
 
 def note_libraries() -> set[str]:
-    libraries = {path for path in shared_libraries() - _start_watching() if not is_installed(path)}
-    for path in libraries:
+    paths = {path for path in shared_libraries() - _start_watching() if not is_installed(path)}
+    for path in paths:
         _loaded.versions.setdefault(path, _version(path))
-    _loaded.has_native_code |= bool(_loaded.home and any(map(_loaded.home.holds, libraries)))
-    return libraries
+    if home := _loaded.home:
+        _loaded.has_native_code |= any(map(home.holds, paths))
+    return paths
+
+
+def note_native_code() -> None:
+    _loaded.has_native_code = True
 
 
 @cache
@@ -126,7 +137,7 @@ def _note_open(event: str, arguments: tuple[Any, ...]) -> None:
         return
     _note(path)
     if path.endswith(_NATIVE) and _loaded.home.holds(path):
-        _loaded.has_native_code = True
+        note_native_code()
         _note_headers(path, _loaded.home)
 
 

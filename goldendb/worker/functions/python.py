@@ -58,7 +58,7 @@ class PythonFunction:
         )  # our TMPDIR does not last
         os.environ["CUPY_CACHE_IN_MEMORY"] = "1"  # its cache on disk does not see a kernel's headers change
         folder, name = _place_of(Path(home.mirror + home.main))
-        has_run_others = files.enter(home, [str(folder)], _has_changed_settings)
+        has_run_others = files.enter(home, [str(folder)])
         supervision.stage(f"importing {case.kernel.main}", _IMPORT_SECONDS)
         try:
             with self._as(CaseError, f"importing {case.kernel.main} "):
@@ -69,6 +69,8 @@ class PythonFunction:
             if has_run_others:  # it may register an operator that another file has registered
                 raise Outdated("it may import in a new process") from None
             raise
+        if has_run_others:  # the import may have rebuilt a library, which a process loads only once
+            files.refuse_changed()
         self._function = _find(module, self._launch.entry)
         self.backend = "cpu" if self._arrays == "numpy" else backend
         if self._arrays == "cupy" and not self._has_gpu:
@@ -185,30 +187,6 @@ def _declaration_of(function: Callable[..., object]) -> Callable[..., object]:
     """Calling a module of PyTorch takes any arguments, and passes them to `forward`."""
     torch = sys.modules.get("torch")
     return function.forward if torch and isinstance(function, torch.nn.Module) else function
-
-
-def _has_changed_settings() -> bool:
-    """Whether PyTorch no longer computes as it does by default, which another file must not inherit."""
-    if not (torch := sys.modules.get("torch")):
-        return False
-    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    try:
-        usually_on = [
-            torch.get_float32_matmul_precision() == "highest",
-            torch.get_default_dtype() == torch.float32,
-            torch.get_default_device().type == "cpu",
-            *(torch.is_grad_enabled(), cudnn.enabled, cudnn.allow_tf32),
-            *(matmul.allow_fp16_reduced_precision_reduction, matmul.allow_bf16_reduced_precision_reduction),
-        ]
-        usually_off = [
-            matmul.allow_tf32,
-            cudnn.benchmark,
-            cudnn.deterministic,
-            torch.are_deterministic_algorithms_enabled(),
-        ]
-    except (RuntimeError, AttributeError):  # as after a change through its newer interface
-        return True
-    return not all(usually_on) or any(usually_off)
 
 
 def _place_of(file: Path) -> tuple[Path, str]:

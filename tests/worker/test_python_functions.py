@@ -245,3 +245,23 @@ def test_the_headers_of_an_opened_source_are_part_of_the_kernel(project):
     assert (
         "ops.py, csrc/op.cpp, include/lib/scale.h\n" in project.cli("show", project.run().only["id"]).output
     )
+
+
+def test_a_revision_does_not_take_todays_large_data(project):
+    project.write("ops.py", f"def f(): return len(open({str(project.root / 'table')!r}).read())")
+    project.write("f.case.toml", 'source = "ops.py"\ncall = "f"')
+    project.write("table", "1" * 2_000_000)
+    project.git("init")
+    project.commit()
+    assert project.run("--against", "HEAD").only["verdict"] == "pass"
+    project.write("table", "1" * 3_000_000)
+    assert "table, which differs at HEAD" in project.run("--against", "HEAD").only["reason"]
+
+
+def test_a_revision_builds_extensions_apart(project, monkeypatch):
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", "shared")
+    project.write("ops.py", "import os\ndef f(): return os.environ['TORCH_EXTENSIONS_DIR'] == 'shared'")
+    project.write("f.case.toml", 'source = "ops.py"\ncall = "f"')
+    project.git("init")
+    project.commit()
+    assert "result = True (golden False)" in project.run("--against", "HEAD").only["reason"]

@@ -75,6 +75,8 @@ def enter(home: Home, folders: list[str]) -> bool:
         # The project may be on the path already, as after `pip install -e`, and a revision must come before it.
         inherited = [home.mirror + entry for entry in sys.path if home.mirror and home.holds(entry)]
         _loaded.modules.enter_context(own_environment())
+        if home.mirror:  # PyTorch builds in a folder named after the extension, and loads what it finds there
+            os.environ["TORCH_EXTENSIONS_DIR"] = f"{home.mirror}/.torch_extensions"
         _loaded.modules.enter_context(
             own_modules([*folders, home.mirror + home.root, *home.folders, *inherited])
         )
@@ -101,7 +103,9 @@ def used_files(home: Home) -> dict[str, str]:
 
 def _counts(path: str, home: Home) -> bool:
     """Code does, and small data such as a table of tuned configurations, but no cache."""
-    if path.endswith(_CODE):
+    if path.endswith(_CODE) or not path.startswith(
+        home.mirror
+    ):  # a revision must show all it takes from today
         return True
     is_hidden = "/." in path.removeprefix(home.mirror + home.top)
     return not is_hidden and os.path.isfile(path) and os.path.getsize(path) <= _MAX_DATA_BYTES

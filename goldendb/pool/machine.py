@@ -95,8 +95,10 @@ class Machine:
     def function_pool(self, backend: str, kind: str) -> Workers:
         """Users' functions stay out of the workers that time, and each kind away from the libraries and state of another."""
         if (key := (backend, kind)) not in self._function_pools:
-            hidden = {"CUDA_VISIBLE_DEVICES": ""} if backend == "cpu" else None
-            self._function_pools[key] = self._device_pool(backend, hidden)
+            # glibc does not poison the small blocks that come from its cache.
+            tunables = f"{os.environ.get('GLIBC_TUNABLES', '')}:glibc.malloc.tcache_count=0".lstrip(":")
+            on_host = {"CUDA_VISIBLE_DEVICES": "", "GLIBC_TUNABLES": tunables}
+            self._function_pools[key] = self._device_pool(backend, on_host if backend == "cpu" else None)
         return self._function_pools[key]
 
     def _device_pool(self, backend: str, environment: dict[str, str] | None = None) -> Workers:

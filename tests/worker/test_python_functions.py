@@ -46,6 +46,7 @@ MISTAKES = """
     def overruns(x): ctypes.memset(x.ctypes.data + x.nbytes, 0, 4); return x + 1
     def writes_input(x): x += 1; return x * 2
     def leaves_unset(x): return np.empty(5000, np.float32)
+    def leaves_few_unset(x): x * 2; return np.empty_like(x)
     def varies(x): calls.append(1); return x + len(calls)
     def changes_shape(x): calls.append(1); return np.ones(len(calls))
     def returns_nothing(x): pass
@@ -63,6 +64,7 @@ VERDICTS = {
     "overruns": ("fail", "past its end"),
     "writes_input": ("fail", "x"),
     "leaves_unset": ("fail", "never written"),
+    "leaves_few_unset": ("fail", "4 of 4 elements were never written"),
     "varies": ("flaky", "two launches disagree"),
     "changes_shape": ("crash", "and then result as float64"),
     "returns_nothing": ("error", "nothing would be compared"),

@@ -29,6 +29,7 @@ from goldendb.model.plan import Plan
 from goldendb.worker import supervision
 from goldendb.worker.functions import files
 from goldendb.worker.functions.files import Home
+from goldendb.worker.functions.poison import poisoning
 
 _IMPORT_SECONDS = 600.0
 _VERSIONED = {
@@ -40,9 +41,6 @@ _VERSIONED = {
     "numpy": "NumPy",
 }
 _GPU_PACKAGES = ("cupy", "cupy_backends", "numba.cuda", "pycuda", "torch.cuda", "triton")
-_M_PERTURB = -6  # of glibc's mallopt, which then fills what malloc gives with the complement of a byte
-
-_libc = ctypes.CDLL(None)
 
 
 class PythonFunction:
@@ -90,7 +88,7 @@ class PythonFunction:
         given = {buffer.name: self._view(buffer, address_of(buffer.name)) for buffer in buffers}
         given |= {value.name: _plain(value) for value in self._case.values}
         positional, named = self._arranged(given)
-        with self._as(CallFailed), _poisoning(-1 if self._has_gpu else poison):
+        with self._as(CallFailed), poisoning(-1 if self._has_gpu else poison):
             result = self._function(*positional, **named)
         outputs = [given[buffer.name] for buffer in buffers if buffer.is_output]
         self._returned |= {n: v for n, v in _leaves(result, "") if not any(v is output for output in outputs)}
@@ -263,18 +261,6 @@ def _needs_gpu(error: BaseException, line: str) -> bool:
         return True
     is_mistake = isinstance(error, AttributeError | LookupError | NameError | SyntaxError | TypeError)
     return not is_mistake and (is_within or "cuda" in str(error).lower())
-
-
-@contextmanager
-def _poisoning(poison: int) -> Iterator[None]:
-    if poison < 0 or not hasattr(_libc, "mallopt"):
-        yield
-        return
-    _libc.mallopt(_M_PERTURB, 0x100 | poison ^ 0xFF)  # it takes the low byte, and zero would turn it off
-    try:
-        yield
-    finally:
-        _libc.mallopt(_M_PERTURB, 0)
 
 
 def _plain(value: Value) -> object:

@@ -1,7 +1,9 @@
 """Makes the arrays that a function has returned outputs of its case."""
 
 from collections.abc import Mapping
+from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from goldendb.model.blob import Blob
@@ -11,6 +13,13 @@ from goldendb.model.dtypes import Array, word_of
 from goldendb.model.errors import CaseError
 from goldendb.model.expectations import ExpectedValues
 from goldendb.model.recording import Recording
+from goldendb.model.tolerance import EXACT
+
+
+class ReturnedArgument(np.ndarray[Any, Any]):
+    """The values of an output argument that the function has also returned."""
+
+    argument: str
 
 
 def with_returned(case: Case, arrays: Mapping[str, Array]) -> Case:
@@ -23,6 +32,9 @@ def with_returned(case: Case, arrays: Mapping[str, Array]) -> Case:
         raise CaseError(
             'nothing would be compared. Give a buffer access = "out" or "inout", or return an array'
         )
+    for name, array in arrays.items():
+        if isinstance(array, ReturnedArgument):
+            declared[name] = _inheriting(declared.get(name, Return(name)), case.buffer(array.argument))
     taken, expectations = {buffer.name for buffer in given}, list(case.expectations)
     for name, array in arrays.items():
         try:
@@ -38,8 +50,17 @@ def with_returned(case: Case, arrays: Mapping[str, Array]) -> Case:
                 expectations.append(ExpectedValues(name, data, rules.expect_tolerance, rules.origin))
         except CaseError as error:
             raise CaseError(f"the returned {name}: {error}") from None
-    returns = tuple(replace(rules, expected=None) for rules in case.returns)
+    returns = tuple(replace(rules, expected=None) for rules in declared.values())
     return replace(case, buffers=tuple(given), expectations=tuple(expectations), returns=returns)
+
+
+def _inheriting(rules: Return, argument: Buffer) -> Return:
+    return replace(
+        rules,
+        tolerance=argument.tolerance if rules.tolerance == EXACT else rules.tolerance,
+        partial=rules.partial or argument.partial,
+        unordered=rules.unordered or argument.unordered,
+    )
 
 
 def as_recorded(case: Case, recording: Recording) -> Case:

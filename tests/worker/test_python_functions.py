@@ -51,6 +51,7 @@ MISTAKES = """
     def changes_shape(x): calls.append(1); return np.ones(len(calls))
     def returns_nothing(x): pass
     def returns_text(x): return "done"
+    def returns_twice(x): return {1: x, '1': x}
     def needs_more(x, y): pass
     def needs_cuda(x):
         assert x.is_cuda
@@ -69,6 +70,7 @@ VERDICTS = {
     "changes_shape": ("crash", "and then result as float64"),
     "returns_nothing": ("error", "nothing would be compared"),
     "returns_text": ("error", "a str cannot be compared"),
+    "returns_twice": ("error", "would be named 1"),
     "needs_more": ("error", "needs_more takes (x, y), but is given (x)"),
     "needs_cuda": ("skip", "it needs a GPU"),
     "mistypes": ("crash", "AttributeError"),
@@ -267,3 +269,15 @@ def test_a_revision_builds_extensions_apart(project, monkeypatch):
     project.git("init")
     project.commit()
     assert "result = True (golden False)" in project.run("--against", "HEAD").only["reason"]
+
+
+def test_a_returned_argument_is_compared_by_the_arguments_rules(project):
+    project.write("ops.py", "def f(a, b):\n    a[:1], b[:1] = 1, 2\n    return a, b")
+    output = '{ dtype = "float32", shape = [2], access = "out", partial = true, tolerance.atol = 0.5 }'
+    project.write("f.case.toml", f'source = "ops.py"\ncall = "f"\nargs.a = {output}\nargs.b = {output}')
+    assert project.run().only["verdict"] == "new"
+    project.cli("approve", "--new")
+    project.edit("ops.py", "1, 2", "1.25, 2")
+    assert project.run().only["verdict"] == "pass"
+    project.edit("ops.py", "return a, b", "return b, a")
+    assert project.run().only["verdict"] == "diff"

@@ -103,12 +103,11 @@ def used_files(home: Home) -> dict[str, str]:
 
 def _counts(path: str, home: Home) -> bool:
     """Code does, and small data such as a table of tuned configurations, but no cache."""
-    if path.endswith(_CODE) or not path.startswith(
-        home.mirror
-    ):  # a revision must show all it takes from today
+    if path.endswith(_CODE):
         return True
-    is_hidden = "/." in path.removeprefix(home.mirror + home.top)
-    return not is_hidden and os.path.isfile(path) and os.path.getsize(path) <= _MAX_DATA_BYTES
+    is_hidden = "/." in path.removeprefix(home.mirror).removeprefix(home.top)
+    is_todays = not path.startswith(home.mirror)  # which a revision must own up to, whatever its size
+    return not is_hidden and os.path.isfile(path) and (is_todays or os.path.getsize(path) <= _MAX_DATA_BYTES)
 
 
 def note_libraries() -> set[str]:

@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from goldendb.binding.returns import ReturnedArgument
 from goldendb.compilers.probes import user_cache
 from goldendb.formats.native.tables import unknown
 from goldendb.interop.arrays import Strided, on_device, to_host
@@ -90,10 +91,14 @@ class PythonFunction:
         positional, named = self._arranged(given)
         with self._as(CallFailed), poisoning(-1 if self._has_gpu else poison):
             result = self._function(*positional, **named)
-        outputs = [given[buffer.name] for buffer in buffers if buffer.is_output]
-        self._returned |= {n: v for n, v in _leaves(result, "") if not any(v is output for output in outputs)}
+        outputs = {id(given[buffer.name]): buffer.name for buffer in buffers if buffer.is_output}
+        for name, value in _leaves(result, ""):
+            if name in self._returned:
+                raise CaseError(f"two of the arrays that it returns would be named {name}. Change a key")
+            if outputs.get(id(value)) != name:  # or else it is compared under that name already
+                self._returned[name] = value
         with self._as(CallFailed):
-            return {name: _on_host(name, value) for name, value in self._returned.items()}
+            return {n: _on_host(n, value, outputs.get(id(value))) for n, value in self._returned.items()}
 
     def _arranged(self, given: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         """By name where the function has all those names, or else in order. It may also ask for params."""
@@ -291,13 +296,16 @@ def _is_triton_kernel(value: object) -> bool:
     return type(value).__module__.startswith("triton.")
 
 
-def _on_host(name: str, value: object) -> Array:
+def _on_host(name: str, value: object, argument: str | None) -> Array:
     try:
         array = to_host(value)[0]
         if array.dtype.kind in "OSU" or has_mask(array):
             raise CaseError(f"a {type(value).__name__} cannot be compared. Return plain arrays and numbers")
     except CaseError as error:
         raise CaseError(f"the returned {name}: {error}") from None
+    if argument:
+        array = returned = array.view(ReturnedArgument)
+        returned.argument = argument
     return array
 
 

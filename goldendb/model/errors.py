@@ -18,6 +18,10 @@ class Unsupported(GoldenDBError):
     """A case cannot run here, through no fault of its own: the verdict `skip`."""
 
 
+class SeemsUnsupported(Unsupported):
+    """A function failed in a way that suggests a GPU. That is a `skip` unless it is known to run here."""
+
+
 class KernelFault(GoldenDBError):
     """The kernel faulted: the verdict `crash`. The process that ran it is not used again."""
 

@@ -22,6 +22,7 @@ from goldendb.model.errors import (
     DeviceUnavailable,
     GoldenDBError,
     NotRecorded,
+    SeemsUnsupported,
     StoreError,
     Unsupported,
 )
@@ -109,6 +110,8 @@ class Evaluator:
             if kernel.runs_in_place and build is not _UNBUILT:
                 key = fingerprint([build, run.device.target])
                 run = replace(run, kernel_hash=kernel.hash, build=build, build_key=key)
+        except SeemsUnsupported as reason:
+            return replace(run, findings=(Finding("skip", "execution", str(reason)),))
         except (Unsupported, DeviceUnavailable) as reason:
             return replace(run, findings=(Finding("skip", "setup", str(reason)),))
         except (CaseError, WorkerLost) as error:
@@ -162,6 +165,9 @@ class Evaluator:
 
     def _compare(self, run: Run, baselines: Baselines) -> Steps[Run]:
         if run.verdict == "skip" and (finding := (yield from baselines.skipped(run))):
+            if finding.verdict == "warning" and run.findings[0].check == "execution":
+                advice = 'If it now needs a GPU, set backends = ["cuda"]'
+                finding = Finding("error", "execution", f"it has a golden here, but {run.reason}. {advice}")
             return concluded(run if finding.verdict == "warning" else replace(run, findings=()), finding)
         if run.outputs is None:
             return run

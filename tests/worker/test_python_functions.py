@@ -56,6 +56,7 @@ MISTAKES = """
     def needs_cuda(x):
         assert x.is_cuda
     def mistypes(x): return np.onez(1, device="cuda")
+    def misimports(x): import numpy.no_such_module
     def needs_cupy(x): import cupy.no_such_module
 """
 VERDICTS = {
@@ -74,6 +75,7 @@ VERDICTS = {
     "needs_more": ("error", "needs_more takes (x, y), but is given (x)"),
     "needs_cuda": ("skip", "it needs a GPU"),
     "mistypes": ("crash", "AttributeError"),
+    "misimports": ("crash", "ModuleNotFoundError"),
     "needs_cupy": ("skip", "it needs a GPU"),
     "raise": ("error", "Did you mean 'raises'?"),
 }
@@ -281,3 +283,10 @@ def test_a_returned_argument_is_compared_by_the_arguments_rules(project):
     assert project.run().only["verdict"] == "pass"
     project.edit("ops.py", "return a, b", "return b, a")
     assert project.run().only["verdict"] == "diff"
+
+
+def test_a_function_with_a_golden_is_not_skipped_on_a_guess(approved):
+    approved.write("ops/constants.py", "open('cuda_tables/offset.txt')")
+    run = approved.run().only
+    assert run["verdict"] == "error"
+    assert "FileNotFoundError" in run["reason"]

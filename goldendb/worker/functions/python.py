@@ -24,7 +24,14 @@ from goldendb.formats.native.tables import unknown
 from goldendb.interop.arrays import Strided, on_device, to_host
 from goldendb.model.case import Buffer, Case, Value
 from goldendb.model.dtypes import Array, describe, to_numpy, view
-from goldendb.model.errors import CallFailed, CaseError, GoldenDBError, Outdated, Unsupported
+from goldendb.model.errors import (
+    CallFailed,
+    CaseError,
+    GoldenDBError,
+    Outdated,
+    SeemsUnsupported,
+    Unsupported,
+)
 from goldendb.model.masks import has_mask
 from goldendb.model.plan import Plan
 from goldendb.worker import supervision
@@ -175,8 +182,10 @@ class PythonFunction:
             home, frames = self._home, traceback.extract_tb(error.__traceback__)
             own = [frame for frame in frames if home.holds(frame.filename) and frame.filename != __file__]
             what = f"{type(error).__name__}: {error}".removesuffix(": ")
+            if not self._has_gpu and _lacks_library(error):
+                raise Unsupported(f"it needs a GPU, or a library for one ({what})") from None
             if not self._has_gpu and _needs_gpu(error, own[-1].line or "" if own else ""):
-                raise Unsupported(f"it needs a GPU, or a library for one ({what.splitlines()[0]})") from None
+                raise SeemsUnsupported(f"it seems that it needs a GPU ({what.splitlines()[0]})") from None
             traceback.print_exception(error)
             place = (
                 own and f" (at {os.path.relpath(own[-1].filename, home.mirror + home.root)}:{own[-1].lineno})"
@@ -256,15 +265,20 @@ def _imports(path: str, _digest: str) -> set[str]:
     return {name.partition(".")[0] for name in found}
 
 
+def _lacks_library(error: BaseException) -> bool:
+    """A missing module within a library that is there is a mistake."""
+    return isinstance(error, ModuleNotFoundError) and error.name in {*_VERSIONED, *_GPU_PACKAGES}
+
+
 def _needs_gpu(error: BaseException, line: str) -> bool:
     """Libraries have no exception for that, so it shows only by where it was raised or by naming CUDA."""
-    if isinstance(error, ModuleNotFoundError):
-        return (error.name or "").partition(".")[0] in {*_VERSIONED, *_GPU_PACKAGES}
     modules = (f"{frame.f_globals.get('__name__')}." for frame, _ in traceback.walk_tb(error.__traceback__))
     is_within = any(name.startswith(f"{package}.") for name in modules for package in _GPU_PACKAGES)
     if line.startswith("assert") and "cuda" in line.lower():
         return True
-    is_mistake = isinstance(error, AttributeError | LookupError | NameError | SyntaxError | TypeError)
+    is_mistake = isinstance(
+        error, AttributeError | LookupError | ModuleNotFoundError | NameError | SyntaxError | TypeError
+    )
     return not is_mistake and (is_within or "cuda" in str(error).lower())
 
 

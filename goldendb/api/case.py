@@ -1,16 +1,14 @@
 """A case that is written in Python."""
 
-import operator
 import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from msgspec.structs import replace
 
 from goldendb.api.arguments import plain, read_argument, read_expectation, read_return
+from goldendb.api.definitions import definition_of
 from goldendb.api.result import unstyled
 from goldendb.formats import native
 from goldendb.formats.includes import completed_by_guess
@@ -59,7 +57,7 @@ class Case:
         returns: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
         if callable(source):
-            source, call = _defined(source)
+            source, call = definition_of(source)
         self._name = name or entry or call or ""
         is_text = isinstance(source, str) and ("\n" in source or "(" in source) and not _is_named(source)
         self._text = normalized(str(source).encode()).text if is_text else None
@@ -161,21 +159,4 @@ def _is_built(file: Path) -> bool:
 def _is_named(source: str) -> bool:
     return "\n" not in source and (
         source.endswith((".py", ".so")) or language_of(Path(source).suffix) is not None
-    )
-
-
-def _defined(function: Callable[..., object]) -> tuple[str, str]:
-    """The file and the name by which a worker can import it."""
-    module = sys.modules.get(getattr(function, "__module__", None) or "")
-    name = getattr(function, "__qualname__", "")
-    with suppress(AttributeError, TypeError):
-        if module and operator.attrgetter(name)(module) is function and str(module.__file__).endswith(".py"):
-            return str(module.__file__), name
-    # A wrapper, as from `torch.compile`, may be known by another name or in another module.
-    for namespace in (getattr(other, "__dict__", {}) for other in sys.modules.copy().values()):
-        keys = [key for key, value in namespace.items() if value is function]
-        if keys and (file := str(namespace.get("__file__"))).endswith(".py"):
-            return file, keys[0]
-    raise CaseError(
-        f"a worker cannot import {name or function!r}. Define it at the top level of a .py file, and pass it the arrays"
     )

@@ -1,7 +1,9 @@
 """Python functions as cases. With NumPy, all but the recording runs without a GPU."""
 
 import importlib
+import sys
 import textwrap
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -290,3 +292,20 @@ def test_a_function_with_a_golden_is_not_skipped_on_a_guess(approved):
     run = approved.run().only
     assert run["verdict"] == "error"
     assert "FileNotFoundError" in run["reason"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def f(): return 1\nif __name__ == '__main__':\n    def f(): return 2",
+        "for k in (1, 2):\n    def f(k=k): return k",
+        "f = lambda: 1\ndef choose():\n    global f\n    f = lambda: 2",
+        "def f(): return 1\nglobals()['f'] = lambda: 2",  # as `monkeypatch` does
+    ],
+)
+def test_a_function_that_an_import_may_not_give_is_refused(project, monkeypatch, source):
+    monkeypatch.setitem(sys.modules, "rebound", module := ModuleType("rebound"))
+    module.__file__ = str(project.write("rebound.py", source))
+    exec(source, vars(module))
+    with pytest.raises(goldendb.GoldenDBError, match="cannot import"):
+        goldendb.Case(module.f, args={})

@@ -318,7 +318,7 @@ void on_runtime_call(const nvidia::CallbackData& data) {
   if (data.callbackSite != nvidia::kExit) return;
   int status = *static_cast<int*>(data.functionReturnValue);
   if (starts(data.functionName, "cudaGetLastError")) {
-    if (state.forgives) state.failure.clear();
+    if (state.forgives && status) state.failure.clear();
   } else if (status) {
     state.failure = data.functionName + (' ' + std::to_string(status));
   }

@@ -19,12 +19,13 @@ from goldendb.capturing.launch import Argument, SeenLaunch
 from goldendb.capturing.recorder import Recorder
 from goldendb.capturing.signature import Signature, Slot, Variable, slot_of
 from goldendb.capturing.sources import cpp_name
-from goldendb.compilers.cubins import Cubin
+from goldendb.compilers.cubins import Cubin, may_hold
 from goldendb.compilers.signature import demangled, parameters_in, split_signature
+from goldendb.formats.binaries import device_code, images
 from goldendb.model.blob import Blob
 from goldendb.model.build import Parameter
 from goldendb.model.dtypes import Array
-from goldendb.model.errors import GoldenDBError, KernelFault, Unsupported
+from goldendb.model.errors import CaseError, GoldenDBError, KernelFault, Unsupported
 from goldendb.model.kernel import BINARY, Kernel
 from goldendb.tracing.events import Event, Launched, read_event
 
@@ -183,8 +184,10 @@ class _Binary:
 
 
 def _holds(file: Path, symbol: str) -> bool:
-    """The code that registers a kernel has its name, even where the cubin is compressed."""
-    with suppress(OSError):
-        if file.stat().st_size <= _MAX_BINARY_BYTES:
-            return b".nv_fatbin" in (data := file.read_bytes()) and symbol.encode() + b"\0" in data
+    """The code that registers a kernel has its name, but so has a program that loads it from another file."""
+    with suppress(OSError, CaseError):
+        if file.stat().st_size <= _MAX_BINARY_BYTES and symbol.encode() + b"\0" in (
+            data := file.read_bytes()
+        ):
+            return any(may_hold(image, symbol) for image in images(device_code(Blob(data)).data))
     return False

@@ -20,23 +20,34 @@ _WRITABLE = (".nv.global", ".nv.global.init")  # by a kernel
 
 _ELF_MARK, _ZSTD_MARK = b"\x7fELF\x02", b"\x28\xb5\x2f\xfd"
 _FATBIN = struct.Struct("<6xHQ")  # the sizes of this header and of its members
-_MEMBER = struct.Struct("<4xIQ")  # the sizes of this header and of the code
+_MEMBER = struct.Struct("<4xIQ24xQ")  # the sizes of this header and of the code, and its flags
+_LZ4 = 0x2000
 
 
 def cubins_in(image: bytes) -> Iterator["Cubin"]:
     """A cubin itself, or those of a fatbin. PTX is left out, and so is code that was compressed with LZ4."""
+    return (Cubin(code) for code in _members(image) if code and code.startswith(_ELF_MARK))
+
+
+def may_hold(image: bytes, symbol: str) -> bool:
+    """Whether a cubin or a fatbin has this kernel, or code that cannot be read."""
+    signs = f".text.{symbol}\0".encode(), f".entry {symbol}(".encode()
+    return any(code is None or any(sign in code for sign in signs) for code in _members(image))
+
+
+def _members(image: bytes) -> Iterator[bytes | None]:
+    """Cubins and PTX, with None for what was compressed with LZ4."""
     if image.startswith(_ELF_MARK):
-        yield Cubin(image)
+        yield image
         return
     at, size = _FATBIN.unpack_from(image)
     end = min(at + size, len(image))
     while at + _MEMBER.size <= end:
-        header, size = _MEMBER.unpack_from(image, at)
+        header, size, flags = _MEMBER.unpack_from(image, at)
         code = image[at + header : at + header + size]
         if code.startswith(_ZSTD_MARK):
             code = zstandard.ZstdDecompressor().decompressobj().decompress(code)
-        if code.startswith(_ELF_MARK):
-            yield Cubin(code)
+        yield None if flags & _LZ4 else code
         at += max(header, _MEMBER.size) + size
 
 

@@ -28,6 +28,7 @@ _SMALL_BYTES, _MOST_BYTES = 64 << 10, 256 << 20
 class FunctionRunner:
     machine: Machine
     backend: str
+    batch: str
     sources: Sources | None  # None for a stored case
     timeout: float
     launches: int
@@ -90,9 +91,8 @@ class FunctionRunner:
             return None
         if sources := self.sources:
             main = posixpath.normpath(posixpath.join(sources.root, kernel.base, kernel.main))
-            return Home(
-                main, sources.root, sources.top, sources.tree.overlay.mirror if sources.tree.overlay else ""
-            )
+            mirror = sources.tree.overlay.mirror if sources.tree.overlay else ""
+            return Home(main, sources.root, sources.top, mirror, batch=self.batch)
         # The folder stays, since a worker is replaced once a file that it has loaded is gone.
         if not (folder := self.machine.scratch / fingerprint(kernel)).exists():
             folder.mkdir()

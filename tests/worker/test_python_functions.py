@@ -1,7 +1,9 @@
 """Python functions as cases. With NumPy, all but the recording runs without a GPU."""
 
 import importlib
+import sys
 import textwrap
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -46,14 +48,17 @@ MISTAKES = """
     def overruns(x): ctypes.memset(x.ctypes.data + x.nbytes, 0, 4); return x + 1
     def writes_input(x): x += 1; return x * 2
     def leaves_unset(x): return np.empty(5000, np.float32)
+    def leaves_few_unset(x): x * 2; return np.empty_like(x)
     def varies(x): calls.append(1); return x + len(calls)
     def changes_shape(x): calls.append(1); return np.ones(len(calls))
     def returns_nothing(x): pass
     def returns_text(x): return "done"
+    def returns_twice(x): return {1: x, '1': x}
     def needs_more(x, y): pass
     def needs_cuda(x):
         assert x.is_cuda
     def mistypes(x): return np.onez(1, device="cuda")
+    def misimports(x): import numpy.no_such_module
     def needs_cupy(x): import cupy.no_such_module
 """
 VERDICTS = {
@@ -63,13 +68,16 @@ VERDICTS = {
     "overruns": ("fail", "past its end"),
     "writes_input": ("fail", "x"),
     "leaves_unset": ("fail", "never written"),
+    "leaves_few_unset": ("fail", "4 of 4 elements were never written"),
     "varies": ("flaky", "two launches disagree"),
     "changes_shape": ("crash", "and then result as float64"),
     "returns_nothing": ("error", "nothing would be compared"),
     "returns_text": ("error", "a str cannot be compared"),
+    "returns_twice": ("error", "would be named 1"),
     "needs_more": ("error", "needs_more takes (x, y), but is given (x)"),
     "needs_cuda": ("skip", "it needs a GPU"),
     "mistypes": ("crash", "AttributeError"),
+    "misimports": ("crash", "ModuleNotFoundError"),
     "needs_cupy": ("skip", "it needs a GPU"),
     "raise": ("error", "Did you mean 'raises'?"),
 }
@@ -121,6 +129,26 @@ def test_a_warm_worker_runs_no_stale_code(approved, monkeypatch):
         assert database.run("affine.case.toml").verdict == "pass"
         approved.write("ops/constants.py", "OFFSET = 2")  # of the same size, and within the second
         assert database.run("affine.case.toml").verdict == "diff"
+
+
+def test_each_batch_imports_anew(project, monkeypatch):
+    project.write("goldendb.toml", 'jobs = 1\nbackends = ["cpu"]')
+    project.write("ops.py", "import glob\nCOUNT = len(glob.glob('*.json'))\ndef f(): return COUNT")
+    monkeypatch.chdir(project.root)
+    case = goldendb.Case("ops.py", call="f", args={})
+    with goldendb.open(create=True) as database:
+        assert database.run(case).outputs["result"] == 0
+        project.write("tuned.json", "{}")
+        assert database.run(case).outputs["result"] == 1
+
+
+@pytest.mark.parametrize("change", ["np.sign = abs", "setattr(np, 'sign', abs)", "np.seterr(all='raise')"])
+def test_one_files_changes_to_a_library_do_not_reach_another(project, change):
+    project.write("a.py", f"import numpy as np\n{change}\ndef f(): return 1")
+    project.write("a.case.toml", 'source = "a.py"\ncall = "f"')
+    project.write("b.py", "import numpy as np\ndef f(): return np.sign(np.float32(-1) / 0)")
+    project.write("b.case.toml", 'source = "b.py"\ncall = "f"\nreturns.result.expect = -1')
+    assert project.run()["b"]["expectation"] == "met"
 
 
 def test_two_folders_keep_their_modules_apart(project):
@@ -225,3 +253,59 @@ def test_the_headers_of_an_opened_source_are_part_of_the_kernel(project):
     assert (
         "ops.py, csrc/op.cpp, include/lib/scale.h\n" in project.cli("show", project.run().only["id"]).output
     )
+
+
+def test_a_revision_does_not_take_todays_large_data(project):
+    project.write("ops.py", f"def f(): return len(open({str(project.root / 'table')!r}).read())")
+    project.write("f.case.toml", 'source = "ops.py"\ncall = "f"')
+    project.write("table", "1" * 2_000_000)
+    project.git("init")
+    project.commit()
+    assert project.run("--against", "HEAD").only["verdict"] == "pass"
+    project.write("table", "1" * 3_000_000)
+    assert "table, which differs at HEAD" in project.run("--against", "HEAD").only["reason"]
+
+
+def test_a_revision_builds_extensions_apart(project, monkeypatch):
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", "shared")
+    project.write("ops.py", "import os\ndef f(): return os.environ['TORCH_EXTENSIONS_DIR'] == 'shared'")
+    project.write("f.case.toml", 'source = "ops.py"\ncall = "f"')
+    project.git("init")
+    project.commit()
+    assert "result = True (golden False)" in project.run("--against", "HEAD").only["reason"]
+
+
+def test_a_returned_argument_is_compared_by_the_arguments_rules(project):
+    project.write("ops.py", "def f(a, b):\n    a[:1], b[:1] = 1, 2\n    return a, b")
+    output = '{ dtype = "float32", shape = [2], access = "out", partial = true, tolerance.atol = 0.5 }'
+    project.write("f.case.toml", f'source = "ops.py"\ncall = "f"\nargs.a = {output}\nargs.b = {output}')
+    assert project.run().only["verdict"] == "new"
+    project.cli("approve", "--new")
+    project.edit("ops.py", "1, 2", "1.25, 2")
+    assert project.run().only["verdict"] == "pass"
+    project.edit("ops.py", "return a, b", "return b, a")
+    assert project.run().only["verdict"] == "diff"
+
+
+def test_a_function_with_a_golden_is_not_skipped_on_a_guess(approved):
+    approved.write("ops/constants.py", "open('cuda_tables/offset.txt')")
+    run = approved.run().only
+    assert run["verdict"] == "error"
+    assert "FileNotFoundError" in run["reason"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def f(): return 1\nif __name__ == '__main__':\n    def f(): return 2",
+        "for k in (1, 2):\n    def f(k=k): return k",
+        "f = lambda: 1\ndef choose():\n    global f\n    f = lambda: 2",
+        "def f(): return 1\nglobals()['f'] = lambda: 2",  # as `monkeypatch` does
+    ],
+)
+def test_a_function_that_an_import_may_not_give_is_refused(project, monkeypatch, source):
+    monkeypatch.setitem(sys.modules, "rebound", module := ModuleType("rebound"))
+    module.__file__ = str(project.write("rebound.py", source))
+    exec(source, vars(module))
+    with pytest.raises(goldendb.GoldenDBError, match="cannot import"):
+        goldendb.Case(module.f, args={})

@@ -18,17 +18,26 @@ from typing import Any
 
 import numpy as np
 
+from goldendb.binding.returns import ReturnedArgument
 from goldendb.compilers.probes import user_cache
 from goldendb.formats.native.tables import unknown
 from goldendb.interop.arrays import Strided, on_device, to_host
 from goldendb.model.case import Buffer, Case, Value
 from goldendb.model.dtypes import Array, describe, to_numpy, view
-from goldendb.model.errors import CallFailed, CaseError, GoldenDBError, Outdated, Unsupported
+from goldendb.model.errors import (
+    CallFailed,
+    CaseError,
+    GoldenDBError,
+    Outdated,
+    SeemsUnsupported,
+    Unsupported,
+)
 from goldendb.model.masks import has_mask
 from goldendb.model.plan import Plan
 from goldendb.worker import supervision
 from goldendb.worker.functions import files
 from goldendb.worker.functions.files import Home
+from goldendb.worker.functions.poison import poisoning
 
 _IMPORT_SECONDS = 600.0
 _VERSIONED = {
@@ -40,9 +49,6 @@ _VERSIONED = {
     "numpy": "NumPy",
 }
 _GPU_PACKAGES = ("cupy", "cupy_backends", "numba.cuda", "pycuda", "torch.cuda", "triton")
-_M_PERTURB = -6  # of glibc's mallopt, which then fills what malloc gives with the complement of a byte
-
-_libc = ctypes.CDLL(None)
 
 
 class PythonFunction:
@@ -58,7 +64,7 @@ class PythonFunction:
         )  # our TMPDIR does not last
         os.environ["CUPY_CACHE_IN_MEMORY"] = "1"  # its cache on disk does not see a kernel's headers change
         folder, name = _place_of(Path(home.mirror + home.main))
-        has_run_others = files.enter(home, [str(folder)], _has_changed_settings)
+        has_run_others = files.enter(home, [str(folder)])
         supervision.stage(f"importing {case.kernel.main}", _IMPORT_SECONDS)
         try:
             with self._as(CaseError, f"importing {case.kernel.main} "):
@@ -69,6 +75,8 @@ class PythonFunction:
             if has_run_others:  # it may register an operator that another file has registered
                 raise Outdated("it may import in a new process") from None
             raise
+        if has_run_others:  # the import may have rebuilt a library, which a process loads only once
+            files.refuse_changed()
         self._function = _find(module, self._launch.entry)
         self.backend = "cpu" if self._arrays == "numpy" else backend
         if self._arrays == "cupy" and not self._has_gpu:
@@ -88,12 +96,16 @@ class PythonFunction:
         given = {buffer.name: self._view(buffer, address_of(buffer.name)) for buffer in buffers}
         given |= {value.name: _plain(value) for value in self._case.values}
         positional, named = self._arranged(given)
-        with self._as(CallFailed), _poisoning(-1 if self._has_gpu else poison):
+        with self._as(CallFailed), poisoning(-1 if self._has_gpu else poison):
             result = self._function(*positional, **named)
-        outputs = [given[buffer.name] for buffer in buffers if buffer.is_output]
-        self._returned |= {n: v for n, v in _leaves(result, "") if not any(v is output for output in outputs)}
+        outputs = {id(given[buffer.name]): buffer.name for buffer in buffers if buffer.is_output}
+        for name, value in _leaves(result, ""):
+            if name in self._returned:
+                raise CaseError(f"two of the arrays that it returns would be named {name}. Change a key")
+            if outputs.get(id(value)) != name:  # or else it is compared under that name already
+                self._returned[name] = value
         with self._as(CallFailed):
-            return {name: _on_host(name, value) for name, value in self._returned.items()}
+            return {n: _on_host(n, value, outputs.get(id(value))) for n, value in self._returned.items()}
 
     def _arranged(self, given: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         """By name where the function has all those names, or else in order. It may also ask for params."""
@@ -170,8 +182,10 @@ class PythonFunction:
             home, frames = self._home, traceback.extract_tb(error.__traceback__)
             own = [frame for frame in frames if home.holds(frame.filename) and frame.filename != __file__]
             what = f"{type(error).__name__}: {error}".removesuffix(": ")
+            if not self._has_gpu and _lacks_library(error):
+                raise Unsupported(f"it needs a GPU, or a library for one ({what})") from None
             if not self._has_gpu and _needs_gpu(error, own[-1].line or "" if own else ""):
-                raise Unsupported(f"it needs a GPU, or a library for one ({what.splitlines()[0]})") from None
+                raise SeemsUnsupported(f"it seems that it needs a GPU ({what.splitlines()[0]})") from None
             traceback.print_exception(error)
             place = (
                 own and f" (at {os.path.relpath(own[-1].filename, home.mirror + home.root)}:{own[-1].lineno})"
@@ -185,30 +199,6 @@ def _declaration_of(function: Callable[..., object]) -> Callable[..., object]:
     """Calling a module of PyTorch takes any arguments, and passes them to `forward`."""
     torch = sys.modules.get("torch")
     return function.forward if torch and isinstance(function, torch.nn.Module) else function
-
-
-def _has_changed_settings() -> bool:
-    """Whether PyTorch no longer computes as it does by default, which another file must not inherit."""
-    if not (torch := sys.modules.get("torch")):
-        return False
-    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    try:
-        usually_on = [
-            torch.get_float32_matmul_precision() == "highest",
-            torch.get_default_dtype() == torch.float32,
-            torch.get_default_device().type == "cpu",
-            *(torch.is_grad_enabled(), cudnn.enabled, cudnn.allow_tf32),
-            *(matmul.allow_fp16_reduced_precision_reduction, matmul.allow_bf16_reduced_precision_reduction),
-        ]
-        usually_off = [
-            matmul.allow_tf32,
-            cudnn.benchmark,
-            cudnn.deterministic,
-            torch.are_deterministic_algorithms_enabled(),
-        ]
-    except (RuntimeError, AttributeError):  # as after a change through its newer interface
-        return True
-    return not all(usually_on) or any(usually_off)
 
 
 def _place_of(file: Path) -> tuple[Path, str]:
@@ -275,28 +265,21 @@ def _imports(path: str, _digest: str) -> set[str]:
     return {name.partition(".")[0] for name in found}
 
 
+def _lacks_library(error: BaseException) -> bool:
+    """A missing module within a library that is there is a mistake."""
+    return isinstance(error, ModuleNotFoundError) and error.name in {*_VERSIONED, *_GPU_PACKAGES}
+
+
 def _needs_gpu(error: BaseException, line: str) -> bool:
     """Libraries have no exception for that, so it shows only by where it was raised or by naming CUDA."""
-    if isinstance(error, ModuleNotFoundError):
-        return (error.name or "").partition(".")[0] in {*_VERSIONED, *_GPU_PACKAGES}
     modules = (f"{frame.f_globals.get('__name__')}." for frame, _ in traceback.walk_tb(error.__traceback__))
     is_within = any(name.startswith(f"{package}.") for name in modules for package in _GPU_PACKAGES)
     if line.startswith("assert") and "cuda" in line.lower():
         return True
-    is_mistake = isinstance(error, AttributeError | LookupError | NameError | SyntaxError | TypeError)
+    is_mistake = isinstance(
+        error, AttributeError | LookupError | ModuleNotFoundError | NameError | SyntaxError | TypeError
+    )
     return not is_mistake and (is_within or "cuda" in str(error).lower())
-
-
-@contextmanager
-def _poisoning(poison: int) -> Iterator[None]:
-    if poison < 0 or not hasattr(_libc, "mallopt"):
-        yield
-        return
-    _libc.mallopt(_M_PERTURB, 0x100 | poison ^ 0xFF)  # it takes the low byte, and zero would turn it off
-    try:
-        yield
-    finally:
-        _libc.mallopt(_M_PERTURB, 0)
 
 
 def _plain(value: Value) -> object:
@@ -327,13 +310,16 @@ def _is_triton_kernel(value: object) -> bool:
     return type(value).__module__.startswith("triton.")
 
 
-def _on_host(name: str, value: object) -> Array:
+def _on_host(name: str, value: object, argument: str | None) -> Array:
     try:
         array = to_host(value)[0]
         if array.dtype.kind in "OSU" or has_mask(array):
             raise CaseError(f"a {type(value).__name__} cannot be compared. Return plain arrays and numbers")
     except CaseError as error:
         raise CaseError(f"the returned {name}: {error}") from None
+    if argument:
+        array = returned = array.view(ReturnedArgument)
+        returned.argument = argument
     return array
 
 

@@ -23,7 +23,7 @@ FAULTY = {
     ),
     "shared array of a template": (
         "y[i] = reversed(x[i], t);",
-        r"a data race on kept\[31\]: .* writes it at k.cu:3 .* reads it at k.cu:3",
+        r"a data race on kept\[31\]: .* writes it at k.cu:4 .* reads it at k.cu:4",
     ),
     "shared array of a function that takes a tile": (
         "y[i] = reversed(x[i], t, cooperative_groups::tiled_partition<32>(cooperative_groups::this_thread_block()));",
@@ -84,7 +84,55 @@ FAULTY = {
     "barrier in a branch": (
         """if (t < 32) __syncthreads();  // A
         y[i] = 0;  // B""",
-        r"a barrier that only some of its threads reach: .*waits at {A}.*ends after at {B}",
+        r"a barrier that only some of its threads reach: .*waits at {A}.*skips it, and uses memory at {B}",
+    ),
+    "barrier in a loop of unequal length": (
+        """for (int n = t; n < 100; n += 64) __syncthreads();  // A
+        y[i] = 0;  // B""",
+        r"a barrier that only some of its threads reach: .*waits at {A}.* at {B}",
+    ),
+    "broadcast of a value that a whole warp stores": (
+        """if (t < 32) s[0] = x[5];  // A
+        y[i] = s[0];  // B""",
+        r"a data race on s\[0\]: .* writes it at {A}, and thread 32 of block 0 reads it at {B}",
+    ),
+    "copy that is not waited for": (
+        """__pipeline_memcpy_async(s + t, x + i, 4); __pipeline_commit();  // A
+        __pipeline_wait_prior(1); y[i] = s[t];  // B""",
+        r"a data race on s\[0\]: thread 0 of block 0 has not waited for its copy to it at {A}, .*reads it at {B}",
+    ),
+    "wait after the barrier": (
+        """__pipeline_memcpy_async(s + t, x + i, 4); __pipeline_commit();  // A
+        __syncthreads(); __pipeline_wait_prior(0); y[i] = s[63 - t];  // B""",
+        r"a data race on s.* at {A}.* at {B}",
+    ),
+    "group's copy with a barrier in place of the wait": (
+        """auto all = cooperative_groups::this_thread_block();
+        cooperative_groups::memcpy_async(all, s, x, 256);  // A
+        all.sync(); y[i] = s[t];  // B""",
+        r"has not waited for its copy to it at {A}, .*reads it at {B}",
+    ),
+    "store by the maths library": (
+        "sincosf(x[i], y + i, s + t + 1);  // A",
+        r"out of bounds, at s\[64\]: thread 63 of block 0 writes it at {A}",
+    ),
+    "misaligned atomic": (
+        "y[i] = 0; atomicAdd((int*)((char*)s + 2), 1);  // A",
+        r"a misaligned access at s\[0\]: .* at {A}",
+    ),
+    "volatile data in a loop that counts": (
+        """volatile float* v = s; v[t] = x[i]; int n = 0; float sum = 0;  // A
+        while (n < 2) {
+          sum += v[t ^ 32];  // B
+          ++n; }
+        y[i] = sum;""",
+        r"a data race on s.* at {B}.* at {A}",
+    ),
+    "fence before the volatile data": (
+        """y[i] = 0; if (t) return; volatile float* v = y; __threadfence();
+        v[i] = 1;  // A
+        if (atomicAdd(&counter, 1) == 1) sink = v[0];  // B""",
+        r"a data race on y\[0\]: .*writes it at {A}.*block 1 reads it at {B}",
     ),
     "overflow in an index": (
         "int stride = 1 << 30; y[i] = x[t < 2 ? 0 : 2 * stride];  // A",
@@ -110,6 +158,30 @@ SOUND = {
     "unwritten memory that is dropped": """if (t < 60) s[t] = x[i]; __syncthreads();
         float v = s[t]; y[i] = t < 60 ? v : 0;""",
     "early exit": "y[i] = 0; if (t >= 40) return; s[t] = x[i]; __syncthreads(); y[i] = s[39 - t];",
+    "early exit from a loop": """s[t] = y[i] = x[i];
+        for (int n = 32; n; n /= 2) { __syncthreads(); float own = s[t];
+          if (t >= n) return; s[t] = own + s[t + n]; }""",
+    "warps with their own barriers": """y[i] = 0; if (t >= 60) return;
+        if (t < 32) { s[t] = x[i]; __syncthreads(); }
+        else { __syncthreads(); y[i] = s[t - 32]; }""",
+    "the same value, read by its writers": "s[0] = x[5]; y[i] = s[0];",
+    "copies in two stages": """for (int stage : {0, 32}) { if (t < 32) __pipeline_memcpy_async(s + stage + t, x + t, 4);
+          __pipeline_commit(); }
+        __pipeline_wait_prior(1); __syncthreads(); y[i] = s[t % 32];
+        __pipeline_wait_prior(0); __syncthreads(); y[i] += s[t];""",
+    "group's copy": """auto all = cooperative_groups::this_thread_block();
+        cooperative_groups::memcpy_async(all, s, x, 256); cooperative_groups::wait(all); y[i] = s[t];""",
+    "shared memory that the maths library sets": "sincosf(x[i], y + i, s + t); y[i] += s[t];",
+    "volatile flag that is handed on": """y[i] = 0; if (t) return; volatile int* turn = &counter;
+        while (*turn != blockIdx.x) {}
+        __threadfence(); sink += 1; __threadfence(); *turn = blockIdx.x + 1;""",
+    "volatile wait with a limit": """y[i] = 0; if (t) return;
+        if (!blockIdx.x) { sink = 1; __threadfence(); atomicExch(&counter, 1); return; }
+        for (long n = 0; n < 1e9; ++n)
+          if (*(volatile int*)&counter) break;
+        __threadfence(); y[i] = sink;""",
+    "volatile kernel that looks before a maximum": """volatile float own = y[i] = 0; int most = 40 - t + i;
+        if (counter < most - t) atomicMax(&counter, most - t);""",
     "volatile warp reduction": """s[t] = x[i]; __syncthreads(); volatile float* v = s;
         if (t < 32) for (int d = 32; d; d /= 2) v[t] += v[t + d];
         __syncthreads(); y[i] = s[0];""",
@@ -133,7 +205,8 @@ CASE = """
 def write_kernel(project, names, more=""):
     """One kernel with a branch for each body, which spares their builds. Gives each body's places."""
     lines = [
-        "#include <cooperative_groups.h>",
+        "#include <cooperative_groups/memcpy_async.h>",
+        "#include <cuda_pipeline.h>",
         "__device__ int counter; __device__ float sink; template <class T, class... More>",
         "__device__ T reversed(T v, int t, More...) { __shared__ T kept[64]; kept[t] = v; return kept[63 - t]; }",
     ]

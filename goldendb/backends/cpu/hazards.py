@@ -27,8 +27,14 @@ class Describer:
         self._info, self._layout, self._regions = DebugInfo(build.binary.data), layout, regions
 
     def is_excused(self, report: Report) -> bool:
-        """Whether it is a race between a write and a read that means to wait for it, or to try again."""
-        if report.kind != Kind.RACE or not (report.first and report.second):
+        """Whether it is a read that means to wait for a write or to try again, or an early exit from within a loop."""
+        if not (report.first and report.second):
+            return False
+        if report.kind == Kind.BARRIER and report.size:
+            waiting, gone = self._lines(report.first), self._lines(report.second)
+            loops = (loop for loop in self._layout.loops if any(place in loop for place in waiting))
+            return any(place in loop for loop in loops for place in gone)
+        if report.kind != Kind.RACE or Trait.IN_FLIGHT in report.first.traits:
             return False
         return self._expects(report.first, report.second) or self._expects(report.second, report.first)
 
@@ -40,9 +46,7 @@ class Describer:
         if read.traits & (Trait.VOLATILE | Trait.ATOMIC) != Trait.VOLATILE:
             return False
         return Trait.SPINS in read.traits or any(
-            file == loop_file and first <= line <= last
-            for file, line in self._lines(read)
-            for loop_file, first, last in self._layout.waiting_loops
+            place in condition for place in self._lines(read) for condition in self._layout.conditions
         )
 
     def hazards(self, reports: Sequence[Report]) -> Iterator[Hazard]:
@@ -63,9 +67,7 @@ class Describer:
 
     def _barrier_events(self, report: Report) -> tuple[Event, ...]:
         assert report.first and report.second
-        other = (
-            "waits at another" if Trait.WAITS in report.second.traits else "has gone past it, and ends after"
-        )
+        other = "waits at another" if Trait.WAITS in report.second.traits else "skips it, and uses memory"
         return self._event(report.first, "waits"), self._event(report.second, other)
 
     def _access(self, report: Report) -> Hazard:
@@ -131,6 +133,8 @@ class Describer:
 def _action(step: Step) -> str:
     if Trait.OVERFLOWS in step.traits:
         return "had a signed integer overflow"
+    if Trait.IN_FLIGHT in step.traits:
+        return "has not waited for its copy to it"
     if Trait.ATOMIC in step.traits:
         return "changes it atomically"
     return "writes it" if Trait.WRITES in step.traits else "reads it"

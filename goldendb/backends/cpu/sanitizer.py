@@ -30,12 +30,13 @@ class Kind(IntEnum):
 
 
 class Trait(IntFlag):
-    """Of a place in the code. The last three come from what it was seen to do."""
+    """Of a place in the code. SIGNALS, SPINS and PEEKS come from what it was seen to do."""
 
     WRITES, VOLATILE, ATOMIC, IN_BLOCK, CONDITIONAL, LOCKS, WAITS, OVERFLOWS = (1 << bit for bit in range(8))
     SIGNALS = 256  # it is the first store after a fence
     SPINS = 512  # a loop has waited on it
     PEEKS = 1024  # it reads what its thread then changes by compare-and-swap, or a maximum or the like
+    IN_FLIGHT = 2048  # an asynchronous copy that has not been waited for
 
 
 class Step(msgspec.Struct, frozen=True, array_like=True):
@@ -52,7 +53,7 @@ class Report(msgspec.Struct, frozen=True, array_like=True):
     kind: Kind
     region: int
     offset: int
-    size: int
+    size: int  # of a barrier: whether the block has come to it by going round a loop
     extent: int  # of the region, or a limit
     first: Step | None
     second: Step | None

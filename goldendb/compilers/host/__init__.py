@@ -83,13 +83,16 @@ class _Job:
                 raise diagnostics.link_error(result.stdout, rewrite.obstacles, self.space)
 
     def layout(self, tokens: Tokens, library: bytes) -> Blob:
+        loops = sanitized.loops_of(tokens)
+        conditions = (span for loop in loops for span in sanitized.end_conditions(tokens, loop))
         layout = sanitized.Layout(
             tuple(sanitized.variables_of(library, self.spaces)),
             {
                 os.path.normpath(file): os.path.normpath(self.space.in_users_terms(file))
                 for file in tokens.files
             },
-            tuple((os.path.normpath(file), a, b) for file, a, b in sanitized.waiting_loops(tokens)),
+            tuple(sanitized.lines_of(tokens, loop) for loop in loops),
+            tuple(sanitized.lines_of(tokens, span) for span in conditions),
         )
         return Blob(msgspec.json.encode(layout))
 

@@ -1,6 +1,7 @@
 """What sets a sanitized build apart: room around its variables, and a record of where they are."""
 
 import io
+import os
 import re
 import struct
 from collections.abc import Iterator
@@ -18,10 +19,22 @@ _OBJECT = re.compile(r"\t\.type\s+([\w.$]+),\s*[@%]\w*object")  # a template's i
 _VARIABLES = (".tbss.", ".tdata.", ".bss.", ".data.", ".rodata.")
 # Type tables, guards, the compiler's own and ours. A user's may have one of our types in its name.
 _NOT_THE_USERS = re.compile(r"_ZT|_ZGV|\.L|DW\.|_ZZ*NK?8goldendb|(.*\d)?goldendb_")
-_C_LIBRARY = re.compile(r"^(\t(?:callq?|bl)\s+)(mem(?:cpy|move|set))\b", re.MULTILINE)
+_C_LIBRARY = re.compile(
+    r"^(\t(?:callq?|bl)\s+)(mem(?:cpy|move|set)|(?:sincos|modf|frexp|remquo)f?)\b", re.MULTILINE
+)
+_EXITS = {"break", "return", "goto"}
 _SYMBOL = struct.Struct("=I4xQQ")  # of ELF64: its name, address and size
 
 Space = Literal["global", "shared", "constant", "ignored"]
+
+
+class Lines(Data, frozen=True):
+    file: str
+    first: int
+    last: int
+
+    def __contains__(self, place: tuple[str, int]) -> bool:
+        return place[0] == self.file and self.first <= place[1] <= self.last
 
 
 class Variable(Data, frozen=True):
@@ -36,11 +49,12 @@ class Layout(Data, frozen=True):
 
     variables: tuple[Variable, ...]
     files: dict[str, str]  # the user's, from the compiler's paths to those of the project
-    waiting_loops: tuple[tuple[str, int, int], ...]  # each with its file, and its first and last lines
+    loops: tuple[Lines, ...]
+    conditions: tuple[Lines, ...]  # that decide when a loop without a counter ends
 
 
 def with_margins(assembly: str) -> tuple[str, dict[str, Space]]:
-    """Also gives the space of each variable, and has the C library's copies checked."""
+    """Also gives the space of each variable, and has the C library's stores checked."""
     objects = set(_OBJECT.findall(assembly))
     lines, spaces, section, flags = [], dict[str, Space](), "", ""
     for line in _C_LIBRARY.sub(r"\1__tsan_\2", assembly).split("\n"):
@@ -69,11 +83,33 @@ def variables_of(library: bytes, spaces: dict[str, Space]) -> Iterator[Variable]
             yield Variable(symbol, spaces[symbol], address, size)
 
 
-def waiting_loops(tokens: Tokens) -> Iterator[tuple[str, int, int]]:
-    """Those without a counter, in which a volatile read may be waiting for another thread."""
-    for index, word in enumerate(tokens.words):
-        if word in ("while", "do") or (
-            word == "for" and tokens.within(range(index + 2, index + 4)) == [";"] * 2
-        ):
-            (file, first), (_, last) = tokens.place(index), tokens.place(statement_end(tokens, index) - 1)
-            yield file, first, last
+def loops_of(tokens: Tokens) -> list[range]:
+    starts = (index for index, word in enumerate(tokens.words) if word in ("for", "while", "do"))
+    return [range(start, statement_end(tokens, start)) for start in starts]
+
+
+def lines_of(tokens: Tokens, span: range) -> Lines:
+    (file, first), (_, last) = tokens.place(span.start), tokens.place(span[-1])
+    return Lines(os.path.normpath(file), first, last)
+
+
+def end_conditions(tokens: Tokens, loop: range) -> list[range]:
+    """What a loop tests in order to end, and its assignments to the names there. A volatile read in them is a wait."""
+    conditions = []
+    for index in loop:
+        word, condition = tokens.word(index), range(index + 1, tokens.after(index + 1))
+        if word == "if":
+            is_exit = not _EXITS.isdisjoint(tokens.within(range(index, statement_end(tokens, index))))
+        elif word == "for":
+            is_exit = index == loop.start and tokens.word(condition.stop - 2) == ";"
+        else:  # that of a `do` comes last
+            is_exit = word == "while" and (index == loop.start or condition.stop + 1 == loop.stop)
+        conditions += [condition] * is_exit
+    assignments = [range(i - 1, statement_end(tokens, i)) for i in loop if tokens.word(i) == "="]
+    counter = range(loop.start, tokens.after(loop.start + 1)) if tokens.word(loop.start) == "for" else ()
+    for _ in range(2):  # as in `value = *flag; done = value == 3;`
+        names = {word for span in conditions for word in tokens.within(span)}
+        conditions += [
+            a for a in assignments if tokens.word(a.start) in names - {"]", ")"} and a.start not in counter
+        ]
+    return list(dict.fromkeys(conditions))

@@ -46,18 +46,24 @@ template <class, class = void> struct SkipsWhenRun { static constexpr bool value
 
 namespace sanitizer {
 
-// Of a place in the code, as in backends/cpu/sanitizer.py. It gains the last three by what it is seen to do.
+// Of a place in the code, as in backends/cpu/sanitizer.py. It gains signals, spins and peeks by what it is seen to do.
 enum Trait {
   kWrites = 1, kVolatile = 2, kAtomic = 4, kInBlock = 8, kConditional = 16, kLocks = 32, kWaits = 64, kOverflows = 128,
-  kSignals = 256, kSpins = 512, kPeeks = 1024,
+  kSignals = 256, kSpins = 512, kPeeks = 1024, kInFlight = 2048,
 };
 
 #ifdef GOLDENDB_SANITIZE
 void announce(const volatile void* address, u64 size, unsigned traits);  // the access of an `Indivisible` scope
 void fence(bool is_device_wide);
+void copy_begun(const void* to, u64 size);  // an asynchronous one
+void copies_committed();
+void copies_awaited(u64 but_latest);
 #else
 inline void announce(const volatile void*, u64, unsigned) {}
 inline void fence(bool) {}
+inline void copy_begun(const void*, u64) {}
+inline void copies_committed() {}
+inline void copies_awaited(u64) {}
 #endif
 
 }  // namespace sanitizer

@@ -10,11 +10,11 @@ inline float atomic_sum(const void* address, float old, float value) {
 }
 
 template <class T, class Update> inline T atomically(T* address, unsigned traits, Update update) {
-  if (reinterpret_cast<size_t>(address) % sizeof(T)) trap("an atomic operation at a misaligned address");
   T old, updated;
   {
     Indivisible scope;
     sanitizer::announce(address, sizeof(T), sanitizer::kAtomic | sanitizer::kWrites | traits);
+    if (reinterpret_cast<size_t>(address) % sizeof(T)) trap("an atomic operation at a misaligned address");
     old = *address;
     *address = updated = update(old);
   }

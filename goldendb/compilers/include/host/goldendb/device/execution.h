@@ -67,10 +67,12 @@ template <class T> inline void __stcg(T* address, goldendb::NotDeduced<T> value)
 template <class T> inline void __stcs(T* address, goldendb::NotDeduced<T> value) { *address = value; }
 template <class T> inline void __stwt(T* address, goldendb::NotDeduced<T> value) { *address = value; }
 
-// An asynchronous copy may as well be done at once.
+// An asynchronous copy is done at once. Only the sanitizer knows whether it has been waited for.
 inline void __pipeline_memcpy_async(void* to, const void* from, size_t size, size_t zeros = 0) {
+  if ((size_t(to) | size_t(from)) % size) goldendb::trap("__pipeline_memcpy_async at a misaligned address");
   memcpy(to, from, size - zeros);
   memset(static_cast<char*>(to) + size - zeros, 0, zeros);
+  goldendb::sanitizer::copy_begun(to, size);
 }
-inline void __pipeline_commit() {}
-inline void __pipeline_wait_prior(size_t) {}
+inline void __pipeline_commit() { goldendb::sanitizer::copies_committed(); }
+inline void __pipeline_wait_prior(size_t latest) { goldendb::sanitizer::copies_awaited(latest); }

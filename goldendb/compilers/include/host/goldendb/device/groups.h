@@ -162,12 +162,20 @@ template <class T, class Op> inline T reduce(const coalesced_group& group, T val
 }
 
 template <class Group, class T> inline void memcpy_async(const Group& group, T* to, const T* from, size_t bytes) {
-  for (size_t i = group.thread_rank(); i < bytes; i += group.size()) ((char*)to)[i] = ((const char*)from)[i];
+  for (size_t at = 16 * group.thread_rank(); at < bytes; at += 16 * group.size()) {
+    size_t size = min(bytes - at, size_t(16));
+    memcpy((char*)to + at, (const char*)from + at, size);
+    sanitizer::copy_begun((char*)to + at, size);
+  }
+  sanitizer::copies_committed();
 }
 template <class Group, class T> inline void memcpy_async(const Group& group, T* to, size_t room, const T* from, size_t count) {
   memcpy_async(group, to, from, min(room, count) * sizeof(T));
 }
-template <class Group> inline void wait(const Group& group) { group.sync(); }
-template <unsigned Stages, class Group> inline void wait_prior(const Group& group) { group.sync(); }
+template <unsigned Stages, class Group> inline void wait_prior(const Group& group) {
+  sanitizer::copies_awaited(Stages);
+  group.sync();
+}
+template <class Group> inline void wait(const Group& group) { wait_prior<0>(group); }
 
 }  // namespace goldendb::groups

@@ -2,6 +2,8 @@
 // docs/sanitizer.md has the rules.
 #pragma once
 
+#include <math.h>
+
 #include "blocks.h"
 
 namespace goldendb::sanitizer {
@@ -38,6 +40,16 @@ struct Touch {
 
   inline void check_against(Access earlier) const {
     if (!order().precedes_plainly(earlier)) check_further(earlier);
+  }
+
+  // Of threads that store the same value, a warp's own are taken to include the reader.
+  inline void check_read_against(Access write) const {
+    if (!(write.place & kAgreed && order().is_in_own_warp(write))) check_against(write);
+  }
+
+  inline void check_arrived(Access write) const {
+    write.place &= ~kAgreed;
+    if (places[write.place].is(kInFlight) && !is_reported(kRace, region->number, write.place, place)) report(kRace, event_of(write));
   }
 
   __attribute__((noinline)) void check_further(Access earlier) const {
@@ -78,11 +90,14 @@ inline void read(const Touch& touch) {
   bool may_be_flag = false;
   touch.for_cells([&](Cell& cell, u64 at, u64 step) {
     touch.fill_if_unset(cell, at, step);
-    if (!(cell.write.place & kAgreed)) touch.check_against(cell.write);
+    touch.check_arrived(cell.write);
+    touch.check_read_against(cell.write);
     if (cell.atomics[0].time) touch.check_against(cell.atomics[0]), touch.check_against(cell.atomics[1]);
     may_be_flag |= cell.atomics[0].time || places[cell.write.place & ~kAgreed].is(kVolatile | kSignals);
     remember(cell.reads, order().access(touch.place));
   });
+  WatchedThread& thread = watched_thread();
+  thread.reads[thread.read_count++ % std::size(thread.reads)] = {touch.address(), touch.place};
   if (may_be_flag) order().acquire(touch.address(), kDevice, false);
 }
 
@@ -101,27 +116,44 @@ void begin_write(const Touch& touch) {
   if (touch.size <= sizeof pending.before) std::memcpy(pending.before, touch.address(), touch.size);
 }
 
-// A store of the value that is there already can only race as a read would.
+// Whether the running thread knows of a volatile read or an atomic since the cell's write, which was checked against that.
+bool has_polled(const Access (&since)[2]) {
+  for (Access later : since) {
+    const Place& place = places[later.place];
+    bool is_poll = place.is(kAtomic) || (place.is(kVolatile) && !place.is(kWrites));
+    if (later.time && is_poll && order().precedes_plainly(later)) return true;
+  }
+  return false;
+}
+
+// A store of the value that is there already can only race as a read would, and a reader may rely on either store.
 void finish_store(const Touch& touch) {
-  if (std::exchange(watched_thread().has_just_fenced, false)) places[touch.place].traits |= kSignals;
+  WatchedThread& thread = watched_thread();
+  thread.signal = std::exchange(thread.has_just_fenced, false) ? touch.place : 0;
+  if (thread.signal) places[touch.place].traits |= kSignals;
   touch.for_cells([&](Cell& cell, u64 at, u64 step) {
+    touch.check_arrived(cell.write);
+    Access store = order().access(touch.place);
     bool has_value = cell.write.time || cell.atomics[0].time || !touch.region->is(GOLDENDB_UNSET);
     if (has_value && !pending.has_changed(at, step)) {
-      if (!order().precedes_plainly(cell.write)) cell.write.place |= kAgreed;
-      return remember(cell.reads, order().access(touch.place));
+      if (!order().precedes_plainly(cell.write)) std::swap(store, cell.write), cell.write.place |= kAgreed, store.place &= ~kAgreed;
+      return remember(cell.reads, store);
     }
-    // Whoever has seen the latest atomic has seen them all, as when the last block resets its counter.
-    for (Access earlier : {cell.write, cell.reads[0], cell.reads[1], cell.atomics[0]}) touch.check_against(earlier);
-    cell = {order().access(touch.place)};
+    // A flag that is handed on needs no other order. Whoever has seen the latest atomic has seen them all.
+    bool has_seen = has_polled(cell.reads), is_flag = places[cell.write.place & ~kAgreed].is(kVolatile | kSignals);
+    if (!(is_flag && (has_seen || has_polled(cell.atomics)))) touch.check_against(cell.write);
+    if (!has_seen) touch.check_against(cell.atomics[0]);
+    touch.check_against(cell.reads[0]), touch.check_against(cell.reads[1]);
+    cell = {store};
   });
   if (places[touch.place].is(kVolatile | kSignals)) order().release(touch.address(), kDevice);
 }
 
 void begin_atomic(const Touch& touch) {
-  touch.for_cells([&](Cell& cell, u64 at, u64 step) {
-    touch.fill_if_unset(cell, at, step);
-    if (places[touch.place].is(kConditional) && order().is_own(cell.reads[0])) places[cell.reads[0].place].traits |= kPeeks;
-  });
+  if (std::size_t(touch.address()) % touch.size) touch.report(kAlignment);
+  touch.for_cells([&](Cell& cell, u64 at, u64 step) { touch.fill_if_unset(cell, at, step); });
+  for (auto [address, place] : watched_thread().reads)
+    if (address == touch.address() && places[touch.place].is(kConditional)) places[place].traits |= kPeeks;
   begin_write(touch);
 }
 
@@ -136,7 +168,12 @@ void finish_atomic(const Touch& touch) {
     remember(cell.atomics, order().access(touch.place));
   });
   order().acquire(touch.address(), touch.scope(), places[touch.place].is(kLocks));
-  if (has_changed) watched_thread().has_just_fenced = false, order().release(touch.address(), touch.scope());
+  if (!has_changed) return;
+  // This is the flag, so a volatile store just before it was data that the fence came too early for.
+  WatchedThread& thread = watched_thread();
+  if (Place& store = places[std::exchange(thread.signal, 0)]; store.is(kVolatile)) store.traits &= ~kSignals;
+  thread.has_just_fenced = false;
+  order().release(touch.address(), touch.scope());
 }
 
 inline void settle() {
@@ -251,6 +288,36 @@ void fence(bool is_device_wide) {
   watched_thread().has_just_fenced = true;
 }
 
+__attribute__((noinline)) void copy_begun(const void* to, u64 size) {
+  const char* address = static_cast<const char*>(to);
+  Region* region = region_near(address);
+  if (indivisible || !region || !region->is(GOLDENDB_SHARED)) return;
+  settle();
+  Touch touch{region, u64(address - region->start), size, place_of(__builtin_frame_address(0), kWrites | kInFlight)};
+  touch.for_cells([&](Cell& cell, u64, u64) { cell.write = order().access(touch.place); });
+  block.watched->copies.resize(thread_count);
+  block.watched->copies[current].push_back({address, size, 0, place_of(__builtin_frame_address(0), kWrites)});
+}
+
+void copies_committed() {
+  if (!block.watched->copies.empty())
+    for (AsyncCopy& copy : block.watched->copies[current]) ++copy.commits;
+}
+
+// A copy counts as written now, so that other threads need a barrier after the wait.
+void copies_awaited(u64 but_latest) {
+  if (block.watched->copies.empty()) return;
+  std::vector<AsyncCopy>& copies = block.watched->copies[current];
+  auto copy = copies.begin();
+  for (; copy != copies.end() && copy->commits > but_latest; ++copy) {
+    Region* region = region_near(copy->address);
+    Touch{region, u64(copy->address - region->start), copy->size}.for_cells([&](Cell& cell, u64, u64) {
+      if (order().is_own(cell.write)) cell.write = order().access(copy->place);
+    });
+  }
+  copies.erase(copies.begin(), copy);
+}
+
 }  // namespace goldendb::sanitizer
 
 // What the compiler calls, besides the hooks of lockstep.h. compilers/host/sanitized.py renames the C library's functions.
@@ -269,6 +336,30 @@ void* __tsan_memset(void* to, int value, std::size_t size) {
   access(__builtin_frame_address(0), to, size, kWrites);
   return std::memset(to, value, size);
 }
+
+#define GOLDENDB_STORE(to, value) access(__builtin_frame_address(0), to, sizeof *to, kWrites), *to = value
+#define GOLDENDB_MATH_HOOKS(T, f)                                            \
+  void __tsan_sincos##f(T x, T* sine, T* cosine) {                           \
+    T s, c;                                                                  \
+    sincos##f(x, &s, &c);                                                    \
+    GOLDENDB_STORE(sine, s), GOLDENDB_STORE(cosine, c);                      \
+  }                                                                          \
+  T __tsan_modf##f(T x, T* whole) {                                          \
+    T part, rest = modf##f(x, &part);                                        \
+    return GOLDENDB_STORE(whole, part), rest;                                \
+  }                                                                          \
+  T __tsan_frexp##f(T x, int* exponent) {                                    \
+    int power;                                                               \
+    T fraction = frexp##f(x, &power);                                        \
+    return GOLDENDB_STORE(exponent, power), fraction;                        \
+  }                                                                          \
+  T __tsan_remquo##f(T x, T y, int* quotient) {                              \
+    int low;                                                                 \
+    T rest = remquo##f(x, y, &low);                                          \
+    return GOLDENDB_STORE(quotient, low), rest;                              \
+  }
+GOLDENDB_MATH_HOOKS(float, f)
+GOLDENDB_MATH_HOOKS(double, )
 
 struct goldendb_type_check {
   const char* file;

@@ -9,7 +9,16 @@ struct WatchedThread {
   u16 latest;    // the place of its latest access since the last barrier
   u16 waiting;   // that of its barrier
   u16 overflow;  // that of its latest signed overflow
+  u16 signal;    // that of its first store after a fence
   bool has_just_fenced;
+  unsigned char read_count;
+  struct { const char* address; u16 place; } reads[4];  // the latest ones
+};
+
+struct AsyncCopy {
+  const char* address;
+  u64 size, commits;  // since it began
+  u16 place;
 };
 
 struct WatchedBlock {
@@ -18,6 +27,8 @@ struct WatchedBlock {
   std::vector<WatchedThread> threads;
   std::vector<Event> gone;  // the last accesses of the threads that have exited since the last barrier
   Event apart[2];           // whole warps that have met at different barriers
+  u16 last_barrier;
+  std::vector<std::vector<AsyncCopy>> copies;  // by thread, once there are any
 };
 
 namespace {
@@ -32,11 +43,14 @@ inline WatchedThread& watched_thread() { return block.watched->threads[current];
 Event event_of(unsigned thread, u16 place) { return {place, thread_indices[thread], block.index}; }
 Event event_of(Access access) { return {access.place, thread_indices[access.thread], block_indices[block_at[access.time]]}; }
 
-void report_barrier(Event waiting, Event other) { report({kBarrier, kNowhere, 0, 0, 0, waiting, other}); }
+void report_barrier(Event waiting, Event other, bool has_looped = false) {
+  report({kBarrier, kNowhere, 0, has_looped, 0, waiting, other});
+}
 
 // A GPU lets a thread exit early, and lets whole warps meet at different barriers, so neither is enough.
 void check_barrier(WatchedBlock& watched) {
   Event first{};
+  bool were_apart = watched.apart[0].place;
   for (unsigned w = 0; w < warp_count; ++w) {
     Event leader{};
     for_lanes(block.warps[w].live, [&](unsigned lane) {
@@ -47,9 +61,11 @@ void check_barrier(WatchedBlock& watched) {
     if (!first.place) first = leader;
     if (leader.place && leader.place != first.place && !watched.apart[0].place) watched.apart[0] = first, watched.apart[1] = leader;
   }
+  u16 previous = std::exchange(watched.last_barrier, first.place);
+  bool has_looped = previous && !places[first.place].follows(places[previous]);
   for (const Event& last : watched.gone)
-    if (watched.apart[0].place) report_barrier(watched.apart[0], watched.apart[1]);
-    else if (last.place && places[last.place].follows(places[first.place])) report_barrier(first, last);
+    if (were_apart) report_barrier(watched.apart[0], watched.apart[1]);
+    else if (last.place && !watched.apart[0].place && places[last.place].follows(places[first.place])) report_barrier(first, last, has_looped);
   watched.gone.clear();
 }
 
@@ -64,6 +80,8 @@ void block_begun() {
   watched.threads.assign(thread_count, {});
   watched.gone.clear();
   watched.apart[0] = {};
+  watched.last_barrier = 0;
+  watched.copies.clear();
 }
 
 void block_ended() {

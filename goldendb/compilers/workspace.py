@@ -67,13 +67,14 @@ class Workspace:
 
     @property
     def options(self) -> list[str]:
-        """The kernel's. A header to include first that is not beside it is left to the compiler's search."""
-        options = list(self.kernel.options)
-        for index, option in enumerate(options):
-            path = self.main.parent / option.removeprefix(PRE_INCLUDE)
-            if option.startswith(PRE_INCLUDE) and self.trace.has_file(path):
-                options[index] = f"{PRE_INCLUDE}{path}"
-        return options
+        return [
+            PRE_INCLUDE + self.first_header(o.removeprefix(PRE_INCLUDE)) if o.startswith(PRE_INCLUDE) else o
+            for o in self.kernel.options
+        ]
+
+    def first_header(self, name: str) -> str:
+        """A header to include first. One that is not beside the source is left to the compiler's search."""
+        return str(path) if self.trace.has_file(path := self.main.parent / name) else name
 
     def holding(self, kernel: Kernel) -> "Workspace":
         """The same folder, with an edited form of the kernel in it."""

@@ -60,8 +60,8 @@ class HostToolchain(Toolchain):
 class _Job:
     def __init__(self, cxx: Cxx, space: Workspace, is_sanitized: bool) -> None:
         self.space = space
-        self.options = translate_options(space.options)
-        self.stages = Stages(cxx, space, self.options.standard, lockstep=False, sanitized=is_sanitized)
+        self.options = translate_options(space.options, space.first_header)
+        self.stages = Stages(cxx, space, self.options, lockstep=False, sanitized=is_sanitized)
         self.spaces: dict[str, sanitized.Space] = {}
         self.roots = set(space.kernel.entries)  # the names from which all that runs is reached
         self.headers: set[str] = set()  # of the toolkit, with a stand-in

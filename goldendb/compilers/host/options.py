@@ -1,7 +1,7 @@
 """Translates NVRTC's and nvcc's options into what matters to the host compiler."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
@@ -11,6 +11,7 @@ _ALIASES = {
     "D": "define-macro",
     "U": "undefine-macro",
     "include": "pre-include",
+    "imacros": "pre-include",
     "arch": "gpu-architecture",
     "default-device": "device-as-default-execution-space",
 }
@@ -33,6 +34,9 @@ _WITH_VALUE = _READ | set(_IGNORED_WITH_VALUE.split())
 _ALONE = set(_IGNORED_ALONE.split())
 # Our headers need C++17, which takes nearly all older code.
 _STANDARDS = {"c++03": "c++17", "c++11": "c++17", "c++14": "c++17", "c++17": "c++17", "c++20": "c++20"}
+_PREPROCESSOR_OPTION = re.compile(
+    r"(?:^|[\s,])-(D|U|I|include|imacros|isystem|iquote|idirafter)[\s,]*([^\s,]+)"
+)
 
 
 @dataclass
@@ -42,9 +46,10 @@ class Options:
     # They follow the precompiled header, which macros on the command line could make unusable.
     directives: list[str] = field(default_factory=list)
     all_device_code: bool = False
+    host_folders: list[tuple[str, str]] = field(default_factory=list)  # of -Xcompiler, each after its option
 
 
-def translate_options(given: Sequence[str]) -> Options:
+def translate_options(given: Sequence[str], find_header: Callable[[str], str] = str) -> Options:
     options = Options()
     rest = iter(given)
     for option in rest:
@@ -53,7 +58,7 @@ def translate_options(given: Sequence[str]) -> Options:
             value = next(rest, None) if value is None else value
             if not value:
                 raise CaseError(f"the option {option!r} needs a value")
-            _apply(options, name, value)
+            _apply(options, name, value, find_header)
         elif name not in _ALONE:
             close = get_close_matches(name, sorted(_WITH_VALUE | _ALONE), n=1)
             remedy = f"Did you mean --{close[0]}?" if close else "Take it out of `options`"
@@ -70,17 +75,20 @@ def _split(option: str) -> tuple[str, str | None]:
     return _ALIASES.get(name, name), match[2] or match[4]
 
 
-def _apply(options: Options, name: str, value: str) -> None:
+def _apply(options: Options, name: str, value: str, find_header: Callable[[str], str]) -> None:
     if name == "define-macro":
         macro, equals, text = value.partition("=")
         options.directives.append(f"#define {macro} {text if equals else 1}")
     elif name == "undefine-macro":
         options.directives.append(f"#undef {value}")
     elif name == "pre-include":
-        options.directives.append(f'#include "{value}"')
+        options.directives.append(f'#include "{find_header(value)}"')
     elif name in ("Xcompiler", "compiler-options"):  # nvcc preprocesses device code with these too
-        for letter, macro in re.findall(r"(?:^|[\s,])-([DU])[\s,]*([^\s,]+)", value.strip("\"'")):
-            _apply(options, _ALIASES[letter], macro)
+        for option, operand in _PREPROCESSOR_OPTION.findall(value.strip("\"'")):
+            if option in _ALIASES:
+                _apply(options, _ALIASES[option], operand, find_header)
+            else:
+                options.host_folders.append((f"-{option}", operand))
     elif name == "gpu-architecture" and (number := re.search(r"\d+", value)):
         options.architecture = int(number[0]) * 10
     elif name == "std":

@@ -8,6 +8,7 @@ from pathlib import Path
 from subprocess import CompletedProcess
 
 from goldendb.compilers.cxx import Cxx
+from goldendb.compilers.host.options import Options
 from goldendb.compilers.host.toolkit import LIBRARY_MARKS
 from goldendb.compilers.trace import Argument
 from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
@@ -47,7 +48,7 @@ _SANITIZED = (
 class Stages:
     cxx: Cxx
     space: Workspace
-    standard: str
+    options: Options
     lockstep: bool
     sanitized: bool
     seconds: dict[str, float] = field(default_factory=dict)  # by stage, without filling the cache
@@ -78,8 +79,8 @@ class Stages:
     def _search_path(self) -> list[Argument]:
         """The user's headers come before our stand-ins, unless they are the libraries that those stand in for."""
         space = self.space
-        system = space.search_path("-isystem")  # passed with -I, since what they hold needs rewriting too
-        folders = [folder for folder in space.include_dirs if folder not in system]
+        system = self._folders("-isystem")  # passed with -I, since what they hold needs rewriting too
+        folders = [folder for folder in self._folders("-I") if folder not in system]
         first = [f for f in folders if not any(space.trace.has_file(f / mark) for mark in LIBRARY_MARKS)]
         # The compiler would search CPATH after every -I, and so after those.
         cpath = space.variables.get("CPATH", os.environ.get("CPATH", "")).split(os.pathsep) if system else []
@@ -93,9 +94,15 @@ class Stages:
             *system,
         ]
         others = [
-            word for o in ("-iquote", "-idirafter") for folder in space.search_path(o) for word in (o, folder)
+            word for o in ("-iquote", "-idirafter") for folder in self._folders(o) for word in (o, folder)
         ]
         return [*(f"-I{folder}" for folder in ordered), *others]
+
+    def _folders(self, option: str) -> list[Path]:
+        """Those of -Xcompiler come first, as with nvcc."""
+        space = self.space
+        host = [space.main.parent / folder for given, folder in self.options.host_folders if given == option]
+        return host + (space.include_dirs if option == "-I" else space.search_path(option))
 
     def preprocessed(self) -> str:
         return (self.space.scratch / "unit.ii").read_bytes().decode(errors="surrogateescape")
@@ -129,7 +136,7 @@ class Stages:
 
     def _flags(self) -> list[Argument]:
         is_clang = self.cxx.is_clang
-        flags: list[Argument] = [f"-std={self.standard}", *_LIBRARY, *_LIKE_A_GPU, *_ON_A_FIBER]
+        flags: list[Argument] = [f"-std={self.options.standard}", *_LIBRARY, *_LIKE_A_GPU, *_ON_A_FIBER]
         if not (self.lockstep or self.sanitized):
             return [*flags, "-O2"]
         flags += ["-O0", "-fsanitize=thread", *(_CLANG_HOOKS if is_clang else _GCC_HOOKS)]

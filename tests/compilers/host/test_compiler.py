@@ -142,3 +142,15 @@ def test_a_missing_compiler_is_named(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(Unsupported, match="CXX names 'no-such-compiler'"):
         build("__global__ void k() {}", "k")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["-Xcompiler=-O2,-include,inc/v.h"], ["-Xcompiler", "-Wall,-Iinc"], ["-Xcompiler=-isystem,inc"]],
+)
+def test_headers_that_xcompiler_names_are_read_as_by_nvcc(builds, options):
+    builds.use("host")
+    builds.kernel("#if __has_include(<v.h>)\n#include <v.h>\n#endif\n#ifndef V\n#define V 0\n#endif", options)
+    for value in (1, 2):
+        builds.write({"inc/v.h": value})
+        assert builds.value() == value

@@ -1,15 +1,19 @@
 """Chooses the cases of `run --last-failed`."""
 
 from collections import defaultdict
+from datetime import datetime
+from pathlib import Path
 
 from goldendb.compare.verdicts import fails_batch
 from goldendb.goldens import Goldens
 from goldendb.goldens.names import relatives
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
+from goldendb.model.expectations import ExpectedValues, OffloadExpectation, Reference
 from goldendb.model.run import Run
 from goldendb.store import history
 from goldendb.store.runs import load_runs
+from goldendb.worker.inputs import materialize
 
 
 class LastFailed:
@@ -68,7 +72,9 @@ class LastFailed:
         }
         # A pass of other code, as during `git stash` or in a colleague's checkout, does not show a failure to be fixed.
         self._ever_failed = history.failed_cases(goldens.store)
-        self._last_kernels = {(run.name, run.kernel_hash) for run in runs}
+        self._store, self._last_runs = goldens.store, defaultdict[tuple[str, str], list[str]](list)
+        for run in runs:
+            self._last_runs[run.name, run.device.target] += [run.id] * (against or not of_revision[run.id])
         self.has_left_out = False
 
     def wants(self, placed: list[tuple[Case | Unrunnable, DeviceInfo]]) -> bool:
@@ -77,12 +83,47 @@ class LastFailed:
         is_fine = (
             bool(keys)
             and keys <= self._known
-            and not any(case.name in self._failed or self._is_suspect(case) for case, _ in placed)
+            and not any(case.name in self._failed or self._is_suspect(case, d) for case, d in placed)
         )
         self.has_left_out |= is_fine
         return not is_fine
 
-    def _is_suspect(self, case: Case | Unrunnable) -> bool:
+    def _is_suspect(self, case: Case | Unrunnable, device: DeviceInfo) -> bool:
         if isinstance(case, Unrunnable):
             return case.verdict == "error"
-        return case.name in self._ever_failed and (case.name, case.kernel.hash) not in self._last_kernels
+        if case.name not in self._ever_failed:
+            return False
+        last = load_runs(self._store, self._last_runs[case.name, device.target])
+        return not any(_is_as_run(case, run) for run in last.values())
+
+
+def _is_as_run(case: Case, run: Run) -> bool:
+    """Whether all that decides its verdict is unchanged."""
+    if run.case is None or run.kernel_hash != case.kernel.hash:
+        return False
+    for expectation in case.expectations:
+        # A reference's text is not stored.
+        if isinstance(expectation, Reference) and not _is_older(expectation.file, run.finished_at):
+            return False
+        is_stored = isinstance(expectation, ExpectedValues | OffloadExpectation)
+        if is_stored and expectation not in run.case.expectations:
+            return False
+    return _settings(case) == _settings(run.case)
+
+
+def _settings(case: Case) -> object:
+    """Without the types and access of buffers, which a shader's reflection may give."""
+    buffers = [
+        (b.name, b.size, materialize(b), b.tolerance, b.partial, b.unordered)
+        for b in case.buffers
+        if not b.returned
+    ]
+    inputs = buffers, case.values, case.samplers, case.bindings
+    return inputs, case.launches, case.timeout, case.xfail, case.allowed_races
+
+
+def _is_older(file: str, time: datetime) -> bool:
+    try:
+        return Path(file).stat().st_ctime < time.timestamp()
+    except OSError:
+        return False

@@ -5,7 +5,7 @@ from fixtures.samples import approve, make_run, reject, saved, standing
 from msgspec.structs import replace
 
 from goldendb.goldens import open_goldens
-from goldendb.goldens.orphans import orphans, rename_hints
+from goldendb.goldens.orphans import lost_goldens, orphans, rename_hints
 from goldendb.model.errors import UsageError
 from goldendb.model.run import Speed
 from goldendb.store import approvals
@@ -359,4 +359,4 @@ def test_mv_follows_a_folder_into_another(team):
 def test_the_old_name_of_a_moved_case_is_told_where_its_golden_went(team):
     team.approve("old.case.toml")
     team.goldens.move("old.case.toml", "moved.case.toml")
-    assert "to moved.case.toml" in rename_hints(team.goldens, [saved(team.store, "old.case.toml")])[0]
+    assert "to moved.case.toml" in next(lost_goldens(team.goldens, [saved(team.store, "old.case.toml")]))

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,10 +14,11 @@ from msgspec.structs import replace
 
 from goldendb.compilers.probes import decode_probes
 from goldendb.compilers.workspace import INCLUDE_DIR
-from goldendb.formats import read_cases
+from goldendb.formats import SUFFIXES, read_cases
 from goldendb.formats.context import ReadContext
 from goldendb.formats.native import Template
 from goldendb.formats.sources import Overlay, Sources, SourceTree, is_within
+from goldendb.model.blob import fingerprint
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import UsageError
@@ -41,7 +42,9 @@ class Checkout:
     work_root: Path  # the project's, in the work tree
     overlay: Overlay
     renames: dict[str, str]  # the files' paths at the revision, by today's, as git follows them
+    vanished: list[str]  # its other files that may hold cases, and that the work tree lacks
     _options_files: dict[str, set[str]] = field(default_factory=dict)  # by the case file that read them
+    _marks: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # by vanished file and target
 
     @property
     def name(self) -> str:
@@ -63,13 +66,40 @@ class Checkout:
 
     def cases(self, path: str, device: DeviceInfo, ignore_conditions: bool) -> list[Case | Unrunnable]:
         """The cases that a file of the project held then, under today's name of that file."""
-        cases = self._cases_at(self.renames.get(path, path), path, device, ignore_conditions)
+        cases = self._cases_at(self._former(path, device), path, device, ignore_conditions)
         return [replace(case, path=path) for case in cases]
 
     def template(self, path: str, variant: str, device: DeviceInfo) -> Template:
         """For one of the `cases` of a case file."""
         context = ReadContext(self.root, device, revision=self._sources)
-        return Template(self.root / self.renames.get(path, path), context, variant)
+        return Template(self.root / self._former(path, device), context, variant)
+
+    def lost_files(self, folders: Sequence[Path], files: Sequence[str], device: DeviceInfo) -> list[str]:
+        """Those that held cases in these folders, and that none of today's `files` takes the place of."""
+        within = [
+            path
+            for path in self.vanished
+            if any(
+                is_within(os.path.normpath(self.work_root / path), os.path.realpath(folder))
+                for folder in folders
+            )
+        ]
+        followed = {self._former(path, device) for path in files} if within else set()
+        return [path for path in within if path not in followed and self._marks_of(path, device)]
+
+    def _former(self, path: str, device: DeviceInfo) -> str:
+        """A file's name then. Git sees no move that is not yet added, is in a submodule, or came with many edits."""
+        if path in self.renames or not self.vanished or os.path.lexists(self.root / path):
+            return self.renames.get(path, path)
+        today = _marks(read_cases(self.work_root / path, ReadContext(self.work_root, device, True)))
+        likeness = {old: len(today & self._marks_of(old, device)) for old in self.vanished}
+        alike = filter(likeness.get, self.vanished)
+        return max(alike, key=lambda old: (likeness[old], Path(old).name == Path(path).name), default=path)
+
+    def _marks_of(self, path: str, device: DeviceInfo) -> set[str]:
+        if (key := (path, device.target)) not in self._marks:
+            self._marks[key] = _marks(self._cases_at(path, path, device, ignore_conditions=True))
+        return self._marks[key]
 
     def _cases_at(
         self, path: str, today: str, device: DeviceInfo, ignore_conditions: bool
@@ -107,6 +137,18 @@ class Checkout:
         return sorted({os.path.relpath(p, self.work_root) for p in paths if self._sources.is_borrowed(p)})
 
 
+def _marks(cases: Sequence[Case | Unrunnable]) -> set[str]:
+    """What a case keeps when its file moves: its entries and inputs, and for a closer match its options too."""
+    return {
+        fingerprint(
+            [case.kernel.entries, [(b.name, b.shape, b.contents) for b in case.buffers], case.values, more]
+        )
+        for case in cases
+        if isinstance(case, Case)
+        for more in (None, (case.kernel.options, case.launches))
+    }
+
+
 @contextmanager
 def checked_out(project: Project, name: str) -> Iterator[Checkout]:
     """Checks it out into a scratch folder, through an index of its own, so that the work tree is not touched."""
@@ -126,17 +168,18 @@ def checked_out(project: Project, name: str) -> Iterator[Checkout]:
             raise UsageError(
                 f"cannot check out {name}: {error.stderr.decode(errors='replace').strip()}"
             ) from None
+        root = project.root.resolve()
+        copy.copy_of(root).mkdir(parents=True, exist_ok=True)  # the project's own folder may have moved
         copy.link_surroundings()
         kinds = map(frozenset, (copy.link_ignored(), copy.untracked, copy.absent))
         overlay = Overlay(name, str(copy.top), str(copy.mirror), *kinds)
-        moves = (
-            project.git("diff", "--relative", "-M", "--diff-filter=R", "--name-status", "-z", commit, "--")
-            or ""
+        moves = project.git(
+            "diff", "--no-relative", "-M", "--diff-filter=R", "--name-status", "-z", commit, "--"
         )
-        fields = moves.split("\0")
-        yield Checkout(
-            commit, project.root.resolve(), overlay, dict(zip(fields[2::3], fields[1::3], strict=False))
-        )
+        paths = [os.path.relpath(copy.top / name, root) for name in (moves or "").split("\0")]
+        renames = dict(zip(paths[2::3], paths[1::3], strict=False))
+        vanished = {os.path.relpath(path, root) for path in copy.case_files if not os.path.lexists(path)}
+        yield Checkout(commit, root, overlay, renames, sorted(vanished - set(renames.values())))
 
 
 class _Copy:
@@ -147,8 +190,9 @@ class _Copy:
         self.ignored: set[str] = set()
         self.untracked: set[str] = set()
         self.absent: set[str] = set()
+        self.case_files: list[Path] = []
 
-    def _copy_of(self, path: Path) -> Path:
+    def copy_of(self, path: Path) -> Path:
         return self.mirror / path.relative_to("/")
 
     def _git(self, git_dir: Path, work_tree: Path, *arguments: str, own_index: bool = True) -> list[str]:
@@ -165,7 +209,7 @@ class _Copy:
 
     def add(self, git_dir: Path, commit: str, folder: Path) -> None:
         """A repository whose place in the work tree is `folder`, and its submodules."""
-        (copy := self._copy_of(folder)).mkdir(parents=True, exist_ok=True)
+        (copy := self.copy_of(folder)).mkdir(parents=True, exist_ok=True)
         self._index.unlink(missing_ok=True)
         self._git(git_dir, copy, "read-tree", "--no-sparse-checkout", "--no-recurse-submodules", commit)
         self._git(git_dir, copy, "checkout-index", "--all")
@@ -178,17 +222,19 @@ class _Copy:
         for line in self._git(git_dir, copy, "ls-tree", "-r", "-z", commit):
             facts, name = line.split("\t", 1)
             mode, _, target = facts.split()
+            if name.endswith(SUFFIXES):
+                self.case_files.append(folder / name)
             if mode == _SUBMODULE:
                 self._add_submodule(git_dir, target, folder, name)
             elif mode == _LINK and (link := copy / name).is_symlink() and link.readlink().is_absolute():
                 destination = link.readlink()
                 if destination.resolve().is_relative_to(self.top):
                     link.unlink()
-                    link.symlink_to(self._copy_of(destination))
+                    link.symlink_to(self.copy_of(destination))
 
     def _add_submodule(self, parent: Path, commit: str, folder: Path, path: str) -> None:
         """Its repository is where it is checked out today, or where git kept it when it was moved or removed."""
-        copy, candidates = self._copy_of(folder), [folder / path / ".git"]
+        copy, candidates = self.copy_of(folder), [folder / path / ".git"]
         with suppress(subprocess.CalledProcessError):
             named = self._git(parent, copy, "config", "-z", "--file=.gitmodules", "--get-regexp", r"\.path$")
             for key, _, value in (entry.partition("\n") for entry in named):
@@ -212,7 +258,7 @@ class _Copy:
         """So that a case's data, source or reference is found. Gives the paths that the revision lacked."""
         linked, pending = [], [Path(name) for name in sorted(self.ignored, reverse=True)]
         while pending:
-            copy = self._copy_of(path := pending.pop())
+            copy = self.copy_of(path := pending.pop())
             with suppress(OSError, RuntimeError):
                 if copy.resolve() != copy:  # beyond a link, it would be written outside the scratch folder
                     continue
@@ -227,7 +273,7 @@ class _Copy:
     def link_surroundings(self) -> None:
         """So that a case's data or its reference is found by a path that leaves the repository."""
         for folder in self.top.parents:
-            copy = self._copy_of(folder)
+            copy = self.copy_of(folder)
             with suppress(OSError):
                 for name in set(os.listdir(folder)) - set(os.listdir(copy)):
                     (copy / name).symlink_to(folder / name)

@@ -90,6 +90,15 @@ class Project:
             return f"git cannot read this checkout, so its commit is unknown: {complaint}"
         return None
 
+    def not_checked_out(self) -> set[Path]:
+        """The files that a sparse checkout leaves out, and the submodules that are empty, from the root."""
+        listing = self.git("ls-files", "-tz", "--stage", "--", ":/") or ""
+        return {
+            Path(name)
+            for facts, _, name in (line.partition("\t") for line in listing.split("\0"))
+            if facts.startswith("S ") or (" 160000 " in facts and not (self.root / name / ".git").exists())
+        }
+
     def in_main_work_tree(self) -> Path | None:
         """The project's root there, if this checkout is a linked work tree."""
         top = next((folder for folder in (self.root, *self.root.parents) if (folder / ".git").exists()), None)

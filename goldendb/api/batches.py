@@ -24,9 +24,10 @@ from goldendb.model.errors import UsageError
 from goldendb.model.hints import naming_database
 from goldendb.model.run import Batch, Run
 from goldendb.model.targets import BACKENDS
+from goldendb.model.text import listed
 from goldendb.pool.cluster import Cluster
 from goldendb.pool.machine import Machine, chosen_backends, warm_machine
-from goldendb.project import Project, find_project
+from goldendb.project import Project, find_project, under_root
 from goldendb.runner.selection import Selected, find_files, keyword_filter, shard_filter
 
 if TYPE_CHECKING:
@@ -129,18 +130,25 @@ def run_command(request: Request, location: str | None, progress: Progress) -> N
             machine.start(backend)
             machine.toolchain("cuda", backend)
         from goldendb.api.session import open_session
-        from goldendb.goldens.orphans import lost_goldens, rename_hints
+        from goldendb.goldens.orphans import rename_hints
 
         with open_session(location, True, project) as session:
-            _run(session, machine, request, files, progress, None, start)
+            _run(session, machine, request, files, links, progress, None, start)
             progress.notes += [f"warning: {problem}"] if (problem := project.git_problem) else []
-            progress.notes += session.passed_over(
-                [k for k in links if not any(f.path.is_relative_to(k) for f in files)]
-            )
             if not request.against:
-                progress.notes += session.unused_goldens(progress.runs, "run goldendb in that folder")
-                progress.notes += lost_goldens(session.goldens, progress.runs)
+                progress.notes += session.creation(progress.runs)
+                progress.notes += unused_goldens(session, progress.runs)
                 progress.notes += rename_hints(session.goldens, progress.runs)
+
+
+def unused_goldens(session: "Session", runs: Sequence[Run]) -> list[str]:
+    """Warns where a case has goldens that it was not compared with."""
+    from goldendb.goldens.orphans import lost_goldens
+
+    return [
+        *session.unused_goldens(runs, "run goldendb in that folder"),
+        *lost_goldens(session.goldens, runs),
+    ]
 
 
 def run_in(
@@ -150,14 +158,14 @@ def run_in(
     empty_files(request.json, request.junit, request.markdown)
     start, progress = time.monotonic(), Progress()
     request.check(session.project)
-    sources: list[Selected | Case] = [*find_files(request.paths, session.project.root), *cases]
+    files = find_files(request.paths, session.project.root, links := list[Path]())
     is_usual = request.scheduler is None and request.jobs is None
     with (
         warm_machine(session.project.settings.jobs)
         if is_usual
         else _machine(request, session.project) as machine
     ):
-        _run(session, machine, request, sources, progress, batch, start)
+        _run(session, machine, request, [*files, *cases], links, progress, batch, start)
     return progress
 
 
@@ -197,6 +205,7 @@ def _run(
     machine: Machine,
     request: Request,
     sources: Sequence[Selected | Case],
+    links: Sequence[Path],
     progress: Progress,
     batch: Batch | None,
     start: float,
@@ -209,6 +218,7 @@ def _run(
     last_failed = (
         LastFailed(session.goldens, progress.strict, bool(request.against)) if request.last_failed else None
     )
+    folders = [folder for path in request.paths if (folder := under_root(project.root, path)).is_dir()]
     options = RunOptions(
         request.backends,
         wanted_cases(session, request, progress.notes),
@@ -220,9 +230,15 @@ def _run(
         request.rebuild,
         last_failed.wants if last_failed else lambda _: True,
         "usual" if request.sanitize is None else "full" if request.sanitize else "off",
+        folders,
     )
     with _reporting(request, progress, start):
-        run_files(session.goldens, machine, sources, options, progress, batch)
+        lost = run_files(session.goldens, machine, sources, options, progress, batch)
+    if lost:
+        progress.notes.append(f"warning: not compared, since only {request.against} has them: {listed(lost)}")
+    files = [source.path for source in sources if isinstance(source, Selected)]
+    progress.notes += session.passed_over([k for k in links if not any(f.is_relative_to(k) for f in files)])
+    progress.notes += [] if request.against else session.left_out(folders)
     progress.has_left_out = bool(last_failed and last_failed.has_left_out)
     if not progress.runs and not progress.has_left_out:
         which = f"matches -k {request.keywords!r}" if request.keywords else "was found"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Self, TypedDict, Unpack
 
 from goldendb.api import decisions, history
-from goldendb.api.batches import PathName, Request, run_in
+from goldendb.api.batches import PathName, Request, run_in, unused_goldens
 from goldendb.api.result import Result, Results, approve_and_warn
 from goldendb.api.session import Filters, Session, open_session
 from goldendb.model.dtypes import Array
@@ -197,6 +197,13 @@ def run_all(
     # Unlike the command, Python is strict unless it is told otherwise, or compares with a revision.
     request = replace(request, strict=not request.against if request.strict is None else request.strict)
     progress = run_in(session, request, batch=batch)
+    notes = progress.notes
+    if batch is None:  # a pytest session has its own ways to say these
+        doubts = ((run, f) for run in progress.runs for f in run.findings if f.is_golden_warning)
+        notes += [f"{run.name}: {finding.message}" for run, finding in doubts if not run.needs_attention]
+        notes += [] if request.against else unused_goldens(session, progress.runs)
+    for note in notes:
+        warnings.warn(note.removeprefix("warning: "), stacklevel=3)
     results = Results(Result(session, run) for run in progress.runs)
     results._has_passed = not (progress.has_failed or progress.has_only_skips)
     return results

@@ -10,10 +10,12 @@ from typing import Self, TypedDict
 
 from goldendb.formats import SUFFIXES
 from goldendb.goldens import Goldens, are_in_checkout, open_goldens
+from goldendb.goldens.orphans import not_checked_out
 from goldendb.model.errors import UsageError
 from goldendb.model.hints import command
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Batch, Run
+from goldendb.model.text import listed
 from goldendb.project import (
     SETTINGS_FILE,
     Project,
@@ -62,6 +64,8 @@ class Session:
 
     @property
     def goldens(self) -> Goldens:
+        if self.store.is_replaced:
+            raise UsageError(f"{self.store.name} has been deleted or replaced. Call goldendb.open again")
         return open_goldens(self.store, self.project)
 
     def run(self, prefix: str) -> Run:
@@ -113,11 +117,16 @@ class Session:
             ]
         return lines
 
+    def creation(self, found: Sequence[Run]) -> list[str]:
+        """A path that is mistyped gives a database in which every case is new."""
+        is_cause = self.store.is_new and not are_in_checkout(self.project)
+        return [f"Created the database {self.store.name}"] * (
+            is_cause and any(run.verdict == "new" for run in found)
+        )
+
     def _other_databases(self) -> Iterator[str]:
-        """A path that is mistyped, or counts from another folder, gives a database in which every case is new."""
+        """A relative path may have been meant to count from another folder."""
         store, root = self.store, self.project.root
-        if store.is_new:
-            yield f"Created the database {store.name}"
         if store.is_shared:
             return
         meant = {root / store.location}
@@ -135,6 +144,18 @@ class Session:
             for name in (name_from(self.project.root, link) for link in links)
             if any(path.startswith(f"{name}/") and path.endswith(SUFFIXES) for path in unrun)
         ]
+
+    def left_out(self, folders: Sequence[Path]) -> list[str]:
+        """Warns of the case files beneath these folders that have goldens, and that git has not checked out."""
+        root = self.project.root
+        files = [
+            file
+            for file in sorted(not_checked_out(self.goldens) if folders else ())
+            if file.endswith(SUFFIXES) and any((root / file).is_relative_to(folder) for folder in folders)
+        ]
+        return [
+            f"warning: not run although there are goldens, since git has not checked them out: {listed(files)}"
+        ] * bool(files)
 
     def is_from_other_checkout(self, batch: Batch) -> bool:
         """A database that lies outside the project may serve several."""

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from os.path import relpath
+from os.path import lexists, relpath
 from pathlib import Path
 
 from goldendb.formats import SUFFIXES
@@ -113,7 +113,7 @@ def file_of(name: str) -> str:
 def file_is_gone(root: Path, path: str) -> bool:
     """A case that was made in Python has a file only if a test made it."""
     file, in_python, _ = path.partition("::")
-    return file.endswith(".py" if in_python else SUFFIXES) and not (root / file).exists()
+    return file.endswith(".py" if in_python else SUFFIXES) and not lexists(root / file)
 
 
 def _from_root(root: Path, text: str, known: Iterable[str] = ()) -> str:

@@ -21,8 +21,9 @@ from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import Damaged
 from goldendb.model.hints import command
 from goldendb.model.run import Approval, Run
-from goldendb.model.targets import BACKENDS
+from goldendb.model.targets import BACKENDS, Target
 from goldendb.model.text import listed
+from goldendb.project import SETTINGS_FILE
 from goldendb.store import approvals, history
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -40,10 +41,12 @@ def orphans(goldens: Goldens) -> list[Approval]:
     names_in, parsed = cache(partial(_names_in, root)), cache(_parsed)
     owners = {(e.name, e.target): e.at for e in reversed(goldens.approvals()) if e.kind == "output"}
 
+    elsewhere = not_checked_out(goldens)
+
     def is_gone(entry: Approval) -> bool:
-        if file_is_gone(root, entry.path):
-            return True
         file, _, test = entry.path.partition("::")
+        if file_is_gone(root, entry.path):
+            return file not in elsewhere
         if test:
             module = parsed(root / file) if file.endswith(".py") else None
             return module is not None and not _may_define(module, test.partition("[")[0].split("::"))
@@ -55,6 +58,14 @@ def orphans(goldens: Goldens) -> list[Approval]:
         return all(at is not None and at >= entry.at for at in approved)
 
     return [entry for _, entry in sorted(newest.items()) if is_gone(entry)]
+
+
+def not_checked_out(goldens: Goldens) -> set[str]:
+    """The files that have goldens, and that git has although this checkout lacks them."""
+    project, absent = goldens.project, goldens.project.not_checked_out()
+    paths = {entry.path for entry in goldens.approvals()} if absent else ()
+    gone = (path.partition("::")[0] for path in paths if file_is_gone(project.root, path))
+    return {file for file in gone if not absent.isdisjoint((Path(file), *Path(file).parents))}
 
 
 def rename_hints(goldens: Goldens, runs: Sequence[Run]) -> list[str]:
@@ -84,15 +95,29 @@ def rename_hints(goldens: Goldens, runs: Sequence[Run]) -> list[str]:
 
 def lost_goldens(goldens: Goldens, runs: Sequence[Run]) -> Iterator[str]:
     """Warns of the new cases whose names have had a golden, unless it was this user who undid its approval."""
-    if not (new := {run.name for run in runs if any(finding.verdict == "new" for finding in run.findings)}):
+    unmatched = [run for run in runs if any(finding.verdict == "new" for finding in run.findings)]
+    if not (new := {run.name for run in unmatched}):
         return
     for old, name in sorted(history.moved_names(goldens.store, new).items()):
         if goldens.relatives.scopes_in(file_of(name)) and file_is_gone(goldens.project.root, file_of(name)):
             yield f"warning: `mv` gave the goldens of {old} to {name}, perhaps on another branch, so they were not used"
     me, lost = cache(partial(approver, goldens.project)), defaultdict[tuple[str, str], list[str]](list)
+    wanted = {(run.name, scope) for run in unmatched for scope in Target.parse(run.device.target).scopes}
+    elsewhere = []
     for name, (entry, action) in sorted(approvals.last_entries(goldens.store, new).items()):
         if action == "prune" or (action == "undo" and entry.who != me()):
             lost[action, entry.who].append(name)
+        elif (
+            action == "approve"
+            and (name, entry.target) in wanted
+            and not goldens.golden_id(name, entry.target)
+        ):
+            elsewhere.append(name)
+    if elsewhere:
+        yield (
+            f"warning: {goldens.folder_name or 'the database'} lacks the golden that was approved for {listed(elsewhere)}. "
+            f"It may be on another branch, or where {SETTINGS_FILE} kept the goldens then. See: {command('log')}"
+        )
     for (action, who), names in lost.items():
         yield f"warning: `{action}` by {who} removed the golden of {listed(names)}. See: {command('log')}"
 

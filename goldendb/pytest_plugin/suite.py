@@ -65,6 +65,7 @@ def conclude(
                 session.add_warning(doubted, OF_FAILED_TEST)
                 runs = session.runs_of(batch_id)
             lines = [unstyled([summary.totals(runs), *summary.warnings_about(session.batch(batch_id))])]
+            lines += map(safe, session.creation(runs))
             lines += map(safe, session.unused_goldens(runs, "give pytest that folder as --rootdir"))
             lines += map(safe, lost_goldens(session.goldens, runs))
             if not tests.config.option.golden_approve:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Protocol, Self
 
 import msgspec
@@ -25,7 +26,7 @@ from goldendb.model.run import Batch, Run, new_id
 from goldendb.model.text import escaped, listed
 from goldendb.pool.machine import Machine, chosen_backends
 from goldendb.pool.steps import Steps, drive
-from goldendb.project import Project
+from goldendb.project import Project, name_from
 from goldendb.runner.cache import Builder
 from goldendb.runner.evaluation import Evaluator
 from goldendb.runner.judge import cross_checked
@@ -50,6 +51,7 @@ class RunOptions:
     rebuild: bool = False
     needed: Callable[[Placed], bool] = lambda _: True
     sanitize: Sanitize = "usual"
+    folders: Sequence[Path] = ()  # in which the files were sought
 
 
 class Observer(Protocol):
@@ -150,12 +152,16 @@ def run_files(
     options: RunOptions,
     observer: Observer,
     into: Batch | None = None,
-) -> None:
-    """The runs make a batch of their own, which is marked as finished at the end, unless they go `into` another."""
+) -> list[str]:
+    """The runs make a batch of their own, which is marked as finished at the end, unless they go `into` another.
+
+    Gives the files that have cases only at the revision of `--against`.
+    """
     project, store = goldens.project, goldens.store
     batch = into or msgspec.structs.replace(project.new_batch("run"), finished=False)
     timeout, builder = options.timeout or project.settings.timeout, Builder(machine, store, options.rebuild)
     baselines: Baselines = goldens
+    lost: list[str] = []
     with ExitStack() as stack:
         if options.against:
             checkout = stack.enter_context(checked_out(project, options.against))
@@ -175,8 +181,12 @@ def run_files(
         observer.started(batch, finder.devices, finder.missing)
         jobs = stack.enter_context(closing(_jobs(evaluator, finder, files, observer)))
         record(store, batch, jobs, machine, observer.finished, baselines)
+        if options.against:
+            names = [name_from(project.root, file.path) for file in files if isinstance(file, Selected)]
+            lost = checkout.lost_files(options.folders, names, finder.devices[0])
     if into is None:
         finish_batch(store, batch.id)
+    return lost
 
 
 def _jobs(

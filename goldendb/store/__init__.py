@@ -30,6 +30,14 @@ from goldendb.store.schema import damage
 T = TypeVar("T")
 
 
+def _identity_of(file: Path | None) -> tuple[int, int] | None:
+    with suppress(OSError):
+        if file:
+            status = file.stat()
+            return status.st_dev, status.st_ino
+    return None
+
+
 class Store:
     """An open database. The modules beside this one hold its queries."""
 
@@ -45,6 +53,13 @@ class Store:
         except StoreError:
             self.close()
             raise
+        self._file = None if self.is_shared else Path(self.engine.url.database or "").absolute()
+        self._identity = _identity_of(self._file)
+
+    @property
+    def is_replaced(self) -> bool:
+        """SQLite goes on with a file that has been deleted, as by `git clean`, while all others use a new one."""
+        return _identity_of(self._file) != self._identity
 
     def close(self) -> None:
         self._lookups.close()

@@ -119,7 +119,8 @@ def test_case_files(db, project):
     with pytest.raises(GoldenDBError, match="no case matches -k 'gemm'"):
         db.run_all(".", keywords="gemm", backends=["cpu"])
     project.edit("scale.case.toml", "entry", 'backends = ["cuda"]\nentry')
-    assert not db.run_all(".", backends=["cpu"])  # nothing ran
+    with pytest.warns(UserWarning, match="it has a golden"):
+        assert not db.run_all(".", backends=["cpu"])  # nothing ran
 
 
 def test_workers_stay_warm_and_outlive_a_crash(db):

@@ -10,6 +10,7 @@ import pytest
 from fixtures.samples import saved
 from support import SCALE_CASE, Project
 
+from goldendb import GoldenDBError
 from goldendb.api.database import RunOptions
 from goldendb.cli import main
 from goldendb.model.run import Batch, new_id, now
@@ -213,3 +214,79 @@ def test_a_rejection_excuses_no_other_fault_of_memory(approved):
     approved.cli("reject", approved.run().only["id"], "-m", "misses the tail")
     approved.edit("scale.cu", "if (i < n - 1)", "if (i == n) y[i] = 0; if (i < n - 1)")
     assert "past its end" in approved.run().only["reason"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("block = [32]", "block = [8]"), ("value = 2 }", "value = 3 }"), ("arange = true", "fill = 1")],
+)
+def test_last_failed_takes_a_failing_edit_of_the_case_file_that_was_stashed(approved, old, new):
+    approved.edit("scale.case.toml", old, new)
+    assert approved.run().status == 1
+    approved.git("stash")
+    assert approved.run().status == 0
+    assert approved.run("--last-failed").runs == []
+    approved.git("stash", "pop")
+    assert approved.run("--last-failed").status == 1
+
+
+@pytest.mark.parametrize("how", ["not added", "rewritten", "with the project"])
+def test_against_follows_a_case_file_however_it_was_moved(approved, how):
+    (approved.root / "p").mkdir()
+    for name in ("scale.cu", "scale.case.toml", *["goldendb.toml"] * (how == "with the project")):
+        (approved.root / name).rename(approved.root / "p" / name)
+    if how == "rewritten":
+        approved.edit("p/scale.case.toml", " = ", "=")
+    if how != "not added":
+        approved.git("add", "--all")
+    approved.edit("p/scale.cu", "+ 1;", "+ 2;")
+    if how == "with the project":
+        approved.root /= "p"
+    result = approved.run("--against", "HEAD")
+    assert (result.status, result.only["verdict"]) == (1, "diff")
+    assert "not compared" not in result.output
+
+
+def test_against_names_a_case_file_that_only_the_revision_has(approved):
+    (approved.root / "scale.case.toml").unlink()
+    approved.write("other.case.toml", SCALE_CASE.replace("n = 40", "n = 8"))
+    result = approved.run("--against", "HEAD")
+    assert result.only["verdict"] == "new"
+    assert "only HEAD has them: scale.case.toml" in result.output
+
+
+@pytest.mark.parametrize("how", ["sparse", "submodule"])
+def test_a_case_that_is_not_checked_out_is_named_and_not_pruned(approved, how):
+    approved.write("lib/scale.case.toml", SCALE_CASE.replace("scale.cu", "../scale.cu"))
+    approved.run()
+    approved.cli("approve", "--new")
+    if how == "sparse":
+        approved.commit()
+        approved.git("sparse-checkout", "set", "elsewhere")
+    else:
+        (approved.root / "lib/scale.case.toml").unlink()
+        approved.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},lib")
+    assert "git has not checked them out: lib/scale.case.toml" in approved.run("-q").output
+    assert "Every golden has its case" in approved.cli("prune").output
+
+
+def test_a_golden_that_a_changed_setting_hides_is_named(approved):
+    approved.write("goldendb.toml", 'goldens = "goldens"')
+    assert "goldens lacks the golden that was approved for scale.case.toml" in approved.run().output
+    approved.cli("approve", "--new")
+    approved.write("goldendb.toml", 'goldens = "golden"')
+    assert "golden lacks the golden that was approved for scale.case.toml" in approved.run().output
+
+
+def test_python_warns_of_a_skipped_case_that_has_a_golden(approved):
+    approved.edit("scale.case.toml", "[params]", 'backends = ["cuda"]\n[params]')
+    with approved.open() as database, pytest.warns(UserWarning, match=r"scale\.case\.toml: it has a golden"):
+        database.run_all(approved.root, backends=["cpu"])
+
+
+def test_an_open_database_refuses_to_judge_once_its_file_is_replaced(approved):
+    with approved.open() as database:
+        approved.git("clean", "-fdx")
+        approved.run()
+        with pytest.raises(GoldenDBError, match="deleted or replaced"):
+            database.run(approved.root / "scale.case.toml", backend="cpu")

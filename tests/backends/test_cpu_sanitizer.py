@@ -260,7 +260,7 @@ def test_a_fault_is_reported_with_its_lines(results, name):
 @pytest.mark.parametrize("name", SOUND)
 def test_sound_code_raises_no_alarm(results, name):
     run, _ = results[name]
-    assert (run["verdict"], reports(run)) == ("new", [])
+    assert (run["verdict"], reports(run)) == ("new", []), run["reason"]
 
 
 def test_a_pair_of_lines_is_reported_once(results):

@@ -84,7 +84,6 @@ class _Job:
 
     def layout(self, tokens: Tokens, library: bytes) -> Blob:
         loops = sanitized.loops_of(tokens)
-        conditions = (span for loop in loops for span in sanitized.end_conditions(tokens, loop))
         layout = sanitized.Layout(
             tuple(sanitized.variables_of(library, self.spaces)),
             {
@@ -92,7 +91,7 @@ class _Job:
                 for file in tokens.files
             },
             tuple(sanitized.lines_of(tokens, loop) for loop in loops),
-            tuple(sanitized.lines_of(tokens, span) for span in conditions),
+            tuple(sanitized.lines_of(tokens, span) for span in sanitized.exit_conditions(tokens, loops)),
         )
         return Blob(msgspec.json.encode(layout))
 

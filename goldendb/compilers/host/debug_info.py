@@ -5,14 +5,14 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+from elftools.dwarf.dwarf_expr import DWARFExprParser
 from elftools.elf.elffile import ELFFile
 
 # A copy constructor or an assignment, whose lines are those of its struct and not of the copy.
 _COPY = re.compile(r"(?:C[12]|aS)E(?:RV?K|O)S\w*_$")
-_ADDRESS, _OFFSET = 0x03, 0x0E  # the first operation of a location: a variable's, and a thread-local one's
 
 
 class Shape(NamedTuple):
@@ -38,7 +38,7 @@ class DebugInfo:
         return self._rows[position - 1][1] if position else None
 
     def shape(self, address: int, is_thread_local: bool) -> Shape | None:
-        if not (entry := self._variables.get((_OFFSET if is_thread_local else _ADDRESS, address))):
+        if not (entry := self._variables.get((is_thread_local, address))):
             return None
         dimensions, part = [], entry
         while part := _attribute_entry(part, "DW_AT_type"):
@@ -68,7 +68,9 @@ class DebugInfo:
     def _rows_of(self, unit: Any) -> Iterator[tuple[int, tuple[str, int] | None]]:
         program = self._dwarf.line_program_for_CU(unit)
         folders = program["include_directory"]
-        files = [os.fsdecode(os.path.join(folders[f.dir_index], f.name)) for f in program["file_entry"]]
+        files = [
+            os.fsdecode(os.path.join(folders[0], folders[f.dir_index], f.name)) for f in program["file_entry"]
+        ]
         is_kept = None
         for state in filter(None, (entry.state for entry in program.get_entries())):
             is_kept = (
@@ -79,12 +81,18 @@ class DebugInfo:
             is_kept = None if state.end_sequence else is_kept
 
     @cached_property
-    def _variables(self) -> dict[tuple[int, int], Any]:
-        found = {}
+    def _variables(self) -> dict[tuple[bool, int], Any]:
+        """By whether each is thread-local, and by its address."""
+        found, parsers = {}, cache(DWARFExprParser)
         for entry in (entry for unit in self._dwarf.iter_CUs() for entry in unit.iter_DIEs()):
             location = entry.attributes.get("DW_AT_location") if entry.tag == "DW_TAG_variable" else None
-            if location and isinstance(location.value, list) and len(location.value) > 8:
-                found[location.value[0], int.from_bytes(bytes(location.value[1:9]), "little")] = entry
+            if not (location and isinstance(location.value, list) and location.value):
+                continue
+            first, *_ = parsers(entry.cu.structs).parse_expr(location.value)
+            if first.op_name == "DW_OP_addrx":  # Clang's
+                found[False, self._dwarf.get_addr(entry.cu, *first.args)] = entry
+            elif first.op_name in ("DW_OP_addr", "DW_OP_const8u"):
+                found[first.op_name == "DW_OP_const8u", first.args[0]] = entry
         return found
 
 

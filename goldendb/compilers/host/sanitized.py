@@ -50,7 +50,7 @@ class Layout(Data, frozen=True):
     variables: tuple[Variable, ...]
     files: dict[str, str]  # the user's, from the compiler's paths to those of the project
     loops: tuple[Lines, ...]
-    conditions: tuple[Lines, ...]  # that decide when a loop without a counter ends
+    conditions: tuple[Lines, ...]  # that decide whether a loop or a thread ends
 
 
 def with_margins(assembly: str) -> tuple[str, dict[str, Space]]:
@@ -93,23 +93,38 @@ def lines_of(tokens: Tokens, span: range) -> Lines:
     return Lines(os.path.normpath(file), first, last)
 
 
-def end_conditions(tokens: Tokens, loop: range) -> list[range]:
-    """What a loop tests in order to end, and its assignments to the names there. A volatile read in them is a wait."""
+def exit_conditions(tokens: Tokens, loops: list[range]) -> list[range]:
+    """The code that decides whether a loop or a thread ends. A volatile read there looks at a flag."""
+    words = tokens.words
+    found = [span for loop in loops for span in _loop_conditions(tokens, loop)]
+    tests = (_condition(tokens, index) for index, word in enumerate(words) if word == "if")
+    found += [test for test in tests if tokens.word(test.stop) == "return"]
+    # Only lines are known of an access, so a test of a counter must not excuse the rest of its line.
+    declarations = (words[index : index + 4] for index, word in enumerate(words) if word == "volatile")
+    signs_of_a_read = {"*", "[", "->", "("}.union(*(filter(str.isidentifier, d) for d in declarations))
+    return [span for span in dict.fromkeys(found) if not signs_of_a_read.isdisjoint(tokens.within(span[1:]))]
+
+
+def _condition(tokens: Tokens, keyword: int) -> range:
+    return range(keyword + 1, tokens.after(keyword + 1))
+
+
+def _loop_conditions(tokens: Tokens, loop: range) -> list[range]:
+    """What it tests in order to end, and its assignments to the names there."""
     conditions = []
     for index in loop:
-        word, condition = tokens.word(index), range(index + 1, tokens.after(index + 1))
+        word, condition = tokens.word(index), _condition(tokens, index)
         if word == "if":
             is_exit = not _EXITS.isdisjoint(tokens.within(range(index, statement_end(tokens, index))))
-        elif word == "for":
+        elif word == "for":  # one without a step
             is_exit = index == loop.start and tokens.word(condition.stop - 2) == ";"
         else:  # that of a `do` comes last
             is_exit = word == "while" and (index == loop.start or condition.stop + 1 == loop.stop)
         conditions += [condition] * is_exit
-    assignments = [range(i - 1, statement_end(tokens, i)) for i in loop if tokens.word(i) == "="]
-    counter = range(loop.start, tokens.after(loop.start + 1)) if tokens.word(loop.start) == "for" else ()
+    body = range(_condition(tokens, loop.start).stop, loop.stop) if tokens.word(loop.start) == "for" else loop
+    targets = (i - 1 for i in body if tokens.word(i) == "=" and tokens.word(i - 1).isidentifier())
+    assignments = [range(target, statement_end(tokens, target)) for target in targets]
     for _ in range(2):  # as in `value = *flag; done = value == 3;`
         names = {word for span in conditions for word in tokens.within(span)}
-        conditions += [
-            a for a in assignments if tokens.word(a.start) in names - {"]", ")"} and a.start not in counter
-        ]
-    return list(dict.fromkeys(conditions))
+        conditions += [span for span in assignments if tokens.word(span.start) in names]
+    return conditions

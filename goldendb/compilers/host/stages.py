@@ -35,6 +35,7 @@ _CLANG_HOOKS = ("-mllvm", "-tsan-distinguish-volatile", "-fno-sanitize-thread-fu
 _GCC_LOCKSTEP = ("-fsanitize-coverage=trace-pc",)
 _CLANG_LOCKSTEP = ("-fsanitize-coverage=bb,no-prune,trace-pc",)
 _CLANG_UNWATCHED_COPIES = ("-mllvm", "-tsan-instrument-memintrinsics=0")
+_CLANG_EVERY_READ = ("-mllvm", "-tsan-instrument-read-before-write")
 
 _SANITIZED_RUNTIME = ("-DGOLDENDB_SANITIZE", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls")
 # Without a copy of its own, a struct that is passed or returned by value gets no hook.
@@ -143,7 +144,7 @@ class Stages:
         flags += ["-O0", "-fsanitize=thread", *(_CLANG_HOOKS if is_clang else _GCC_HOOKS)]
         flags += (_CLANG_LOCKSTEP if is_clang else _GCC_LOCKSTEP) * self.lockstep
         if self.sanitized:  # -O0 alone would keep every function and variable that nothing uses
-            return [*flags, *_SANITIZED, *["-ftoplevel-reorder"] * (not is_clang)]
+            return [*flags, *_SANITIZED, *(_CLANG_EVERY_READ if is_clang else ["-ftoplevel-reorder"])]
         return [*flags, *_CLANG_UNWATCHED_COPIES * is_clang]
 
     def _write(self, name: str, text: str) -> None:

@@ -55,10 +55,11 @@ struct Frame {
   const char* return_address;
 };
 
+// Without the runtime's own call of the kernel, of which its compiler may have made several copies.
 template <class Visit> inline void for_frames(const void* innermost, Visit visit) {
   const void* root = threads[current].root_frame;
   auto frame = static_cast<const Frame*>(innermost);
-  for (unsigned depth = 0; depth < Place::kDeepest && frame >= innermost && frame < root; ++depth, frame = frame->caller)
+  for (unsigned depth = 0; depth < Place::kDeepest && frame >= innermost && frame < root && frame->caller < root; ++depth, frame = frame->caller)
     visit(u32(frame->return_address - __ehdr_start));
 }
 

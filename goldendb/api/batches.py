@@ -220,9 +220,9 @@ def _run(
 
     project = session.project
     progress.strict = request.is_strict(project)
-    last_failed = (
-        LastFailed(session.goldens, progress.strict, bool(request.against)) if request.last_failed else None
-    )
+    sanitize, last_failed = request.sanitizing(project), None
+    if request.last_failed:
+        last_failed = LastFailed(session.goldens, progress.strict, bool(request.against), sanitize)
     folders = [folder for path in request.paths if (folder := under_root(project.root, path)).is_dir()]
     options = RunOptions(
         request.backends,
@@ -234,7 +234,7 @@ def _run(
         request.against,
         request.rebuild,
         last_failed.wants if last_failed else lambda _: True,
-        request.sanitizing(project),
+        sanitize,
         folders,
     )
     with _reporting(request, progress, start):

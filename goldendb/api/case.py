@@ -55,6 +55,7 @@ class Case:
         call: str | None = None,
         arrays: Literal["torch", "cupy", "numpy"] | None = None,
         returns: Mapping[str, Mapping[str, Any]] | None = None,
+        allow_races: Mapping[str, str] | None = None,
     ) -> None:
         if callable(source):
             source, call = definition_of(source)
@@ -69,7 +70,7 @@ class Case:
             "shared_bytes": shared_bytes,
             "cluster": cluster,
         }
-        launch |= {"cooperative": cooperative, "call": call, "arrays": arrays}
+        launch |= {"cooperative": cooperative, "call": call, "arrays": arrays, "allow_races": allow_races}
         file = {"binary" if not is_text and _is_built(Path(source)) else "source": str(source)}
         self._table = read_table(plain({**file, "options": options, **launch}), CaseTable)
         self._table.symbols, self._table.returns = dict.fromkeys(symbols or ()), dict.fromkeys(returns or ())
@@ -134,6 +135,7 @@ class Case:
             values,
             expectations=tuple(self._expectations),
             returns=self._returns,
+            allowed_races=native.allowed_races(self._table),
         )
         native.check_addresses(case)
         if self._is_shader:

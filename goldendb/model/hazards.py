@@ -42,6 +42,7 @@ class Hazard(Data, frozen=True):
     index: str = ""  # what follows the name, such as "[3][4]"
     events: tuple[Event, ...] = ()
     remark: str = ""
+    is_harmless: bool = False
 
     def finding(self, case: Case) -> Finding:
         message = _TITLES[self.kind].format(self.variable + self.index)
@@ -49,7 +50,7 @@ class Hazard(Data, frozen=True):
         message += f". {self.remark}" * bool(self.remark)
         buffer = self.variable if any(buffer.name == self.variable for buffer in case.buffers) else None
         # An overflow that reaches no address is often a hash, which wraps on a GPU as its author meant.
-        is_warning = case.rules.may_overrun or self.kind == "overflow"
+        is_warning = case.rules.may_overrun or self.kind == "overflow" or self.is_harmless
         return Finding("warning" if is_warning else "fail", "sanitizer", message, buffer)
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 UNFINISHED = "this batch was interrupted, or is still running, so cases may be missing from it"
 
-_REASON_LINES = 12
+_REASON_LINES, _SANITIZER_FINDINGS = 12, 4
 _VERDICTS = sorted(get_args(Verdict), key=lambda verdict: (verdict != "pass", verdict != "new"))
 
 
@@ -35,8 +35,14 @@ def run_lines(run: Run, with_backend: bool = False) -> list[str]:
     ]
     if run.verdict in ("xfail", "xpass"):
         lines += indented(run.reason, 8, _REASON_LINES)
+    # One missing barrier can race on dozens of pairs of lines.
+    unshown = [f for f in run.findings if f.check == "sanitizer"][_SANITIZER_FINDINGS:]
     for finding in run.findings if run.verdict != "xfail" else ():
-        if finding != NO_GOLDEN:
+        if unshown and finding == unshown[0]:
+            lines += indented(
+                f"and {len(unshown)} more from the sanitizer. See: {command(f'show {short(run.id)}')}", 8
+            )
+        if finding != NO_GOLDEN and finding not in unshown:
             prefix = "" if finding.verdict == run.verdict else f"{finding.verdict}: "
             lines += indented(prefix + finding.message, 8, _REASON_LINES)
     if run.speed and (run.speed.verdict != "same" or run.speed.note):

@@ -11,6 +11,7 @@ from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.expectations import ExpectedValues, OffloadExpectation, Reference
 from goldendb.model.run import Run
+from goldendb.runner.sanitizing import Sanitize, is_checked_on_cpu
 from goldendb.store import history
 from goldendb.store.runs import load_runs
 from goldendb.worker.inputs import materialize
@@ -24,7 +25,8 @@ class LastFailed:
     between loses none.
     """
 
-    def __init__(self, goldens: Goldens, strict: bool, against: bool) -> None:
+    def __init__(self, goldens: Goldens, strict: bool, against: bool, sanitize: Sanitize) -> None:
+        self._sanitize = sanitize
         of_revision, interrupted = (
             history.latest_runs(goldens.store),
             history.last_interruption(goldens.store),
@@ -94,7 +96,10 @@ class LastFailed:
         if case.name not in self._ever_failed:
             return False
         last = load_runs(self._store, self._last_runs[case.name, device.target])
-        return not any(_is_as_run(case, run) for run in last.values())
+        # Nor does a pass that the sanitizer had no part in.
+        is_sanitized = self._sanitize != "off" and is_checked_on_cpu(case, device)
+        is_sanitized |= self._sanitize == "full" and device.backend == "cuda"
+        return not any(_is_as_run(case, r) and (r.sanitizer_key or not is_sanitized) for r in last.values())
 
 
 def _is_as_run(case: Case, run: Run) -> bool:

@@ -46,8 +46,11 @@ class Sanitizer:
         # A build that was given, and not compiled, has no key.
         code = [run.build_key, run.kernel_hash, run.build and run.build.binary, goldendb.__version__]
         launch = [run.inputs_digest, run.plan, run.case.buffers, sorted(case.allowed_races)]
-        key = fingerprint([code, launch, self.is_full])[:32]
-        findings = sanitizer_findings(self.builder.store, run.name, key)
+        # A full check answers for the usual one too.
+        for is_full in dict.fromkeys([True, self.is_full]):
+            key = fingerprint([code, launch, is_full])[:32]
+            if (findings := sanitizer_findings(self.builder.store, run.name, key)) is not None:
+                break
         try:
             if findings is None:
                 findings = yield from (self._on_cpu if is_on_cpu else self._on_gpu)(run, case)

@@ -207,7 +207,7 @@ class _Search:
             if warnings := explorer.trials.warnings:
                 count = f"{len(warnings):,} input{'s' * (len(warnings) > 1)}"
                 report.notes.append(f"warning, on {count}: {warnings[0]}")
-            if 4 * report.dropped > report.tried:
+            if report.dropped:
                 report.notes.append(f"the first input to be dropped had {explorer.first_drop}")
         self.observer.finished(report)
 

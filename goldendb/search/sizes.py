@@ -162,9 +162,16 @@ class Sizes:
             return False
         if not (case := self.case(point)):
             return False
+        if all(self._has_bound(name) for name, _ in point):
+            return True
         return _bytes(case) <= max(2 * _bytes(self._base), _SMALL_BYTES) and _threads(case) <= max(
             2 * _threads(self._base), _FEW_THREADS
         )
+
+    def _has_bound(self, name: str) -> bool:
+        """Whether the case itself says how large it may be."""
+        limits = self._template.limits.params.get(name)
+        return isinstance(limits, list) or (isinstance(limits, ParamRange) and limits.high is not None)
 
     def _is_declared(self, values: dict[str, Param]) -> bool:
         for name, limits in self._template.limits.params.items():

@@ -20,7 +20,7 @@ from goldendb.triage.status import Status, batch_status
 _VERDICTS = ("error", "crash", "timeout", "fail", "flaky", "diff", "stale", "slower", "xpass", "new")
 # The kinds of runs that have no two buffers to compare.
 _OTHER_KINDS = {
-    "memory": "fails a memory check",
+    "memory": "has a race or a bad access to memory",
     "error": "cannot be read, compiled or bound",
     "crash": "the kernel faulted",
     "timeout": "runs too long",

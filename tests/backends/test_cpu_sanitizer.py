@@ -186,7 +186,13 @@ SOUND = {
         if (t < 32) for (int d = 32; d; d /= 2) v[t] += v[t + d];
         __syncthreads(); y[i] = s[0];""",
 }
-BODIES = {**{name: body for name, (body, _) in FAULTY.items()}, **SOUND}
+HARMLESS = {
+    "load that only its owner uses": """y[i] = x[i]; __syncthreads();
+        float last = y[i | 63];
+        y[i] = t == 63 ? last + 1 : 1;""",
+    "slot for idle lanes": "s[min(t, 40)] = x[i]; __syncthreads(); y[i] = s[t % 40];",
+}
+BODIES = {**{name: body for name, (body, _) in FAULTY.items()}, **SOUND, **HARMLESS}
 CASE = """
     source = "k.cu"
     entry = "k"
@@ -263,6 +269,13 @@ def test_sound_code_raises_no_alarm(results, name):
     assert (run["verdict"], reports(run)) == ("new", []), run["reason"]
 
 
+@pytest.mark.parametrize("name", HARMLESS)
+def test_a_race_whose_value_is_never_used_is_a_warning(results, name):
+    run, _ = results[name]
+    assert run["verdict"] == "new", run["reason"]
+    assert re.match(r"a data race on .* Its value is never used$", *reports(run))
+
+
 def test_a_pair_of_lines_is_reported_once(results):
     assert len(reports(results["missing barrier"][0])) == 1
 
@@ -277,6 +290,8 @@ def test_a_race_can_be_allowed_or_not_looked_for_and_is_remembered(project):
     assert first["verdict"] == "fail"
     assert project.cli("approve", first["id"]).status != 0
     assert reports(project.run().only) == reports(first)
+    project.run("--no-sanitize")
+    assert project.run("--last-failed").only["verdict"] == "fail"
     assert project.cli("replay", first["id"], "--sanitize").status == 1
 
     write_kernel(project, ["lost update between blocks"], 'allow_races = { sink = "another variable" }')
@@ -295,7 +310,7 @@ def test_a_case_that_is_too_large_says_so_and_is_checked_at_both_ends(project, m
     run = project.run().only
     assert run["verdict"] == "new"
     assert re.match(r"it is too large for the sanitizer, .* of a launch's 3,125 blocks", *reports(run))
-    assert reports(project.run("--sanitize").only) == []
+    assert reports(project.run("--sanitize").only) == reports(project.run().only) == []
 
     project.edit("scale.cu", "if (i < n)", "float next = x[i + 1]; if (i < n)")
     assert "at x[100000]" in reports(project.run().only)[0]
@@ -360,3 +375,11 @@ def test_a_launcher_s_copies_are_checked_and_count_as_writes(project):
     assert "scratch[4], which nothing has written" in faulty[1]
     assert "out of bounds, at x[8]. A copy or memset of 16 bytes" in faulty[2]
     assert "writes it at f.cu:1 (called from f.cu:3)" in faulty[3]
+
+
+def test_a_long_list_of_findings_is_cut_until_the_run_is_shown(project):
+    project.add_scale()
+    project.edit("scale.cu", "if (i < n)", "float v;\n" + "v = x[n + i];\n" * 7 + "if (i < n)")
+    result = project.run()
+    assert (result.output.count("out of bounds"), "and 3 more" in result.output) == (4, True)
+    assert project.cli("show", result.only["id"]).output.count("out of bounds") >= 7

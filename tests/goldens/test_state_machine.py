@@ -95,7 +95,8 @@ class Day(RuleBasedStateMachine):
         self.scratch = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
         self.project = Project(shutil.copytree(template.root, self.scratch / "project"))
         self.project.write(
-            "goldendb.toml", 'jobs = 1\nbackends = ["cpu"]\n' + 'goldens = "goldens"' * in_folder
+            "goldendb.toml",
+            'jobs = 1\nbackends = ["cpu"]\nsanitize = false\n' + 'goldens = "goldens"' * in_folder,
         )
         self.stack.enter_context(contextlib.chdir(self.project.root))
         self.db = self.stack.enter_context(goldendb.open())

@@ -172,7 +172,7 @@ def test_only_sound_results_are_approved(project, run_pytest):
 
 
 def test_the_page_runs_from_goldens_in_git(project, run_pytest, examples):
-    project.write("goldendb.toml", 'goldens = "goldens"')
+    project.write("goldendb.toml", 'goldens = "goldens"\nsanitize = false')
     project.write("test_page.py", examples("pytest.md"))
     assert run_pytest()[0] == 1
     assert project.cli("approve", "--new").status == 0

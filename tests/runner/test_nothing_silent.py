@@ -21,7 +21,7 @@ from goldendb.store.writer import begin_batch
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("original"))
-    project.write("goldendb.toml", "jobs = 1\nslowdown_percent = 1e6")
+    project.write("goldendb.toml", "jobs = 1\nslowdown_percent = 1e6\nsanitize = false")
     project.add_scale()
     project.git("init", "-b", "main")
     project.commit()

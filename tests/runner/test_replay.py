@@ -96,7 +96,6 @@ def test_a_build_for_another_target_is_not_run(planted):
 
     result = planted.cli("replay", with_changed_copy(planted, planted.id_of("steady[n=5]"), moved))
     assert (result.status, "Add --rebuild" in result.output) == (2, True)
-    assert "cuda backend" in planted.cli("replay", planted.id_of("steady[n=5]"), "--sanitize").output
 
 
 def test_a_repro_fails_by_itself_until_the_bug_is_repaired(planted, tmp_path):

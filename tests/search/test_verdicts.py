@@ -25,6 +25,7 @@ BUGS = {
     "ties": ("x.argmax()", "len(x) - 1 - x[::-1].argmax()", FLOATS, "params.n = false"),
     "tail": ("x.sum()", "x[: len(x) // 4 * 4].sum()", FLOATS, ""),
     "range_end": ("x + 0", "x % 89999", INTEGERS, "params.n = false"),
+    "declared_size": ("x[-1]", "x[(len(x) - 1) % 2**17]", FLOATS, "params.n = [200_000]\ncontents = []"),
     "crash": ("x * 2", "x.reshape(-1, 2).ravel() * 2", FLOATS, ""),
 }
 UNEXPLORED = {

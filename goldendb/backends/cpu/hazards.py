@@ -4,6 +4,8 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from goldendb.backends.cpu.sanitizer import ALLOCATION, DYNAMIC_SHARED, NOWHERE, Kind, Report, Step, Trait
 from goldendb.compilers.host.debug_info import DebugInfo, Shape
 from goldendb.compilers.host.sanitized import Layout, Variable
@@ -49,7 +51,7 @@ class Describer:
             place in condition for place in self._lines(read) for condition in self._layout.conditions
         )
 
-    def hazards(self, reports: Sequence[Report]) -> Iterator[Hazard]:
+    def hazards(self, reports: Sequence[Report], harmless: Sequence[Report]) -> Iterator[Hazard]:
         constants = sum(v.size for v in self._layout.variables if v.space == "constant")
         if constants > _MOST_CONSTANT_BYTES:
             yield _limit("constant memory", constants, _MOST_CONSTANT_BYTES)
@@ -60,6 +62,8 @@ class Describer:
                 yield _limit(kind, report.size, report.extent)
             elif report.kind == Kind.BARRIER:
                 yield Hazard("barrier", events=self._barrier_events(report))
+            elif report in harmless:
+                yield replace(self._access(report), remark="Its value is never used", is_harmless=True)
             elif report.kind != Kind.OVERFLOW:
                 yield self._access(report)
             elif report.first and report.first.place not in causes and self._is_users(report.first):

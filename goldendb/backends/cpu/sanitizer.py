@@ -5,18 +5,21 @@ from dataclasses import dataclass
 from enum import IntEnum, IntFlag
 
 import msgspec
+import numpy as np
 
 from goldendb.backends.cpu.device import CpuDevice, CpuProgram
 from goldendb.backends.cpu.memory import FENCE
 from goldendb.compilers.host.sanitized import MARGIN, SHARED_MARGIN, Variable
 from goldendb.model.build import Build
 from goldendb.model.case import Buffer, Dim3
+from goldendb.model.dtypes import Array
 from goldendb.model.plan import Plan
 from goldendb.model.recording import Recording
 
 DYNAMIC_SHARED, ALLOCATION, NOWHERE = -1, -2, -3  # in place of a region's number
 
 _READ_ONLY, _UNSET, _VARIABLE, _SHARED, _IGNORED = 1, 2, 4, 8, 16
+_MOST_CONTESTED = 1 << 18
 _TRAITS = {
     "global": _VARIABLE,
     "constant": _VARIABLE | _READ_ONLY,
@@ -59,6 +62,12 @@ class Report(msgspec.Struct, frozen=True, array_like=True):
     second: Step | None
 
 
+def is_shared(region: int, regions: list[Variable | Buffer]) -> bool:
+    if region < 0:
+        return region == DYNAMIC_SHARED
+    return isinstance(variable := regions[region], Variable) and variable.space == "shared"
+
+
 class _Region(ctypes.Structure):
     _fields_ = tuple((name, ctypes.c_uint64) for name in ("start", "size", "margin", "traits"))
 
@@ -69,16 +78,22 @@ class Watch(ctypes.Structure):
     _fields_ = (
         ("regions", ctypes.POINTER(_Region)),
         *((name, ctypes.c_uint64) for name in ("region_count", "most_work", "garbage", "garbage_place")),
-        *(
-            (name, ctypes.c_uint64)
-            for name in ("is_cut_short", "relies_on_fences", "blocks_checked", "blocks")
-        ),
+        ("spoiled", ctypes.c_void_p),
+        *((name, ctypes.c_uint64) for name in ("spoiled_count", "is_cut_short", "relies_on_fences")),
+        *((name, ctypes.c_uint64) for name in ("blocks_checked", "blocks", "stored")),
+        ("contested", ctypes.c_void_p),
+        ("contested_count", ctypes.c_uint64),
         ("report", ctypes.c_char_p),
     )
 
     def reports(self) -> list[Report]:
         """While the program is still loaded."""
         return msgspec.json.decode(self.report or b"[]", type=list[Report])
+
+    def contested_bytes(self) -> Array:
+        """A row for each byte of each race, which starts with its report's number. There are none if some would lack."""
+        count = self.contested_count * (self.contested_count < _MOST_CONTESTED)
+        return np.frombuffer(ctypes.string_at(self.contested or 0, 24 * count), np.uint64).reshape(-1, 3)
 
 
 @dataclass

@@ -150,10 +150,8 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
         slowdown_percent=_positive(table.slowdown_percent, "slowdown_percent", params),
         fixed_params=params.fixed,
         returns=tuple(returns),
-        allowed_races=table.allow_races,
+        allowed_races=allowed_races(table),
     )
-    if bare := [name for name, reason in table.allow_races.items() if not reason.strip()]:
-        raise CaseError(f"allow_races.{bare[0]}: say why this race is harmless")
     check_addresses(case)
     # In TOML, a key that is written below [params] belongs to it.
     if stray := sorted(params.values.keys() & set(table.__struct_fields__) - params.used - _LATER_KEYS):
@@ -290,6 +288,12 @@ def _expectations(
             file = str(_existing(folder, file).absolute())
             expectations.append(Reference(file, function, label, params.values, tolerances))
     return tuple(expectations)
+
+
+def allowed_races(table: CaseTable) -> dict[str, str]:
+    if bare := [name for name, reason in table.allow_races.items() if not reason.strip()]:
+        raise CaseError(f"allow_races.{bare[0]}: say why this race is harmless")
+    return table.allow_races
 
 
 def check_addresses(case: Case) -> None:

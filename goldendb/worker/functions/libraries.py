@@ -13,7 +13,8 @@ _SETTERS = ("set", "enable_", "disable_", "use_")
 
 def are_changed(files: Iterable[str]) -> bool:
     """The files' own modules are forgotten already, so any package that is left is a library."""
-    sources = (file for file in files if file.endswith(".py") and Path(file).is_file())
+    # A list, since reading one of them may add to the files.
+    sources = [file for file in files if file.endswith(".py") and Path(file).is_file()]
     targets = {name for file in sources for name in _changed_packages(file)}
     return bool(targets & sys.modules.keys()) or _has_other_settings()
 

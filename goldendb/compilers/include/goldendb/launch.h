@@ -18,12 +18,22 @@ struct goldendb_region {
   unsigned long long start, size, margin, traits;
 };
 
+// Bytes on which a race was seen. They are known by a hash of their region and offset, and of their block if shared.
+struct goldendb_contested {
+  unsigned long long hazard, bytes, writer;
+};
+
 // What a sanitized build is told (backends/cpu/sanitizer.py), and then its answers.
 struct goldendb_watch {
   const goldendb_region* regions;
   unsigned long long region_count, most_work;
   unsigned long long garbage, garbage_place;  // the byte that a read of unset memory gets at one place, or at all
+  const goldendb_contested* spoiled;          // with these, it is the reads of them that get it, but for a writer's own
+  unsigned long long spoiled_count;
   unsigned long long is_cut_short, relies_on_fences, blocks_checked, blocks;
+  unsigned long long stored;  // a hash of all the values that went to global memory
+  const goldendb_contested* contested;
+  unsigned long long contested_count;
   const char* report;  // JSON
 };
 

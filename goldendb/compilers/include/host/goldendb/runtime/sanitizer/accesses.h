@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "blocks.h"
+#include "spoiling.h"
 
 namespace goldendb::sanitizer {
 namespace {
@@ -16,6 +16,7 @@ struct Touch {
   Region* region;
   u64 offset, size;
   u16 place;
+  mutable u64 cell_offset, cell_size;  // of the one that is being visited
 
   char* address() const { return region->start + offset; }
   Scope scope() const { return places[place].is(kInBlock) ? kBlock : kDevice; }
@@ -28,14 +29,14 @@ struct Touch {
       u32 time = cell.write.time ?: cell.reads[0].time ?: cell.atomics[0].time;
       if (!time) work += kFirstTouch;
       else if (is_shared && !order().made({time})) cell = {};  // an earlier block's
-      visit(cell, at, step);
+      visit(cell, cell_offset = at, cell_size = step);
     });
   }
 
-  void report(Kind kind, Event other = {}) const {
+  u64 report(Kind kind, Event other = {}) const {
     Event own = event_of(current, place);
     bool is_later = kind == kRace;
-    sanitizer::report({kind, region->number, (long long)offset, size, region->size, is_later ? other : own, is_later ? own : other});
+    return sanitizer::report({kind, region->number, (long long)offset, size, region->size, is_later ? other : own, is_later ? own : other});
   }
 
   inline void check_against(Access earlier) const {
@@ -49,7 +50,7 @@ struct Touch {
 
   inline void check_arrived(Access write) const {
     write.place &= ~kAgreed;
-    if (places[write.place].is(kInFlight) && !is_reported(kRace, region->number, write.place, place)) report(kRace, event_of(write));
+    if (places[write.place].is(kInFlight)) report(kRace, event_of(write));
   }
 
   __attribute__((noinline)) void check_further(Access earlier) const {
@@ -59,8 +60,10 @@ struct Touch {
     if (theirs.traits & ours.traits & kAtomic && (!(either & kInBlock) || order().made(earlier))) return;
     if (either & kVolatile && order().is_in_own_warp(earlier)) return;
     if (waits_for(ours, theirs) || waits_for(theirs, ours)) return;
-    if (order().precedes_by_fences(earlier)) watch->relies_on_fences = true;
-    else if (!is_reported(kRace, region->number, earlier.place, place)) report(kRace, event_of(earlier));
+    if (order().precedes_by_fences(earlier)) return void(watch->relies_on_fences = true);
+    Event other = event_of(earlier);
+    u64 writer = theirs.is(kWrites) && ours.is(kWrites) ? kNoWriter : thread_key(theirs.is(kWrites) ? other : event_of(current, place));
+    note_contested(report(kRace, other), *region, cell_offset, cell_size, writer);
   }
 
   // The first store after a fence is a flag, which an atomic or a volatile read may look at.
@@ -71,7 +74,7 @@ struct Touch {
   // Gives unwritten bytes the value that this launch is to try.
   inline bool fill_if_unset(const Cell& cell, u64 at, u64 step) const {
     if (!region->is(GOLDENDB_UNSET) || cell.write.time || cell.atomics[0].time) return false;
-    bool is_chosen = !watch->garbage_place || watch->garbage_place == places[place].hash;
+    bool is_chosen = !watch->spoiled_count && (!watch->garbage_place || watch->garbage_place == places[place].hash);
     std::memset(region->start + at, is_chosen ? watch->garbage : 0, step);
     report(kUnset);
     return true;
@@ -98,6 +101,7 @@ inline void read(const Touch& touch) {
   });
   WatchedThread& thread = watched_thread();
   thread.reads[thread.read_count++ % std::size(thread.reads)] = {touch.address(), touch.place};
+  if (watch->spoiled_count) spoil(*touch.region, touch.offset, touch.size, touch.place);
   if (may_be_flag) order().acquire(touch.address(), kDevice, false);
 }
 
@@ -177,7 +181,10 @@ void finish_atomic(const Touch& touch) {
 }
 
 inline void settle() {
+  unspoil();
   if (!pending.touch.region) return;
+  if (const Touch& touch = pending.touch; !touch.region->is(GOLDENDB_SHARED))
+    watch->stored = mixed(mixed(watch->stored, touch.offset), std::hash<std::string_view>()({touch.address(), touch.size}));
   places[pending.touch.place].is(kAtomic) ? finish_atomic(pending.touch) : finish_store(pending.touch);
   pending.touch.region = nullptr;
 }
@@ -194,6 +201,7 @@ __attribute__((noinline)) void out_of_bounds(const Touch& touch) {
 
 inline void access(const void* frame, const volatile void* pointer, u64 size, unsigned traits) {
   if (indivisible) return;
+  unspoil();
   spend(1 + size / 16);
   const char* address = (const char*)pointer;
   if (stacks.holds(address) || !size) return;

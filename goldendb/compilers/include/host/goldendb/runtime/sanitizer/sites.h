@@ -2,7 +2,7 @@
 #pragma once
 
 #include <string>
-#include <unordered_set>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -27,6 +27,8 @@ u64 work;  // in hooks, or what takes about as long as one
 inline void spend(u64 amount) {
   if ((work += amount) > watch->most_work) give_up();
 }
+
+inline u64 mixed(u64 hash, u64 more) { return (hash ^ hash >> 29 ^ more << 8 ^ more >> 56) * 0x9E3779B97F4A7C15; }
 
 // A whole call stack, so that a helper's access can be named by the user's line.
 struct Place {
@@ -65,7 +67,7 @@ template <class Visit> inline void for_frames(const void* innermost, Visit visit
 
 inline u16 place_of(const void* frame, unsigned traits) {
   u64 hash = traits;
-  for_frames(frame, [&](u32 address) { hash = (hash ^ hash >> 29 ^ u64(address) << 8) * 0x9E3779B97F4A7C15; });
+  for_frames(frame, [&](u32 address) { hash = mixed(hash, address); });
   u16 slot = hash >> 48;
   for (; place_by_hash[slot]; ++slot)
     if (places[place_by_hash[slot]].hash == hash) return place_by_hash[slot];
@@ -93,18 +95,17 @@ struct Hazard {
 };
 
 std::vector<Hazard> hazards;
-std::unordered_set<u64> reported;
+std::unordered_map<u64, u64> reported;  // by key: the hazard's number
 
 u64 key_of(Kind kind, int region, u16 first, u16 second) {
   return u64(kind) << 56 | u64(region & 0xFFFFFF) << 32 | u32(std::min(first, second)) << 16 | std::max(first, second);
 }
 
-bool is_reported(Kind kind, int region, u16 first, u16 second = 0) { return reported.count(key_of(kind, region, first, second)); }
-
-void report(const Hazard& hazard) {
-  if (!reported.insert(key_of(hazard.kind, hazard.region, hazard.first.place, hazard.second.place)).second) return;
-  hazards.push_back(hazard);
-  spend(1000);
+// Gives the number of the first hazard of its kind between these places.
+u64 report(const Hazard& hazard) {
+  auto [entry, is_new] = reported.try_emplace(key_of(hazard.kind, hazard.region, hazard.first.place, hazard.second.place), hazards.size());
+  if (is_new) hazards.push_back(hazard), spend(1000);
+  return entry->second;
 }
 
 template <class... T> std::string json_array(const T&... items) {

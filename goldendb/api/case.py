@@ -63,7 +63,7 @@ class Case:
         is_text = isinstance(source, str) and ("\n" in source or "(" in source) and not _is_named(source)
         self._text = normalized(str(source).encode()).text if is_text else None
         self._folder = Path.cwd()
-        launch = {
+        launch: dict[str, object] = {
             "entry": entry,
             "grid": grid,
             "block": block,

@@ -1,7 +1,7 @@
 """The `golden` fixture. Every pytest run imports this file, so it imports nothing of weight until it is used."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -39,6 +39,15 @@ def pytest_configure(config: "pytest.Config") -> None:
     config.pluginmanager.register(Ledger(config), "goldendb-ledger")
 
 
+def place_of(test: "pytest.Item") -> list[str]:
+    """Its file, classes and name. Not pytest's id, which changes with its root directory and with xdist's groups."""
+    return [
+        str(test.path),
+        *(node.name for node in test.listchain() if isinstance(node, pytest.Class)),
+        test.name,
+    ]
+
+
 class Ledger:
     """Hears of each test's runs through its report, which is all that comes back from an xdist worker."""
 
@@ -49,13 +58,26 @@ class Ledger:
         self.pending: dict[str, list[str]] = {}  # the ids of the runs that wait for a decision, by test
         self.refuses: dict[str, bool] = {}  # whether a test's last attempt speaks against its runs
         self.refuted: set[str] = set()  # the ids of the runs whose tests failed by themselves
+        self.quiet: set[tuple[str, ...]] = set()  # the tests with the fixture that passed or were skipped
         self._lines: list[str] = []
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput["goldendb_batch"] = self.batch_id
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: "pytest.Item") -> Generator[None, Any, Any]:
+        report = yield
+        if "golden" in getattr(item, "fixturenames", ()):
+            report.goldendb_test = place_of(item)
+        return report
+
     def pytest_runtest_logreport(self, report: "pytest.TestReport") -> None:
+        is_quiet = (report.skipped or (report.passed and report.when == "call")) and not hasattr(
+            report, "wasxfail"
+        )
+        if is_quiet and (test := getattr(report, "goldendb_test", None)):
+            self.quiet.add(tuple(test))
         if (runs := getattr(report, "goldendb_pending", None)) is not None:
             self.pending[report.nodeid] = runs
             self.refuses[report.nodeid] = vars(report)["goldendb_refuses"]
@@ -71,7 +93,9 @@ class Ledger:
             refused: set[str] = set()
             for test, runs in self.pending.items():
                 (refused if self.refuses[test] else accepted).update(runs)
-            self._lines = conclude(session, self.batch_id, accepted, refused, self.refuted & refused)
+            self._lines = conclude(
+                session, self.batch_id, accepted, refused, self.refuted & refused, self.quiet
+            )
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._lines:

@@ -24,8 +24,8 @@ from goldendb.model.hints import command, naming_database
 from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import OF_XFAIL_TEST
 from goldendb.model.run import Run, short
-from goldendb.project import name_from
-from goldendb.pytest_plugin.suite import Suite, next_steps
+from goldendb.pytest_plugin import place_of
+from goldendb.pytest_plugin.suite import Suite, golden_name, next_steps
 from goldendb.report.text import safe
 
 
@@ -116,12 +116,9 @@ class Golden:
             )
 
     def _name(self, label: str) -> str:
-        """Not pytest's id, which changes with its root directory and with xdist's groups."""
-        file = name_from(self._suite.session.project.root, self._test.path)
-        classes = [node.name for node in self._test.listchain() if isinstance(node, pytest.Class)]
         self._uses[label] += 1
         repeat = f"#{self._uses[label]}" if self._uses[label] > 1 else ""
-        return safe("::".join([file, *classes, self._test.name, label + repeat]))
+        return golden_name(self._suite.session, place_of(self._test), label + repeat)
 
     @cached_property
     def _witness(self) -> Witness:

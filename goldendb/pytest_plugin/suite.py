@@ -1,7 +1,8 @@
 """A pytest session's database and batch, which all its xdist workers share."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from goldendb.model.errors import GoldenDBError, NoDatabase
 from goldendb.model.hints import command, naming_database
 from goldendb.model.outcome import OF_FAILED_TEST
 from goldendb.model.run import Batch, Run
+from goldendb.model.text import listed
 from goldendb.project import SETTINGS_FILE, Project, find_project, find_root, name_from, under_root
 from goldendb.report import summary
 from goldendb.report.text import counted, safe
@@ -42,13 +44,23 @@ def open_suite(config: pytest.Config, random_id: str) -> Iterator[Suite]:
         yield Suite(session, batch, option.golden_backend, option.golden_approve, _location(config))
 
 
+def golden_name(session: Session, test: Sequence[str], label: str) -> str:
+    file, *names = test
+    return safe("::".join([name_from(session.project.root, Path(file)), *names, label]))
+
+
 def next_steps(runs: list[Run]) -> list[str]:
     known_wrong = {run.id for run in runs if decisions.doubt_of_test(run)}
     return [unstyled([line]) for line in summary.next_steps(runs, known_wrong)]
 
 
 def conclude(
-    tests: pytest.Session, random_id: str, accepted: set[str], refused: set[str], refuted: set[str]
+    tests: pytest.Session,
+    random_id: str,
+    accepted: set[str],
+    refused: set[str],
+    refuted: set[str],
+    quiet: set[tuple[str, ...]],
 ) -> list[str]:
     """Ends the batch, and gives the summary. Approvals wait until now, so that one `undo` takes them all back."""
     is_whole = tests.exitstatus not in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR)
@@ -57,14 +69,17 @@ def conclude(
             batch_id = session.project.batch_id(random_id)
             if is_whole:
                 session.finish_batch(batch_id)
-            if not (runs := session.runs_of(batch_id)):
-                return []
+            runs = session.runs_of(batch_id)
+            unreached = _unreached(session, quiet, runs)
+            if not runs:
+                return unreached
             # Several tests may run one case file, and one that refuses its result is enough.
             wrong, doubtful = ({_key(run) for run in runs if run.id in ids} for ids in (refused, refuted))
             if doubted := [run for run in runs if run.is_pending and _key(run) in doubtful]:
                 session.add_warning(doubted, OF_FAILED_TEST)
                 runs = session.runs_of(batch_id)
             lines = [unstyled([summary.totals(runs), *summary.warnings_about(session.batch(batch_id))])]
+            lines += unreached
             lines += map(safe, session.creation(runs))
             lines += map(safe, session.unused_goldens(runs, "give pytest that folder as --rootdir"))
             lines += map(safe, lost_goldens(session.goldens, runs))
@@ -77,6 +92,16 @@ def conclude(
     except GoldenDBError as error:
         tests.exitstatus = tests.exitstatus or pytest.ExitCode.TESTS_FAILED
         return [f"goldendb: {safe(error)}"]
+
+
+def _unreached(session: Session, tests: set[tuple[str, ...]], runs: list[Run]) -> list[str]:
+    """A warning of the goldens whose tests passed, or were skipped, without coming to their checks."""
+    starts = {golden_name(session, test, "") for test in tests}
+    names = {entry.name for entry in session.goldens.newest().values()} - {run.name for run in runs}
+    lost = sorted(
+        name for name in names if any(name[: end.end()] in starts for end in re.finditer("::", name))
+    )
+    return [safe(f"warning: not checked although there is a golden: {listed(lost)}")] * bool(lost)
 
 
 def _key(run: Run) -> tuple[str, str]:

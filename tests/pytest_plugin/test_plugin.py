@@ -334,3 +334,23 @@ def test_a_case_file_that_one_test_refuses_is_not_approved_through_another(proje
     assert "Left out 2 runs" in run_pytest("--golden-backend", "cpu", "--golden-approve")[1]
     with project.open() as database:
         assert database.sql("SELECT run FROM goldens").empty
+
+
+def test_a_golden_that_its_test_no_longer_reaches_is_named(project, run_pytest):
+    tests = """
+        import pytest
+        def test_loop(golden):
+            for step in range(2):
+                golden.check(y=step + 1)
+        def test_other(golden):
+            golden.check(y=1)
+        def test_deselected(golden):
+            golden.check(y=1)
+    """
+    project.write("test_a.py", tests)
+    assert "not checked" not in run_pytest("--golden-approve")[1]
+    project.edit("test_a.py", "range(2)", "range(1)")
+    project.edit("test_a.py", "def test_other", "@pytest.mark.skip\ndef test_other")
+    status, output = run_pytest("-k", "not deselected")
+    (warning,) = re.findall("not checked although there is a golden: (.*)", output)
+    assert (status, re.findall(r"test_a.py::([\w:#]+)", warning)) == (0, ["test_loop::y#2", "test_other::y"])

@@ -39,6 +39,8 @@ def compile_error(messages: str, space: Workspace) -> GoldenDBError:
     for kind, names in (("entry", kernel.entries), ("symbol", kernel.symbols)):
         for number, name in enumerate(names):
             text = f"{kind} {name}:".join(re.split(rf"<{kind} {number}>:[\d:]*", text))
+    if re.search(r"unable to deduce 'const auto'|<overloaded function type>", text):
+        text += "\nIf the name is overloaded, add a function that calls the one that you mean, and name that"
     lines = text.splitlines()
     return CaseError("\n".join(lines[:_MOST_LINES] + ["..."] * (len(lines) > _MOST_LINES)))
 

@@ -30,10 +30,17 @@ constexpr bool holds(const char* text, const char* word) {
   return false;
 }
 
+// What follows the last colon, which leaves out the namespaces of a type.
+constexpr const char* last_name(const char* text) {
+  for (const char* at = text; *at; ++at)
+    if (*at == ':') text = at;
+  return text;
+}
+
 // Such as cudaError_t, CUresult, cublasStatus_t and cutlass::Status, for all of which zero is success.
 template <class R> constexpr bool signals_failure() {
-  return std::is_enum<R>::value && (holds(__PRETTY_FUNCTION__, "status") || holds(__PRETTY_FUNCTION__, "result") ||
-                                    holds(__PRETTY_FUNCTION__, "error"));
+  const char* name = last_name(__PRETTY_FUNCTION__);
+  return std::is_enum<R>::value && (holds(name, "status") || holds(name, "result") || holds(name, "error"));
 }
 
 enum Kind { kIgnored, kStatus, kNumber };

@@ -28,11 +28,11 @@ from goldendb.model.text import listed
 from goldendb.pool.cluster import Cluster
 from goldendb.pool.machine import Machine, chosen_backends, warm_machine
 from goldendb.project import Project, find_project, under_root
-from goldendb.runner.sanitizing import Sanitize
 from goldendb.runner.selection import Selected, find_files, keyword_filter, shard_filter
 
 if TYPE_CHECKING:
     from goldendb.api.session import Session
+    from goldendb.runner.sanitizing import Sanitize
 
 PathName = str | os.PathLike[str]
 _LIMITS = {"jobs": 1024, "repeat": 1_000_000}
@@ -76,7 +76,7 @@ class Request:
         if self.cross_check and len(chosen_backends(self.backends, project)) < 2:
             raise UsageError("--cross-check needs two backends, as in --backend cuda --backend cpu")
 
-    def sanitizing(self, project: Project) -> Sanitize:
+    def sanitizing(self, project: Project) -> "Sanitize":
         choice = project.settings.sanitize if self.sanitize is None else self.sanitize
         return "usual" if choice is None else "full" if choice else "off"
 

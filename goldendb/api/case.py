@@ -70,7 +70,12 @@ class Case:
             "shared_bytes": shared_bytes,
             "cluster": cluster,
         }
-        launch |= {"cooperative": cooperative, "call": call, "arrays": arrays, "allow_races": allow_races}
+        launch |= {
+            "cooperative": cooperative,
+            "call": call,
+            "arrays": arrays,
+            "allow_races": allow_races or {},
+        }
         file = {"binary" if not is_text and _is_built(Path(source)) else "source": str(source)}
         self._table = read_table(plain({**file, "options": options, **launch}), CaseTable)
         self._table.symbols, self._table.returns = dict.fromkeys(symbols or ()), dict.fromkeys(returns or ())

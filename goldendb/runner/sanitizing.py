@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 import goldendb
-from goldendb.model.blob import fingerprint
+from goldendb.model.blob import Blob, fingerprint
 from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
@@ -92,7 +92,8 @@ class Sanitizer:
 
 
 def _without_sources(case: Case) -> Case:
-    return replace(case, kernel=replace(case.kernel, files={}))
+    """Their names stay, for the findings."""
+    return replace(case, kernel=replace(case.kernel, files=dict.fromkeys(case.kernel.files, Blob(b""))))
 
 
 def _unchecked(verdict: Literal["error", "warning"], reason: str) -> Finding:

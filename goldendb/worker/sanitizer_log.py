@@ -129,5 +129,5 @@ def _place(text: str, case: Case) -> str:
     frames = _FRAME.findall(text)
     for _, name, line in frames:
         if paths := [path for path in case.kernel.files if PurePosixPath(path).name == name]:
-            return f"{paths[0] if len(paths) == 1 else name}:{line}"
+            return f"{PurePosixPath(case.kernel.base, paths[0]) if len(paths) == 1 else name}:{line}"
     return next((f"{name}:{line}" if name else offset for offset, name, line in frames), "")

@@ -265,3 +265,10 @@ def test_help_imports_nothing_heavy():
 @pytest.mark.parametrize("command", main.commands)
 def test_every_command_is_in_the_manual(command):
     assert f"`goldendb {command}" in (REPOSITORY / "docs/commands.md").read_text()
+
+
+def test_run_starts_its_workers_before_it_loads_the_database_s_libraries():
+    code = (
+        "import sys, goldendb.cli, goldendb.api.batches; print({'sqlalchemy', 'pandas'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

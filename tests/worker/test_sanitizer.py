@@ -10,15 +10,11 @@ from msgspec.structs import replace
 from support import Project
 
 from goldendb.compilers.nvidia import toolkit
-from goldendb.formats import read_cases
-from goldendb.formats.context import ReadContext
 from goldendb.model.blob import Blob
 from goldendb.model.case import Buffer, Case
 from goldendb.model.errors import GoldenDBError
 from goldendb.model.kernel import Kernel
-from goldendb.pool.machine import Machine
-from goldendb.worker import tasks
-from goldendb.worker.sanitizer import check_on_gpu, with_line_info
+from goldendb.worker.sanitizer import check_on_gpu
 from goldendb.worker.sanitizer_log import read_log
 
 KERNEL = Kernel("cuda", "src/bad.cu", {"src/bad.cu": Blob(b"")}, ("k",))
@@ -163,30 +159,19 @@ __global__ void past(const float* x, float* y) { y[THREAD] = x[THREAD + 1]; }
 """
 
 
-def test_one_worker_checks_a_batch(tmp_path, gpu):
+def test_a_batch_is_checked_on_the_gpu(tmp_path, gpu):
     if not toolkit.program("compute-sanitizer"):
         pytest.skip("compute-sanitizer is not installed")
-    project = Project(tmp_path, gpu)
+    project = Project(tmp_path, gpu, sanitizes=True)
     project.write("src/k.cu", SOURCE)
-    with Machine(1) as machine:
-        device = machine.device(gpu)
-
-        def check(entry):
-            text = f"""source = "src/k.cu"\nentry = "{entry}"\ngrid = 1\nblock = 64
-            args.x = {{ dtype = "float32", shape = [64], arange = true }}
-            args.y = {{ dtype = "float32", shape = [64], access = "out" }}"""
-            (case,) = read_cases(project.write("k.case.toml", text), ReadContext(tmp_path, device))
-            build = machine.host.submit(tasks.compile_kernel, with_line_info(case).kernel, device.target, 60)
-            return machine.host.submit(check_on_gpu, case, build.result(), 5).result()
-
-        try:
-            assert check("clean") == ()
-        except GoldenDBError as error:
-            if "Device not supported" not in str(error):
-                raise
-            pytest.skip("compute-sanitizer refuses this device")
-        (race,) = check("race")
-        assert "writes it at src/k.cu:4, and a thread reads it at src/k.cu:5" in race.message
-        assert check("clean") == ()
-        (past,) = check("past")
-        assert "x[64]: thread 63 of block 0 reads 4 bytes at src/k.cu:6" in past.message
+    for name, entry in {"a": "clean", "b": "race", "c": "clean", "d": "past"}.items():
+        text = f"""source = "src/k.cu"\nentry = "{entry}"\ngrid = 1\nblock = 64
+        args.x = {{ dtype = "float32", shape = [64], arange = true }}
+        args.y = {{ dtype = "float32", shape = [64], access = "out" }}"""
+        project.write(f"{name}.case.toml", text)
+    result = project.run("--sanitize")
+    if "Device not supported" in result.output:
+        pytest.skip("compute-sanitizer refuses this device")
+    assert (result["a"]["verdict"], result["c"]["verdict"]) == ("new", "new"), result.output
+    assert "writes it at src/k.cu:4, and a thread reads it at src/k.cu:5" in result["b"]["reason"]
+    assert "x[64]: thread 63 of block 0 reads 4 bytes at src/k.cu:6" in result["d"]["reason"]

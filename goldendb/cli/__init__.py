@@ -1,5 +1,7 @@
 """The command line."""
 
+import atexit
+import gc
 import io
 import pkgutil
 import sys
@@ -36,6 +38,8 @@ def main() -> None:
     Start with `goldendb init kernel.cu`, then `goldendb run .` and `goldendb approve --new`.
     """
 
+
+atexit.register(gc.freeze)  # a last collection of all that was imported would only delay the exit
 
 # Modules whose names begin with an underscore hold no command, and may import heavy libraries.
 for _module in (found for found in pkgutil.iter_modules(__path__) if not found.name.startswith("_")):

@@ -135,7 +135,7 @@ class _Search:
                 template = checkout.template(run.path, baseline.case().variant, device)
                 old = Revision(evaluator, device, template, checkout.name, today)
             else:
-                old = Golden(self.evaluator, device, baseline, today)
+                old = Golden(self.evaluator, run, baseline, today)
         except CaseError as error:
             name = self.revision[0].name if self.revision else "its golden"
             raise CaseError(f"it cannot be compared with {name}: {error}") from None

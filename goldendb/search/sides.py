@@ -136,8 +136,13 @@ class Golden(Old):
 
     name = "the golden"
 
-    def __init__(self, evaluator: Evaluator, device: DeviceInfo, baseline: Baseline, today: Case) -> None:
-        super().__init__(dataclasses.replace(evaluator, tree=None), device)
+    def __init__(self, evaluator: Evaluator, run: Run, baseline: Baseline, today: Case) -> None:
+        """`run` is today's."""
+        # Headers outside the project are not stored, so a new build of the golden would get today's mistakes.
+        recorded, device = baseline.recorded_build(), run.device
+        has_other_headers = recorded and run.build and recorded.outside_headers != run.build.outside_headers
+        sanitize = "off" if has_other_headers else evaluator.sanitize
+        super().__init__(dataclasses.replace(evaluator, tree=None, sanitize=sanitize), device)
         then = baseline.case()
         if then.kernel.language == LIBRARY:
             raise CaseError("its `binary` is not stored")
@@ -148,9 +153,12 @@ class Golden(Old):
         self._today = today
         if build:
             self._keep(self._then, build)
+        if has_other_headers:
+            effect = "the golden is not sanitized" if build else "the golden was built again with today's"
+            self.notes += (f"headers outside the project have changed, and {effect}",)
         self._has_same_layout = _layout(then) == _layout(today)
         if not self._has_same_layout:
-            self.notes = (
+            self.notes += (
                 "the golden has other launches or scratch buffers, so no param is made larger. "
                 "With --against, the old case file gives them for any size",
             )

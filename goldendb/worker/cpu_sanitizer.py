@@ -60,7 +60,9 @@ def check_on_cpu(case: Case, build: Build, timeout: float, most_work: int) -> tu
     harmless = checker.harmless_races(reports, first)
     # A read that comes too early is a race, and one finding is enough.
     racing = {report.region for report in reports if report.kind == Kind.RACE and report not in harmless}
-    unset = [r for r in first.reports if r.kind == Kind.UNSET and r.region not in racing]
+    unset = [
+        r for r in first.reports if r.kind == Kind.UNSET and (r.region not in racing or case.allowed_races)
+    ]
     reports += checker.that_matter(unset, first)
     supervision.stage("reading the sanitizer's report", tasks.COMPILE_SECONDS)
     findings = findings_of(describer.hazards(reports, harmless), case)

@@ -124,6 +124,23 @@ def test_a_race_is_found_without_a_golden_and_dropped_once_the_golden_has_it(tmp
     assert " 0 dropped" not in result.output
 
 
+def test_a_race_from_a_header_outside_the_project_is_not_put_down_to_the_golden(tmp_path):
+    project, header = Project(tmp_path / "project", sanitizes=True), tmp_path / "library" / "add.h"
+    header.parent.mkdir()
+    header.write_text("#define ADD(sum, x) atomicAdd(&sum, x)\n")
+    project.write("include/own.h", "#include <add.h>")
+    project.write(
+        "k.cu", "#include <own.h>" + RACY.replace("sums[t % 32] += x[t]", "ADD(sums[t % 32], x[t])")
+    )
+    options = f'options = ["-Iinclude", "-I{header.parent}"]'
+    project.write("k.case.toml", options + RACY_CASE + "[explore]\nparams.n = [33]\ncontents = []\n")
+    approve(project)
+    header.write_text("#define ADD(sum, x) sum += x\n")
+    result = explore(project, 3)
+    assert (result.status, "a data race on sums[0]" in result.output) == (1, True), result.output
+    assert project.run("found").only["verdict"] == "fail"
+
+
 def test_a_shader_is_compared_with_a_revision_on_vulkan(tmp_path, vulkan):
     project = Project(tmp_path, vulkan)
     project.write("k.slang", SHADER)

@@ -44,7 +44,8 @@ def write_case(case: Case, folder: Path, name: str, comment: str = "") -> Path:
         for path in (*case.kernel.files, *case.kernel.links, *files):
             if not (folder / path).resolve().is_relative_to(folder.resolve()):
                 raise CaseError(f"the path {path!r} leads outside {folder}")
-        write_sources(case.kernel, folder)
+        if case.kernel.files:  # one that is `in_place` has none, and its include folders lie elsewhere
+            write_sources(case.kernel, folder)
         for path, data in files.items():
             _write(folder / path, data)
     except OSError as error:

@@ -9,12 +9,16 @@ import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
+from unittest import mock
 
 from click.testing import CliRunner
 
 import goldendb
+from goldendb.api import batches, replay
 from goldendb.cli import main
+from goldendb.pool.machine import warm_machine
 
 REPOSITORY = Path(__file__).parents[1]
 
@@ -86,8 +90,14 @@ class Project:
         self.write("scale.case.toml", SCALE_CASE)
 
     def cli(self, *arguments, input=None):
-        with contextlib.chdir(self.root):
-            result = CliRunner().invoke(main, list(map(str, arguments)), input=input, catch_exceptions=False)
+        words = list(map(str, arguments))
+        with contextlib.chdir(self.root), contextlib.ExitStack() as patches:
+            # Starting a worker takes longer than most runs, so plain ones share the workers that the library keeps.
+            pairs = {pair for pair in pairwise(words) if pair[0] in ("-j", "--jobs", "--backend")}
+            if self.backend == "cpu" and pairs <= {("-j", "1"), ("--backend", "cpu")}:
+                for module in (batches, replay):
+                    patches.enter_context(mock.patch.object(module, "Machine", warm_machine))
+            result = CliRunner().invoke(main, words, input=input, catch_exceptions=False)
         return Result(result.exit_code, result.output, [])
 
     def run(self, *arguments):

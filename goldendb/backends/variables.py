@@ -13,14 +13,14 @@ class Variables(Generic[M]):
     def __init__(self, pieces: Iterable[M]) -> None:
         """`pieces` hold the variables of a binary that has just been loaded."""
         self._initial = {piece: piece.read() for piece in pieces}
-        self.changing = list(self._initial)
+        self.changing: list[M] = []  # none for a function, whose variables last from call to call
 
     def restore(self, pieces: Iterable[M] | None = None) -> None:
         for piece in self._initial if pieces is None else pieces:
             piece.write(self._initial[piece])
 
     def note_changes(self) -> None:
-        """Narrows `changing` to what the latest launch changed, which is all that a timing sample has to restore."""
+        """Sets `changing` to what the latest launch changed, which is all that a timing sample has to restore."""
         self.changing = [p for p, initial in self._initial.items() if p.read().tobytes() != initial.tobytes()]
 
 

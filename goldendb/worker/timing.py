@@ -15,7 +15,8 @@ from goldendb.model.outcome import Timing
 from goldendb.model.recording import Recording
 from goldendb.worker.loaded_case import LoadedCase
 
-_BUDGET_SECONDS = 0.02
+# A host's launches take the cores from other cases, and only the rematch decides anything.
+_BUDGET_SECONDS, _HOST_BUDGET_SECONDS = 0.02, 0.005
 _FEWEST, _USUAL, _MOST = 3, 8, 64
 _WANTED_ERROR, _RESOLUTION_SECONDS = 0.01, 2e-7  # of the median: the larger of the two will do
 
@@ -24,13 +25,10 @@ def measure(loaded: LoadedCase, launch_seconds: float) -> Timing:
     """The checked launches were the warm-up, and `launch_seconds` bounds what one costs."""
     loaded.prepare_timing()
     start = time.perf_counter()
-    affordable = int(_BUDGET_SECONDS / launch_seconds)
+    budget = _HOST_BUDGET_SECONDS if loaded.program.timing_method == "thread-time" else _BUDGET_SECONDS
+    affordable = int(budget / launch_seconds)
     samples = loaded.time(1 if launch_seconds > 1 else max(_FEWEST, min(_USUAL, affordable)))
-    while (
-        len(samples) < _MOST
-        and 2 * (time.perf_counter() - start) < _BUDGET_SECONDS
-        and not _is_settled(samples)
-    ):
+    while len(samples) < _MOST and 2 * (time.perf_counter() - start) < budget and not _is_settled(samples):
         samples += loaded.time(min(len(samples), _MOST - len(samples)))
     return Timing("run", loaded.program.timing_method, tuple(samples))
 

@@ -19,6 +19,8 @@ _LIBRARY = ("-fPIC", "-fvisibility=hidden", "-ffunction-sections", "-fdata-secti
 _LIKE_A_GPU = ("-fno-strict-aliasing", "-fwrapv", "-ffp-contract=off", "-fsigned-char", "-fno-math-errno")
 _ON_A_FIBER = ("-fstack-clash-protection", "-fno-threadsafe-statics", "-U_FORTIFY_SOURCE")
 _INITIALISERS = re.compile(rb"^\t\.section\s+\.(?:init_array|ctors).*", re.MULTILINE)
+# The runtime's memory, which is large and needs no restoring, is linked after this. backends/cpu/segments.py looks for it.
+_END_OF_VARIABLES = b'.section .bss.goldendb_end,"aw",%nobits; .globl goldendb_end; goldendb_end: .zero 1\n'
 # runtime/host/call.cpp answers these. The last one starts a std::thread.
 _WRAPPED = (
     *("exit", "__cxa_atexit", "pthread_create"),
@@ -124,7 +126,7 @@ class Stages:
         is_function = self.space.kernel.is_function
         section, main = ("goldendb_init", "host/call") if is_function else (".data.unused", "launch")
         assembly = _INITIALISERS.sub(f'.section {section},"aw"'.encode(), self.assembly.read_bytes())
-        self.assembly.write_bytes(assembly)
+        self.assembly.write_bytes(assembly + _END_OF_VARIABLES)
         flags: list[Argument] = ["-std=c++17", "-O2", *_LIBRARY, "-U_FORTIFY_SOURCE", *_OUR_HEADERS]
         flags += _SANITIZED_RUNTIME * self.sanitized
         runtime = self.cxx.compiled_object(f"#include <goldendb/runtime/{main}.cpp>\n", flags, self.space)

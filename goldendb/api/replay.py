@@ -19,7 +19,7 @@ class Replayed:
     original: Run
     run: Run
     reports: list[ToolReport]
-    is_sanitized: bool = True
+    is_sanitized: bool  # on request, so that its findings count
 
     @property
     def agreement(self) -> Literal["same", "close", "different", "incomparable"]:
@@ -66,7 +66,7 @@ def replay_run(
     if not (uses_tool and run.case and run.build and run.plan):
         return Replayed(original, run, [], sanitized)
     if not run.case.kernel.is_function:
-        return Replayed(original, run, sanitize(run.case, run.build, timeout))
+        return Replayed(original, run, sanitize(run.case, run.build, timeout), True)
     if not run.recording:
         raise UsageError(f"--sanitize checks a function's recording, and {short(original.id)} has none")
-    return Replayed(original, run, sanitize(run.case, run.recording, timeout))
+    return Replayed(original, run, sanitize(run.case, run.recording, timeout), True)

@@ -1,5 +1,6 @@
 // Calls a host function by the convention of launch.h. The CUDA runtime, or its stand-in, is declared first.
 // It needs only C++14.
+// It may follow the user's code, so its template parameters have reserved names, which no macro takes.
 #pragma once
 
 #include <goldendb/facts.h>
@@ -13,10 +14,10 @@
 
 namespace goldendb {
 
-template <class P> using plain = std::remove_cv_t<std::remove_reference_t<P>>;
+template <class _Param> using plain = std::remove_cv_t<std::remove_reference_t<_Param>>;
 
-template <class P> struct host_parameter : parameter<P> {
-  static_assert(std::is_trivially_destructible<P>::value,
+template <class _Param> struct host_parameter : parameter<_Param> {
+  static_assert(std::is_trivially_destructible<_Param>::value,
                 "goldendb passes only pointers, numbers and plain structs. Call a function that takes those");
 };
 template <> struct host_parameter<cudaStream_t> : type_code<kStream, 8> {};
@@ -38,26 +39,26 @@ constexpr const char* last_name(const char* text) {
 }
 
 // Such as cudaError_t, CUresult, cublasStatus_t and cutlass::Status, for all of which zero is success.
-template <class R> constexpr bool signals_failure() {
+template <class _Result> constexpr bool signals_failure() {
   const char* name = last_name(__PRETTY_FUNCTION__);
-  return std::is_enum<R>::value && (holds(name, "status") || holds(name, "result") || holds(name, "error"));
+  return std::is_enum<_Result>::value && (holds(name, "status") || holds(name, "result") || holds(name, "error"));
 }
 
-enum Kind { kIgnored, kStatus, kNumber };
-template <Kind K> using kind_tag = std::integral_constant<Kind, K>;
-template <class R> constexpr bool is_number() {
-  return std::is_enum<R>::value || (type<R>::value & 15) - 1 < kBfloat16;
+enum result_kind { kIgnored, kStatus, kNumber };
+template <result_kind _Kind> using kind_tag = std::integral_constant<result_kind, _Kind>;
+template <class _Result> constexpr bool is_number() {
+  return std::is_enum<_Result>::value || (type<_Result>::value & 15) - 1 < kBfloat16;
 }
-template <class R> using kind_of = kind_tag<signals_failure<R>() ? kStatus : is_number<R>() ? kNumber : kIgnored>;
+template <class _Result> using kind_of = kind_tag<signals_failure<_Result>() ? kStatus : is_number<_Result>() ? kNumber : kIgnored>;
 
 // The first number is for the result, and is zero unless that is an output.
-template <class R, class... P>
-constexpr auto function_codes(R (*)(P...))
-    -> codes<kind_of<plain<R>>::value == kNumber ? type<plain<R>>::value : 0, host_parameter<plain<P>>::value...> {
+template <class _Result, class... _Param>
+constexpr auto function_codes(_Result (*)(_Param...))
+    -> codes<kind_of<plain<_Result>>::value == kNumber ? type<plain<_Result>>::value : 0, host_parameter<plain<_Param>>::value...> {
   return {};
 }
 
-template <class... A> int refuse(goldendb_launch* launch, const char* format, A... arguments) {
+template <class... _Arg> int refuse(goldendb_launch* launch, const char* format, _Arg... arguments) {
   std::snprintf(launch->message, sizeof launch->message, format, arguments...);
   return GOLDENDB_CALL_FAILED;
 }
@@ -65,30 +66,30 @@ template <class... A> int refuse(goldendb_launch* launch, const char* format, A.
 inline int check_status(goldendb_launch* launch, cudaError_t status) {
   return status ? refuse(launch, "returned %s (%s)", cudaGetErrorName(status), cudaGetErrorString(status)) : 0;
 }
-template <class R> int check_status(goldendb_launch* launch, R status) {
+template <class _Result> int check_status(goldendb_launch* launch, _Result status) {
   return static_cast<long>(status) ? refuse(launch, "returned the status %ld", static_cast<long>(status)) : 0;
 }
 
-template <class F> int take_result(goldendb_launch*, F call, kind_tag<kIgnored>) { return call(), GOLDENDB_OK; }
-template <class F> int take_result(goldendb_launch* launch, F call, kind_tag<kStatus>) {
+template <class _Call> int take_result(goldendb_launch*, _Call call, kind_tag<kIgnored>) { return call(), GOLDENDB_OK; }
+template <class _Call> int take_result(goldendb_launch* launch, _Call call, kind_tag<kStatus>) {
   return check_status(launch, call());
 }
-template <class F> int take_result(goldendb_launch* launch, F call, kind_tag<kNumber>) {
+template <class _Call> int take_result(goldendb_launch* launch, _Call call, kind_tag<kNumber>) {
   auto number = call();
   std::memcpy(launch->result, &number, sizeof number);
   return GOLDENDB_OK;
 }
 
-template <class R, class... P, std::size_t... I>
-int call_with(goldendb_launch* launch, R (*function)(P...), std::index_sequence<I...>) {
-  auto call = [&] { return function(static_cast<P>(*static_cast<plain<P>*>(launch->parameters[I]))...); };
-  return take_result(launch, call, kind_of<plain<R>>());
+template <class _Result, class... _Param, std::size_t... _Index>
+int call_with(goldendb_launch* launch, _Result (*function)(_Param...), std::index_sequence<_Index...>) {
+  auto call = [&] { return function(static_cast<_Param>(*static_cast<plain<_Param>*>(launch->parameters[_Index]))...); };
+  return take_result(launch, call, kind_of<plain<_Result>>());
 }
 
-template <class R, class... P> int call_function(goldendb_launch* launch, R (*function)(P...)) {
+template <class _Result, class... _Param> int call_function(goldendb_launch* launch, _Result (*function)(_Param...)) {
   cudaGetLastError();
   try {
-    if (int status = call_with(launch, function, std::index_sequence_for<P...>())) return status;
+    if (int status = call_with(launch, function, std::index_sequence_for<_Param...>())) return status;
   } catch (const std::exception& error) {
     return refuse(launch, "threw an exception: %s", error.what());
   } catch (...) {

@@ -1,5 +1,6 @@
 // Describes a kernel's parameters as numbers, which compilers/signature.py decodes.
 // It includes nothing and needs only C++11, so that NVRTC, nvcc and the host compiler all take it.
+// It may follow the user's code, so its template parameters have reserved names, which no macro takes.
 #pragma once
 
 struct __half;
@@ -12,20 +13,20 @@ using code = unsigned long long;
 // In the order of TypeKind in model/build.py.
 enum : code { kOther, kBool, kSigned, kUnsigned, kFloat, kHalf, kBfloat16, kStruct, kPointer, kStream };
 
-template <code Kind, code Size> struct type_code { static constexpr code value = Size << 4 | Kind; };
+template <code _Kind, code _Size> struct type_code { static constexpr code value = _Size << 4 | _Kind; };
 
-template <class T, bool Class = __is_class(T) || __is_union(T), bool Enum = __is_enum(T)>
+template <class _Type, bool _IsClass = __is_class(_Type) || __is_union(_Type), bool _IsEnum = __is_enum(_Type)>
 struct complete_type : type_code<kOther, 0> {};
-template <class T> struct complete_type<T, true, false> : type_code<kStruct, sizeof(T)> {};
-template <class T> struct complete_type<T, false, true> : type_code<kSigned, sizeof(T)> {};
+template <class _Type> struct complete_type<_Type, true, false> : type_code<kStruct, sizeof(_Type)> {};
+template <class _Type> struct complete_type<_Type, false, true> : type_code<kSigned, sizeof(_Type)> {};
 
-template <class T, class = void> struct sized_type : type_code<kOther, 0> {};
-template <class T> struct sized_type<T, decltype(void(sizeof(T)))> : complete_type<T> {};
+template <class _Type, class = void> struct sized_type : type_code<kOther, 0> {};
+template <class _Type> struct sized_type<_Type, decltype(void(sizeof(_Type)))> : complete_type<_Type> {};
 
-template <class T> struct type : sized_type<T> {};
-template <class T> struct type<T*> : type_code<kPointer, 8> {};
-template <class T> struct type<T* __restrict__> : type_code<kPointer, 8> {};
-template <class T> struct type<T&> : type_code<kPointer, 8> {};
+template <class _Type> struct type : sized_type<_Type> {};
+template <class _Type> struct type<_Type*> : type_code<kPointer, 8> {};
+template <class _Type> struct type<_Type* __restrict__> : type_code<kPointer, 8> {};
+template <class _Type> struct type<_Type&> : type_code<kPointer, 8> {};
 template <> struct type<void> : type_code<kOther, 0> {};
 template <> struct type<bool> : type_code<kBool, 1> {};
 template <> struct type<__half> : type_code<kHalf, 2> {};
@@ -33,9 +34,9 @@ template <> struct type<__nv_bfloat16> : type_code<kBfloat16, 2> {};
 template <> struct type<float> : type_code<kFloat, 4> {};
 template <> struct type<double> : type_code<kFloat, 8> {};
 template <> struct type<char> : type_code<kSigned, 1> {};
-#define GOLDENDB_INTEGER(T)                                             \
-  template <> struct type<signed T> : type_code<kSigned, sizeof(T)> {}; \
-  template <> struct type<unsigned T> : type_code<kUnsigned, sizeof(T)> {};
+#define GOLDENDB_INTEGER(_Type) \
+  template <> struct type<signed _Type> : type_code<kSigned, sizeof(_Type)> {}; \
+  template <> struct type<unsigned _Type> : type_code<kUnsigned, sizeof(_Type)> {};
 GOLDENDB_INTEGER(char)
 GOLDENDB_INTEGER(short)
 GOLDENDB_INTEGER(int)
@@ -44,31 +45,31 @@ GOLDENDB_INTEGER(long long)
 #undef GOLDENDB_INTEGER
 
 // Bit 0 says const, and the type's code follows.
-template <class T> struct pointee { static constexpr code value = type<T>::value << 1; };
-template <class T> struct pointee<const T> { static constexpr code value = pointee<T>::value | 1; };
-template <class T> struct pointee<volatile T> : pointee<T> {};
-template <class T> struct pointee<const volatile T> : pointee<const T> {};
+template <class _Type> struct pointee { static constexpr code value = type<_Type>::value << 1; };
+template <class _Type> struct pointee<const _Type> { static constexpr code value = pointee<_Type>::value | 1; };
+template <class _Type> struct pointee<volatile _Type> : pointee<_Type> {};
+template <class _Type> struct pointee<const volatile _Type> : pointee<const _Type> {};
 
 // The low 24 bits describe the parameter, and the others what it points to.
-template <class T> struct parameter { static constexpr code value = type<T>::value; };
-template <class T> struct parameter<T*> {
-  static constexpr code value = type<T*>::value | pointee<T>::value << 24;
+template <class _Type> struct parameter { static constexpr code value = type<_Type>::value; };
+template <class _Type> struct parameter<_Type*> {
+  static constexpr code value = type<_Type*>::value | pointee<_Type>::value << 24;
 };
 
 // A variable, given its address's type, is described as a pointer to its elements.
-template <class T> struct element : parameter<T*> {};
-template <class T, decltype(sizeof(0)) N> struct element<T[N]> : element<T> {};
-template <class Address> struct variable;
-template <class T> struct variable<T*> : element<T> {};
-template <class T> struct variable<T* const> : element<T> {};
+template <class _Type> struct element : parameter<_Type*> {};
+template <class _Type, decltype(sizeof(0)) _Length> struct element<_Type[_Length]> : element<_Type> {};
+template <class _Address> struct variable;
+template <class _Type> struct variable<_Type*> : element<_Type> {};
+template <class _Type> struct variable<_Type* const> : element<_Type> {};
 
-template <code... Codes> struct codes {};
+template <code... _Codes> struct codes {};
 
 // `typename signature<decltype(&kernel)>::type` is `codes<one number a parameter>`.
-template <class Kernel> struct signature;
-template <class... P> struct signature<void (*)(P...)> { using type = codes<parameter<P>::value...>; };
+template <class _Kernel> struct signature;
+template <class... _Param> struct signature<void (*)(_Param...)> { using type = codes<parameter<_Param>::value...>; };
 #if __cpp_noexcept_function_type
-template <class... P> struct signature<void (*)(P...) noexcept> : signature<void (*)(P...)> {};
+template <class... _Param> struct signature<void (*)(_Param...) noexcept> : signature<void (*)(_Param...)> {};
 #endif
 
 }  // namespace goldendb

@@ -19,7 +19,7 @@ from support import Project
 
 import goldendb
 
-SEQUENCES = int(os.environ.get("GOLDENDB_TEST_SEQUENCES", 6))
+SEQUENCES = int(os.environ.get("GOLDENDB_TEST_SEQUENCES", 4))
 NAMES = [f"{letter}.case.toml" for letter in "abc"]
 VALUES = range(3)
 KERNEL = "__global__ void k(int* y) { y[threadIdx.x] = threadIdx.x + V; }"

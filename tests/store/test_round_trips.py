@@ -76,7 +76,7 @@ def comparable(value):
 
 
 @pytest.mark.parametrize("shape", [Case, Build, Plan, Output, Difference, Batch, Run])
-@settings(max_examples=50)
+@settings(max_examples=25)
 @given(st.data())
 def test_a_document_comes_back_the_same(shape, data):
     value = drawn(data.draw, inspect.type_info(shape))

@@ -150,3 +150,16 @@ def test_machine_code_follows_the_launcher_and_its_kernels():
 def test_a_function_that_cannot_be_built(source, error, message):
     with pytest.raises(error, match=message):
         function(source)
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"), [("Algo", "new"), ("results::Algo", "new"), ("Status", "crash")]
+)
+def test_only_an_enumeration_that_is_named_after_a_status_fails_the_call(project, name, verdict):
+    types = "enum Algo : int {}; namespace results { enum Algo : int {}; } enum Status : int {};"
+    project.write("f.cu", f"{types}\n{name} run(int* y) {{ cudaMemset(y, 0, 4); return {name}(1); }}")
+    project.write(
+        "f.case.toml",
+        'source = "f.cu"\ncall = "run"\nargs.y = { dtype = "int32", shape = [1], access = "out" }',
+    )
+    assert project.run().only["verdict"] == verdict

@@ -39,9 +39,10 @@ constexpr const char* last_name(const char* text) {
 }
 
 // Such as cudaError_t, CUresult, cublasStatus_t and cutlass::Status, for all of which zero is success.
-template <class _Result> constexpr bool signals_failure() {
+// The text that is searched has the name of the template parameter too.
+template <class _Type> constexpr bool signals_failure() {
   const char* name = last_name(__PRETTY_FUNCTION__);
-  return std::is_enum<_Result>::value && (holds(name, "status") || holds(name, "result") || holds(name, "error"));
+  return std::is_enum<_Type>::value && (holds(name, "status") || holds(name, "result") || holds(name, "error"));
 }
 
 enum result_kind { kIgnored, kStatus, kNumber };

@@ -43,6 +43,11 @@ db_option: Decorator = click.option(
     callback=_name_in_hints,
     help="The database. [default: $GOLDENDB_DB, or .goldendb/golden.db]",
 )
+sanitize_option: Decorator = click.option(
+    "--sanitize/--no-sanitize",
+    default=None,
+    help="Look for races and bad accesses, in cases of any size. [default: on cpu, up to a size]",
+)
 
 
 def opened(db: str | None, create: bool = False) -> "Session":

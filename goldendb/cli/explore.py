@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from goldendb.cli.common import BACKEND, db_option, opened, stopping_as_by_ctrl_c
+from goldendb.cli.common import BACKEND, db_option, opened, sanitize_option, stopping_as_by_ctrl_c
 
 
 @click.command()
@@ -40,11 +40,7 @@ from goldendb.cli.common import BACKEND, db_option, opened, stopping_as_by_ctrl_
 @click.option(
     "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Worker processes. [default: one a core]"
 )
-@click.option(
-    "--sanitize/--no-sanitize",
-    default=None,
-    help="Look for races and bad accesses, in cases of any size. [default: on cpu, up to a size]",
-)
+@sanitize_option
 @db_option
 def explore(
     seconds: float,

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from goldendb.cli.common import BACKEND, OUTPUT_FILE, db_option, say, stopping_as_by_ctrl_c
+from goldendb.cli.common import BACKEND, OUTPUT_FILE, db_option, sanitize_option, say, stopping_as_by_ctrl_c
 from goldendb.model.errors import UsageError
 from goldendb.report.text import safe
 
@@ -52,11 +52,7 @@ from goldendb.report.text import safe
     help="Compare with the cases as they were at a git revision, not with goldens.",
 )
 @click.option("--rebuild", is_flag=True, help="Compile every case again, whatever the cache holds.")
-@click.option(
-    "--sanitize/--no-sanitize",
-    default=None,
-    help="Look for races and bad accesses, in cases of any size. [default: on cpu, up to a size]",
-)
+@sanitize_option
 @click.option("--json", type=OUTPUT_FILE, help="Write the verdicts as JSON.")
 @click.option("--junit", type=OUTPUT_FILE, help="Write them as JUnit XML.")
 @click.option("--markdown", type=OUTPUT_FILE, help="Write a summary for a pull request.")

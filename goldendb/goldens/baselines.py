@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from goldendb.model.blob import Blob
+from goldendb.model.blob import in_memory
 from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
@@ -74,7 +74,7 @@ class Baseline(ABC):
             replace(b, contents=today.buffer(b.name).contents) if b.contents else b for b in case.buffers
         )
         kernel = replace(
-            case.kernel, files={path: _in_memory(blob) for path, blob in case.kernel.files.items()}
+            case.kernel, files={path: in_memory(blob) for path, blob in case.kernel.files.items()}
         )
         case = replace(case, kernel=kernel, buffers=tuple(buffers), bindings=today.bindings, expectations=())
         return case, self.build() if self.facts.target == target else None
@@ -116,7 +116,7 @@ class RunBaseline(Baseline):
 
     def outputs(self) -> tuple[Output, ...]:
         return tuple(
-            replace(o, data=_in_memory(o.data), unwritten=o.unwritten and _in_memory(o.unwritten))
+            replace(o, data=in_memory(o.data), unwritten=o.unwritten and in_memory(o.unwritten))
             for o in self._run.outputs or ()
         )
 
@@ -172,9 +172,3 @@ class Baselines(Protocol):
 
     def copy_into_history(self, runs: Sequence[Run]) -> None:
         """Stores the baselines of these runs, so that `diff` and its like need only the database."""
-
-
-def _in_memory(blob: Blob) -> Blob:
-    loaded = Blob(blob.data)
-    loaded.digest = blob.digest
-    return loaded

@@ -56,6 +56,13 @@ class LazyBlob(Blob):
         return Blob, (self.data,), {"digest": self.digest}
 
 
+def in_memory(stored: Blob) -> Blob:
+    """Fetches its bytes once, and keeps its digest."""
+    blob = Blob(stored.data)
+    blob.digest = stored.digest
+    return blob
+
+
 def fingerprint(value: object) -> str:
     """The SHA-256 of any model data."""
     encoded = msgspec.json.encode(value, enc_hook=lambda blob: blob.digest, order="deterministic")

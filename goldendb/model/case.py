@@ -126,9 +126,8 @@ class Launch(Data, frozen=True):
     draw: Draw | None = None
     arrays: str | None = None  # the library whose arrays a Python function gets
     by_name: bool = False  # whether it gets them by name, where it has those names
-    params: str = (
-        ""  # which it may ask for. As Python's JSON, which keeps an infinity apart from the text "inf"
-    )
+    # Those that it may ask for. As Python's JSON, which keeps an infinity apart from the text "inf".
+    params: str = ""
 
     @property
     def keywords(self) -> dict[str, int | float | str | bool]:

@@ -15,7 +15,7 @@ from goldendb.compilers.workspace import INCLUDE_DIR
 from goldendb.formats.includes import completed
 from goldendb.formats.native.launches import check_entries
 from goldendb.formats.sources import Sources, SourceTree
-from goldendb.model.blob import Blob, fingerprint
+from goldendb.model.blob import Blob, fingerprint, in_memory
 from goldendb.model.build import Build, Dependencies, ToolchainSpec, decode_lookups, encode_lookups
 from goldendb.model.errors import CaseError, Damaged
 from goldendb.model.kernel import BINARY, Kernel
@@ -75,7 +75,7 @@ class Builder:
         self._tasks: dict[Hashable, Future[Any]] = {}
         self._checking: Future[str] | None = None
         self.sources = cache(Sources)
-        self._fetched = lru_cache(_REMEMBERED)(_in_memory)  # most builds share their lists
+        self._fetched = lru_cache(_REMEMBERED)(in_memory)  # most builds share their lists
 
     def build(
         self,
@@ -180,13 +180,7 @@ def compile_whole(
 def fetched(build: Build) -> Build:
     """With all that a launch needs in memory."""
     blobs = {name: getattr(build, name) for name in ("binary", "generated", "reflection")}
-    return replace(build, **{name: _in_memory(blob) for name, blob in blobs.items() if blob})
-
-
-def _in_memory(stored: Blob) -> Blob:
-    blob = Blob(stored.data)
-    blob.digest = stored.digest
-    return blob
+    return replace(build, **{name: in_memory(blob) for name, blob in blobs.items() if blob})
 
 
 def _explained(error: CaseError, kernel: Kernel) -> str:

@@ -11,7 +11,7 @@ from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.expectations import ExpectedValues, OffloadExpectation, Reference
 from goldendb.model.run import Run
-from goldendb.runner.sanitizing import Sanitize, is_checked_on_cpu
+from goldendb.runner.sanitizing import Sanitize, is_checked
 from goldendb.store import history
 from goldendb.store.runs import load_runs
 from goldendb.worker.inputs import materialize
@@ -97,8 +97,7 @@ class LastFailed:
             return False
         last = load_runs(self._store, self._last_runs[case.name, device.target])
         # Nor does a pass that the sanitizer had no part in.
-        is_sanitized = self._sanitize != "off" and is_checked_on_cpu(case, device)
-        is_sanitized |= self._sanitize == "full" and device.backend == "cuda"
+        is_sanitized = self._sanitize != "off" and is_checked(case, device, self._sanitize == "full")
         return not any(_is_as_run(case, r) and (r.sanitizer_key or not is_sanitized) for r in last.values())
 
 

@@ -27,6 +27,10 @@ def is_checked_on_cpu(case: Case, device: DeviceInfo) -> bool:
     return device.backend == "cpu" and case.kernel.language == "cuda"
 
 
+def is_checked(case: Case, device: DeviceInfo, is_full: bool) -> bool:
+    return is_checked_on_cpu(case, device) or (is_full and device.backend == "cuda")
+
+
 @dataclass(frozen=True)
 class Sanitizer:
     machine: Machine
@@ -37,11 +41,10 @@ class Sanitizer:
 
     def checked(self, run: Run, case: Case) -> Steps[Run]:
         """`case` is the run's, before it was bound."""
-        is_on_cpu = is_checked_on_cpu(case, run.device)
-        if not (is_on_cpu or self.is_full) or any(finding.verdict == "timeout" for finding in run.findings):
+        if any(finding.verdict == "timeout" for finding in run.findings):
             return run
-        if not (is_on_cpu or run.device.backend == "cuda"):
-            return _with(run, _unchecked("warning", COVERAGE))
+        if not is_checked(case, run.device, self.is_full):
+            return _with(run, _unchecked("warning", COVERAGE)) if self.is_full else run
         assert run.case
         # A build that was given, and not compiled, has no key.
         code = [run.build_key, run.kernel_hash, run.build and run.build.binary, goldendb.__version__]
@@ -53,7 +56,9 @@ class Sanitizer:
                 break
         try:
             if findings is None:
-                findings = yield from (self._on_cpu if is_on_cpu else self._on_gpu)(run, case)
+                findings = yield from (self._on_cpu if run.device.backend == "cpu" else self._on_gpu)(
+                    run, case
+                )
         except StoreError:
             raise
         except GoldenDBError as error:

@@ -36,10 +36,7 @@ class _Launch:
     reports: list[Report]
     outputs: list[tuple[Buffer, Output]] | None  # none unless it ended
     stop: str  # why it did not end, unless a report says so
-    is_cut_short: bool
-    relies_on_fences: bool  # to order two accesses
-    blocks: tuple[int, int]  # of its last grid: those that ended, and all
-    stored: int  # a hash of all that went to global memory
+    watch: Watch  # for its numbers, as its pointers went with the program
     contested: Array
 
 
@@ -53,7 +50,7 @@ def check_on_cpu(case: Case, build: Build, timeout: float, most_work: int) -> tu
     checker = _Checker(build, bound, regions, timeout * _SLOWDOWN, most_work)
     first = checker.launch()
     # The first thread to take a lock needs no fence, so another one must come first too.
-    second = checker.launch(reorder=True).reports if first.relies_on_fences else []
+    second = checker.launch(reorder=True).reports if first.watch.relies_on_fences else []
     supervision.stage("reading the sanitizer's report", tasks.COMPILE_SECONDS)
     describer = Describer(build, layout, regions)
     reports = [r for r in first.reports + second if r.kind != Kind.UNSET and not describer.is_excused(r)]
@@ -66,8 +63,8 @@ def check_on_cpu(case: Case, build: Build, timeout: float, most_work: int) -> tu
     reports += checker.that_matter(unset, first)
     supervision.stage("reading the sanitizer's report", tasks.COMPILE_SECONDS)
     findings = findings_of(describer.hazards(reports, harmless), case)
-    if first.is_cut_short:
-        done, blocks = first.blocks
+    if first.watch.is_cut_short:
+        done, blocks = first.watch.blocks_checked, first.watch.blocks
         message = (
             f"it is too large for the sanitizer, which stopped after {done:,} of a launch's {blocks:,} blocks"
             + " and checked no later launch" * (case.kernel.is_function or len(case.launches) > 1)
@@ -111,9 +108,7 @@ class _Checker:
         if stop and not watch.is_cut_short and all(report.region == NOWHERE for report in bad):
             supervision.retire()  # no check has stopped a stray write before it happened
         stop = "" if bad or watch.is_cut_short else stop
-        flags = bool(watch.is_cut_short), bool(watch.relies_on_fences)
-        blocks = watch.blocks_checked, watch.blocks
-        return _Launch(reports, outputs, stop, *flags, blocks, watch.stored, contested)
+        return _Launch(reports, outputs, stop, watch, contested)
 
     def harmless_races(self, reports: list[Report], first: _Launch) -> list[Report]:
         """Those whose value is never used, as after a load whose index is clamped. Once one matters, all do."""
@@ -132,7 +127,9 @@ class _Checker:
         if not (len(spoiled) and (reads or is_shared(race.region, self.regions))):
             return False
         launches = (self.launch(value, reads[0] if reads else 0, spoiled=spoiled) for value in (*_GARBAGE, 0))
-        return all(launch.outputs is not None and launch.stored == first.stored for launch in launches)
+        return all(
+            launch.outputs is not None and launch.watch.stored == first.watch.stored for launch in launches
+        )
 
     def that_matter(self, unset: list[Report], first: _Launch) -> Iterator[Report]:
         """The reads of unset memory whose value reaches an output. Much sound code reads some and drops it."""
@@ -149,7 +146,7 @@ class _Checker:
 def _differ(first: _Launch, second: _Launch) -> bool:
     assert first.outputs is not None
     if second.outputs is None:
-        return not second.is_cut_short
+        return not second.watch.is_cut_short
     return any(
         compare(ours, theirs, buffer.tolerance, buffer.unordered)
         for (buffer, ours), (_, theirs) in zip(first.outputs, second.outputs, strict=True)

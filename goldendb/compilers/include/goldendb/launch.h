@@ -30,7 +30,8 @@ struct goldendb_watch {
   unsigned long long garbage, garbage_place;  // the byte that a read of unset memory gets at one place, or at all
   const goldendb_contested* spoiled;          // with these, it is the reads of them that get it, but for a writer's own
   unsigned long long spoiled_count;
-  unsigned long long is_cut_short, relies_on_fences, blocks_checked, blocks;
+  unsigned long long is_cut_short, relies_on_fences;  // the second: to order two accesses
+  unsigned long long blocks_checked, blocks;          // of its last grid
   unsigned long long stored;  // a hash of all the values that went to global memory
   const goldendb_contested* contested;
   unsigned long long contested_count;

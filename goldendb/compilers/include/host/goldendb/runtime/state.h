@@ -11,6 +11,8 @@
 #include "fiber.h"
 #include "sanitizer/events.h"
 
+extern "C" __attribute__((visibility("hidden"))) char __ehdr_start[], _end[];  // of this library
+
 namespace goldendb {
 
 struct Index {

@@ -3,8 +3,6 @@
 
 #include "allocations.h"
 
-extern "C" __attribute__((visibility("hidden"))) char __ehdr_start[], _end[];  // of this library
-
 namespace goldendb {
 namespace {
 

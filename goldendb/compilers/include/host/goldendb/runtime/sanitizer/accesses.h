@@ -67,17 +67,16 @@ struct Touch {
   }
 
   // The first store after a fence is a flag, which an atomic or a volatile read may look at.
-  static bool waits_for(const Place& reader, const Place& flag) {
-    return flag.is(kSignals) && (reader.is(kAtomic) || (reader.is(kVolatile) && !reader.is(kWrites)));
-  }
+  static bool waits_for(const Place& reader, const Place& flag) { return flag.is(kSignals) && reader.may_poll(); }
+
+  bool is_unset(const Cell& cell) const { return region->is(GOLDENDB_UNSET) && !cell.write.time && !cell.atomics[0].time; }
 
   // Gives unwritten bytes the value that this launch is to try.
-  inline bool fill_if_unset(const Cell& cell, u64 at, u64 step) const {
-    if (!region->is(GOLDENDB_UNSET) || cell.write.time || cell.atomics[0].time) return false;
+  inline void fill_if_unset(const Cell& cell, u64 at, u64 step) const {
+    if (!is_unset(cell)) return;
     bool is_chosen = !watch->spoiled_count && (!watch->garbage_place || watch->garbage_place == places[place].hash);
     std::memset(region->start + at, is_chosen ? watch->garbage : 0, step);
     report(kUnset);
-    return true;
   }
 };
 
@@ -122,11 +121,8 @@ void begin_write(const Touch& touch) {
 
 // Whether the running thread knows of a volatile read or an atomic since the cell's write, which was checked against that.
 bool has_polled(const Access (&since)[2]) {
-  for (Access later : since) {
-    const Place& place = places[later.place];
-    bool is_poll = place.is(kAtomic) || (place.is(kVolatile) && !place.is(kWrites));
-    if (later.time && is_poll && order().precedes_plainly(later)) return true;
-  }
+  for (Access later : since)
+    if (later.time && places[later.place].may_poll() && order().precedes_plainly(later)) return true;
   return false;
 }
 
@@ -138,8 +134,7 @@ void finish_store(const Touch& touch) {
   touch.for_cells([&](Cell& cell, u64 at, u64 step) {
     touch.check_arrived(cell.write);
     Access store = order().access(touch.place);
-    bool has_value = cell.write.time || cell.atomics[0].time || !touch.region->is(GOLDENDB_UNSET);
-    if (has_value && !pending.has_changed(at, step)) {
+    if (!touch.is_unset(cell) && !pending.has_changed(at, step)) {
       if (!order().precedes_plainly(cell.write)) std::swap(store, cell.write), cell.write.place |= kAgreed, store.place &= ~kAgreed;
       return remember(cell.reads, store);
     }
@@ -166,8 +161,7 @@ void finish_atomic(const Touch& touch) {
   touch.for_cells([&](Cell& cell, u64, u64) {
     bool is_strong = places[cell.write.place & ~kAgreed].is(kVolatile) || cell.write.place & kAgreed;
     if (has_changed || !is_strong) touch.check_against(cell.write);
-    bool is_first = touch.region->is(GOLDENDB_UNSET) && !cell.write.time && !cell.atomics[0].time;
-    if (!has_changed && !is_first) return;
+    if (!has_changed && !touch.is_unset(cell)) return;
     for (Access earlier : {cell.reads[0], cell.reads[1], cell.atomics[0], cell.atomics[1]}) touch.check_against(earlier);
     remember(cell.atomics, order().access(touch.place));
   });

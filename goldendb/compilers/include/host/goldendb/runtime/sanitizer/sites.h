@@ -8,8 +8,6 @@
 
 #include "../state.h"
 
-extern "C" __attribute__((visibility("hidden"))) char __ehdr_start[], _end[];  // of this library
-
 namespace goldendb::sanitizer {
 namespace {
 
@@ -39,6 +37,7 @@ struct Place {
   u32 frames[kDeepest];  // return addresses within the library, innermost first
 
   bool is(unsigned any) const { return traits & any; }
+  bool may_poll() const { return is(kAtomic) || (is(kVolatile) && !is(kWrites)); }
 
   // Code that is not optimised lies in the order of its source.
   bool follows(const Place& other) const {

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import socket
 import subprocess
 import tomllib
@@ -14,17 +15,24 @@ import msgspec
 
 import goldendb
 from goldendb.formats.context import read_text
-from goldendb.formats.native.tables import read_table
+from goldendb.formats.native.tables import read_table, unknown
+from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import MAX_TIMEOUT_SECONDS
 from goldendb.model.errors import CaseError, UsageError
 from goldendb.model.run import Batch, new_id, now
-from goldendb.model.targets import BACKENDS
+from goldendb.model.targets import BACKENDS, TOOLCHAINS
 from goldendb.model.text import escaped
 
 SETTINGS_FILE = "goldendb.toml"
 
 _MARK, _MARK_DIGITS = "c4ec0", 7
 _STATUS = ("status", "--porcelain=v2", "--branch", "--untracked-files=no")
+
+
+class ToolchainTable(msgspec.Struct, frozen=True):
+    kind: Literal[*TOOLCHAINS]  # type: ignore[valid-type]
+    path: str | None = None
+    options: tuple[str, ...] = ()
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -36,6 +44,7 @@ class Settings(msgspec.Struct, frozen=True):
     strict: bool | None = None
     sanitize: bool | None = None
     slowdown_percent: Annotated[float, msgspec.Meta(gt=0)] = 3.0
+    toolchains: dict[str, ToolchainTable] = {}
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,19 @@ class Project:
     _complaints: dict[tuple[str, ...], str | None] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
+
+    def toolchain(self, text: str) -> ToolchainSpec:
+        """The one that a name of the settings, `KIND=PATH` or a kind alone stands for."""
+        if table := self.settings.toolchains.get(text):
+            return ToolchainSpec(table.kind, table.path and _located(table.path, self.root), table.options)
+        kind, has_path, path = text.partition("=")
+        if kind not in TOOLCHAINS:
+            known = [*(() if has_path else self.settings.toolchains), *TOOLCHAINS]
+            problem = unknown("kind of toolchain" if has_path else "toolchain", kind, known)
+            raise UsageError(f"{problem}. Write KIND=PATH, or a name from [toolchains] in {SETTINGS_FILE}")
+        if has_path and not path:  # as an unset variable leaves it
+            raise UsageError(f"the toolchain {text} lacks its path")
+        return ToolchainSpec(kind, _located(path, Path.cwd()) if path else None)
 
     def git(self, *arguments: str) -> str | None:
         """None where there is no git, no checkout or no answer. Bytes that are not UTF-8 are spelled out."""
@@ -129,6 +151,12 @@ class Project:
         )
         dirty = any(not line.startswith("#") for line in lines)
         return msgspec.structs.replace(batch, git_commit=commit, git_branch=branch, git_dirty=dirty)
+
+
+def _located(path: str, start: Path) -> str:
+    """A bare name that is no file here is a program on PATH. Links are kept, since a compiler reads its own name."""
+    file = start / Path(path).expanduser()
+    return (shutil.which(path) if "/" not in path and not file.exists() else None) or str(file)
 
 
 def _host() -> str:

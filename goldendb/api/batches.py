@@ -57,6 +57,8 @@ class Request:
     against: str | None = None
     rebuild: bool = False
     sanitize: bool | None = None
+    toolchain: str | None = None
+    timing: bool = True
     json: PathName | None = None
     junit: PathName | None = None
     markdown: PathName | None = None
@@ -236,6 +238,8 @@ def _run(
         last_failed.wants if last_failed else lambda _: True,
         sanitize,
         folders,
+        project.toolchain(request.toolchain) if request.toolchain else None,
+        request.timing,
     )
     with _reporting(request, progress, start):
         lost = run_files(session.goldens, machine, sources, options, progress, batch)

@@ -51,6 +51,8 @@ from goldendb.report.text import safe
     metavar="REV",
     help="Compare with the cases as they were at a git revision, not with goldens.",
 )
+@click.option("--toolchain", metavar="NAME|KIND=PATH", help="Compile with this compiler.")
+@click.option("--no-timing", "timing", flag_value=False, default=True, help="Check the results only.")
 @click.option("--rebuild", is_flag=True, help="Compile every case again, whatever the cache holds.")
 @sanitize_option
 @click.option("--json", type=OUTPUT_FILE, help="Write the verdicts as JSON.")

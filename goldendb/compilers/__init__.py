@@ -16,9 +16,9 @@ from goldendb.compilers.tools import UserCache, short_digest
 from goldendb.compilers.workspace import INCLUDE_DIR, Layout, Workspace, guessed_paths, workspace
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, CudaCompiler, ToolchainInfo, ToolchainSpec
-from goldendb.model.errors import CaseError, Unsupported, UsageError
+from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import Kernel
-from goldendb.model.targets import BACKENDS, LANGUAGES
+from goldendb.model.targets import BACKENDS, LANGUAGES, TOOLCHAINS
 
 # The package and the class of each kind.
 _KINDS = {
@@ -27,7 +27,10 @@ _KINDS = {
     "nvidia": ("nvidia", "NvrtcOrNvcc"),
     "host": ("host", "HostToolchain"),
     "sanitizer": ("host", "HostToolchain"),
-    "slang": ("slang", "SlangToolchain"),
+    "slangc": ("slang", "SlangToolchain"),
+    "clang": ("dxc", "DxcToolchain"),
+    "dxc": ("dxc", "DxcToolchain"),
+    "glslang": ("glslang", "GlslangToolchain"),
 }
 _TRIES = 3  # of a compile whose files keep changing
 _MANY_PROBES = 100
@@ -111,17 +114,15 @@ def toolchain_for(
     language: str, backend: str, spec: ToolchainSpec | None = None, cache: UserCache | None = None
 ) -> Toolchain:
     """Without a `spec`, the backend's usual one."""
-    usual = "slang" if LANGUAGES[language].is_shader else BACKENDS[backend].cuda_compiler
+    usual = LANGUAGES[language].compiler or BACKENDS[backend].cuda_compiler
     if usual is None:
         raise Unsupported(f"CUDA C++ does not run on the {backend} backend")
     spec = spec or ToolchainSpec(usual)
-    if spec.kind not in _KINDS:
-        raise UsageError(f"there is no toolchain of the kind {spec.kind!r}. Use one of: {', '.join(_KINDS)}")
-    package, name = _KINDS[spec.kind]
-    if package != _KINDS[usual][0]:
+    if (kind := TOOLCHAINS.get(spec.kind)) and not (language in kind.languages and backend in kind.backends):
         raise Unsupported(
             f"{spec.kind} does not compile {LANGUAGES[language].title} for the {backend} backend"
         )
+    package, name = _KINDS[spec.kind]
     made: Toolchain = getattr(import_module(f"{__name__}.{package}"), name)(
         spec, backend, cache or UserCache()
     )

@@ -4,6 +4,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.pipeline import DescriptorKind
@@ -43,7 +44,29 @@ class Module:
         return name if name in names else names[0]
 
 
+def split_modules(binary: bytes) -> list[bytes]:
+    """A build whose stages were compiled apart is their modules, one after another."""
+    words = struct.unpack_from(f"<{len(binary) // 4}I", binary)
+    starts, position = [0], _HEADER_WORDS
+    while position < len(words):
+        starts += [4 * position] * (words[position] == _MAGIC)
+        position += _HEADER_WORDS if words[position] == _MAGIC else max(words[position] >> 16, 1)
+    return [binary[start:end] for start, end in pairwise([*starts, len(binary)])]
+
+
 def read_module(binary: bytes) -> Module:
+    """What the modules of a build ask for together."""
+    modules = list(map(_read_one, split_modules(binary)))
+    return Module(
+        entries=tuple(entry for module in modules for entry in module.entries),
+        resources=tuple(dict.fromkeys(resource for module in modules for resource in module.resources)),
+        capabilities=frozenset().union(*(module.capabilities for module in modules)),
+        extensions=frozenset().union(*(module.extensions for module in modules)),
+        measures_buffers=any(module.measures_buffers for module in modules),
+    )
+
+
+def _read_one(binary: bytes) -> Module:
     operands: dict[int, list[tuple[int, ...]]] = defaultdict(list)
     for _, opcode, words in _instructions(binary):
         operands[opcode].append(words)

@@ -1,11 +1,15 @@
-"""Readers turn a file into cases. Each is a module with `read_cases(path, context)`."""
+"""Readers turn a file into cases. Each is a module with `read_cases(path, context)`.
+
+One whose files can hold more than it runs also has `unchecked_parts(path, context)`.
+"""
 
 import traceback
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from goldendb.formats.context import ReadContext
-from goldendb.model.case import Case, Unrunnable
+from goldendb.model.case import Case, Unchecked, Unrunnable
 from goldendb.model.errors import CaseError, require_utf8
 from goldendb.model.text import escaped
 
@@ -21,12 +25,11 @@ SUFFIXES = tuple(_READERS)
 
 def read_cases(path: Path, context: ReadContext) -> list[Case | Unrunnable]:
     """Gives nothing for a file that holds no test, such as a module that tests import."""
-    reader = next((name for suffix, name in _READERS.items() if path.name.endswith(suffix)), None)
-    if reader is None:
+    if not (reader := _reader_of(path)):
         return []
     name = context.relative(path)
     try:
-        if cases := list(import_module(f"{__name__}.{reader}").read_cases(path, context)):
+        if cases := list(reader.read_cases(path, context)):
             require_utf8(name)
         return cases
     except CaseError as error:
@@ -34,3 +37,17 @@ def read_cases(path: Path, context: ReadContext) -> list[Case | Unrunnable]:
     except Exception:  # whatever the cause, it costs only this file
         reason = f"a bug in goldendb; please report it\n{traceback.format_exc()}"
     return [Unrunnable(escaped(name), "", "error", escaped(reason))]
+
+
+def unchecked_parts(path: Path, context: ReadContext) -> list[Unchecked]:
+    """What `read_cases` gives no case for, not even a skipped one."""
+    find = getattr(_reader_of(path), "unchecked_parts", None)
+    try:
+        return list(find(path, context)) if find else []
+    except CaseError:  # the file has an `error`
+        return []
+
+
+def _reader_of(path: Path) -> ModuleType | None:
+    name = next((name for suffix, name in _READERS.items() if path.name.endswith(suffix)), None)
+    return import_module(f"{__name__}.{name}") if name else None

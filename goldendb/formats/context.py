@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from goldendb.formats.sources import Sources, SourceTree
+from goldendb.model.build import ToolchainSpec
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError
 
@@ -20,6 +21,9 @@ class ReadContext:
     device: DeviceInfo  # only for judging a file's conditions
     ignore_conditions: bool = False
     revision: Sources | None = None  # of which `root` is the checkout
+    toolchain: ToolchainSpec | None = (
+        None  # the chosen one, for conditions and for lines that only it can run
+    )
 
     @cached_property
     def sources(self) -> Sources:

@@ -72,14 +72,18 @@ class Build(Data, frozen=True):
     goldendb: str = ""  # its version, and a digest of the code and headers that it builds with
     outside_headers: str = ""  # a digest of those that the compiler read, the system's included
     dependencies: Dependencies | None = None  # without them, the cache never offers it
+    commands: tuple[tuple[str, ...], ...] = ()  # that make it again, in a folder with the kernel's files
 
 
 class ToolchainSpec(Data, frozen=True):
     """Chooses a compiler."""
 
-    kind: str  # nvrtc, nvcc, nvidia (the first, or else the second), host, sanitizer or slang
+    kind: str  # a key of TOOLCHAINS, or one of our own: nvidia (NVRTC, or else nvcc) and sanitizer
     path: str | None = None  # without one, the compiler that this machine has
     options: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.kind}={self.path}" if self.path else self.kind
 
 
 class CudaCompiler(Data, frozen=True):

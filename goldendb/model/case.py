@@ -184,6 +184,15 @@ class Case(Data, frozen=True):
         return next(buffer for buffer in self.buffers if buffer.name == name)
 
 
+class Unchecked(Data, frozen=True):
+    """A line, a picture or a whole file that no case stands for."""
+
+    path: str
+    line: int  # 0 for the whole file
+    kind: str  # a noun that a count can precede, such as `SIMPLE line`
+    reason: str
+
+
 class Unrunnable(Data, frozen=True):
     """A case whose verdict is known from reading alone."""
 

@@ -14,6 +14,10 @@ class CaseError(GoldenDBError):
     """A case cannot be read, compiled or bound: the verdict `error`."""
 
 
+class CompilerCrash(CaseError):
+    """The compiler died or failed an assertion, which is its own fault whatever the source says."""
+
+
 class Unsupported(GoldenDBError):
     """A case cannot run here, through no fault of its own: the verdict `skip`."""
 

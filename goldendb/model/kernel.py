@@ -52,6 +52,8 @@ class Kernel(Data, frozen=True):
     links: dict[str, str] = {}  # noqa: RUF012 (symbolic ones, with the file or folder that each leads to)
     folders: tuple[str, ...] = ()  # those without a file, which a path passes through
     is_function: bool = False  # its entry is a host function, which makes the launches itself
+    # A test's own compile lines, without the program and the output. They are in a build's key, but not the hash.
+    commands: tuple[tuple[str, ...], ...] = ()
 
     def __post_init__(self) -> None:
         require_utf8(self.base, *self.files, *self.include_dirs, *self.options)

@@ -29,12 +29,30 @@ class Language:
     title: str
     suffixes: tuple[str, ...]
     is_shader: bool  # it binds by reflection, and not by the order of its arguments
+    compiler: str | None = None  # the usual kind of toolchain, unless that depends on the backend
 
 
 LANGUAGES = {
     "cuda": Language("CUDA C++", (".cu", ".cuh"), is_shader=False),
-    "slang": Language("Slang", (".slang",), is_shader=True),
-    "hlsl": Language("HLSL", (".hlsl",), is_shader=True),
+    "slang": Language("Slang", (".slang",), is_shader=True, compiler="slangc"),
+    "hlsl": Language("HLSL", (".hlsl",), is_shader=True, compiler="slangc"),
+}
+
+
+class ToolchainKind(NamedTuple):
+    languages: tuple[str, ...]
+    backends: tuple[str, ...]
+
+
+# Those that a user can choose.
+TOOLCHAINS = {
+    "slangc": ToolchainKind(("slang", "hlsl"), tuple(BACKENDS)),
+    "clang": ToolchainKind(("hlsl",), ("vulkan",)),
+    "dxc": ToolchainKind(("hlsl",), ("vulkan",)),
+    "glslang": ToolchainKind(("glsl",), ("vulkan",)),
+    "nvcc": ToolchainKind(("cuda",), ("cuda",)),
+    "nvrtc": ToolchainKind(("cuda",), ("cuda",)),
+    "host": ToolchainKind(("cuda",), ("cpu",)),
 }
 
 

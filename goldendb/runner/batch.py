@@ -19,6 +19,7 @@ from goldendb.formats.sources import SourceTree
 from goldendb.goldens import Goldens
 from goldendb.goldens.baselines import Baselines
 from goldendb.goldens.revision import RevisionGoldens
+from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import DeviceUnavailable, UsageError
@@ -52,6 +53,8 @@ class RunOptions:
     needed: Callable[[Placed], bool] = lambda _: True
     sanitize: Sanitize = "usual"
     folders: Sequence[Path] = ()  # in which the files were sought
+    toolchain: ToolchainSpec | None = None
+    timed: bool = True
 
 
 class Observer(Protocol):
@@ -98,7 +101,10 @@ class CaseFinder:
 
     @cached_property
     def _contexts(self) -> list[ReadContext]:
-        return [ReadContext(self.project.root, d, self.options.ignore_conditions) for d in self.devices]
+        root, options = self.project.root, self.options
+        return [
+            ReadContext(root, d, options.ignore_conditions, toolchain=options.toolchain) for d in self.devices
+        ]
 
     def require_variants(self, sources: Sequence[Selected | Case]) -> None:
         """Refuses a named variant that its file lacks."""
@@ -167,13 +173,17 @@ def run_files(
             checkout = stack.enter_context(checked_out(project, options.against))
             state = {"git_commit": checkout.commit, "git_branch": None, "git_dirty": False, "finished": True}
             then = msgspec.structs.replace(batch, id=new_id(), command="against", **state)
-            old = Evaluator(machine, builder, then.id, timeout, checkout.tree, timed=False)
+            old = Evaluator(
+                machine, builder, then.id, timeout, checkout.tree, timed=False, toolchain=options.toolchain
+            )
             baselines = RevisionGoldens(store, checkout, then, old.evaluate, options.ignore_conditions)
             batch = msgspec.structs.replace(batch, against=checkout.commit)
         evaluator = Evaluator(
             *(machine, builder, batch.id, timeout, SourceTree(project.root), options.launches, baselines),
             slowdown_percent=project.settings.slowdown_percent,
             sanitize=options.sanitize,
+            timed=options.timed,
+            toolchain=options.toolchain,
         )
         finder = CaseFinder(project, options, *open_devices(machine, options, project), baselines)
         finder.require_variants(files)

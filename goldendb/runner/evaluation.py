@@ -31,6 +31,7 @@ from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Finding, Timing
 from goldendb.model.recording import Recording
 from goldendb.model.run import Run, Speed, new_id, now
+from goldendb.model.targets import LANGUAGES
 from goldendb.pool.machine import Machine
 from goldendb.pool.processes import WorkerLost
 from goldendb.pool.steps import Steps, result_of
@@ -57,12 +58,12 @@ class Evaluator:
     timed: bool = True
     slowdown_percent: float | None = None  # without one, no speed is compared
     sanitize: Sanitize = "off"
+    toolchain: ToolchainSpec | None = None  # without one, each backend's usual compilers
 
     def evaluate(
         self,
         case: Case | Unrunnable,
         device: DeviceInfo,
-        toolchain: ToolchainSpec | None = None,
         build: Build | None = None,
         recording: Recording | None = None,
     ) -> Steps[Run]:
@@ -71,7 +72,7 @@ class Evaluator:
         if isinstance(case, Unrunnable):
             run = concluded(run, Finding(case.verdict, "setup", case.reason))
         else:
-            run = concluded((yield from self._execute(run, case, toolchain, build, recording)))
+            run = concluded((yield from self._execute(run, case, build, recording)))
         try:
             return (yield from self._compare(run, self.baselines)) if self.baselines else run
         except Damaged as damage:
@@ -81,7 +82,6 @@ class Evaluator:
         self,
         run: Run,
         case: Case,
-        toolchain: ToolchainSpec | None,
         build: Build | None,
         recording: Recording | None,
     ) -> Steps[Run]:
@@ -92,11 +92,15 @@ class Evaluator:
         )
         run = _with_case(run, case)
         try:
+            if self.toolchain and case.kernel.language not in LANGUAGES:
+                raise Unsupported(
+                    f"{self.toolchain.kind} does not build it, since it is {case.kernel.language} code"
+                )
             if build is None and case.kernel.runs_in_place:
                 build = _UNBUILT
             elif build is None:
                 built = yield from self.builder.build(
-                    case.kernel, run.device.target, timeout, self.tree, toolchain
+                    case.kernel, run.device.target, timeout, self.tree, self.toolchain
                 )
                 if built.kernel is not case.kernel:
                     run = _with_case(run, case := replace(case, kernel=built.kernel))
@@ -134,9 +138,9 @@ class Evaluator:
             log=trial.log,
             timings=(*run.timings, *trial.timings),
         )
-        if self.sanitize == "off":
+        if self.sanitize == "off" or not case.launches:
             return run
-        sanitizer = Sanitizer(self.machine, self.builder, self.sanitize == "full", timeout, toolchain)
+        sanitizer = Sanitizer(self.machine, self.builder, self.sanitize == "full", timeout, self.toolchain)
         return (yield from sanitizer.checked(run, replace(case, kernel=kernel)))
 
     def _trial(
@@ -145,6 +149,12 @@ class Evaluator:
         arguments = case, recording or build, device.backend
         settings = self._timeout_of(case), self.launches, self.timed
         try:
+            if not case.launches:
+                return (
+                    (yield from result_of(self.machine.host.submit(tasks.check_build, case, build))),
+                    kernel,
+                    build,
+                )
             if kernel.is_called_apart(device.backend) and not recording:
                 from goldendb.runner.functions import FunctionRunner  # which most batches do without
 

@@ -12,6 +12,7 @@ MAX_LOG_BYTES = 64 << 10
 IDLE_SECONDS = 300.0  # for whatever a worker does outside a stage, such as starting
 
 KERNEL = "the kernel"  # the stage in which a death is a `crash`, and a hang a `timeout`
+COMPILER = "the compiler"
 
 _libc = ctypes.CDLL(None)
 

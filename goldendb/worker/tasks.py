@@ -27,7 +27,7 @@ from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Finding, Output, Timing
 from goldendb.model.plan import Plan
 from goldendb.model.recording import Recording
-from goldendb.model.targets import Target
+from goldendb.model.targets import TOOLCHAINS, Target
 from goldendb.worker import supervision
 from goldendb.worker.checks import launch_and_check, launch_once
 from goldendb.worker.gpu_lock import exclusive
@@ -36,6 +36,7 @@ from goldendb.worker.loaded_case import LoadedCase
 from goldendb.worker.timing import Rematch, measure, measure_steps, rematch
 
 COMPILE_SECONDS = 300.0
+_CHOSEN_COMPILER_SECONDS = 20.0  # one that is under test may hang on many files
 _PREPARE_SECONDS = 600.0
 
 device = cache(backends.open_device)
@@ -61,7 +62,7 @@ def describe_device(backend: str) -> DeviceInfo:
 
 
 def describe_toolchain(language: str, backend: str, spec: ToolchainSpec | None) -> ToolchainInfo:
-    supervision.stage("the compiler", COMPILE_SECONDS)
+    supervision.stage(supervision.COMPILER, COMPILE_SECONDS)
     return toolchain_for(language, backend, spec).info()
 
 
@@ -76,7 +77,10 @@ def compile_kernel(kernel: Kernel, target: str, timeout: float) -> Build:
 def attempt_compile(
     kernel: Kernel, target: str, timeout: float, spec: ToolchainSpec | None, cache: UserCache
 ) -> Attempt:
-    supervision.stage("the compiler", max(timeout, COMPILE_SECONDS))
+    is_chosen = spec and spec.kind in TOOLCHAINS
+    supervision.stage(
+        supervision.COMPILER, max(timeout, _CHOSEN_COMPILER_SECONDS if is_chosen else COMPILE_SECONDS)
+    )
     backend, architecture = Target.parse(target)
     return toolchain_for(kernel.language, backend, spec, cache).attempt(kernel, architecture)
 
@@ -84,7 +88,7 @@ def attempt_compile(
 def answer_probes(
     probes: Blob, language: str, backend: str, spec: ToolchainSpec | None, cache: UserCache
 ) -> str:
-    supervision.stage("the compiler", COMPILE_SECONDS)
+    supervision.stage(supervision.COMPILER, COMPILE_SECONDS)
     return toolchain_for(language, backend, spec, cache).answers(probes)
 
 
@@ -111,6 +115,12 @@ def bind_only(case: Case, build: Build | Recording, backend: str) -> Trial:
     """What can be recorded of a case that killed its worker."""
     bound = bind(resolve(case), build, backend)
     return Trial(bound.case, bound.plan, input_digests(bound.case))
+
+
+def check_build(case: Case, build: Build) -> Trial:
+    """For a case that launches nothing, whose expectation is about what the compiler printed."""
+    findings = check_expectations(case, {}, build.diagnostics)
+    return Trial(case, Plan((), ()), {}, tuple(findings), outputs=(), log=build.diagnostics)
 
 
 def execute(
@@ -221,8 +231,8 @@ def time_compiler(kernel: Kernel, target: str) -> Attempt:
     """Slang's own part of a build, for one of its targets."""
     from goldendb.compilers.slang import SlangAlone
 
-    supervision.stage("the compiler", COMPILE_SECONDS)
-    return SlangAlone(ToolchainSpec("slang"), "vulkan", UserCache()).attempt(kernel, target)
+    supervision.stage(supervision.COMPILER, COMPILE_SECONDS)
+    return SlangAlone(ToolchainSpec("slangc"), "vulkan", UserCache()).attempt(kernel, target)
 
 
 def _throttling(on: backends.Device) -> str | None:

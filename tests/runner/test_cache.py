@@ -379,7 +379,7 @@ def test_a_replaced_library_is_loaded_anew(builds):
     usual = library._usual_path()
     for helper in usual.parent.glob("libslang-glsl*"):
         (builds.folder / helper.name).symlink_to(helper)
-    builds.spec = ToolchainSpec("slang", shutil.copy(usual, builds.folder))
+    builds.spec = ToolchainSpec("slangc", shutil.copy(usual, builds.folder))
     builds.kernel("#define V 1")
     first = builds.build()
     with open(shutil.copy(builds.spec.path, builds.folder / "new"), "ab") as file:  # noqa: PTH123

@@ -7,7 +7,7 @@ from support import Project
 
 from goldendb.pool.machine import Machine
 
-_FIXTURES = ("builds", "databases", "failures", "library", "relay", "shaders", "stores")
+_FIXTURES = ("builds", "compilers", "databases", "failures", "library", "relay", "shaders", "stores")
 pytest_plugins = [f"fixtures.{name}" for name in _FIXTURES]
 
 # The same examples in every run. To search further: pytest --hypothesis-profile deep

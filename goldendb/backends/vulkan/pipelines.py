@@ -1,6 +1,6 @@
 """A plan's dispatches and draws, each with its pipeline."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from math import prod
@@ -31,11 +31,11 @@ class Shaders:
 
     context: Context
     owned: ExitStack
-    module: Module
-    handle: Any
+    modules: Sequence[tuple[Module, Any]]  # each with its handle
     layout: Any
 
     def stage(self, stage: str, name: str, dispatch: Dispatch) -> Any:
+        module, code = self._module_of(stage, name)
         entries, data = [], b""
         for number, value in dispatch.specialization:
             entries.append(vk.VkSpecializationMapEntry(number, len(data), len(value)))
@@ -45,12 +45,19 @@ class Shaders:
         )
         info = vk.VkPipelineShaderStageCreateInfo(
             stage=_STAGE_BITS[stage],
-            module=self.handle,
-            pName=self.module.entry(stage, name),
+            module=code,
+            pName=module.entry(stage, name),
             pSpecializationInfo=constants,
         )
         self.owned.callback(id, info)  # a struct that embeds this one does not keep its pointers alive
         return info
+
+    def _module_of(self, stage: str, name: str) -> tuple[Module, Any]:
+        named = [found for found in self.modules if (stage, name) in found[0].entries]
+        candidates = named or [found for found in self.modules if stage in dict(found[0].entries)]
+        if len(candidates) != 1:
+            raise CaseError(f"the SPIR-V has {'more than one' if named else 'no'} {stage} entry named {name}")
+        return candidates[0]
 
     def pipeline(self, create: Any, info: Any) -> Any:
         try:
@@ -59,7 +66,7 @@ class Shaders:
             if "OutOf" in type(error).__name__:
                 raise
             raise CaseError(
-                f"the Vulkan driver refuses the SPIR-V that Slang generated ({type(error).__name__}). "
+                f"the Vulkan driver refuses the SPIR-V ({type(error).__name__}). "
                 "To see why, install the validation layer and set VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation"
             ) from None
         self.owned.callback(vk.vkDestroyPipeline, self.context.device, pipeline, None)

@@ -12,7 +12,7 @@ from goldendb.backends.vulkan.descriptors import DescriptorSets
 from goldendb.backends.vulkan.memory import BufferMemory, Memory, SamplerMemory, TextureMemory, allocate
 from goldendb.backends.vulkan.pipelines import ComputeStep, DrawStep, Shaders
 from goldendb.backends.vulkan.requirements import check_requirements
-from goldendb.compilers.spirv import read_module
+from goldendb.compilers.spirv import read_module, split_modules
 from goldendb.model.build import Build
 from goldendb.model.device import DeviceInfo
 from goldendb.model.draws import draw_hang_advice
@@ -39,8 +39,11 @@ class VulkanProgram:
             self._layout = context.create(
                 owned, "PipelineLayout", pSetLayouts=self._sets.layouts, pPushConstantRanges=[pushed]
             )
-            code = context.create(owned, "ShaderModule", codeSize=build.binary.size, pCode=build.binary.data)
-            shaders = Shaders(context, owned, module, code, self._layout)
+            modules = [
+                (read_module(code), context.create(owned, "ShaderModule", codeSize=len(code), pCode=code))
+                for code in split_modules(build.binary.data)
+            ]
+            shaders = Shaders(context, owned, modules, self._layout)
             self._steps = [
                 (
                     DrawStep(shaders, d, d.draw, self.memory) if d.draw else ComputeStep(shaders, d),

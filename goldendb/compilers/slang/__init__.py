@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace as replace_fields
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -13,16 +14,19 @@ from goldendb.compilers.slang import directx
 from goldendb.compilers.slang.cpu import CppDownstream
 from goldendb.compilers.slang.cuda import CudaDownstream
 from goldendb.compilers.slang.downstream import Binary, Downstream
-from goldendb.compilers.slang.library import load_slang
+from goldendb.compilers.slang.installation import find_installation
+from goldendb.compilers.slang.library import Slang, load_slang
+from goldendb.compilers.slang.process import SlangProcess, slang_process
 from goldendb.compilers.slang.shims import with_group_operations, with_typed_buffers, without_formats
 from goldendb.compilers.slang.translate import TargetLacks, Translation, translate
-from goldendb.compilers.tools import UserCache
+from goldendb.compilers.tools import UserCache, short_digest
 from goldendb.compilers.trace import why_untraced
 from goldendb.compilers.workspace import Workspace
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, CudaCompiler, Entry, ToolchainSpec
 from goldendb.model.errors import CaseError
 from goldendb.model.kernel import Kernel
+from goldendb.model.reflection import Reflection
 from goldendb.model.targets import BACKENDS
 
 _DOWNSTREAMS: dict[str, Callable[[UserCache], Downstream]] = {"cpp": CppDownstream, "cuda": CudaDownstream}
@@ -31,15 +35,28 @@ _DOWNSTREAMS: dict[str, Callable[[UserCache], Downstream]] = {"cpp": CppDownstre
 class SlangToolchain(Toolchain):
     def __init__(self, spec: ToolchainSpec, backend: str, cache: UserCache) -> None:
         super().__init__(spec, backend, cache)
-        self.library = load_slang(spec.path)
+        self._installation = find_installation(spec.path, cache) if spec.path else None
         self._target = BACKENDS[backend].slang_target
         kind = _DOWNSTREAMS.get(self._target)
         self.downstream = kind(cache) if kind else None
         self._others = [self.downstream.toolchain] if self.downstream else []
 
     @property
+    def library(self) -> Slang | SlangProcess:
+        return slang_process(self._installation.library) if self._installation else load_slang()
+
+    @cached_property
+    def _digest(self) -> str:
+        program = self._installation and self._installation.program
+        return short_digest([program, *self.library.files]) if program else self.library.digest
+
+    def _is_unoptimized(self, target: str) -> bool:
+        return bool(self._installation) and target == "spirv" and not self.library.has_optimizer
+
+    @property
     def name(self) -> str:
-        slang = " ".join(["Slang", self.library.version, *self._options, self.library.digest])
+        lack = ["(-O0 for lack of spirv-opt)"] * self._is_unoptimized(self._target)
+        slang = " ".join(["Slang", self.library.version, *lack, *self._options, self._digest])
         return ", ".join([slang, *(other.name for other in self._others)])
 
     @property
@@ -58,7 +75,7 @@ class SlangToolchain(Toolchain):
         original = kernel = space.kernel
         on_directx = None
         if kernel.shader and kernel.shader.directx:
-            kernel, on_directx = directx.prepare(self.library, space, self._target)
+            kernel, on_directx = directx.prepare(self._reflect_for_directx, space, self._target)
         translation = self.generate(space, kernel, self._target)
         if on_directx:
             translation = replace_fields(translation, code=directx.corrected(original, translation.code))
@@ -83,14 +100,13 @@ class SlangToolchain(Toolchain):
             diagnostics=translation.diagnostics,
         )
 
+    def _reflect_for_directx(self, space: Workspace) -> Reflection:
+        return self.library.run(translate, space, "hlsl", self._options, False).reflection
+
     def generate(self, space: Workspace, kernel: Kernel, target: str) -> Translation:
         """`translate`, with goldendb's defaults. `kernel` is the workspace's, or an edited form of that."""
-        flags = [
-            "-line-directive-mode",
-            "none",
-            "-Wno-40100",
-            *self._options,
-        ]  # 40100 says that `main` was renamed
+        flags = ["-line-directive-mode", "none", "-Wno-40100"]  # which says that `main` was renamed
+        flags += ["-O0"] * self._is_unoptimized(target) + list(self._options)
         if not any(option.startswith("-matrix-layout-") for option in (*self._options, *kernel.options)):
             flags.append("-matrix-layout-row-major")
         if target == "spirv":
@@ -99,12 +115,12 @@ class SlangToolchain(Toolchain):
         if target in ("cpp", "cuda"):
             kernel = with_typed_buffers(without_formats(kernel) if target == "cuda" else kernel)
         try:
-            return translate(self.library, space.holding(kernel), target, flags)
+            return self.library.run(translate, space.holding(kernel), target, flags)
         except TargetLacks:
             if target == "cpp":
                 with suppress(CaseError):  # an overload that we lack, which the first message explains better
-                    return translate(
-                        self.library, space.holding(with_group_operations(kernel)), target, flags
+                    return self.library.run(
+                        translate, space.holding(with_group_operations(kernel)), target, flags
                     )
             raise
 

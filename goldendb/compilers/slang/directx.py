@@ -7,8 +7,6 @@ from functools import cache
 from msgspec.structs import replace
 
 from goldendb.compilers.slang.implicit_registers import SPACE_ONLY, renumbered
-from goldendb.compilers.slang.library import Slang
-from goldendb.compilers.slang.translate import translate
 from goldendb.compilers.spirv import clip_distances_as_cull
 from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
 from goldendb.model.blob import Blob
@@ -35,7 +33,9 @@ _WRONG_ON_CUDA = {
 _MATH_FLAGS = {"cpp": ["-DSLANG_DIRECTX_MATH"], "cuda": ["-DSLANG_DIRECTX_MATH", "-Xnvrtc", "--ftz=true"]}
 
 
-def prepare(slang: Slang, space: Workspace, target: str) -> tuple[Kernel, Reflection]:
+def prepare(
+    reflect: Callable[[Workspace], Reflection], space: Workspace, target: str
+) -> tuple[Kernel, Reflection]:
     """The kernel to compile for Slang's `target`, and the registers and layouts that it has on DirectX."""
     kernel = space.kernel
     if target != "spirv" and kernel.shader and kernel.shader.stages:
@@ -46,7 +46,7 @@ def prepare(slang: Slang, space: Workspace, target: str) -> tuple[Kernel, Reflec
     kernel = _edited(kernel, lambda text: _in_slangs_dialect(text, "-enable-16bit-types" in given))
     kernel = _extended(_without(kernel, SPACE_ONLY), "intrinsics", _intrinsics_for(source))
     plain = space.holding(replace(kernel, options=(*defines, order)))
-    directx = translate(slang, plain, "hlsl", generate=False).reflection
+    directx = reflect(plain)
 
     # The binder goes by that reflection, so for the target Slang may put things wherever they fit.
     kernel = _without(kernel, _PLACEMENT)

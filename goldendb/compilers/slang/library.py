@@ -1,15 +1,21 @@
 """Slang's C and COM interfaces. Names and slots are slang.h's."""
 
 import ctypes
+import re
+from collections.abc import Callable
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
 from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from goldendb.compilers.tools import Library
+from goldendb.compilers.workspace import Workspace
 from goldendb.model.errors import Unsupported
 
+T = TypeVar("T")
+
+_SPIRV_OPT = 11  # SlangPassThrough
 _LANGUAGES = {"cpp": 5, "cuda": 6}  # SlangSourceLanguage
 # Each method's place in its table of virtual functions, and its result.
 _METHODS: dict[str, tuple[int, Any]] = {
@@ -77,7 +83,12 @@ class Slang(Library):
         self.version = self.text("spGetBuildTagString")
         # It loads the others when it needs them, and keeps them.
         others = [*path.parent.glob("libslang-glsl*.so*"), *path.parent.glob("libslang-llvm*.so*")]
-        super().__init__([path, *others], "SLANG_")
+        self.files = [path, *others]
+        super().__init__(self.files, "SLANG_")
+
+    def run(self, job: Callable[..., T], space: Workspace, *arguments: Any) -> T:
+        """Calls a function that takes this library first."""
+        return job(self, space, *arguments)
 
     def call(self, name: str, result: Any, *arguments: Any) -> Any:
         function = getattr(self._api, name)
@@ -94,7 +105,21 @@ class Slang(Library):
 
     def prelude(self, target: str) -> str:
         """The text that Slang would put before all its code for `cpp` or `cuda`. The session leaves it out."""
-        return self._started[1][target]
+        return self.preludes[target]
+
+    @property
+    def preludes(self) -> dict[str, str]:
+        return self._started[1]
+
+    @property
+    def has_optimizer(self) -> bool:
+        """Whether it finds spirv-opt, which is in its glslang library."""
+        return bool(self.call("spSessionCheckPassThroughSupport", c_int, self.session, _SPIRV_OPT) >= 0)
+
+    def loaded_files(self) -> list[Path]:
+        """Slang's libraries in this process, wherever the loader found them."""
+        mapped = re.findall(r"(?m) (/.*/libslang[^/\n]*)$", Path("/proc/self/maps").read_text())
+        return sorted(set(map(Path, mapped)))
 
     @cached_property
     def _started(self) -> tuple[int, dict[str, str]]:
@@ -110,13 +135,13 @@ class Slang(Library):
         return session.value, preludes
 
 
-def load_slang(path: str | None = None) -> Slang:
-    """Without a `path`, the one in slangpy's wheel."""
+def load_slang() -> Slang:
+    """The one in slangpy's wheel. No other may join it in this process: see process.py."""
     try:
-        library = _loaded(Path(path).absolute() if path else _usual_path())
+        library = _loaded(_usual_path())
     except (OSError, AttributeError) as error:
         raise Unsupported(
-            f"Slang cannot be loaded ({error}). Give the path of a libslang-compiler.so"
+            f"Slang cannot be loaded ({error}). Reinstall it: pip install 'goldendb[slang]'"
         ) from None
     library.check()
     return library
@@ -129,7 +154,10 @@ def _usual_path() -> Path:
     """Found without importing slangpy, which takes far longer than a compile."""
     spec = find_spec("slangpy")
     if spec is None or spec.origin is None:
-        raise Unsupported("Slang and HLSL need the Slang compiler: pip install 'goldendb[slang]'")
+        raise Unsupported(
+            "Slang and HLSL need the Slang compiler: pip install 'goldendb[slang]', "
+            "or choose one with --toolchain slangc=PATH"
+        )
     folder = Path(spec.origin).parent
     found = sorted(folder.glob("libslang-compiler*"))
     if not found:

@@ -13,18 +13,23 @@ from typing import Any
 from goldendb.compilers.slang.library import Slang, method, take
 from goldendb.compilers.slang.reflect import Reflector
 from goldendb.compilers.workspace import Workspace
-from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.errors import CaseError, CompilerCrash, Unsupported
 from goldendb.model.reflection import Reflection
 from goldendb.model.shader import ShaderOptions
 
 _STAGES = {"vertex": 1, "pixel": 5, "fragment": 5, "compute": 6}  # SlangStage
 _TYPE_ARGUMENT = 1  # SpecializationArg::Kind::Type
-_ERROR = re.compile(r"^(?:fatal |internal )?error\[(\w+)\]", re.MULTILINE)
-_AFTERMATH = re.compile(r"\nerror\[E39999\]: import failed due to compilation error.*", re.DOTALL)
+# `error[E30015]:`, or before 2026 `a.slang(1): error 30015:`
+_ERROR = re.compile(r"^(?:.*\(\d+\): )?(?:fatal |internal )?error(?:\[E| )(\d+)\]?:", re.MULTILINE)
+_AFTERMATH = re.compile(r"\n[^\n]*39999\]?: import (?:of module .\w+. )?failed .*", re.DOTALL)
+INTERNAL_ERROR = re.compile(
+    r"^(?:.*\(\d+\): )?(?:internal (?:compiler )?error\b|\w+(?:\[E| )9999[78]\]?:)", re.MULTILINE
+)
+NOT_LOADED = re.compile(r"failed to load downstream compiler '([^']+)'")
 _STAGED_PROFILE = re.compile(r"^[cvp]s(?=_\d+_\d)")  # as in cs_6_0; stages come with the entries here
 _USE = re.compile(r"note: see using of '(.+)'")
 _NOT_EMITTED = "unexpected IR opcode during code emit"
-_UNAVAILABLE = "E36107"  # the entry point uses what the target lacks
+_UNAVAILABLE = "36107"  # the entry point uses what the target lacks
 
 
 class TargetLacks(Unsupported):
@@ -55,13 +60,20 @@ def translate(
         return Translation(code, job.reflect(program), job.diagnostics, job.seconds)
 
 
-def _failure(diagnostics: str) -> CaseError | TargetLacks:
+def _failure(diagnostics: str) -> CaseError | Unsupported:
     first = _ERROR.search(diagnostics)
     reason = _AFTERMATH.sub("", diagnostics[first.start() if first else 0 :])  # warnings would bury it
     if _NOT_EMITTED in reason:
         return TargetLacks(
             "Slang cannot generate code for this target from an operation that the kernel uses"
         )
+    if absent := NOT_LOADED.search(reason):
+        return Unsupported(
+            f"the compiler lacks {absent[1]}, which the case's options need. "
+            "Build Slang with its slang-glslang library"
+        )
+    if INTERNAL_ERROR.search(reason):
+        return CompilerCrash(f"the compiler crashed (an internal error)\n{reason}")
     if set(_ERROR.findall(reason)) == {_UNAVAILABLE}:
         used = ", ".join(_USE.findall(reason)[-1:]) or "something"
         return TargetLacks(f"the kernel uses {used}, which Slang lacks for this target\n{reason}")

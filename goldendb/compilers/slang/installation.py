@@ -1,0 +1,78 @@
+"""Finds the program and the library of the Slang that a user chose."""
+
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from goldendb.compilers.tools import UserCache
+from goldendb.model.errors import Unsupported
+
+_LIBRARY = re.compile(r"libslang(-compiler)?\.so[\d.]*")
+_LOADED = re.compile(r"^\t(\S+) => (.+?)(?: \(0x\w+\))?$", re.MULTILINE)
+# A build tree has a folder for each configuration.
+_PROGRAMS = ("slangc", "bin/slangc", "*/bin/slangc", "build/*/bin/slangc")
+_REMEDY = "Give the path of slangc, of its libslang-compiler.so, or of its build or install folder"
+
+
+@dataclass(frozen=True)
+class Installation:
+    program: Path | None  # a library may come without one
+    library: Path
+
+
+def find_installation(path: str, cache: UserCache) -> Installation:
+    given = Path(path).absolute()
+    if given.is_dir():
+        given = _in_folder(given)
+    if not given.is_file():
+        raise Unsupported(f"{path} was not found. {_REMEDY}")
+    if re.search(r"\.so[\d.]*$", given.name):
+        beside = (given.parent / "slangc", given.parent.parent / "bin" / "slangc")
+        return Installation(next((file for file in beside if _loads(file, given)), None), given)
+    if not shutil.which(given):
+        raise Unsupported(f"{given} cannot be executed. Try: chmod +x {given}")
+    if library := _library_of(given):
+        return Installation(given, library)
+    raise Unsupported(
+        f"{given} loads no libslang-compiler.so or libslang.so, which goldendb needs for reflection. "
+        f"{_REMEDY}. A static slangc must be built again with SLANG_LIB_TYPE=SHARED"
+    )
+
+
+def _in_folder(folder: Path) -> Path:
+    for pattern in (*_PROGRAMS, "libslang-compiler.so*", "libslang.so"):
+        found = sorted({file.resolve(): file for file in folder.glob(pattern) if file.is_file()}.values())
+        if len(found) > 1:
+            raise Unsupported(f"{folder} holds several builds. Choose one: {', '.join(map(str, found))}")
+        if found:
+            return found[0]
+    raise Unsupported(f"{folder} holds no slangc. {_REMEDY}")
+
+
+def _loads(program: Path, library: Path) -> bool:
+    try:
+        return bool(shutil.which(program) and (found := _library_of(program)) and found.samefile(library))
+    except Unsupported:
+        return False
+
+
+def _library_of(program: Path) -> Path | None:
+    """The dynamic loader's answer, as ldd gets it."""
+    try:
+        listing = subprocess.run(
+            [program, "-v"],
+            env={**os.environ, "LD_TRACE_LOADED_OBJECTS": "1"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        ).stdout
+    except OSError as error:
+        raise Unsupported(f"{program} cannot be executed ({error.strerror}). {_REMEDY}") from None
+    loaded = dict(_LOADED.findall(os.fsdecode(listing)))
+    # Where there are both, libslang.so only passes calls on.
+    name = min(filter(_LIBRARY.fullmatch, loaded), default=None)
+    if name and loaded[name] == "not found":
+        raise Unsupported(f"{program} cannot find its {name}. Build that too, or set LD_LIBRARY_PATH")
+    return Path(loaded[name]) if name else None

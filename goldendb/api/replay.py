@@ -47,9 +47,16 @@ class Replayed:
 
 
 def replay_run(
-    session: Session, run_id: str, backend: str | None, rebuild: bool, sanitized: bool
+    session: Session,
+    run_id: str,
+    backend: str | None,
+    rebuild: bool,
+    sanitized: bool,
+    toolchain: str | None = None,
 ) -> Replayed:
     original = session.run(run_id)
+    spec = session.project.toolchain(toolchain) if toolchain else None
+    rebuild = rebuild or bool(spec)
     timeout = stored_case(original).timeout or session.project.settings.timeout
     # compute-sanitizer is run apart, for its whole log.
     uses_tool = sanitized and (backend or original.device.backend) == "cuda"
@@ -60,7 +67,7 @@ def replay_run(
         device = device_for(machine, original, backend, rebuild)
         if depth == "full" and not is_checked_on_cpu(stored_case(original), device):
             raise UsageError(f"{COVERAGE}. Add --backend cuda")
-        run = replay(session.goldens, machine, original, device, rebuild or bool(backend), depth)
+        run = replay(session.goldens, machine, original, device, rebuild or bool(backend), depth, spec)
     if run.verdict == "skip":
         raise Unsupported(f"{run.name} cannot run here: {run.reason}")
     if not (uses_tool and run.case and run.build and run.plan):

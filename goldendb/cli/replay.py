@@ -25,10 +25,13 @@ _AGREEMENTS = {
 @click.command()
 @click.argument("run_id", metavar="ID")
 @click.option("--backend", type=BACKEND, help="Compile its stored sources for this backend.")
-@click.option("--rebuild", is_flag=True, help="Compile its stored sources with today's toolchain.")
+@click.option("--rebuild", is_flag=True, help="Compile its stored sources with the usual toolchain.")
+@click.option("--toolchain", metavar="NAME|KIND=PATH", help="Compile its stored sources with this compiler.")
 @click.option("--sanitize", is_flag=True, help="Also check it in full with its backend's sanitizer.")
 @db_option
-def replay(run_id: str, backend: str | None, rebuild: bool, sanitize: bool, db: str | None) -> None:
+def replay(
+    run_id: str, backend: str | None, rebuild: bool, toolchain: str | None, sanitize: bool, db: str | None
+) -> None:
     """Run a stored run again, from the database alone.
 
     This executes code that the database holds. Exits 0 if the run's outputs come again, right or wrong.
@@ -36,7 +39,7 @@ def replay(run_id: str, backend: str | None, rebuild: bool, sanitize: bool, db: 
     from goldendb.api.replay import replay_run
 
     with opened(db) as session:
-        replayed = replay_run(session, run_id, backend, rebuild, sanitize)
+        replayed = replay_run(session, run_id, backend, rebuild, sanitize, toolchain)
         say(_replay_lines(replayed))
     sys.exit(int(not replayed.succeeded))
 
@@ -54,6 +57,10 @@ def _replay_lines(replayed: "Replayed") -> Iterator[str]:
         yield safe(
             f"{'The stored' if run.build_key == original.build_key else 'A new'} build, by {run.build.toolchain}"
         )
+        if original.build and original.build.spec and not run.build.spec:
+            yield safe(
+                f"The original was compiled by {original.build.toolchain}. To choose a compiler: --toolchain"
+            )
     yield from run_lines(run)
     if replayed.agreement == "incomparable":
         yield f"No outputs to compare: {short(original.id)} gave {original.verdict}, and its replay {run.verdict}."

@@ -76,6 +76,10 @@ class Toolchain(ABC):
     def compile(self, space: Workspace, architecture: str) -> Build:
         """Raises `Unsupported` for a skip, and `CaseError` for a mistake in the kernel."""
 
+    def commands_for(self, space: Workspace, architecture: str) -> tuple[tuple[str, ...], ...]:
+        """What `Build.commands` would be, found without compiling."""
+        return ()
+
     def info(self) -> ToolchainInfo:
         return ToolchainInfo(self.name, own_version(), self.cuda_compilers, self.untraced)
 

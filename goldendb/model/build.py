@@ -73,6 +73,9 @@ class Build(Data, frozen=True):
     outside_headers: str = ""  # a digest of those that the compiler read, the system's included
     dependencies: Dependencies | None = None  # without them, the cache never offers it
     commands: tuple[tuple[str, ...], ...] = ()  # that make it again, in a folder with the kernel's files
+    spec: "ToolchainSpec | None" = None  # where the toolchain was chosen
+    # A compile that failed has no binary, and is stored to say what was tried.
+    failure: Literal["", "refused", "crashed", "hung"] = ""
 
 
 class ToolchainSpec(Data, frozen=True):

@@ -16,16 +16,24 @@ from goldendb.formats.includes import completed
 from goldendb.formats.native.launches import check_entries
 from goldendb.formats.sources import Sources, SourceTree
 from goldendb.model.blob import Blob, fingerprint, in_memory
-from goldendb.model.build import Build, Dependencies, ToolchainSpec, decode_lookups, encode_lookups
-from goldendb.model.errors import CaseError, Damaged
+from goldendb.model.build import (
+    Build,
+    Dependencies,
+    ToolchainInfo,
+    ToolchainSpec,
+    decode_lookups,
+    encode_lookups,
+)
+from goldendb.model.errors import CaseError, CompilerCrash, Damaged
 from goldendb.model.kernel import BINARY, Kernel
 from goldendb.model.outcome import Timing
 from goldendb.model.targets import Target
 from goldendb.pool.machine import Machine
+from goldendb.pool.processes import WorkerLost
 from goldendb.pool.steps import Steps, result_of
 from goldendb.store import Store
 from goldendb.store.runs import find_builds
-from goldendb.worker import tasks
+from goldendb.worker import supervision, tasks
 
 T = TypeVar("T")
 
@@ -43,9 +51,9 @@ class Built(NamedTuple):
 class FailedBuild(CaseError):
     """Its kernel has every file of the project that the compiler read, so that the failure can be repeated."""
 
-    def __init__(self, message: str, kernel: Kernel) -> None:
+    def __init__(self, message: str, kernel: Kernel, tried: Build) -> None:
         super().__init__(message)
-        self.kernel = kernel
+        self.kernel, self.tried = kernel, tried
 
 
 class _Request(NamedTuple):
@@ -55,6 +63,7 @@ class _Request(NamedTuple):
     target: str
     spec: ToolchainSpec | None
     sources: Sources | None
+    toolchain: ToolchainInfo
 
     def identity_of(self, kernel: Kernel) -> str:
         return self.identity if kernel is self.kernel else fingerprint(kernel)
@@ -96,7 +105,8 @@ class Builder:
             return Built(kernel, fingerprint([kernel, target, build]), build)
         toolchain = yield from result_of(self._machine.toolchain(kernel.language, backend, spec))
         digest = fingerprint([identity, target, toolchain.name, toolchain.goldendb, spec])
-        request = _Request(digest, kernel, identity, target, spec, self.sources(tree) if tree else None)
+        sources = self.sources(tree) if tree else None
+        request = _Request(digest, kernel, identity, target, spec, sources, toolchain)
         for key, build in () if self._cache.rebuild else find_builds(self.store, digest):
             # A damaged build is made again, and the store repairs its copy.
             with suppress(Damaged):
@@ -129,21 +139,30 @@ class Builder:
         return Built(kernel, key, replace(fetched(build), dependencies=stored))
 
     def _compile(self, request: _Request, timeout: float) -> Steps[Built]:
-        is_first = False
+        is_first, latest = False, request.kernel
 
         def start(kernel: Kernel) -> Future[Attempt]:
-            nonlocal is_first
+            nonlocal is_first, latest
+            latest = kernel
             is_first = (key := (request.identity_of(kernel), request.target, request.spec)) not in self._tasks
             return self._task(
                 key, tasks.attempt_compile, kernel, request.target, timeout, request.spec, self._cache
             )
 
-        kernel, attempt, lookups = yield from compile_whole(request.kernel, request.sources, start)
+        try:
+            kernel, attempt, lookups = yield from compile_whole(request.kernel, request.sources, start)
+        except WorkerLost as lost:
+            if lost.stage != supervision.COMPILER:
+                raise
+            raise (yield from self._failure(request, latest, lost)) from None
         identity = request.identity_of(kernel)
         build = attempt.outcome
         request.check_revision(lookups, attempt.probes, has_failed=not isinstance(build, Build))
         if not isinstance(build, Build):
-            raise FailedBuild(_explained(build, kernel), kernel) if isinstance(build, CaseError) else build
+            raise (
+                (yield from self._failure(request, kernel, build)) if isinstance(build, CaseError) else build
+            )
+        build = replace(build, spec=request.spec)
         if attempt.answers:
             found = Dependencies(
                 request.digest, identity, encode_lookups(lookups), attempt.probes, attempt.answers
@@ -153,6 +172,19 @@ class Builder:
         is_apart = self._cache.rebuild or not build.dependencies
         key = fingerprint([request.digest, identity, build.dependencies, self._cache.batch * is_apart])
         return Built(kernel, key, build, compile_timings([build.seconds], "in-run") if is_first else ())
+
+    def _failure(
+        self, request: _Request, kernel: Kernel, error: CaseError | WorkerLost
+    ) -> Steps[FailedBuild]:
+        question = kernel, request.target, request.spec, self._cache
+        commands = yield from result_of(self._machine.host.submit(tasks.describe_commands, *question))
+        name, own = request.toolchain.name, request.toolchain.goldendb
+        tried = Build(Blob(b""), name, {}, "", {}, goldendb=own, commands=commands, spec=request.spec)
+        if isinstance(error, WorkerLost):
+            tried = replace(tried, failure="hung" if error.timed_out else "crashed", diagnostics=error.log)
+            return FailedBuild(str(error), kernel, tried)
+        tried = replace(tried, failure="crashed" if isinstance(error, CompilerCrash) else "refused")
+        return FailedBuild(_explained(error, kernel), kernel, tried)
 
     def _task(self, key: Hashable, function: Callable[..., T], *arguments: Any) -> Future[T]:
         """One for all the cases that need the same."""

@@ -121,6 +121,8 @@ class Evaluator:
         except (CaseError, WorkerLost) as error:
             if isinstance(error, FailedBuild):
                 run = _with_case(run, replace(case, kernel=error.kernel))
+                key = fingerprint([run.kernel_hash, run.device.target, error.tried])
+                run = replace(run, build=error.tried, build_key=key)
             log = error.log if isinstance(error, WorkerLost) else ""
             return replace(run, findings=(Finding("error", "setup", str(error)),), log=log)
 

@@ -88,7 +88,7 @@ class Side:
         case = replace(case, kernel=kernel, expectations=(), xfail=None, timeout=timeout or case.timeout)
         evaluator = self._checker if sanitized else self._evaluator
         run = yield from evaluator.evaluate(case, self.device, build=build)
-        if run.case and run.build and not build:
+        if run.case and run.build and not (build or run.build.failure):
             self._keep(run.case, run.build)
         return run
 

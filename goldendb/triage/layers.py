@@ -223,6 +223,9 @@ def _built(old: Build, new: Build) -> Iterator[Layer]:
     if not all(map(_DIGEST.search, names)):
         names = [_DIGEST.sub("", name) for name in names]
     yield _versions("toolchain", *names)
+    if old.failure or new.failure:
+        yield from (Layer(name, "unknown") for name in _OF_BUILD[1:])
+        return
     for name, was, now in (
         ("generated code", old.generated, new.generated),
         ("machine code", old.machine_code, new.machine_code),

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cache
 
@@ -17,11 +17,12 @@ from goldendb.compare.golden import differences, input_digests
 from goldendb.compare.outputs import summarize
 from goldendb.compilers import Attempt, toolchain_for
 from goldendb.compilers.tools import UserCache
+from goldendb.compilers.workspace import workspace
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, ToolchainInfo, ToolchainSpec
 from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
-from goldendb.model.errors import CallFailed, KernelFault, NotRecorded
+from goldendb.model.errors import CallFailed, CaseError, KernelFault, NotRecorded, Unsupported
 from goldendb.model.expectations import Expectation, Reference
 from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Finding, Output, Timing
@@ -66,9 +67,19 @@ def describe_toolchain(language: str, backend: str, spec: ToolchainSpec | None) 
     return toolchain_for(language, backend, spec).info()
 
 
-def compile_kernel(kernel: Kernel, target: str, timeout: float) -> Build:
+def describe_commands(
+    kernel: Kernel, target: str, spec: ToolchainSpec | None, cache: UserCache
+) -> tuple[tuple[str, ...], ...]:
+    """For a compile that failed, and may have taken its worker with it."""
+    backend, architecture = Target.parse(target)
+    with suppress(CaseError, Unsupported), workspace(kernel) as space:
+        return toolchain_for(kernel.language, backend, spec, cache).commands_for(space, architecture)
+    return ()
+
+
+def compile_kernel(kernel: Kernel, target: str, timeout: float, spec: ToolchainSpec | None = None) -> Build:
     """For a kernel whose files are all there."""
-    outcome = attempt_compile(kernel, target, timeout, None, UserCache()).outcome
+    outcome = attempt_compile(kernel, target, timeout, spec, UserCache()).outcome
     if not isinstance(outcome, Build):
         raise outcome
     return outcome

@@ -1,5 +1,6 @@
 """The project as it was at a git revision."""
 
+import dataclasses
 import os
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from goldendb.formats.context import ReadContext
 from goldendb.formats.native import Template
 from goldendb.formats.sources import Overlay, Sources, SourceTree, is_within
 from goldendb.model.blob import fingerprint
+from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import UsageError
@@ -38,6 +40,8 @@ _REPOSITORY_VARIABLES = (
 
 @dataclass(frozen=True)
 class Checkout:
+    project: Project  # today's
+    toolchain: ToolchainSpec | None
     commit: str
     work_root: Path  # the project's, in the work tree
     overlay: Overlay
@@ -64,6 +68,10 @@ class Checkout:
     def _sources(self) -> Sources:
         return Sources(self.tree)
 
+    def _context(self, device: DeviceInfo, ignore_conditions: bool = False) -> ReadContext:
+        today = self.project.context(device, ignore_conditions, self.toolchain)
+        return dataclasses.replace(today, root=self.root, revision=self._sources)
+
     def cases(self, path: str, device: DeviceInfo, ignore_conditions: bool) -> list[Case | Unrunnable]:
         """The cases that a file of the project held then, under today's name of that file."""
         cases = self._cases_at(self._former(path, device), path, device, ignore_conditions)
@@ -71,8 +79,7 @@ class Checkout:
 
     def template(self, path: str, variant: str, device: DeviceInfo) -> Template:
         """For one of the `cases` of a case file."""
-        context = ReadContext(self.root, device, revision=self._sources)
-        return Template(self.root / self._former(path, device), context, variant)
+        return Template(self.root / self._former(path, device), self._context(device), variant)
 
     def lost_files(self, folders: Sequence[Path], files: Sequence[str], device: DeviceInfo) -> list[str]:
         """Those that held cases in these folders, and that none of today's `files` takes the place of."""
@@ -91,7 +98,9 @@ class Checkout:
         """A file's name then. Git sees no move that is not yet added, is in a submodule, or came with many edits."""
         if path in self.renames or not self.vanished or os.path.lexists(self.root / path):
             return self.renames.get(path, path)
-        today = _marks(read_cases(self.work_root / path, ReadContext(self.work_root, device, True)))
+        today = _marks(
+            read_cases(self.project.root / path, self.project.context(device, True, self.toolchain))
+        )
         likeness = {old: len(today & self._marks_of(old, device)) for old in self.vanished}
         alike = filter(likeness.get, self.vanished)
         return max(alike, key=lambda old: (likeness[old], Path(old).name == Path(path).name), default=path)
@@ -111,7 +120,7 @@ class Checkout:
         if place.kind != "file" or self._sources.is_borrowed(place.path):
             return []
         self._sources.options_files = self._options_files[today] = set()
-        cases = read_cases(self.root / path, ReadContext(self.root, device, ignore_conditions, self._sources))
+        cases = read_cases(self.root / path, self._context(device, ignore_conditions))
         # Its source or its data may be in one.
         names = ", ".join(os.path.relpath(folder, self.work_root) for folder in absent)
         note = f" (these submodules are not here at {self.name}: {names})" * bool(absent)
@@ -150,7 +159,7 @@ def _marks(cases: Sequence[Case | Unrunnable]) -> set[str]:
 
 
 @contextmanager
-def checked_out(project: Project, name: str) -> Iterator[Checkout]:
+def checked_out(project: Project, name: str, toolchain: ToolchainSpec | None = None) -> Iterator[Checkout]:
     """Checks it out into a scratch folder, through an index of its own, so that the work tree is not touched."""
     commit = project.git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
     top, git_dir = (
@@ -179,7 +188,9 @@ def checked_out(project: Project, name: str) -> Iterator[Checkout]:
         paths = [os.path.relpath(copy.top / name, root) for name in (moves or "").split("\0")]
         renames = dict(zip(paths[2::3], paths[1::3], strict=False))
         vanished = {os.path.relpath(path, root) for path in copy.case_files if not os.path.lexists(path)}
-        yield Checkout(commit, root, overlay, renames, sorted(vanished - set(renames.values())))
+        yield Checkout(
+            project, toolchain, commit, root, overlay, renames, sorted(vanished - set(renames.values()))
+        )
 
 
 class _Copy:

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import tomllib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -14,10 +15,11 @@ from typing import Annotated, Literal
 import msgspec
 
 import goldendb
-from goldendb.formats.context import read_text
+from goldendb.formats.context import ReadContext, read_text
 from goldendb.formats.native.tables import read_table, unknown
 from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import MAX_TIMEOUT_SECONDS
+from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError, UsageError
 from goldendb.model.run import Batch, new_id, now
 from goldendb.model.targets import BACKENDS, TOOLCHAINS
@@ -68,6 +70,12 @@ class Project:
         if has_path and not path:  # as an unset variable leaves it
             raise UsageError(f"the toolchain {text} lacks its path")
         return ToolchainSpec(kind, _located(path, Path.cwd()) if path else None)
+
+    def context(
+        self, device: DeviceInfo, ignore_conditions: bool = False, toolchain: ToolchainSpec | None = None
+    ) -> ReadContext:
+        """For reading the project's cases."""
+        return ReadContext(self.root, device, ignore_conditions, toolchain=toolchain)
 
     def git(self, *arguments: str) -> str | None:
         """None where there is no git, no checkout or no answer. Bytes that are not UTF-8 are spelled out."""
@@ -139,8 +147,10 @@ class Project:
         is_marked = batch.id[:-_MARK_DIGITS].endswith(_MARK)
         return is_marked and batch.host == _host() and batch.id != self.batch_id(batch.id)
 
-    def new_batch(self, command: str) -> Batch:
-        batch = Batch(self.batch_id(new_id()), command, now(), _host(), goldendb.__version__)
+    def new_batch(self, command: str, labels: Mapping[str, str] | None = None) -> Batch:
+        batch = Batch(
+            self.batch_id(new_id()), command, now(), _host(), goldendb.__version__, labels=dict(labels or {})
+        )
         status = self.git(*_STATUS)
         if status is None:
             return batch

@@ -57,7 +57,7 @@ def _shader_cases(
     project: Project, paths: Sequence[Path], target: str, entries: Sequence[str]
 ) -> list[Case | Unrunnable]:
     """One case for each distinct kernel of a file. In a folder, files that are no tests are taken for modules."""
-    context = ReadContext(project.root, DeviceInfo(_BACKENDS[target], "any", "", ""), ignore_conditions=True)
+    context = project.context(DeviceInfo(_BACKENDS[target], "any", "", ""), ignore_conditions=True)
     named = {under_root(project.root, path) for path in paths}
     found: list[Case | Unrunnable] = []
     for file in find_files(paths, project.root):

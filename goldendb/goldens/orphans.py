@@ -12,7 +12,6 @@ from os.path import relpath
 from pathlib import Path
 
 from goldendb.formats import SUFFIXES, read_cases
-from goldendb.formats.context import ReadContext
 from goldendb.goldens.base import Goldens, approver
 from goldendb.goldens.baselines import Baseline
 from goldendb.goldens.names import file_is_gone, file_of, relatives
@@ -23,7 +22,7 @@ from goldendb.model.hints import command
 from goldendb.model.run import Approval, Run
 from goldendb.model.targets import BACKENDS, Target
 from goldendb.model.text import listed
-from goldendb.project import SETTINGS_FILE
+from goldendb.project import SETTINGS_FILE, Project
 from goldendb.store import approvals, history
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -38,7 +37,7 @@ def orphans(goldens: Goldens) -> list[Approval]:
     The files alone decide, so a case that merely skipped, or cannot be read today, is never among them.
     """
     root, newest = goldens.project.root, goldens.newest()
-    names_in, parsed = cache(partial(_names_in, root)), cache(_parsed)
+    names_in, parsed = cache(partial(_names_in, goldens.project)), cache(_parsed)
     owners = {(e.name, e.target): e.at for e in reversed(goldens.approvals()) if e.kind == "output"}
 
     elsewhere = not_checked_out(goldens)
@@ -129,16 +128,16 @@ def _edited_heirs(old: Baseline, new: dict[tuple[str | None, str], list[Run]], v
     return new.get((old.facts.inputs_digest, variant), []) if has_inputs else []
 
 
-def _names_in(root: Path, path: str) -> set[str] | None:
+def _names_in(project: Project, path: str) -> set[str] | None:
     """The names of the file's cases on any backend, those that skip included. None where that cannot be told."""
     if not path.endswith(SUFFIXES):
         return None
     contexts = (
-        ReadContext(root, DeviceInfo.missing(backend), ignore_conditions)
+        project.context(DeviceInfo.missing(backend), ignore_conditions)
         for backend in BACKENDS
         for ignore_conditions in (False, True)
     )
-    cases = [case for context in contexts for case in read_cases(root / path, context)]
+    cases = [case for context in contexts for case in read_cases(project.root / path, context)]
     if any(isinstance(case, Unrunnable) and not case.variant for case in cases):
         return None
     return {case.name for case in cases}

@@ -38,7 +38,8 @@ class Batch(Data, frozen=True):
     """The runs of one invocation."""
 
     id: str
-    command: str  # run, compile or replay; `against` for a revision's runs, `golden` for those from a folder
+    # run, compile, replay or bisect; `against` for the runs that stand in for goldens, `golden` for a folder's
+    command: str
     started_at: datetime
     host: str
     version: str  # of goldendb
@@ -47,6 +48,13 @@ class Batch(Data, frozen=True):
     git_dirty: bool | None = None
     against: str | None = None  # the commit that its runs were compared with, in place of the goldens
     finished: bool = True  # false while it runs, and for good if it was interrupted
+    labels: dict[str, str] = {}  # noqa: RUF012 (the user's, such as the commit of the compiler under test)
+    against_toolchain: str | None = None  # the name of the one that its runs were compared with, likewise
+
+    @property
+    def is_against(self) -> bool:
+        """Whether something else stood in for the goldens."""
+        return bool(self.against or self.against_toolchain)
 
 
 class Speed(Data, frozen=True):

@@ -101,10 +101,8 @@ class CaseFinder:
 
     @cached_property
     def _contexts(self) -> list[ReadContext]:
-        root, options = self.project.root, self.options
-        return [
-            ReadContext(root, d, options.ignore_conditions, toolchain=options.toolchain) for d in self.devices
-        ]
+        options = self.options
+        return [self.project.context(d, options.ignore_conditions, options.toolchain) for d in self.devices]
 
     def require_variants(self, sources: Sequence[Selected | Case]) -> None:
         """Refuses a named variant that its file lacks."""
@@ -170,7 +168,7 @@ def run_files(
     lost: list[str] = []
     with ExitStack() as stack:
         if options.against:
-            checkout = stack.enter_context(checked_out(project, options.against))
+            checkout = stack.enter_context(checked_out(project, options.against, options.toolchain))
             state = {"git_commit": checkout.commit, "git_branch": None, "git_dirty": False, "finished": True}
             then = msgspec.structs.replace(batch, id=new_id(), command="against", **state)
             old = Evaluator(

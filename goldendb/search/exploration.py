@@ -265,7 +265,7 @@ def explore_files(
             revision = checkout, evaluator(checkout.tree)
             plain = dataclasses.replace(revision[1], sanitize="off")
             baselines = RevisionGoldens(store, checkout, batch, plain.evaluate, False)
-        context = ReadContext(project.root, device)
+        context = project.context(device)
         search = _Search(
             evaluator(SourceTree(project.root)), context, baselines, revision, budget, folder, observer
         )

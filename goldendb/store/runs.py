@@ -205,6 +205,7 @@ def load_batch(store: Store, prefix: str | None = None) -> Batch | None:
         return None
     fields = row._asdict()
     fields["id"] = fields.pop("uid")
+    fields["labels"] = msgspec.json.decode(fields["labels"])
     return Batch(**fields)
 
 

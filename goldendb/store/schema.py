@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0002"
+REVISION = "0003"
 VERSION_TABLE = "goldendb_version"
 
 
@@ -108,6 +108,8 @@ batches = sa.Table(
     sa.Column("git_dirty", sa.Boolean),
     _required("finished", sa.Boolean, server_default=sa.true()),
     sa.Column("against", sa.Text),  # a commit
+    _required("labels", server_default="{}"),  # a JSON object
+    sa.Column("against_toolchain", sa.Text),
 )
 
 # A file and variant. History and goldens hang on this row, whatever becomes of the kernel.

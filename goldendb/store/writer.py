@@ -93,7 +93,8 @@ def _save(
 ) -> None:
     """The `revived` runs have rows already, and get only their payloads back."""
     runs, writer = [run for _, run in placed], DocumentWriter()
-    batch_ids = ids_of(connection, schema.batches.c.uid, [_batch_row(b) for b in {b for b, _ in placed}])
+    batches = {batch.id: batch for batch, _ in placed}
+    batch_ids = ids_of(connection, schema.batches.c.uid, [_batch_row(batch) for batch in batches.values()])
     case_ids = ids_of(connection, schema.cases.c.name, [{"name": r.name, "path": r.path} for r in runs])
     device_rows = {device: _device_row(device) for device in {run.device for run in runs}}
     device_ids = ids_of(connection, schema.devices.c.key, list(device_rows.values()))
@@ -157,7 +158,7 @@ def _save_builds(
 
 def _batch_row(batch: Batch) -> Row:
     row = msgspec.structs.asdict(batch)
-    return {"uid": row.pop("id"), **row}
+    return {"uid": row.pop("id"), **row, "labels": msgspec.json.encode(batch.labels, order="sorted").decode()}
 
 
 def _device_row(device: DeviceInfo) -> Row:

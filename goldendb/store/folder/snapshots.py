@@ -36,7 +36,7 @@ def snapshot_of(batch: Batch, run: Run) -> Snapshot:
         dependencies=None,
     )
     return Snapshot(
-        replace(batch, command="golden", host="", against=None, finished=True),
+        replace(batch, command="golden", host="", against=None, against_toolchain=None, finished=True),
         replace(run, case=case, build=build, repeat_outputs=None, log=""),
     )
 

@@ -1,8 +1,4 @@
-"""Runs stored SPIR-V on any Vulkan driver.
-
-slangpy opens the device and owns memory. It can only run what it has compiled itself, so pipelines and
-commands go through the `vulkan` bindings, on slangpy's handles.
-"""
+"""Runs stored SPIR-V on any Vulkan driver."""
 
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -14,8 +10,8 @@ if TYPE_CHECKING:
 
 
 def open_device() -> "VulkanDevice":
-    if not (find_spec("slangpy") and find_spec("vulkan")):
-        raise DeviceUnavailable("the vulkan backend is not installed. Run: pip install 'goldendb[slang]'")
+    if not find_spec("vulkan"):
+        raise DeviceUnavailable("the vulkan backend is not installed. Run: pip install 'goldendb[vulkan]'")
     try:
         import vulkan  # noqa: F401 (it opens the loader)
     except OSError:

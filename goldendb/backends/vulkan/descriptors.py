@@ -1,20 +1,27 @@
 """Descriptor sets with the layout that the SPIR-V declares, and the contents that the plan gives."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import Any
 
 import vulkan as vk
 
 from goldendb.backends.vulkan.context import Context
 from goldendb.backends.vulkan.formats import texel_size, vulkan_format
-from goldendb.backends.vulkan.memory import GENERAL, BufferMemory, Memory, SamplerMemory, TextureMemory
+from goldendb.backends.vulkan.images import GENERAL
+from goldendb.backends.vulkan.memory import BufferMemory, Memory, SamplerMemory, TextureMemory
 from goldendb.compilers.spirv import Resource
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.pipeline import Descriptor
 from goldendb.model.shader import Sampler
 
-_NULL_DESCRIPTORS = {"VK_EXT_robustness2", "VK_KHR_robustness2"}
+_COUNTED_AS = {
+    "UniformBuffers": {"uniform_buffer"},
+    "StorageBuffers": {"storage_buffer"},
+    "Samplers": {"sampler", "combined_image_sampler"},
+    "SampledImages": {"sampled_image", "combined_image_sampler", "uniform_texel_buffer"},
+    "StorageImages": {"storage_image", "storage_texel_buffer"},
+}
 
 
 def _type(kind: str) -> int:
@@ -33,8 +40,7 @@ class DescriptorSets:
         memory: Mapping[str, Memory],
     ) -> None:
         self._context, self._owned, self._memory = context, owned, memory
-        self._default_sampler = SamplerMemory(context, Sampler(""))
-        owned.callback(self._default_sampler.close)
+        self._default_sampler = owned.enter_context(closing(SamplerMemory(context, Sampler(""))))
         declared = _by_slot(resources)
         contents: dict[tuple[int, int], list[Descriptor | None]] = {}
         for slot, resource in declared.items():
@@ -46,6 +52,7 @@ class DescriptorSets:
         if count > context.limits.maxBoundDescriptorSets:
             raise Unsupported(f"the shader uses {count} descriptor sets; this device has fewer")
         bindings = [(resource, len(contents[slot])) for slot, resource in declared.items()]
+        _check_counts(context.limits, bindings)
         self.layouts = [self._layout([b for b in bindings if b[0].set == number]) for number in range(count)]
         self.sets = self._allocate(bindings) if count else []
         for slot, resource in declared.items():
@@ -69,11 +76,7 @@ class DescriptorSets:
         return list(vk.vkAllocateDescriptorSets(self._context.device, request))
 
     def _write(self, resource: Resource, members: list[Descriptor | None]) -> None:
-        if (
-            None in members
-            and resource.kind != "sampler"
-            and not _NULL_DESCRIPTORS & self._context.extensions
-        ):
+        if None in members and resource.kind != "sampler" and "nullDescriptor" not in self._context.enabled:
             raise Unsupported(f"{resource.name} is not fully bound, and this device has no null descriptors")
         if resource.kind.endswith("texel_buffer"):
             contents = {"pTexelBufferView": [self._texels(m) if m else vk.ffi.NULL for m in members]}
@@ -130,6 +133,15 @@ class DescriptorSets:
         if isinstance(memory, TextureMemory):
             return vk.VkDescriptorImageInfo(memory.sampler.handle, memory.view, GENERAL)
         return vk.VkDescriptorImageInfo(memory.handle, None, GENERAL)
+
+
+def _check_counts(limits: Any, bindings: list[tuple[Resource, int]]) -> None:
+    for name, kinds in _COUNTED_AS.items():
+        used = sum(count for resource, count in bindings if resource.kind in kinds)
+        if used > (most := getattr(limits, limit := f"maxPerStageDescriptor{name}")):
+            raise Unsupported(
+                f"the shader has {used} descriptors of one kind; this device's {limit} is {most}"
+            )
 
 
 def _by_slot(resources: Sequence[Resource]) -> dict[tuple[int, int], Resource]:

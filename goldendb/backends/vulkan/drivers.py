@@ -1,7 +1,7 @@
 """Chooses among the installed drivers, or says why none of them will do."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import vulkan as vk
@@ -10,10 +10,9 @@ from goldendb.model.errors import DeviceUnavailable
 
 REMEDY = "your GPU's driver, or without a GPU use lavapipe from Mesa 26 or newer (scripts/install-lavapipe)"
 
-# slangpy calls a function of VK_KHR_calibrated_timestamps, which came with this release of the headers.
-# Where the driver lacks it, the loader aborts the process.
-_LEAST_VERSION = (1, 3, 273)
+_LEAST_VERSION = (1, 3, 0)
 _SELECTORS = ("VK_DRIVER_FILES", "VK_ICD_FILENAMES")
+_SOFTWARE = (vk.VK_PHYSICAL_DEVICE_TYPE_CPU, vk.VK_PHYSICAL_DEVICE_TYPE_OTHER)
 _PREFERENCE = {
     vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: 2,
     vk.VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: 1,
@@ -30,6 +29,8 @@ class Adapter:
     version: tuple[int, ...]  # of Vulkan
     extensions: frozenset[str]
     preference: int = 0
+    uuid: str | None = None  # of a GPU
+    handle: Any = field(default=None, compare=False)
 
 
 def choose(adapters: list[Adapter]) -> Adapter:
@@ -46,27 +47,29 @@ def choose(adapters: list[Adapter]) -> Adapter:
 
 
 def installed_adapters() -> list[Adapter]:
-    application = vk.VkApplicationInfo(apiVersion=vk.VK_MAKE_VERSION(1, 3, 0))
+    """Their instance lasts as long as the process."""
+    application = vk.VkApplicationInfo(apiVersion=vk.VK_MAKE_VERSION(*_LEAST_VERSION))
     try:
         instance = vk.vkCreateInstance(vk.VkInstanceCreateInfo(pApplicationInfo=application), None)
+        return [_describe(found) for found in vk.vkEnumeratePhysicalDevices(instance)]
     except vk.VkError:
         return []
-    try:
-        return [describe(found) for found in vk.vkEnumeratePhysicalDevices(instance)]
-    except vk.VkError:
-        return []
-    finally:
-        vk.vkDestroyInstance(instance, None)
 
 
-def describe(physical_device: Any) -> Adapter:
-    driver = vk.VkPhysicalDeviceDriverProperties()
-    chain = vk.VkPhysicalDeviceProperties2(pNext=driver)
+def properties(physical_device: Any, struct: Any) -> Any:
+    """Fills and returns one of the structures that extend `VkPhysicalDeviceProperties2`."""
+    chain = vk.VkPhysicalDeviceProperties2(pNext=struct)
     vk.lib.vkGetPhysicalDeviceProperties2(physical_device, vk.ffi.addressof(chain))
-    found = chain.properties
+    return struct
+
+
+def _describe(physical_device: Any) -> Adapter:
+    found = vk.vkGetPhysicalDeviceProperties(physical_device)
+    driver = properties(physical_device, vk.VkPhysicalDeviceDriverProperties())
+    identity = properties(physical_device, vk.VkPhysicalDeviceIDProperties())
     extensions = vk.vkEnumerateDeviceExtensionProperties(physical_device, None)
     return Adapter(
-        name=_text(found.deviceName),
+        name=found.deviceName,
         vendor_id=found.vendorID,
         device_id=found.deviceID,
         driver=f"{_text(driver.driverName)} {_text(driver.driverInfo)}",
@@ -77,14 +80,9 @@ def describe(physical_device: Any) -> Adapter:
         ),
         extensions=frozenset(extension.extensionName for extension in extensions),
         preference=_PREFERENCE.get(found.deviceType, 0),
+        uuid=None if found.deviceType in _SOFTWARE else bytes(identity.deviceUUID).hex(),
+        handle=physical_device,
     )
-
-
-def uuid_of(physical_device: Any) -> str:
-    identity = vk.VkPhysicalDeviceIDProperties()
-    chain = vk.VkPhysicalDeviceProperties2(pNext=identity)
-    vk.lib.vkGetPhysicalDeviceProperties2(physical_device, vk.ffi.addressof(chain))
-    return bytes(identity.deviceUUID).hex()
 
 
 def _text(characters: Any) -> str:

@@ -1,9 +1,7 @@
 """Texel formats, which the model spells like RGBA32Float."""
 
 import re
-from typing import Any
 
-import slangpy
 import vulkan as vk
 
 from goldendb.backends.vulkan.context import Context
@@ -20,6 +18,7 @@ _USES = {
     "combined_image_sampler": vk.VK_FORMAT_FEATURE_SAMPLED_IMAGE_BIT,
     "storage_image": vk.VK_FORMAT_FEATURE_STORAGE_IMAGE_BIT,
     "color_attachment": vk.VK_FORMAT_FEATURE_COLOR_ATTACHMENT_BIT,
+    "depth_attachment": vk.VK_FORMAT_FEATURE_DEPTH_STENCIL_ATTACHMENT_BIT,
 }
 
 
@@ -42,23 +41,6 @@ def vulkan_format(context: Context, name: str, use: str) -> int:
     return code
 
 
-def largest_texture(context: Context, texture: Texture, name: str) -> int:
-    """The most bytes that a texture of this kind and format may take."""
-    kind = getattr(vk, f"VK_IMAGE_TYPE_{'2D' if texture.kind == 'cube' else texture.kind.upper()}")
-    offered = vk.vkGetPhysicalDeviceImageFormatProperties(
-        context.physical, _code(name), kind, vk.VK_IMAGE_TILING_OPTIMAL, vk.VK_IMAGE_USAGE_TRANSFER_DST_BIT, 0
-    )
-    return int(offered.maxResourceSize)
-
-
-def slangpy_format(name: str) -> Any:
-    channels, bits, kind = _parts(name)
-    found = getattr(slangpy.Format, f"{channels}{bits}_{kind}".lower(), None)
-    if found is None:
-        raise Unsupported(f"slangpy has no texture of the format {name}")
-    return found
-
-
 def _code(name: str) -> int:
     channels, bits, kind = _parts(name)
     suffix = "SFLOAT" if kind == "Float" else kind.upper()
@@ -68,5 +50,5 @@ def _code(name: str) -> int:
 def _parts(name: str) -> tuple[str, ...]:
     found = _NAME.fullmatch(name)
     if not found:
-        raise Unsupported(f"the vulkan backend has no texel format {name}")
+        raise Unsupported(f"goldendb does not support the texel format {name} on Vulkan")
     return found.groups()

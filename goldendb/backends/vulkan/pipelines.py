@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-import slangpy
 import vulkan as vk
 
-from goldendb.backends.vulkan.context import Context, handle
+from goldendb.backends.vulkan.context import Context
 from goldendb.backends.vulkan.formats import vulkan_format
-from goldendb.backends.vulkan.memory import GENERAL, BufferMemory, Memory, TextureMemory, new_texture
+from goldendb.backends.vulkan.images import GENERAL, new_image
+from goldendb.backends.vulkan.memory import BufferMemory, Memory, TextureMemory
 from goldendb.compilers.spirv import Module
-from goldendb.model.errors import CaseError
+from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.pipeline import Draw
 from goldendb.model.plan import Dispatch
+from goldendb.model.shader import Texture
 
 _STAGE_BITS = {
     "compute": vk.VK_SHADER_STAGE_COMPUTE_BIT,
@@ -112,9 +113,10 @@ class DrawStep:
         assert isinstance(target, TextureMemory)
         self._draw, self._target, self._context = draw, target, shaders.context
         self._vertices = memory[draw.vertex_buffer] if draw.vertex_buffer else None
-        self._depth = new_texture(
-            self._context, target.texture, "D32Float", slangpy.TextureUsage.depth_stencil
-        ).create_view()
+        if draw.topology == "point" and "maintenance5" not in self._context.enabled:
+            raise Unsupported("a point list needs VK_KHR_maintenance5, which this Vulkan device lacks")
+        depth = Texture("2d", target.texture.extent, 1, depth=True)
+        _, self._depth = new_image(self._context, shaders.owned, depth, "D32Float", ["depth_attachment"])
         width, height, _ = target.texture.extent
         self._area = vk.VkRect2D(extent=vk.VkExtent2D(width, height))
         viewport = vk.VkViewport(0, height, width, -height, 0, 1)
@@ -167,7 +169,7 @@ class DrawStep:
             vk.VkRenderingAttachmentInfo(
                 imageView=view, imageLayout=GENERAL, loadOp=vk.VK_ATTACHMENT_LOAD_OP_CLEAR, clearValue=clear
             )
-            for view, clear in ((self._target.view, None), (handle(self._depth.native_handle), far))
+            for view, clear in ((self._target.view, None), (self._depth, far))
         )
         rendering = vk.VkRenderingInfo(
             renderArea=self._area, layerCount=1, pColorAttachments=[color], pDepthAttachment=depth

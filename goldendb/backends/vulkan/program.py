@@ -28,7 +28,7 @@ class VulkanProgram:
         self._saved: list[BufferMemory | TextureMemory] = []
         self.memory: dict[str, Memory] = {}
         module = read_module(build.binary.data)
-        check_requirements(context, module)
+        check_requirements(context.enabled, module)
         with ExitStack() as owned:
             uses = _uses(plan)
             for allocation in plan.allocations:
@@ -95,7 +95,7 @@ class VulkanProgram:
         limit = self._context.limits.maxPushConstantsSize
         if len(data) > limit:
             raise Unsupported(f"the push constants take {len(data)} bytes; this device's limit is {limit}")
-        return data.ljust(limit, b"\0") if data else b""
+        return data.ljust(limit, b"\0")  # so that what the plan leaves unset reads as zero
 
     def _record(self, commands: Any) -> None:
         for index, (step, pushed) in enumerate(self._steps):
@@ -106,9 +106,8 @@ class VulkanProgram:
                 vk.vkCmdBindDescriptorSets(
                     commands, step.bind_point, self._layout, 0, len(sets), sets, 0, None
                 )
-            if pushed:
-                data = vk.ffi.from_buffer(pushed)
-                vk.vkCmdPushConstants(commands, self._layout, vk.VK_SHADER_STAGE_ALL, 0, len(pushed), data)
+            data = vk.ffi.from_buffer(pushed)
+            vk.vkCmdPushConstants(commands, self._layout, vk.VK_SHADER_STAGE_ALL, 0, len(pushed), data)
             step.record(commands)
 
     def _record_timed(self, commands: Any, pool: Any, count: int) -> None:

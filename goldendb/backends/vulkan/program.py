@@ -11,7 +11,7 @@ from goldendb.backends.vulkan.context import Context, barrier, translated_errors
 from goldendb.backends.vulkan.descriptors import DescriptorSets
 from goldendb.backends.vulkan.memory import BufferMemory, Memory, SamplerMemory, TextureMemory, allocate
 from goldendb.backends.vulkan.pipelines import ComputeStep, DrawStep, Shaders
-from goldendb.backends.vulkan.requirements import check_requirements
+from goldendb.backends.vulkan.requirements import check_requirements, promoted
 from goldendb.compilers.spirv import read_module, split_modules
 from goldendb.model.build import Build
 from goldendb.model.device import DeviceInfo
@@ -27,7 +27,8 @@ class VulkanProgram:
         self._context, self._advice = context, draw_hang_advice(plan.dispatches, device)
         self._saved: list[BufferMemory | TextureMemory] = []
         self.memory: dict[str, Memory] = {}
-        module = read_module(build.binary.data)
+        binary = promoted(context.enabled, build.binary.data)
+        module = read_module(binary)
         check_requirements(context.enabled, module)
         with ExitStack() as owned:
             uses = _uses(plan)
@@ -41,7 +42,7 @@ class VulkanProgram:
             )
             modules = [
                 (read_module(code), context.create(owned, "ShaderModule", codeSize=len(code), pCode=code))
-                for code in split_modules(build.binary.data)
+                for code in split_modules(binary)
             ]
             shaders = Shaders(context, owned, modules, self._layout)
             self._steps = [

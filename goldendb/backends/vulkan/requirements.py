@@ -177,6 +177,13 @@ _FORBIDDEN = {
 }
 
 
+def promoted(enabled: Set[str], binary: bytes) -> bytes:
+    """Compilers still name NVIDIA's extension for derivatives, which Khronos adopted unchanged."""
+    if "VK_NV_compute_shader_derivatives" in enabled:
+        return binary
+    return binary.replace(b"SPV_NV_compute_shader_derivatives\0", b"SPV_KHR_compute_shader_derivatives")
+
+
 def check_requirements(enabled: Set[str], module: Module) -> None:
     capabilities, extensions = sorted(module.capabilities), sorted(module.extensions)
     if forbidden := [_FORBIDDEN[number] for number in capabilities if number in _FORBIDDEN]:

@@ -3,6 +3,7 @@
 from goldendb.binding.bound import Bound, guard_for
 from goldendb.model.build import Build
 from goldendb.model.case import Case
+from goldendb.model.pipeline import RegisterBindings
 from goldendb.model.plan import Allocation, Plan
 from goldendb.model.recording import Recording
 
@@ -16,6 +17,10 @@ def bind(case: Case, build: Build | Recording, backend: str) -> Bound:
         from goldendb.binding.arguments import bind_arguments
 
         return bind_arguments(case, build)
+    if isinstance(case.bindings, RegisterBindings) and build.reflection is None:
+        from goldendb.binding.descriptor_sets import bind_descriptor_sets
+
+        return bind_descriptor_sets(case, build, case.bindings)
     from goldendb.binding.shader import bind_shader
 
     return bind_shader(case, build, backend)

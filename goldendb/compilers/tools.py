@@ -23,6 +23,7 @@ from goldendb.model.errors import Outdated, Unsupported
 
 # Left out of a compiler's name, or each update of the system would be blamed on it. Builds still depend on them.
 _RUNTIME = re.compile(r"ld-|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z|zstd|tinfo)[.-]|(d?a|ba)?sh$")
+_TRIAL_SECONDS = 20.0
 
 
 def short_digest(files: Iterable[str | Path]) -> str:
@@ -116,13 +117,28 @@ class Survey(NamedTuple):
     is_traced: bool
 
 
+class Trial(NamedTuple):
+    """A compile that a survey only watches. A compiler under test may fail it, or hang."""
+
+    arguments: Sequence[str]
+    file: str
+    text: str
+
+    def watch(self, command: Sequence[str], folder: Path, trace: Trace) -> None:
+        (folder / self.file).write_text(self.text)
+        try:
+            trace.run([*command, *self.arguments], folder, {}, preload=trace.is_whole, timeout=_TRIAL_SECONDS)
+        except subprocess.TimeoutExpired:
+            trace.is_whole = False
+
+
 class Program(ABC):
     """A compiler that runs in processes of its own."""
 
     def __init__(self, command: Sequence[str], cache: UserCache, remedy: str) -> None:
         self.command, self._cache, self._remedy = tuple(command), cache, remedy
 
-    def survey(self, *questions: Sequence[str]) -> Survey:
+    def survey(self, *questions: Sequence[str], trial: Trial | None = None) -> Survey:
         """Runs it with each list of arguments. One may compile `probe.cpp`, so that all its parts are seen."""
 
         def ask(folder: Path, trace: Trace, preload: bool) -> list[subprocess.CompletedProcess[str]]:
@@ -138,6 +154,8 @@ class Program(ABC):
                 results = ask(Path(scratch), trace, preload=True)
                 if any(result.returncode for result in results):  # it may not tolerate a preloaded library
                     results = ask(Path(scratch), trace, preload=False)
+                if trial:
+                    trial.watch(self.command, Path(scratch), trace)
             if failed := next((result for result in results if result.returncode), None):
                 raise self._broken(failed.stdout.strip()[-300:])
             trace.is_whole &= bool(trace.programs())
@@ -146,7 +164,7 @@ class Program(ABC):
             (folder / "survey").write_text(json.dumps(survey))
 
         try:
-            entry = self._cache.entry(["survey", self.command, questions], make, None)
+            entry = self._cache.entry(["survey", self.command, questions, *[trial] * bool(trial)], make, None)
         except OSError as error:
             raise self._broken(str(error)) from None
         return Survey(*json.loads((entry / "survey").read_bytes()))

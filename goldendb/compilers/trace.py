@@ -135,6 +135,7 @@ class Trace:
         variables: Mapping[str, str],
         witness: str | None = None,
         preload: bool = True,
+        timeout: float | None = None,
     ) -> subprocess.CompletedProcess[str]:
         """Messages are in `stdout`, in English. A run that succeeds must be seen to read the file `witness`."""
         # ccache would answer without looking where a new header may be.
@@ -149,6 +150,7 @@ class Trace:
             stderr=subprocess.STDOUT,
             encoding="utf-8",
             errors="replace",
+            timeout=timeout,
         )
         done.stdout = re.sub(rf"ERROR: ld\.so: object '\S*{_LIBRARY_NAME}.*\n", "", done.stdout)
         self.is_whole &= preload

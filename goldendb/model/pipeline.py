@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from goldendb.model.base import Data
 from goldendb.model.blob import Blob
 from goldendb.model.shader import Named
@@ -28,10 +30,27 @@ class Register(Data, frozen=True):
     members: tuple[Named, ...]
 
 
+class VulkanBinding(Data, frozen=True):
+    """A resource of a pipeline's descriptor set."""
+
+    name: str
+    set: int
+    binding: int | None  # None where the pipeline gives none
+    kind: DescriptorKind
+    members: tuple[Named, ...]
+    counter_binding: int | None = None
+
+
 class RegisterBindings(Data, frozen=True, tag="RegisterBindings"):
     registers: tuple[Register, ...]
     push_constants: Blob | None = None
     specialization: tuple[tuple[int, bytes], ...] = ()  # constant id, value
+    vulkan: tuple[VulkanBinding, ...] = ()  # the same resources, for a build that has no registers
+
+    @property
+    def as_input(self) -> "RegisterBindings":
+        """What a golden depends on. Where one compiler puts a resource is no input."""
+        return replace(self, vulkan=())
 
 
 class Descriptor(Data, frozen=True):

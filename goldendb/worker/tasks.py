@@ -26,6 +26,7 @@ from goldendb.model.errors import CallFailed, CaseError, KernelFault, NotRecorde
 from goldendb.model.expectations import Expectation, Reference
 from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Finding, Output, Timing
+from goldendb.model.pipeline import RegisterBindings
 from goldendb.model.plan import Plan
 from goldendb.model.recording import Recording
 from goldendb.model.targets import TOOLCHAINS, Target
@@ -125,7 +126,12 @@ def resolve(case: Case, cwd: str | None = None) -> Case:
 def bind_only(case: Case, build: Build | Recording, backend: str) -> Trial:
     """What can be recorded of a case that killed its worker."""
     bound = bind(resolve(case), build, backend)
-    return Trial(bound.case, bound.plan, input_digests(bound.case))
+    return Trial(bound.case, bound.plan, _inputs_of(bound.case))
+
+
+def _inputs_of(case: Case) -> dict[str, str]:
+    bindings = case.bindings.as_input if isinstance(case.bindings, RegisterBindings) else case.bindings
+    return input_digests(replace(case, bindings=bindings))
 
 
 def check_build(case: Case, build: Build) -> Trial:
@@ -161,7 +167,7 @@ def try_case(
     then: Callable[[LoadedCase], None] | None = None,
 ) -> Trial:
     """Launches, checks and times a case. `then` gets it while it is still loaded, unless it failed a check."""
-    case, inputs, timings = bound.case, input_digests(bound.case), list[Timing]()
+    case, inputs, timings = bound.case, _inputs_of(bound.case), list[Timing]()
     try:
         with exclusive(on.uuid), closing(LoadedCase(on, build, bound, timeout)) as loaded:
             start = time.perf_counter()

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from goldendb.compilers.workspace import COMPUTED_INCLUDE
 from goldendb.formats.includes import includes
 from goldendb.formats.offload.buffers import BUFFER_KEYS, read_buffer
+from goldendb.formats.offload.conditions import SLANG
 from goldendb.formats.offload.document import Node, PipelineError, load
 from goldendb.formats.offload.launches import (
     read_launch,
@@ -41,6 +42,7 @@ class TestFile:
     text: str
     sections: dict[str, Section]
     backend: str
+    compiler: str  # as conditions name it
 
     def section(self, name: str) -> Section:
         if name not in self.sections:
@@ -58,10 +60,26 @@ def make_case(test: TestFile, variant: str, execution: Execution) -> Case:
         if not execution.must_fail:
             raise
         expectation = replace(expectation, refusal=str(refusal).partition(": ")[2])
-        kernel = _kernel(test, execution.objects)
-        return Case(
-            test.path, variant, kernel, (), (), bindings=RegisterBindings(()), expectations=(expectation,)
+        return _unlaunched(test, variant, execution.objects, expectation)
+
+
+def make_compile_case(test: TestFile, variant: str, compiled: Compile) -> Case:
+    """For an object that no pipeline runs. All that is expected is that it compiles."""
+    if test.compiler == SLANG and not _stage(compiled):
+        raise Unsupported(
+            f"{test.path}:{compiled.line}: goldendb lacks the profile {compiled.profile} for Slang. "
+            "Choose Clang or DXC with --toolchain"
         )
+    return _unlaunched(test, variant, [compiled], OffloadExpectation())
+
+
+def _unlaunched(
+    test: TestFile, variant: str, objects: Sequence[Compile], expectation: OffloadExpectation
+) -> Case:
+    kernel, bindings = _kernel(test, objects), RegisterBindings(())
+    return Case(
+        test.path, variant, kernel, (), (), bindings=bindings, expectations=(expectation,), lenient=True
+    )
 
 
 def _runnable(test: TestFile, variant: str, execution: Execution, expectation: OffloadExpectation) -> Case:
@@ -69,17 +87,20 @@ def _runnable(test: TestFile, variant: str, execution: Execution, expectation: O
     pipeline.only(f"{_BEFORE_BUFFERS} Buffers {_AFTER_BUFFERS} {_RAY_KEYS} DispatchSize")
     stages = read_stages(pipeline)
     if any(key in pipeline for key in _RAY_KEYS.split()):
-        raise Unsupported("ray tracing is not supported, and this pipeline has acceleration structures")
+        raise Unsupported("goldendb lacks ray tracing, and this pipeline has acceleration structures")
     if [_stage(compiled) for compiled in execution.objects] != stages:
         raise CaseError(
             f"{test.path}:{execution.line}: give one object for each of {', '.join(stages)}, "
             "in that order and with its profile"
         )
     kernel = _kernel(test, execution.objects)
-    resources = _resources(pipeline, kernel, test.backend)
+    resources = _resources(pipeline, kernel, test)
     launch = read_launch(pipeline, kernel.entries, resources)
     bindings = RegisterBindings(
-        tuple(resources.registers), read_push_constants(pipeline), read_specialization(pipeline)
+        tuple(resources.registers),
+        read_push_constants(pipeline),
+        read_specialization(pipeline),
+        tuple(resources.vulkan),
     )
     expectation = _completed(expectation, pipeline, resources)
     return Case(
@@ -100,10 +121,11 @@ def _stage(compiled: Compile) -> str | None:
 
 
 def _kernel(test: TestFile, objects: Sequence[Compile]) -> Kernel:
-    first, *others = sorted(objects, key=lambda compiled: _stage(compiled) == "Pixel")
-    if any(set(other.flags) != set(first.flags) for other in others):
-        raise Unsupported("the stages of a pipeline are compiled together, so need the same flags")
+    first, *others = objects = sorted(objects, key=lambda compiled: _stage(compiled) == "Pixel")
+    if test.compiler == SLANG:
+        _check_for_slang(test, objects)
     files, pending = {}, [compiled.source for compiled in objects]
+    pending += test.sections if any(compiled.names_other_files for compiled in objects) else ()
     while pending:
         if (name := pending.pop()) not in files:
             files[name] = Blob(test.section(name).text.encode())
@@ -111,20 +133,42 @@ def _kernel(test: TestFile, objects: Sequence[Compile]) -> Kernel:
             pending += [path for path in map(posixpath.normpath, beside) if path in test.sections]
             # A macro may name any section.
             pending += test.sections if COMPUTED_INCLUDE.search(files[name].text) else ()
-    entries = [c.entry if c.source == first.source else f"{c.source}:{c.entry}" for c in (first, *others)]
-    shader = ShaderOptions(stages=("vertex", "pixel") if others else (), directx=True)
-    return Kernel("hlsl", first.source, files, tuple(entries), first.flags, shader=shader, base=test.path)
+    entries = [c.entry if c.source == first.source else f"{c.source}:{c.entry}" for c in objects]
+    stages = tuple(stage.lower() for stage in map(_stage, objects) if stage in ("Vertex", "Pixel"))
+    options = (*first.flags, *(flag for other in others for flag in other.flags if flag not in first.flags))
+    return Kernel(
+        *("hlsl", first.source, files, tuple(entries), options),
+        shader=ShaderOptions(stages=stages, directx=True),
+        base=test.path,
+        commands=tuple(compiled.arguments for compiled in objects),
+    )
 
 
-def _resources(pipeline: Node, kernel: Kernel, backend: str) -> Resources:
+def _check_for_slang(test: TestFile, objects: Sequence[Compile]) -> None:
+    remedy = "Choose Clang or DXC with --toolchain"
+    for compiled in objects:
+        where = f"{test.path}:{compiled.line}"
+        if compiled.unknown:
+            raise Unsupported(
+                f"{where}: goldendb cannot give `{' '.join(compiled.unknown)}` to Slang. {remedy}"
+            )
+        if set(compiled.flags) != set(objects[0].flags):
+            raise Unsupported(f"{where}: goldendb cannot give Slang other flags for each stage. {remedy}")
+
+
+def _resources(pipeline: Node, kernel: Kernel, test: TestFile) -> Resources:
     declared = _by_name(pipeline.get("Buffers"))
     buffers = {name: read_buffer(node.only(BUFFER_KEYS), name) for name, node in declared.items()}
     resources = Resources(
-        buffers, _by_name(pipeline.get("Samplers")), for_vulkan=BACKENDS[backend].binds_descriptors
+        buffers,
+        _by_name(pipeline.get("Samplers")),
+        for_vulkan=BACKENDS[test.backend].binds_descriptors,
+        for_slang=test.compiler == SLANG,
     )
     directx = pipeline.get("RuntimeSettings").only("DirectX").get("DirectX").only("RootParameters")
     resources.add_root_parameters(directx.get("RootParameters"), kernel.files[kernel.main].text)
-    resources.add_sets(pipeline["DescriptorSets"])
+    is_early = any("DispatchSize" in node for node in (pipeline, *pipeline.get("Shaders")))
+    resources.add_sets(pipeline["DescriptorSets"], is_early)
     return resources
 
 

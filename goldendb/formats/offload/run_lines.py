@@ -15,15 +15,23 @@ _VALUED_FLAG = re.compile(r"[-/](T|E|Fo|HV|D)(.*)")
 _KEPT_FLAG = re.compile(r"-(enable-16bit-types|Gis|Zp[rc]|O[0-3d]|fvk-use-(dx|scalar|gl)-layout)")
 # These choose among DXC's own behaviours, or what it reports.
 _IDLE_FLAG = re.compile(r"-(spirv|Zi|Qembed_debug|Vd|W[\w-]+|fspv-[\w-]+(=.*)?)")
+_FOR_THE_SHELL = re.compile(r"[|&;<>`$]|%(?!t)")
 _RUNNER_OPTION = re.compile(r"--?(validation-layer|debug-layer|warp|api=\w+)")
 
 
 @dataclass(frozen=True)
 class Compile:
+    line: int = field(compare=False)
     source: str  # a section's name
-    profile: str = field(compare=False)  # Slang needs none
+    profile: str
     entry: str
-    flags: tuple[str, ...]
+    flags: tuple[str, ...]  # those that enter the kernel's hash
+    unknown: tuple[str, ...]  # those among them that only a real compiler can take
+    arguments: tuple[str, ...]  # all but the output, with paths from the folder of the sections
+
+    @property
+    def names_other_files(self) -> bool:
+        return any("%t" in word or word.startswith(("-I", "/I")) for word in self.unknown)
 
 
 @dataclass(frozen=True)
@@ -42,8 +50,16 @@ class _NotUnderstood(Exception):
 @dataclass
 class Script:
     executions: list[Execution] = field(default_factory=list)
-    inspections: list[str] = field(default_factory=list)  # of DirectX containers, which Slang does not write
+    compiles: list[Compile] = field(default_factory=list)
+    inspections: list[str] = field(default_factory=list)  # of DirectX containers, which are not built here
+    pictures: list[int] = field(default_factory=list)  # the lines that compare one with a reference
+    excluded: list[int] = field(default_factory=list)  # the lines of which `%if` leaves nothing
     _objects: dict[str, Compile] = field(default_factory=dict)
+
+    @property
+    def unused_compiles(self) -> list[Compile]:
+        used = {compiled for execution in self.executions for compiled in execution.objects}
+        return [compiled for compiled in dict.fromkeys(self.compiles) if compiled not in used]
 
     def add(self, line: int, words: list[str], where: str) -> None:
         must_fail = words[0] == "not"
@@ -53,26 +69,39 @@ class Script:
         elif must_fail:
             raise _NotUnderstood
         elif program in _COMPILERS:
-            self._compile(arguments)
+            self._compile(line, arguments)
         elif program == "obj2yaml":
             self.inspections.append(" ".join(words))
-        elif words != ["split-file", "%s", "%t"] and not _compares_with_absent_picture(words):
+        elif program == "imgdiff" and any(word.startswith("%goldenimage_dir/") for word in arguments):
+            self.pictures.append(line)
+        elif words != ["split-file", "%s", "%t"]:
             raise _NotUnderstood
 
-    def _compile(self, arguments: list[str]) -> None:
-        values, flags, sources = {"E": "main"}, [], []
+    def _compile(self, line: int, arguments: list[str]) -> None:
+        values, flags, others, passed = {"E": "main"}, [], [], list[str]()
         words = iter(arguments)
         for word in words:
+            spelled = [word]
             if valued := _VALUED_FLAG.fullmatch(word):
-                values[valued[1]] = valued[2] or next(words, "")
+                spelled += [] if valued[2] else [next(words, "")]
+                values[valued[1]] = valued[2] or spelled[1]
                 flags += [f"-D{values['D']}"] if valued[1] == "D" else []
-            elif _KEPT_FLAG.fullmatch(word):
-                flags.append(word)
+            elif _FOR_THE_SHELL.search(word):
+                raise _NotUnderstood
             elif not _IDLE_FLAG.fullmatch(word):
-                sources.append(_section(word))
+                flags.append(word)
+                others += [] if _KEPT_FLAG.fullmatch(word) else [word]
+            passed += [] if valued and valued[1] == "Fo" else map(_without_scratch, spelled)
+        paths = [word for word in others if word.startswith("%t/")]
+        sources = [path for path in paths if len(paths) == 1 or path.endswith(".hlsl")]
         if len(sources) != 1 or not values.get("T") or not values.get("Fo"):
             raise _NotUnderstood
-        self._objects[values["Fo"]] = Compile(sources[0], values["T"], values["E"], tuple(flags))
+        for listed in (flags, others):
+            listed.remove(sources[0])
+        self._objects[values["Fo"]] = compiled = Compile(
+            line, _section(sources[0]), values["T"], values["E"], tuple(flags), tuple(others), tuple(passed)
+        )
+        self.compiles.append(compiled)
 
     def _execution(self, line: int, arguments: list[str], must_fail: bool, where: str) -> Execution:
         pipe = arguments.index("|") if "|" in arguments else len(arguments)
@@ -104,8 +133,10 @@ def read_script(text: str, names: Set[str], file: str) -> Script:
         try:
             if words := shlex.split(_expand(command, names, where)):
                 script.add(line, words, where)
+            elif command:
+                script.excluded.append(line)
         except (_NotUnderstood, ValueError):
-            raise Unsupported(f"{where}: this RUN line is not understood: `{command}`") from None
+            raise Unsupported(f"{where}: goldendb does not understand this RUN line: `{command}`") from None
     return script
 
 
@@ -122,13 +153,14 @@ def _section(word: str) -> str:
     return word.removeprefix("%t/")
 
 
+def _without_scratch(word: str) -> str:
+    """A compiler runs in the folder that `%t` stands for."""
+    return re.sub(r"%t/?$", ".", word).replace("%t/", "").replace("%t", "t")
+
+
 def _check_prefix(words: list[str]) -> str:
     command = " ".join(words)
     option = r" --?check-prefix(?:es)?[= ]([\w,-]+)"
     if re.sub(option, "", command) != "FileCheck %s":
         raise _NotUnderstood
     return ",".join(re.findall(option, command)) or "CHECK"
-
-
-def _compares_with_absent_picture(words: list[str]) -> bool:
-    return words[0] == "imgdiff" and any(word.startswith("%goldenimage_dir/") for word in words)

@@ -1,0 +1,100 @@
+"""Binds SPIR-V from Clang or DXC by the pipeline's `VulkanBinding`. Bytes reach the shader as they are."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from goldendb.binding.bound import Bound, guard_for
+from goldendb.compilers.spirv import Module, Resource, read_module
+from goldendb.model.build import Build
+from goldendb.model.case import Buffer, Case, Launch, Packed
+from goldendb.model.errors import CaseError
+from goldendb.model.pipeline import Descriptor, Draw, RegisterBindings, VulkanBinding
+from goldendb.model.plan import Allocation, Binding, Dispatch, Plan
+from goldendb.model.shader import Named
+
+Slots = dict[tuple[int, int], VulkanBinding]  # by set and binding
+
+
+def bind_descriptor_sets(case: Case, build: Build, bindings: RegisterBindings) -> Bound:
+    module, slots = read_module(build.binary.data), _by_slot(bindings.vulkan)
+    descriptors: dict[Descriptor, Binding] = {}
+    for resource in module.resources:
+        for index, member in enumerate(_members(resource, slots)):
+            # Constants are read in whole rows, so theirs may end in the guard band, which holds zeros.
+            contents = resource.kind, member.name, member.format, resource.kind == "uniform_buffer"
+            path = resource.name + f"[{index}]" * (resource.count != 1)
+            place = Binding(path, f"set {resource.set}", resource.binding, member.name)
+            descriptors[Descriptor(resource.set, resource.binding, index, *contents)] = place
+    allocations = [_allocation(case, buffer) for buffer in case.buffers]
+    allocations += [Allocation(sampler.name, 0, sampler=sampler) for sampler in case.samplers]
+    dispatches = tuple(_dispatch(launch, build, module, bindings) for launch in case.launches)
+    return Bound(case, Plan(tuple(allocations), dispatches, tuple(descriptors.values()), tuple(descriptors)))
+
+
+def _by_slot(bindings: Sequence[VulkanBinding]) -> Slots:
+    slots: Slots = {}
+    for given in _with_counters(bindings):
+        if given.binding is None:
+            raise CaseError(
+                f"No VulkanBinding provided for '{given.name}'. Clang and DXC need one: "
+                "add `VulkanBinding: {Binding: N}` to the resource"
+            )
+        if (other := slots.setdefault((given.set, given.binding), given)) is not given:
+            raise CaseError(
+                f"{other.name} and {given.name} both have binding {given.binding} of set {given.set}. "
+                "Give each its own VulkanBinding"
+            )
+    return slots
+
+
+def _with_counters(bindings: Sequence[VulkanBinding]) -> Iterator[VulkanBinding]:
+    for given in bindings:
+        yield given
+        if counters := tuple(Named(member.counter) for member in given.members if member.counter):
+            name = f"the counter of {given.name}"
+            yield VulkanBinding(name, given.set, given.counter_binding, "storage_buffer", counters)
+
+
+def _members(resource: Resource, slots: Slots) -> tuple[Named, ...]:
+    """What the pipeline gives a resource that the module uses."""
+    use = (
+        f"the shader uses {resource.name or 'a resource'} at binding {resource.binding} of set {resource.set}"
+    )
+    if not (given := slots.get((resource.set, resource.binding))):
+        raise CaseError(f"{use}, where the pipeline has nothing. Check each VulkanBinding and CounterBinding")
+    if given.kind != resource.kind:
+        wanted, found = (kind.replace("_", " ") for kind in (resource.kind, given.kind))
+        raise CaseError(
+            f"{use} as a {wanted}, but {given.name} is a {found}. Check its Kind and VulkanBinding"
+        )
+    if len(given.members) < (resource.count or 0):
+        raise CaseError(
+            f"{use} as an array of {resource.count}, but {given.name} has ArraySize {len(given.members)}"
+        )
+    return given.members[: resource.count]
+
+
+def _allocation(case: Case, buffer: Buffer) -> Allocation:
+    if not (texture := buffer.texture):
+        return Allocation(buffer.name, buffer.size, guard_for(buffer.size))
+    sampler = next((sampler for sampler in case.samplers if sampler.name == texture.sampler), None)
+    return Allocation(buffer.name, buffer.size, texture=texture, texel=str(buffer.dtype), sampler=sampler)
+
+
+def _dispatch(launch: Launch, build: Build, module: Module, bindings: RegisterBindings) -> Dispatch:
+    draw = launch.draw and _located(launch.draw, build)
+    return Dispatch(
+        build.entries[launch.entry].symbol,
+        launch.grid,
+        (1, 1, 1),
+        draw=draw,
+        push_constants=Packed(bindings.push_constants) if bindings.push_constants else None,
+        specialization=bindings.specialization,
+    )
+
+
+def _located(draw: Draw, build: Build) -> Draw:
+    """An attribute's location is its position, whatever its name."""
+    attributes = tuple(replace(one, location=position) for position, one in enumerate(draw.attributes))
+    return replace(draw, pixel_entry=build.entries[draw.pixel_entry].symbol, attributes=attributes)

@@ -4,7 +4,13 @@ from collections.abc import Mapping
 
 from goldendb.compare.outputs import compare, summarize
 from goldendb.model.case import Case
-from goldendb.model.expectations import Expectation, ExpectedValues, OffloadExpectation, SlangExpectation
+from goldendb.model.expectations import (
+    Expectation,
+    ExpectedValues,
+    OffloadExpectation,
+    SlangcExpectation,
+    SlangExpectation,
+)
 from goldendb.model.outcome import Finding, Output
 
 
@@ -21,6 +27,10 @@ def _unmet(expectation: Expectation, case: Case, outputs: Mapping[str, Output], 
         from goldendb.compare import slang
 
         return slang.check(expectation, case, outputs, log)
+    if isinstance(expectation, SlangcExpectation):
+        from goldendb.compare import slang
+
+        return slang.check_transcript(expectation, log)
     if isinstance(expectation, OffloadExpectation):
         from goldendb.compare import offload
 

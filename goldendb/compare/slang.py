@@ -3,14 +3,14 @@
 import re
 from bisect import bisect_right
 from collections.abc import Mapping
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 
 import ml_dtypes
 import numpy as np
 
 from goldendb.compare.filecheck import filecheck
 from goldendb.model.case import Case
-from goldendb.model.expectations import SlangExpectation
+from goldendb.model.expectations import SlangcExpectation, SlangExpectation
 from goldendb.model.outcome import Output
 
 _FLOATS = {
@@ -20,6 +20,8 @@ _FLOATS = {
 _TYPE_NAMES = _FLOATS | {"intp": "intptr_t", "uintp": "uintptr_t", "bool": "bool"}
 _LEADING_NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|nan)", re.IGNORECASE)
 _STANDARD_OUTPUT = re.compile(r"standard output = \{\n(.*)\}", re.DOTALL)
+_SOURCE_ID = re.compile(r" DebugSource .*?(%\w+)$", re.MULTILINE)
+_STRING = re.compile(r'^( *(%\w+) = OpString ")(?:\\.|[^"\\])*"', re.MULTILINE | re.DOTALL)
 _RELATIVE_TOLERANCE = 0.0001
 
 
@@ -39,6 +41,22 @@ def check(expectation: SlangExpectation, case: Case, outputs: Mapping[str, Outpu
         else:
             text = "".join(f"{line}\n" for lines in sections.values() for line in lines)
             problem = filecheck(expectation.text.text, expectation.prefix, text)
+    return [f"{expectation.origin}: {problem}"] if problem else []
+
+
+def check_transcript(expectation: SlangcExpectation, transcript: str) -> list[str]:
+    """The messages of what is unmet in slangc's status and output."""
+    if expectation.hides_source:
+        sources = set(_SOURCE_ID.findall(transcript))
+        transcript = _STRING.sub(
+            lambda found: f'{found[1]}\n"' if found[2] in sources else found[0], transcript
+        )
+    if expectation.prefix is not None:
+        problem = filecheck(expectation.text.text, expectation.prefix, transcript)
+    else:
+        pairs = enumerate(zip_longest(expectation.text.text.splitlines(), transcript.splitlines()), 1)
+        differences = (f"line {n} expects {a!r}, but slangc gave {b!r}" for n, (a, b) in pairs if a != b)
+        problem = next(differences, None)
     return [f"{expectation.origin}: {problem}"] if problem else []
 
 

@@ -125,10 +125,23 @@ __attribute__((destructor)) static void note_libraries(void) {
   if (is_logging()) dl_iterate_phdr(note_library, NULL);
 }
 
-__attribute__((constructor)) static void note_program(void) {
+/* Where GOLDENDB_CALLS names a folder, each process leaves its program and its arguments in a file there. */
+static void note_call(const char* program, char** arguments) {
+  const char* folder = variable("GOLDENDB_CALLS");
+  if (!folder) return;
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s/%d", folder, (int)getpid());
+  long file = syscall(SYS_openat, AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+  syscall(SYS_write, file, program, strlen(program) + 1);
+  for (; *arguments; arguments++) syscall(SYS_write, file, *arguments, strlen(*arguments) + 1);
+  syscall(SYS_close, file);
+}
+
+__attribute__((constructor)) static void note_program(int count, char** arguments) {
   if (!is_logging()) return;
   char program[PATH_MAX + 1] = "";
   if (syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, PATH_MAX) > 0) note('X', AT_FDCWD, program);
+  note_call(program, arguments);
   const char* interpreters[] = {"sh", "bash", "dash", "ksh", "zsh", "busybox", "python", "perl", "ruby", "node", NULL};
   for (const char** name = interpreters; *name; name++)
     is_interpreter |= !strncmp(basename(program), *name, strlen(*name));

@@ -34,6 +34,7 @@ Argument = str | Path
 
 _SOURCE = Path(__file__).with_name("trace.c")
 _LIBRARY_NAME = "goldendb-trace"
+_NOT_PRELOADED = re.compile(rf"ERROR: ld\.so: object '\S*{_LIBRARY_NAME}.*\n")
 _TICK_NS = 20 * 10**6  # twice the longest tick of the kernel's clock
 _NOT_FILES = re.compile(r"/(proc|sys|dev(?!/shm/))(/|$)")
 _building = threading.Lock()
@@ -136,8 +137,9 @@ class Trace:
         witness: str | None = None,
         preload: bool = True,
         timeout: float | None = None,
+        errors: int = subprocess.STDOUT,
     ) -> subprocess.CompletedProcess[str]:
-        """Messages are in `stdout`, in English. A run that succeeds must be seen to read the file `witness`."""
+        """Messages are in English, and by default in `stdout`. A run that succeeds must be seen to read `witness`."""
         # ccache would answer without looking where a new header may be.
         ours = {"LC_ALL": "C", "LANGUAGE": "", "TMPDIR": str(self._scratch), "CCACHE_DISABLE": "1"}
         environment = {**os.environ, **variables, **ours, "GOLDENDB_TRACE": str(self._log)}
@@ -147,12 +149,12 @@ class Trace:
             env=preloading(environment) if preload else environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            stderr=errors,
             encoding="utf-8",
             errors="replace",
             timeout=timeout,
         )
-        done.stdout = re.sub(rf"ERROR: ld\.so: object '\S*{_LIBRARY_NAME}.*\n", "", done.stdout)
+        done.stdout, done.stderr = (_NOT_PRELOADED.sub("", text or "") for text in (done.stdout, done.stderr))
         self.is_whole &= preload
         self._take_records(None if done.returncode else witness, variables)
         return done

@@ -24,6 +24,15 @@ class SlangExpectation(Data, frozen=True, tag="SlangExpectation"):
     warnings: str = ""  # the compiler's, which console patterns may match; the binder fills them in
 
 
+class SlangcExpectation(Data, frozen=True, tag="SlangcExpectation"):
+    """The exit status and output of slangc, as Slang's runner writes them down."""
+
+    text: Blob
+    origin: str  # the file that `text` came from
+    prefix: str | None = None  # FileCheck's; None when `text` is the output itself
+    hides_source: bool = False  # that which SPIR-V embeds, where patterns would match themselves
+
+
 FORMAT_DTYPES = {
     "Hex8": "uint8",
     **{f"Hex{bits}": f"uint{bits}" for bits in (16, 32, 64)},
@@ -88,4 +97,4 @@ class Reference(Data, frozen=True, tag="Reference"):
     tolerances: dict[str, Tolerance]
 
 
-Expectation = ExpectedValues | Reference | SlangExpectation | OffloadExpectation
+Expectation = ExpectedValues | Reference | SlangExpectation | SlangcExpectation | OffloadExpectation

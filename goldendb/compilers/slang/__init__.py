@@ -13,23 +13,32 @@ from goldendb.compilers import Toolchain
 from goldendb.compilers.slang import directx
 from goldendb.compilers.slang.cpu import CppDownstream
 from goldendb.compilers.slang.cuda import CudaDownstream
+from goldendb.compilers.slang.diagnostics import TargetLacks, lacking
 from goldendb.compilers.slang.downstream import Binary, Downstream
 from goldendb.compilers.slang.installation import find_installation
 from goldendb.compilers.slang.library import Slang, load_slang
 from goldendb.compilers.slang.process import SlangProcess, slang_process
 from goldendb.compilers.slang.shims import with_group_operations, with_typed_buffers, without_formats
-from goldendb.compilers.slang.translate import TargetLacks, Translation, translate
+from goldendb.compilers.slang.slangc import transcript, translate_through
+from goldendb.compilers.slang.translate import Translation, command_line, translate
+from goldendb.compilers.spirv import read_module
 from goldendb.compilers.tools import UserCache, short_digest
 from goldendb.compilers.trace import why_untraced
 from goldendb.compilers.workspace import Workspace
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, CudaCompiler, Entry, ToolchainSpec
-from goldendb.model.errors import CaseError
+from goldendb.model.errors import CaseError, CompilerCrash, Unsupported
 from goldendb.model.kernel import Kernel
 from goldendb.model.reflection import Reflection
 from goldendb.model.targets import BACKENDS
 
 _DOWNSTREAMS: dict[str, Callable[[UserCache], Downstream]] = {"cpp": CppDownstream, "cuda": CudaDownstream}
+
+_LEVELS = {f"-O{level}" for level in ("", *"0123", "none", "default", "high", "maximal")}
+# Slang's preprocessor then turns each `: register(t0)`, however it is spelled, into a semantic that only a ray's
+# payload heeds. It is the one with parentheses, which a macro on the command line cannot take away.
+_NO_REGISTERS = "-Dregister=read"
+_REGISTER_WARNING = "39029"
 
 
 class SlangToolchain(Toolchain):
@@ -45,10 +54,15 @@ class SlangToolchain(Toolchain):
     def library(self) -> Slang | SlangProcess:
         return slang_process(self._installation.library) if self._installation else load_slang()
 
+    @property
+    def _program(self) -> str:
+        return str((self._installation and self._installation.program) or "slangc")
+
     @cached_property
     def _digest(self) -> str:
-        program = self._installation and self._installation.program
-        return short_digest([program, *self.library.files]) if program else self.library.digest
+        if not (chosen := self._installation) or not chosen.program:
+            return self.library.digest
+        return short_digest([chosen.program, *chosen.helpers, *self.library.files])
 
     def _is_unoptimized(self, target: str) -> bool:
         return bool(self._installation) and target == "spirv" and not self.library.has_optimizer
@@ -61,7 +75,7 @@ class SlangToolchain(Toolchain):
 
     @property
     def settings(self) -> Sequence[object]:
-        return *self.library.settings, *(other.settings for other in self._others)
+        return self._digest, *self.library.settings, *(other.settings for other in self._others)
 
     @property
     def untraced(self) -> str:
@@ -73,10 +87,12 @@ class SlangToolchain(Toolchain):
 
     def compile(self, space: Workspace, architecture: str) -> Build:
         original = kernel = space.kernel
+        if not kernel.entries:
+            return self._run_test_line(space)
         on_directx = None
         if kernel.shader and kernel.shader.directx:
             kernel, on_directx = directx.prepare(self._reflect_for_directx, space, self._target)
-        translation = self.generate(space, kernel, self._target)
+        translation, flags = self.generate(space, kernel, self._target)
         if on_directx:
             translation = replace_fields(translation, code=directx.corrected(original, translation.code))
         seconds = dict(translation.seconds)
@@ -98,38 +114,98 @@ class SlangToolchain(Toolchain):
             generated=Blob(translation.code) if self.downstream else None,
             reflection=replace(binary.reflection, directx=on_directx).to_blob(),
             diagnostics=translation.diagnostics,
+            commands=((self._program, *command_line(kernel, self._target, flags, translation.conformances)),),
+        )
+
+    def _run_test_line(self, space: Workspace) -> Build:
+        """A build without code, whose diagnostics are all that slangc printed."""
+        if not (self._installation and self._installation.program):
+            raise Unsupported(
+                "a SIMPLE line needs the slangc program. Choose it with --toolchain slangc=PATH"
+            )
+        (line,) = space.kernel.commands
+        own = [*self._options, *space.kernel.options]
+        # In front, as a line may end with a flag that lacks its value.
+        arguments = [*own, *line] if _level([*own, *line]) else ["-O0", *own, *line]
+        start = time.perf_counter()
+        text = transcript(self._installation.program, arguments, space)
+        return Build(
+            binary=Blob(b""),
+            toolchain=self.name,
+            entries={},
+            machine_code=Blob(text.encode()).digest,
+            seconds={"slangc": time.perf_counter() - start},
+            diagnostics=text,
+            commands=((self._program, *arguments),),
         )
 
     def _reflect_for_directx(self, space: Workspace) -> Reflection:
-        return self.library.run(translate, space, "hlsl", self._options, False).reflection
+        return self._translate(space, "hlsl", self._options, generate=False).reflection
 
-    def generate(self, space: Workspace, kernel: Kernel, target: str) -> Translation:
-        """`translate`, with goldendb's defaults. `kernel` is the workspace's, or an edited form of that."""
+    def _translate(
+        self, space: Workspace, target: str, flags: Sequence[str], generate: bool = True
+    ) -> Translation:
+        if (chosen := self._installation) and chosen.wrapped:
+            return translate_through(chosen, slang_process(chosen.library), space, target, flags, generate)
+        return self.library.run(translate, space, target, flags, generate)
+
+    def generate(self, space: Workspace, kernel: Kernel, target: str) -> tuple[Translation, list[str]]:
+        """`translate` with goldendb's defaults, and its flags. `kernel` is the workspace's, or an edited form."""
+        given = [*self._options, *kernel.options]
         flags = ["-line-directive-mode", "none", "-Wno-40100"]  # which says that `main` was renamed
-        flags += ["-O0"] * self._is_unoptimized(target) + list(self._options)
-        if not any(option.startswith("-matrix-layout-") for option in (*self._options, *kernel.options)):
+        if self._is_unoptimized(target):
+            # Some versions would carry on without a word.
+            if (level := _level(given)) not in (None, "-O0", "-Onone"):
+                raise lacking("spirv-opt", level)
+            flags += [] if level else ["-O0"]
+        flags += self._options
+        if not any(option.startswith("-matrix-layout-") for option in given):
             flags.append("-matrix-layout-row-major")
         if target == "spirv":
-            flags.append("-fvk-use-entrypoint-name")
-            kernel = directx.without_registers(kernel)
+            return self._generate_spirv(space.holding(kernel), [*flags, "-fvk-use-entrypoint-name"])
         if target in ("cpp", "cuda"):
             kernel = with_typed_buffers(without_formats(kernel) if target == "cuda" else kernel)
         try:
-            return self.library.run(translate, space.holding(kernel), target, flags)
+            return self._translate(space.holding(kernel), target, flags), flags
         except TargetLacks:
             if target == "cpp":
                 with suppress(CaseError):  # an overload that we lack, which the first message explains better
-                    return self.library.run(
-                        translate, space.holding(with_group_operations(kernel)), target, flags
-                    )
+                    return self._translate(space.holding(with_group_operations(kernel)), target, flags), flags
             raise
+
+    def _generate_spirv(self, space: Workspace, flags: list[str]) -> tuple[Translation, list[str]]:
+        """Slang would give t0, u0 and b0 the same binding, so registers are taken out where there are any."""
+        if space.kernel.language != "hlsl":  # in which `register` can be nothing else
+            try:
+                translation = self._translate(space, "spirv", flags)
+                if _REGISTER_WARNING not in translation.diagnostics and not _shares_bindings(
+                    translation.code
+                ):
+                    return translation, flags
+            except CaseError as error:
+                if isinstance(error, CompilerCrash) or "register" not in str(error):
+                    raise
+        flags = [*flags, _NO_REGISTERS]
+        return self._translate(space, "spirv", flags), flags
 
 
 class SlangAlone(SlangToolchain):
     """For timing. Its architectures are Slang's targets, and its builds have no binary."""
 
     def compile(self, space: Workspace, architecture: str) -> Build:
-        return Build(Blob(b""), self.name, {}, "", self.generate(space, space.kernel, architecture).seconds)
+        return Build(
+            Blob(b""), self.name, {}, "", self.generate(space, space.kernel, architecture)[0].seconds
+        )
+
+
+def _level(options: Sequence[str]) -> str | None:
+    """The last flag that sets the optimization level."""
+    return next((option for option in reversed(options) if option in _LEVELS), None)
+
+
+def _shares_bindings(code: bytes) -> bool:
+    places = [(resource.set, resource.binding) for resource in read_module(code).resources]
+    return len(set(places)) < len(places)
 
 
 def _spirv(kernel: Kernel, translation: Translation) -> Binary:

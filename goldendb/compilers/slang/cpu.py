@@ -54,7 +54,8 @@ class CppDownstream:
         ):
             run = f"goldendb::run_grid<{function}_Thread, {', '.join(map(str, entry.group))}, {barriers}>"
             code += f"\n{_EXPORT} int goldendb_entry_{index}(goldendb_launch* launch) {{ return {run}(launch); }}\n"
-        header = _HEADER.format(prelude=configured_prelude(prelude, kernel))
+        switches = ["GOLDENDB_PRELUDE_HAS_HALF"] * ("struct half" in prelude)
+        header = _HEADER.format(prelude=configured_prelude(prelude, kernel, switches))
         library = self._compile(
             space, header, code + survey.table(_EXPORT, "__builtin_offsetof"), reuse_prelude
         )

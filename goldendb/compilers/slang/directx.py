@@ -18,7 +18,6 @@ _NARROW_TYPE = re.compile(r"\b(half|min1[06]float|min1[26]int|min16uint)([1-4](?
 _WIDE = {"float": "float", "half": "float", "uint": "uint", "int": "int"}
 _NARROW = {"float": "half", "half": "half", "uint": "uint16_t", "int": "int16_t"}
 _HALF_LITERAL = re.compile(r"(?<![\w.])((?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?)[hH]\b")
-_REGISTER = re.compile(r":\s*register\s*\([^)]*\)")
 _PLACEMENT = re.compile(r":\s*packoffset\s*\([^)]*\)|\[\[\s*vk::(?:counter_)?binding\s*\([^)]*\)\s*\]\]")
 _COLUMN_MAJOR = re.compile(r"\bcolumn_major\b")
 _COUNTER_CALL = re.compile(r"\b(In|De)crementCounter\b")
@@ -29,6 +28,10 @@ _WRONG_ON_CUDA = {
     rb"txq.num_mipmap_levels not available": "give the dimensions or number of a texture's mip levels",
     rb"\batomic\w+\([\w>.-]+\[": "do atomics on a texture",
 }
+# DXC's flags, which `prepare` puts in Slang's terms.
+_LAYOUT_FLAGS = {f"-fvk-use-{rules}-layout" for rules in ("dx", "scalar", "gl")}
+_LEVELS = {f"-O{level}" for level in "0123d"}
+_DXC_FLAGS = {"-enable-16bit-types", "-Gis", "-Zpr", "-Zpc", *_LAYOUT_FLAGS, *_LEVELS}
 # See include/slang/intrinsics.h.
 _MATH_FLAGS = {"cpp": ["-DSLANG_DIRECTX_MATH"], "cuda": ["-DSLANG_DIRECTX_MATH", "-Xnvrtc", "--ftz=true"]}
 
@@ -41,11 +44,13 @@ def prepare(
     if target != "spirv" and kernel.shader and kernel.shader.stages:
         raise Unsupported("vertex and pixel shaders need the vulkan backend")
     given, source = kernel.options, _source(kernel)
-    defines = [option for option in given if option.startswith("-D")]
+    others = [
+        option for option in given if option not in _DXC_FLAGS
+    ]  # macros, and what a user gave for Slang
     order = f"-matrix-layout-{'row' if '-Zpr' in given else 'column'}-major"
     kernel = _edited(kernel, lambda text: _in_slangs_dialect(text, "-enable-16bit-types" in given))
     kernel = _extended(_without(kernel, SPACE_ONLY), "intrinsics", _intrinsics_for(source))
-    plain = space.holding(replace(kernel, options=(*defines, order)))
+    plain = space.holding(replace(kernel, options=(order, *others)))
     directx = reflect(plain)
 
     # The binder goes by that reflection, so for the target Slang may put things wherever they fit.
@@ -66,7 +71,7 @@ def prepare(
         flags.append(
             "-default-image-format-unknown"
         )  # the pipeline gives texel formats, not the element type
-    return replace(kernel, options=(*defines, order, *flags, *_MATH_FLAGS.get(target, ()))), renumbered(
+    return replace(kernel, options=(order, *flags, *_MATH_FLAGS.get(target, ()), *others)), renumbered(
         directx, source
     )
 
@@ -81,11 +86,6 @@ def corrected(original: Kernel, code: bytes) -> bytes:
     return clip_distances_as_cull(code) if is_drawn and _only_culls(_source(original)) else code
 
 
-def without_registers(kernel: Kernel) -> Kernel:
-    """For SPIR-V, where Slang would give t0, u0 and b0 the same binding."""
-    return _without(kernel, _REGISTER)
-
-
 def _source(kernel: Kernel) -> str:
     return re.sub(r"(?s)//[^\n]*|/\*.*?\*/", "", "\n".join(blob.text for blob in kernel.files.values()))
 
@@ -97,10 +97,8 @@ def _only_culls(source: str) -> bool:
 def _flags(given: Sequence[str], keep_layout: bool) -> list[str]:
     """Only push constants need a layout flag: all other bytes are rearranged."""
     # DXC lays them out as it does a structured buffer, which on DirectX is the scalar layout.
-    flags = [
-        flag.replace("-dx-", "-scalar-") for flag in given if keep_layout and flag.startswith("-fvk-use-")
-    ]
-    flags += [flag.replace("-Od", "-O0") for flag in given if flag.startswith("-O")]
+    flags = [flag.replace("-dx-", "-scalar-") for flag in given if keep_layout and flag in _LAYOUT_FLAGS]
+    flags += [flag.replace("-Od", "-O0") for flag in given if flag in _LEVELS]
     return flags + ["-fp-mode", "precise"] * ("-Gis" in given)
 
 

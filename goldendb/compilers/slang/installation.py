@@ -1,5 +1,6 @@
 """Finds the program and the library of the Slang that a user chose."""
 
+import json
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from goldendb.compilers.tools import UserCache
+from goldendb.compilers.trace import Trace, tracer
 from goldendb.model.errors import Unsupported
 
 _LIBRARY = re.compile(r"libslang(-compiler)?\.so[\d.]*")
@@ -21,6 +23,8 @@ _REMEDY = "Give the path of slangc, of its libslang-compiler.so, or of its build
 class Installation:
     program: Path | None  # a library may come without one
     library: Path
+    wrapped: Path | None = None  # the slangc that `program` runs, if that is a wrapper
+    helpers: tuple[str, ...] = ()  # all that a wrapper was seen to run and load
 
 
 def find_installation(path: str, cache: UserCache) -> Installation:
@@ -36,10 +40,46 @@ def find_installation(path: str, cache: UserCache) -> Installation:
         raise Unsupported(f"{given} cannot be executed. Try: chmod +x {given}")
     if library := _library_of(given):
         return Installation(given, library)
+    if wrapper := _as_wrapper(given, cache):
+        return wrapper
     raise Unsupported(
         f"{given} loads no libslang-compiler.so or libslang.so, which goldendb needs for reflection. "
         f"{_REMEDY}. A static slangc must be built again with SLANG_LIB_TYPE=SHARED"
     )
+
+
+def _as_wrapper(program: Path, cache: UserCache) -> Installation | None:
+    """Runs it to see which slangc it starts. It may answer -v itself, so it then gets something to compile."""
+
+    def watch(folder: Path, trace: Trace) -> None:
+        calls, found, output = folder / "calls", None, ""
+        calls.mkdir()
+        (calls / "probe.slang").write_text("")
+        for arguments in (["-v"], ["probe.slang", "-no-codegen"]):
+            done = trace.run([program, *arguments], calls, {"GOLDENDB_CALLS": str(calls)})
+            output = done.stdout if done.returncode else output
+            started = {
+                Path(os.fsdecode(file.read_bytes()).partition("\0")[0]) for file in calls.glob("[0-9]*")
+            }
+            library = min((p for p in trace.programs() if _LIBRARY.fullmatch(Path(p).name)), default=None)
+            if library and (slangc := next((file for file in sorted(started) if _needs_slang(file)), None)):
+                found = [library, str(slangc), sorted(trace.programs())]
+                break
+        shutil.rmtree(calls)
+        if not found and output:
+            raise Unsupported(f"{program} does not work as a compiler. {_REMEDY}\n{output.strip()[-300:]}")
+        (folder / "found").write_text(json.dumps(found))
+
+    if not tracer():
+        raise Unsupported(f"without a C compiler, goldendb cannot see which Slang {program} runs. {_REMEDY}")
+    if not (found := json.loads((cache.entry(["slangc", program], watch, None) / "found").read_bytes())):
+        return None
+    library, wrapped, helpers = found
+    return Installation(program, Path(library), Path(wrapped), tuple(helpers))
+
+
+def _needs_slang(program: Path) -> bool:
+    return any(map(_LIBRARY.fullmatch, _libraries(program)))
 
 
 def _in_folder(folder: Path) -> Path:
@@ -60,7 +100,16 @@ def _loads(program: Path, library: Path) -> bool:
 
 
 def _library_of(program: Path) -> Path | None:
-    """The dynamic loader's answer, as ldd gets it."""
+    loaded = _libraries(program)
+    # Where there are both, libslang.so only passes calls on.
+    name = min(filter(_LIBRARY.fullmatch, loaded), default=None)
+    if name and loaded[name] == "not found":
+        raise Unsupported(f"{program} cannot find its {name}. Build that too, or set LD_LIBRARY_PATH")
+    return Path(loaded[name]) if name else None
+
+
+def _libraries(program: Path) -> dict[str, str]:
+    """The dynamic loader's answer, as ldd gets it. For a script, they are its interpreter's."""
     try:
         listing = subprocess.run(
             [program, "-v"],
@@ -70,9 +119,4 @@ def _library_of(program: Path) -> Path | None:
         ).stdout
     except OSError as error:
         raise Unsupported(f"{program} cannot be executed ({error.strerror}). {_REMEDY}") from None
-    loaded = dict(_LOADED.findall(os.fsdecode(listing)))
-    # Where there are both, libslang.so only passes calls on.
-    name = min(filter(_LIBRARY.fullmatch, loaded), default=None)
-    if name and loaded[name] == "not found":
-        raise Unsupported(f"{program} cannot find its {name}. Build that too, or set LD_LIBRARY_PATH")
-    return Path(loaded[name]) if name else None
+    return dict(_LOADED.findall(os.fsdecode(listing)))

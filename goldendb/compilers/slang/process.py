@@ -5,7 +5,6 @@ process has already. Two builds of one version would share them, and a crash of 
 """
 
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -17,6 +16,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeVar
 
+from goldendb.compilers.slang.diagnostics import crash
 from goldendb.compilers.slang.library import Slang
 from goldendb.compilers.tools import Library
 from goldendb.compilers.trace import Trace, preloading, stop_preloading
@@ -93,11 +93,6 @@ class SlangProcess(Library):
         self._process.wait()
         self._connection.close()
         self._log.close()
-
-
-def crash(status: int, words: str) -> CompilerCrash:
-    cause = signal.strsignal(-status) if status < 0 else f"status {status}"
-    return CompilerCrash(f"the compiler crashed ({cause})\n{words}".strip())
 
 
 def slang_process(library: Path) -> SlangProcess:

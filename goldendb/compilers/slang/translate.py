@@ -10,30 +10,19 @@ from dataclasses import dataclass
 from itertools import count, product
 from typing import Any
 
+from goldendb.compilers.slang.diagnostics import error_codes, failure
 from goldendb.compilers.slang.library import Slang, method, take
 from goldendb.compilers.slang.reflect import Reflector
 from goldendb.compilers.workspace import Workspace
-from goldendb.model.errors import CaseError, CompilerCrash, Unsupported
+from goldendb.model.errors import CaseError
+from goldendb.model.kernel import Kernel
 from goldendb.model.reflection import Reflection
 from goldendb.model.shader import ShaderOptions
 
 _STAGES = {"vertex": 1, "pixel": 5, "fragment": 5, "compute": 6}  # SlangStage
 _TYPE_ARGUMENT = 1  # SpecializationArg::Kind::Type
-# `error[E30015]:`, or before 2026 `a.slang(1): error 30015:`
-_ERROR = re.compile(r"^(?:.*\(\d+\): )?(?:fatal |internal )?error(?:\[E| )(\d+)\]?:", re.MULTILINE)
-_AFTERMATH = re.compile(r"\n[^\n]*39999\]?: import (?:of module .\w+. )?failed .*", re.DOTALL)
-INTERNAL_ERROR = re.compile(
-    r"^(?:.*\(\d+\): )?(?:internal (?:compiler )?error\b|\w+(?:\[E| )9999[78]\]?:)", re.MULTILINE
-)
-NOT_LOADED = re.compile(r"failed to load downstream compiler '([^']+)'")
 _STAGED_PROFILE = re.compile(r"^[cvp]s(?=_\d+_\d)")  # as in cs_6_0; stages come with the entries here
-_USE = re.compile(r"note: see using of '(.+)'")
-_NOT_EMITTED = "unexpected IR opcode during code emit"
-_UNAVAILABLE = "36107"  # the entry point uses what the target lacks
-
-
-class TargetLacks(Unsupported):
-    """The kernel is sound, but uses something that Slang does not offer for this target."""
+OUTPUTS = {"spirv": "goldendb.spv", "cpp": "goldendb.cpp", "cuda": "goldendb.cu", "hlsl": "goldendb.hlsl"}
 
 
 @dataclass(frozen=True)
@@ -42,6 +31,7 @@ class Translation:
     reflection: Reflection
     diagnostics: str
     seconds: dict[str, float]
+    conformances: tuple[str, ...]  # those that were linked, as slangc spells them
 
 
 def translate(
@@ -57,27 +47,42 @@ def translate(
             program = job.link(module)
         with job.stage("generate"):
             code = job.generate(program) if generate else b""
-        return Translation(code, job.reflect(program), job.diagnostics, job.seconds)
+        return Translation(code, job.reflect(program), job.diagnostics, job.seconds, tuple(job.conformances))
 
 
-def _failure(diagnostics: str) -> CaseError | Unsupported:
-    first = _ERROR.search(diagnostics)
-    reason = _AFTERMATH.sub("", diagnostics[first.start() if first else 0 :])  # warnings would bury it
-    if _NOT_EMITTED in reason:
-        return TargetLacks(
-            "Slang cannot generate code for this target from an operation that the kernel uses"
+def command_line(
+    kernel: Kernel, target: str, flags: Sequence[str], conformances: Sequence[str] = ()
+) -> list[str]:
+    """The arguments with which slangc does what `translate` does, in a folder with the kernel's files."""
+    options = kernel.shader or ShaderOptions()
+    words = [
+        "-target",
+        target,
+        *_unstaged([*flags, *kernel.options]),
+        *(f"-I{d}" for d in kernel.include_dirs),
+    ]
+    words += ["-embed-prelude"] * (target in ("cpp", "cuda")) + ["-module-name", "main"]
+    current = None
+    for file, function, stage in _entries(kernel):
+        words += [file] * (file != current) + ["-entry", function, "-stage", stage]
+        words += (
+            word for name in (*options.global_types, *options.entry_types) for word in ("-specialize", name)
         )
-    if absent := NOT_LOADED.search(reason):
-        return Unsupported(
-            f"the compiler lacks {absent[1]}, which the case's options need. "
-            "Build Slang with its slang-glslang library"
-        )
-    if INTERNAL_ERROR.search(reason):
-        return CompilerCrash(f"the compiler crashed (an internal error)\n{reason}")
-    if set(_ERROR.findall(reason)) == {_UNAVAILABLE}:
-        used = ", ".join(_USE.findall(reason)[-1:]) or "something"
-        return TargetLacks(f"the kernel uses {used}, which Slang lacks for this target\n{reason}")
-    return CaseError(reason)
+        current = file
+    words += (word for conformance in conformances for word in ("-conformance", conformance))
+    return [*words, *["-whole-program"] * (len(kernel.entries) > 1), "-o", OUTPUTS[target]]
+
+
+def _entries(kernel: Kernel) -> Iterator[tuple[str, str, str]]:
+    """The file, function and stage of each. An entry in another file is spelled FILE:NAME."""
+    stages = kernel.shader and kernel.shader.stages
+    for name, stage in zip(kernel.entries, stages or ["compute"] * len(kernel.entries), strict=True):
+        file, _, function = name.rpartition(":")
+        yield (file, function, stage) if file in kernel.files else (kernel.main, name, stage)
+
+
+def _unstaged(arguments: Sequence[str]) -> list[str]:
+    return [_STAGED_PROFILE.sub("sm", argument) for argument in arguments]
 
 
 class _Job:
@@ -90,6 +95,7 @@ class _Job:
         self.messages: list[str] = []
         self.chosen_ids: dict[tuple[str, str], int] = {}
         self.seconds: dict[str, float] = {}
+        self.conformances: list[str] = []
         self.session = self._open(
             session, [*flags, *space.kernel.options, *(f"-I{d}" for d in space.include_dirs)]
         )
@@ -108,7 +114,7 @@ class _Job:
         # Only a request reports what is wrong with a flag. Its session then has all the options.
         request = self.slang.call("spCreateCompileRequest", c_void_p, global_session)
         self.owned.callback(self.slang.call, "spDestroyCompileRequest", None, request)
-        arguments = [_STAGED_PROFILE.sub("sm", argument) for argument in arguments]
+        arguments = _unstaged(arguments)
         words = (c_char_p * len(arguments))(*(argument.encode() for argument in arguments))
         if self.slang.call("spProcessCommandLineArguments", c_int, request, words, len(arguments)) < 0:
             raise CaseError(
@@ -128,8 +134,8 @@ class _Job:
         blob = c_void_p()
         result = method(instance, name, *arguments, byref(blob))
         self.messages.append(take(blob).decode(errors="replace"))
-        if result is None or result < 0 or _ERROR.search(self.messages[-1]):
-            raise _failure(self.diagnostics or f"Slang failed in {name}, and gave no reason")
+        if result is None or result < 0 or error_codes(self.messages[-1]):
+            raise failure(self.diagnostics or f"Slang failed in {name}, and gave no reason")
         return result
 
     def _create(self, instance: int, name: str, *arguments: Any, after: tuple[int, ...] = ()) -> int:
@@ -149,22 +155,20 @@ class _Job:
         return int(self._checked(self.session, "loadModuleFromSourceString", "other", path, source))
 
     def link(self, module: int) -> int:
-        entries = self.space.kernel.entries
         parts = [self._specialize(module, module, self.options.global_types)]
-        for name, stage in zip(entries, self.options.stages or ["compute"] * len(entries), strict=True):
-            file, _, function = name.rpartition(":")  # an entry in another file is spelled FILE:NAME
-            home = self._load_other(file) if file in self.space.kernel.files else module
+        for file, function, stage in _entries(self.space.kernel):
+            home = module if file == self.space.kernel.main else self._load_other(file)
             parts += [home] * (home != module)
-            entry = self._create(
-                home, "findAndCheckEntryPoint", name if home == module else function, _STAGES[stage]
-            )
+            entry = self._create(home, "findAndCheckEntryPoint", function, _STAGES[stage])
             parts.append(self._specialize(entry, module, self.options.entry_types))
         for concrete, interface, number in self._conformances(module, parts):
             chosen = (-1 if number is None else number,)
             name = "createTypeConformanceComponentType"
             parts.append(self._create(self.session, name, concrete, interface, after=chosen))
+            names = self.full_name(concrete), self.full_name(interface)
+            self.conformances.append(":".join(names) + f"={number}" * (number is not None))
             if number is not None:
-                self.chosen_ids[self.full_name(concrete), self.full_name(interface)] = number
+                self.chosen_ids[names] = number
         return self._create(self._compose(parts), "link")
 
     def _compose(self, parts: list[int]) -> int:

@@ -1,4 +1,4 @@
-"""Slang's compute tests: shaders that carry TEST and TEST_INPUT lines."""
+"""Slang's tests: shaders that carry TEST and TEST_INPUT lines."""
 
 import posixpath
 from dataclasses import dataclass, field
@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from goldendb.formats.context import MAX_TEXT_BYTES, ReadContext, read_text
 from goldendb.formats.includes import gather_kernel
+from goldendb.formats.slang import simple
 from goldendb.formats.slang.flags import Flags, read_flags
 from goldendb.formats.slang.inputs import Inputs, read_inputs
-from goldendb.formats.slang.lines import PROFILE, Line, ignores_itself, lines_for, read_lines
+from goldendb.formats.slang.lines import PROFILE, Line, ignores_itself, lines_for, open_lines, read_lines
 from goldendb.model.blob import Blob
-from goldendb.model.case import Case, Launch, Unrunnable
+from goldendb.model.case import Case, Launch, Unchecked, Unrunnable
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.expectations import Printed, SlangExpectation
 from goldendb.model.shader import PathBindings
@@ -35,11 +36,50 @@ def read_cases(path: Path, context: ReadContext) -> list[Case | Unrunnable]:
     if _is_plain_module(path):
         return []
     name, text = context.relative(path), read_text(context.sources.file_for(path))
+    if ignores_itself(text):
+        return [Unrunnable(name, "", "skip", "the file says TEST_IGNORE_FILE")]
+    lines = read_lines(text, name)
+    compiles = simple.simple_cases(path, text, lines, context)
+    if not lines or (compiles and not any(line.runs_a_kernel and line.enabled for line in lines)):
+        return compiles
+    return [*_compute_cases(path, text, lines, context), *compiles]
+
+
+def unchecked_parts(path: Path, context: ReadContext) -> list[Unchecked]:
+    name = context.relative(path)
+    text = "" if _is_plain_module(path) else read_text(context.sources.file_for(path))
+    if ignores_itself(text):
+        return []
+    if not (lines := read_lines(text, name)):
+        return [Unchecked(name, 0, "file without a test", "it has no TEST line")]
+    chosen = [line for line, _ in _chosen_lines(lines, name, context)]
+    found = (_unchecked(name, line, context) for line in lines if line.enabled and line not in chosen)
+    return [part for part in found if part.reason]
+
+
+def _unchecked(name: str, line: Line, context: ReadContext) -> Unchecked:
+    """The reason is the same on every backend, and is empty where the line has a case after all."""
+    if line.runs_a_kernel:
+        reason = f"it is for {line.api}" if line.api else "it is for the APIs that no other line names"
+        return Unchecked(name, line.number, "line for another API", reason)
+    is_simple = line.command in simple.COMMANDS
+    reason = simple.why_not_run(line, context) if is_simple else "goldendb does not run such lines"
+    return Unchecked(name, line.number, f"{line.command} line", reason)
+
+
+def _compute_cases(path: Path, text: str, lines: list[Line], context: ReadContext) -> list[Case | Unrunnable]:
+    name = context.relative(path)
+    if not (variants := _variants(lines, name, context)):
+        reason = "no enabled TEST line runs a compute kernel"
+        if any(line.runs_a_kernel and line.enabled for line in lines):
+            reason = (
+                f"no enabled TEST line is for {context.device.backend}. To try it, add --ignore-conditions"
+            )
+        return [Unrunnable(name, "", "skip", reason)]
     try:
-        variants = _variants(text, name, context)
         inputs = read_inputs(text, name) if any(variant.checks for variant in variants.values()) else None
-    except Unsupported as reason:
-        return [Unrunnable(name, "", "skip", str(reason))]
+    except Unsupported as lack:
+        return [Unrunnable(name, "", "skip", str(lack))]
     return [
         _case(path, text, variant, inputs, context)
         if inputs and variant.checks
@@ -56,13 +96,10 @@ def _is_plain_module(path: Path) -> bool:
         return False  # `read_text` says why
 
 
-def _variants(text: str, name: str, context: ReadContext) -> dict[str, _Variant]:
+def _variants(lines: list[Line], name: str, context: ReadContext) -> dict[str, _Variant]:
     variants: dict[str, _Variant] = {}
-    for line, index in _chosen_lines(text, name, context):
-        try:
-            flags = read_flags(line, context.device.backend)
-        except CaseError as error:
-            raise CaseError(f"{name}:{line.number}: {error}") from None
+    for line, index in _chosen_lines(lines, name, context):
+        flags = _flags(line, name, context)
         variant = variants.setdefault(flags.variant, _Variant(flags))
         if obstacle := _obstacle(flags, context):
             variant.obstacle = f"line {line.number} {obstacle}"
@@ -71,29 +108,31 @@ def _variants(text: str, name: str, context: ReadContext) -> dict[str, _Variant]
     return variants
 
 
-def _chosen_lines(text: str, name: str, context: ReadContext) -> list[tuple[Line, int]]:
-    if ignores_itself(text):
-        raise Unsupported("the file says TEST_IGNORE_FILE")
-    lines, backend = read_lines(text, name), context.device.backend
-    if not lines:
-        return []
-    if chosen := lines_for(lines, backend):
+def _flags(line: Line, name: str, context: ReadContext) -> Flags:
+    try:
+        return read_flags(line, context.device.backend)
+    except CaseError as error:
+        raise CaseError(f"{name}:{line.number}: {error}") from None
+
+
+def _chosen_lines(lines: list[Line], name: str, context: ReadContext) -> list[tuple[Line, int]]:
+    if chosen := lines_for(lines, context.device.backend):
         return chosen
+    found = open_lines(lines, context.device.backend)
     enabled = [line for line in lines if line.runs_a_kernel and line.enabled]
-    if not enabled:
-        raise Unsupported("no enabled TEST line runs a compute kernel")
-    if not context.ignore_conditions:
-        raise Unsupported(f"no enabled TEST line is for {backend}. To try it, add --ignore-conditions")
-    first = next((line for line in enabled if line.command != PROFILE), enabled[0])
-    return [(first, first.index)]
+    if context.ignore_conditions and enabled:
+        first = next((line for line in enabled if line.command != PROFILE), enabled[0])
+        taken = _flags(first, name, context).variant
+        found = [first, *(line for line in found if _flags(line, name, context).variant != taken)]
+    return [(line, line.index) for line in found]
 
 
 def _obstacle(flags: Flags, context: ReadContext) -> str:
     missing = [feature for feature in flags.features if feature not in context.device.features]
     if not flags.compute:
-        return "is not for a compute pipeline"
+        return "is not for a compute pipeline, and goldendb runs no other from these files"
     if "-r" in flags.compiler:
-        return "links a module that another TEST line compiles"
+        return "links a module that another TEST line compiles, which goldendb does not keep"
     if missing and not context.ignore_conditions:
         return f"needs a device with {', '.join(missing)}"
     return ""

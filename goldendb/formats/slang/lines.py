@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from goldendb.model.errors import CaseError
 
-_KEYWORD = re.compile(r"[ \t]*//+[ \t]*(DISABLE_)?(?:DIAGNOSTIC_)?TEST(?=[(:]|$)")
-_REST = re.compile(r"(?:\([^)]*\))?\s*:\s*(\w+)\s*(?:\(([^)]*)\))?\s*:(.*)")
+_KEYWORD = re.compile(r"[ \t]*//+[ \t]*(DISABLE_)?(DIAGNOSTIC_)?TEST(?=[(:]|$)")
+_REST = re.compile(r"(?:\(([^)]*)\))?\s*:\s*(\w+)\s*(?:\(([^)]*)\))?\s*:(.*)")
 _IGNORE_FILE = re.compile(r"^[ \t]*//+[ \t]*TEST_IGNORE_FILE(?=[(:]|\s*$)", re.MULTILINE)
 _WORD = re.compile(r'(?:"[^"]*"|\S)+')
 
@@ -28,6 +28,8 @@ class Line:
     command: str
     options: dict[str, str]
     words: tuple[str, ...]
+    categories: tuple[str, ...] = ()
+    is_diagnostic: bool = False
 
     @property
     def runs_a_kernel(self) -> bool:
@@ -52,12 +54,23 @@ def read_lines(text: str, name: str) -> list[Line]:
                 lines.append(Line(number, len(lines), False, "", {}, ()))
                 continue
             raise CaseError(f"{name}:{number}: expected //TEST:COMMAND:arguments, but found {line.strip()!r}")
-        command, listed, arguments = rest.groups("")
+        categories, command, listed, arguments = rest.groups("")
         pairs = (option.partition("=") for option in listed.split(",") if option.strip())
         options = {key.strip(): value.strip() for key, _, value in pairs}
         words = (*_IMPLIED_WORDS.get(command, ()), *(w.replace('"', "") for w in _WORD.findall(arguments)))
-        lines.append(Line(number, len(lines), not keyword[1], command, options, words))
+        named = tuple(name.strip() for name in categories.split(","))
+        lines.append(
+            Line(number, len(lines), not keyword[1], command, options, words, named, bool(keyword[2]))
+        )
     return lines
+
+
+def open_lines(lines: list[Line], backend: str) -> list[Line]:
+    """The enabled lines that name no API. Slang's runner copies them for each API that no line names."""
+    used = {line.api for line in lines if line.runs_a_kernel}
+    if backend in used or (backend == "cuda" and "cpu" in used):
+        return []
+    return [line for line in lines if line.runs_a_kernel and line.enabled and line.api is None]
 
 
 def lines_for(lines: list[Line], backend: str) -> list[tuple[Line, int]]:

@@ -58,7 +58,7 @@ class Resources:
             options = self._options(tokens, kind, _TEXTURE_OPTIONS + _SAMPLER_OPTIONS * bool(texture[2]))
             return lambda name, printed: self._texture(self._unique(name), texture, options)
         if kind == "AccelerationStructure":
-            raise Unsupported("ray tracing is not supported")
+            raise Unsupported("goldendb lacks ray tracing")
         raise CaseError(f"{kind} is not a kind of input, such as ubuffer, uniform, Texture2D or Sampler")
 
     def _unique(self, name: str) -> str:

@@ -11,4 +11,9 @@ __device__ T goldendb_tex1Dfetch(CUtexObject texture, int x, int level) {
   width = max(width >> level, 1);
   return unsigned(x) < unsigned(width) ? tex1DLod<T>(texture, (x + 0.5f) / width, level) : T();
 }
+// Older versions give no level.
+template <typename T>
+__device__ T goldendb_tex1Dfetch(CUtexObject texture, int x) {
+  return goldendb_tex1Dfetch<T>(texture, x, 0);
+}
 #define tex1Dfetch_int goldendb_tex1Dfetch

@@ -1,10 +1,11 @@
-// Functions that Slang's CUDA and C++ call, but that its preludes lack. It follows either prelude.
+// Functions that Slang's CUDA and C++ call, but that its preludes lack. It follows either prelude, of any version.
+// They are templates, so that a prelude's own function wins, and so that they need nothing until they are called.
 #pragma once
 
 #ifdef __CUDACC__
-#define GOLDENDB_FUNCTION __device__ inline
+#define GOLDENDB_FUNCTION template <class Word = uint32_t> __device__ inline
 #else
-#define GOLDENDB_FUNCTION inline
+#define GOLDENDB_FUNCTION template <class Word = uint32_t> inline
 #endif
 
 #define GOLDENDB_INTEGER(PREFIX, T)                                          \
@@ -15,14 +16,14 @@ GOLDENDB_INTEGER(U32, uint32_t)
 GOLDENDB_INTEGER(I64, int64_t)
 GOLDENDB_INTEGER(U64, uint64_t)
 
-#define GOLDENDB_NARROW(PREFIX, T, WIDE)                                                     \
-  GOLDENDB_INTEGER(PREFIX, T)                                                                \
-  GOLDENDB_FUNCTION T PREFIX##_abs(T x) { return x < 0 ? -x : x; }                           \
-  GOLDENDB_FUNCTION T PREFIX##_min(T a, T b) { return a < b ? a : b; }                       \
-  GOLDENDB_FUNCTION T PREFIX##_max(T a, T b) { return a > b ? a : b; }                       \
-  GOLDENDB_FUNCTION uint32_t PREFIX##_firstbitlow(T x) { return WIDE##_firstbitlow(x); }     \
-  GOLDENDB_FUNCTION uint32_t PREFIX##_firstbithigh(T x) { return WIDE##_firstbithigh(x); }   \
-  GOLDENDB_FUNCTION T PREFIX##_reversebits(T x) { return U32_reversebits(x) >> (32 - 8 * sizeof(T)); }
+#define GOLDENDB_NARROW(PREFIX, T, WIDE)                                                         \
+  GOLDENDB_INTEGER(PREFIX, T)                                                                    \
+  GOLDENDB_FUNCTION T PREFIX##_abs(T x) { return x < 0 ? -x : x; }                               \
+  GOLDENDB_FUNCTION T PREFIX##_min(T a, T b) { return a < b ? a : b; }                           \
+  GOLDENDB_FUNCTION T PREFIX##_max(T a, T b) { return a > b ? a : b; }                           \
+  GOLDENDB_FUNCTION uint32_t PREFIX##_firstbitlow(T x) { return WIDE##_firstbitlow(Word(x)); }   \
+  GOLDENDB_FUNCTION uint32_t PREFIX##_firstbithigh(T x) { return WIDE##_firstbithigh(Word(x)); } \
+  GOLDENDB_FUNCTION T PREFIX##_reversebits(T x) { return U32_reversebits(Word(x)) >> (32 - 8 * sizeof(T)); }
 GOLDENDB_NARROW(I8, int8_t, I32)
 GOLDENDB_NARROW(U8, uint8_t, U32)
 GOLDENDB_NARROW(I16, int16_t, I32)
@@ -31,7 +32,7 @@ GOLDENDB_NARROW(U16, uint16_t, U32)
 #ifdef __CUDACC__
 SLANG_SELECT_T(longlong)
 SLANG_SELECT_T(ulonglong)
-#else
+#elif defined(GOLDENDB_PRELUDE_HAS_HALF)
 #define GOLDENDB_HALF_OPERATOR(RESULT, OP)                                                                \
   template <int N>                                                                                        \
   Vector<RESULT, N> operator OP(const Vector<half, N>& a, const Vector<half, N>& b) {                     \

@@ -1,0 +1,134 @@
+"""Runs the slangc program: for a test's own command line, and where a wrapper stands before it."""
+
+import os
+import re
+import signal
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import replace as replace_fields
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from goldendb.compilers.slang.diagnostics import (
+    absent_tool,
+    crash,
+    error_codes,
+    failure,
+    is_internal_error,
+    lacking,
+)
+from goldendb.compilers.slang.installation import Installation
+from goldendb.compilers.slang.process import SlangProcess
+from goldendb.compilers.slang.translate import OUTPUTS, Translation, command_line, translate
+from goldendb.compilers.workspace import Workspace
+from goldendb.model.errors import CaseError, Unsupported
+
+# A shell reports the death of its child as 128 and the signal.
+_DEATHS = {
+    128 + number: -number
+    for number in (
+        signal.SIGILL,
+        signal.SIGABRT,
+        signal.SIGBUS,
+        signal.SIGFPE,
+        signal.SIGKILL,
+        signal.SIGSEGV,
+    )
+}
+_NO_OPTIMIZER = "100"  # before 2026, slangc reports that even at -O0, and writes its output all the same
+
+
+def transcript(program: Path, arguments: Sequence[str], space: Workspace) -> str:
+    """The exit status and the output, as slang-test writes them down for a SIMPLE line."""
+    done = _run(program, arguments, space, {})
+    errors, output = (text.replace(f"{space.sources}/", "") for text in (done.stderr, done.stdout))
+    if tool := absent_tool(errors):
+        raise lacking(tool, "the line")
+    # A few tests are about such an error.
+    source = space.kernel.files[space.kernel.main].text
+    if is_internal_error(errors + output) and not re.search(r"E?9999\d|internal error", source):
+        raise failure(errors + output)
+    status = done.returncode - 256 * (done.returncode > 127)
+    return f"result code = {status}\nstandard error = {{\n{errors}}}\nstandard output = {{\n{output}}}\n"
+
+
+def translate_through(
+    wrapper: Installation,
+    slang: SlangProcess,
+    space: Workspace,
+    target: str,
+    flags: Sequence[str],
+    generate: bool,
+) -> Translation:
+    """As `translate`. The code is the wrapper's, and the library reflects with the flags that the wrapper adds."""
+    kernel = space.kernel
+    if kernel.shader and kernel.shader.global_types:
+        raise Unsupported(
+            "slangc has no option for global type arguments. Choose slangc itself, not a wrapper"
+        )
+    call = _Call(wrapper, space, target, command_line(kernel, target, flags))
+    before, after = call.added_flags()
+    flagged = replace_fields(space, kernel=replace(kernel, options=(*kernel.options, *after)))
+    translation = slang.run(translate, flagged, target, [*before, *flags], False)
+    if not generate:
+        return translation
+    if translation.conformances:  # only the library could tell them
+        call = _Call(wrapper, space, target, command_line(kernel, target, flags, translation.conformances))
+    code = call.code()
+    if target != "spirv":
+        code = code.replace(slang.prelude(target).encode(), b"", 1)
+    return replace_fields(translation, code=code, diagnostics=call.log, seconds={"slangc": call.seconds})
+
+
+class _Call:
+    """One compile by a wrapper."""
+
+    def __init__(self, wrapper: Installation, space: Workspace, target: str, arguments: list[str]) -> None:
+        assert wrapper.program
+        self._wrapper, self._arguments = wrapper, arguments
+        self._output, self._calls = space.sources / OUTPUTS[target], space.scratch / f"calls-{time.time_ns()}"
+        self._output.unlink(missing_ok=True)
+        self._calls.mkdir()
+        start = time.perf_counter()
+        done = _run(wrapper.program, arguments, space, {"GOLDENDB_CALLS": str(self._calls)})
+        self.seconds = time.perf_counter() - start
+        self._status, self.log = done.returncode, space.in_users_terms(done.stderr + done.stdout)
+
+    def added_flags(self) -> tuple[list[str], list[str]]:
+        """Those that slangc got before our arguments, and those after them."""
+        calls = (os.fsdecode(file.read_bytes()).split("\0")[:-1] for file in self._calls.iterdir())
+        given = [words for program, _name, *words in calls if Path(program) == self._wrapper.wrapped]
+        if not given and self._status:
+            raise self._failure()
+        length = len(self._arguments)
+        for words in given if len(given) == 1 else ():
+            for start in range(len(words)):
+                if words[start : start + length] == self._arguments:
+                    return words[:start], words[start + length :]
+        raise Unsupported(
+            f"goldendb cannot tell what {self._wrapper.program} compiled. "
+            f'A wrapper must run {self._wrapper.wrapped} once, with "$@" and any flags before or after that'
+        )
+
+    def code(self) -> bytes:
+        is_harmless = absent_tool(self.log) == "spirv-opt" and error_codes(self.log) == {_NO_OPTIMIZER}
+        if self._status and not (is_harmless and self._output.is_file()):
+            raise self._failure()
+        if not self._output.is_file():
+            raise CaseError("the compiler reported no error, but wrote no code")
+        return self._output.read_bytes()
+
+    def _failure(self) -> CaseError | Unsupported:
+        return failure(self.log or f"the compiler exited with {self._status}")
+
+
+def _run(
+    program: Path, arguments: Sequence[str], space: Workspace, variables: dict[str, str]
+) -> subprocess.CompletedProcess[str]:
+    done = space.trace.run([program, *arguments], space.sources, variables, errors=subprocess.PIPE)
+    space.trace.is_whole &= bool(space.trace.programs())
+    if (status := _DEATHS.get(done.returncode, done.returncode)) < 0:
+        raise crash(status, space.in_users_terms(done.stderr))
+    return done

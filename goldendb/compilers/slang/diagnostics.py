@@ -14,6 +14,7 @@ _ABSENT = re.compile(r"(?:failed to load downstream compiler|suitable pass-throu
 _USE = re.compile(r"note: see using of '(.+)'")
 _NOT_EMITTED = "unexpected IR opcode during code emit"
 _UNAVAILABLE = "36107"  # the entry point uses what the target lacks
+_NO_DOWNSTREAM = "52002"
 _IN_GLSLANG = ("glslang", "spirv-opt", "spirv-dis", "spirv-link")
 
 
@@ -38,8 +39,8 @@ def failure(diagnostics: str) -> CaseError | Unsupported:
         )
     if is_internal_error(reason):
         return CompilerCrash(f"the compiler crashed (an internal error)\n{reason}")
-    if tool := absent_tool(reason):
-        return lacking(tool)
+    if (tool := absent_tool(reason)) or _NO_DOWNSTREAM in error_codes(reason):
+        return lacking(tool or "glslang")  # a session names it only once, and our targets need no other
     if error_codes(reason) == {_UNAVAILABLE}:
         used = ", ".join(_USE.findall(reason)[-1:]) or "something"
         return TargetLacks(f"the kernel uses {used}, which Slang lacks for this target\n{reason}")

@@ -77,6 +77,14 @@ class Checkout:
         cases = self._cases_at(self._former(path, device), path, device, ignore_conditions)
         return [replace(case, path=path) for case in cases]
 
+    def lend(self, path: str) -> None:
+        """Gives it today's copy of a file, such as a test that was written later."""
+        copy = self.root / path
+        if copy.parent.resolve().is_relative_to(self.overlay.mirror):  # a link may lead into the work tree
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.unlink(missing_ok=True)
+            copy.write_bytes((self.work_root / path).read_bytes())
+
     def template(self, path: str, variant: str, device: DeviceInfo) -> Template:
         """For one of the `cases` of a case file."""
         return Template(self.root / self._former(path, device), self._context(device), variant)
@@ -158,17 +166,24 @@ def _marks(cases: Sequence[Case | Unrunnable]) -> set[str]:
     }
 
 
+def commit_named(project: Project, name: str) -> str:
+    if commit := project.git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"):
+        return commit
+    top = project.git_path("rev-parse", "--show-toplevel")
+    unknown = f"git knows no revision {name!r} in {top}. In a shallow clone, fetch it first"
+    absent = f"{project.root} is in no git repository. Run the command from within the project's"
+    raise UsageError(project.git_problem or (unknown if top else absent))
+
+
 @contextmanager
 def checked_out(project: Project, name: str, toolchain: ToolchainSpec | None = None) -> Iterator[Checkout]:
     """Checks it out into a scratch folder, through an index of its own, so that the work tree is not touched."""
-    commit = project.git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    commit = commit_named(project, name)
     top, git_dir = (
         project.git_path("rev-parse", option) for option in ("--show-toplevel", "--absolute-git-dir")
     )
-    if not (commit and top and git_dir):
-        unknown = f"git knows no revision {name!r} in {top}. In a shallow clone, fetch it first"
-        absent = f"{project.root} is in no git repository. Run the command from within the project's"
-        raise UsageError(project.git_problem or (unknown if top else absent))
+    if not (top and git_dir):
+        raise UsageError(f"{project.root} is in no work tree. Run the command from within the project's")
     with tempfile.TemporaryDirectory(prefix="goldendb-") as scratch:
         copy = _Copy(top.resolve(), Path(scratch).resolve())
         try:

@@ -18,7 +18,8 @@ from msgspec.structs import replace
 from goldendb.api.files import empty_files, write_file
 from goldendb.compare.verdicts import fails_batch
 from goldendb.formats.native.tables import unknown
-from goldendb.model.case import MAX_TIMEOUT_SECONDS, Case, Unrunnable
+from goldendb.model.build import ToolchainSpec
+from goldendb.model.case import MAX_TIMEOUT_SECONDS, Case, Unchecked, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import UsageError
 from goldendb.model.hints import naming_database
@@ -28,7 +29,10 @@ from goldendb.model.text import listed
 from goldendb.pool.cluster import Cluster
 from goldendb.pool.machine import Machine, chosen_backends, warm_machine
 from goldendb.project import Project, find_project, under_root
+from goldendb.report.coverage import unchecked_lines
+from goldendb.report.rivals import change_lines, compile_time, was_compared
 from goldendb.runner.selection import Selected, find_files, keyword_filter, shard_filter
+from goldendb.runner.toolchains import backends_for
 
 if TYPE_CHECKING:
     from goldendb.api.session import Session
@@ -58,6 +62,7 @@ class Request:
     rebuild: bool = False
     sanitize: bool | None = None
     toolchain: str | None = None
+    against_toolchain: str | None = None
     timing: bool = True
     json: PathName | None = None
     junit: PathName | None = None
@@ -75,15 +80,33 @@ class Request:
             raise UsageError(str(unknown("backend", str(strangers[0]), BACKENDS)))
         keyword_filter(self.keywords)  # each refuses what it cannot read
         shard_filter(self.shard)
-        if self.cross_check and len(chosen_backends(self.backends, project)) < 2:
+        if self.against and self.against_toolchain:
+            raise UsageError("compare with a revision or with a toolchain, but not with both at once")
+        if self.cross_check and len(chosen_backends(self.backends_in(project), project)) < 2:
             raise UsageError("--cross-check needs two backends, as in --backend cuda --backend cpu")
+
+    @property
+    def has_stand_in(self) -> bool:
+        """Whether runs are compared with something other than their goldens."""
+        return bool(self.against or self.against_toolchain)
+
+    def toolchains(self, project: Project) -> tuple[ToolchainSpec | None, ToolchainSpec | None]:
+        """The one under test, and the one that it is compared with."""
+        new, old = (
+            None if text is None else project.toolchain(text)
+            for text in (self.toolchain, self.against_toolchain)
+        )
+        return new, old
+
+    def backends_in(self, project: Project) -> Sequence[str]:
+        return backends_for(self.backends, project, self.toolchains(project))
 
     def sanitizing(self, project: Project) -> "Sanitize":
         choice = project.settings.sanitize if self.sanitize is None else self.sanitize
         return "usual" if choice is None else "full" if choice else "off"
 
     def is_strict(self, project: Project) -> bool:
-        if self.strict is not None or self.against:  # nobody can approve a case into an old revision
+        if self.strict is not None or self.has_stand_in:  # nobody can approve a case into an old revision
             return bool(self.strict)
         if project.settings.strict is not None:
             return project.settings.strict
@@ -100,6 +123,14 @@ class Progress:
     seconds: float = 0.0
     notes: list[str] = field(default_factory=list)
     has_left_out: bool = False  # cases that `last_failed` knows to be fine
+    unchecked: list[Unchecked] = field(default_factory=list)
+    threshold: float = 0.0  # for the compile time over all cases, in percent
+    began: float = field(default_factory=time.monotonic)
+
+    def compilers(self, new: str | None, old: str | None) -> None:
+        """Their names, where any was chosen."""
+        if old and new == old:
+            self.notes.append("warning: the two toolchains are one and the same build")
 
     def started(self, batch: Batch, devices: Sequence[DeviceInfo], missing: dict[str, str]) -> None:
         """`missing` says why a backend has no device."""
@@ -111,38 +142,52 @@ class Progress:
     def finished(self, run: Run) -> None:
         self.runs.append(run.without_payloads())
 
+    def passed_over(self, parts: Sequence[Unchecked]) -> None:
+        self.unchecked += parts
+
     def ended(self, batch: Batch) -> None:
         """Also when it was interrupted."""
+
+    def summary_lines(self, batch: Batch, names_unchecked: bool = False) -> list[str]:
+        """What the totals do not say."""
+        changes = change_lines(self.runs, self.threshold) if batch.against_toolchain else ()
+        return [*changes, *unchecked_lines(self.unchecked, names_unchecked)]
 
     @property
     def has_only_skips(self) -> bool:
         return {run.verdict for run in self.runs} == {"skip"} and not self.has_left_out
 
     @property
+    def has_compared_nothing(self) -> bool:
+        """Whether an old toolchain gave no outputs at all, as one that is broken would."""
+        is_against = self.batch and self.batch.against_toolchain
+        return bool(is_against) and not self.has_failed and not any(map(was_compared, self.runs))
+
+    @property
     def has_failed(self) -> bool:
-        return any(
-            fails_batch(run.verdict, run.speed.verdict if run.speed else None, self.strict)
-            for run in self.runs
-        )
+        if (mean := compile_time(self.runs)) and mean.verdict(self.threshold) == "slower":
+            return True
+        return any(fails_batch(run, self.strict) for run in self.runs)
 
 
 def run_command(request: Request, location: str | None, progress: Progress) -> None:
     """With a database and workers of its own."""
     empty_files(request.json, request.junit, request.markdown)
-    start, project = time.monotonic(), find_project()
+    project = find_project()
     request.check(project)
     files = find_files(request.paths, project.root, links := list[Path]())
     with _machine(request, project) as machine:
-        for backend in chosen_backends(request.backends, project):
+        for backend in chosen_backends(request.backends_in(project), project):
             machine.start(backend)
-            machine.toolchain("cuda", backend)
+            if request.toolchain is None:
+                machine.toolchain("cuda", backend)
         from goldendb.api.session import open_session
         from goldendb.goldens.orphans import rename_hints
 
         with open_session(location, True, project) as session:
-            _run(session, machine, request, files, links, progress, None, start)
+            _run(session, machine, request, files, links, progress, None)
             progress.notes += [f"warning: {problem}"] if (problem := project.git_problem) else []
-            if not request.against:
+            if not request.has_stand_in:
                 progress.notes += session.creation(progress.runs)
                 progress.notes += unused_goldens(session, progress.runs)
                 progress.notes += rename_hints(session.goldens, progress.runs)
@@ -163,7 +208,7 @@ def run_in(
 ) -> Progress:
     """Runs the request's paths and `cases` on this process's workers. The runs join `batch`, or make a new one."""
     empty_files(request.json, request.junit, request.markdown)
-    start, progress = time.monotonic(), Progress()
+    progress = Progress()
     request.check(session.project)
     files = find_files(request.paths, session.project.root, links := list[Path]())
     is_usual = request.scheduler is None and request.jobs is None
@@ -172,7 +217,7 @@ def run_in(
         if is_usual
         else _machine(request, session.project) as machine
     ):
-        _run(session, machine, request, [*files, *cases], links, progress, batch, start)
+        _run(session, machine, request, [*files, *cases], links, progress, batch)
     return progress
 
 
@@ -215,19 +260,19 @@ def _run(
     links: Sequence[Path],
     progress: Progress,
     batch: Batch | None,
-    start: float,
 ) -> None:
     from goldendb.runner.batch import RunOptions, run_files
     from goldendb.runner.last_failed import LastFailed
 
     project = session.project
-    progress.strict = request.is_strict(project)
+    progress.strict, progress.threshold = request.is_strict(project), project.settings.slowdown_percent
     sanitize, last_failed = request.sanitizing(project), None
     if request.last_failed:
-        last_failed = LastFailed(session.goldens, progress.strict, bool(request.against), sanitize)
+        last_failed = LastFailed(session.goldens, progress.strict, request.has_stand_in, sanitize)
     folders = [folder for path in request.paths if (folder := under_root(project.root, path)).is_dir()]
+    new, old = request.toolchains(project)
     options = RunOptions(
-        request.backends,
+        request.backends_in(project),
         wanted_cases(session, request, progress.notes),
         request.timeout,
         max(request.repeat, 2),
@@ -238,16 +283,17 @@ def _run(
         last_failed.wants if last_failed else lambda _: True,
         sanitize,
         folders,
-        project.toolchain(request.toolchain) if request.toolchain else None,
-        request.timing,
+        toolchain=new,
+        timed=request.timing,
+        against_toolchain=old,
     )
-    with _reporting(request, progress, start):
+    with reporting(request, progress):
         lost = run_files(session.goldens, machine, sources, options, progress, batch)
     if lost:
         progress.notes.append(f"warning: not compared, since only {request.against} has them: {listed(lost)}")
     files = [source.path for source in sources if isinstance(source, Selected)]
     progress.notes += session.passed_over([k for k in links if not any(f.is_relative_to(k) for f in files)])
-    progress.notes += [] if request.against else session.left_out(folders)
+    progress.notes += [] if request.has_stand_in else session.left_out(folders)
     progress.has_left_out = bool(last_failed and last_failed.has_left_out)
     if not progress.runs and not progress.has_left_out:
         which = f"matches -k {request.keywords!r}" if request.keywords else "was found"
@@ -256,7 +302,7 @@ def _run(
 
 
 @contextmanager
-def _reporting(request: Request, progress: Progress, start: float) -> Iterator[None]:
+def reporting(request: Request, progress: Progress) -> Iterator[None]:
     """The files are written for an interrupted batch too, and say so."""
     finished = False
     try:
@@ -264,26 +310,31 @@ def _reporting(request: Request, progress: Progress, start: float) -> Iterator[N
         finished = True
     finally:
         progress.runs.sort(key=lambda run: (run.name, run.device.backend))
-        progress.seconds = time.monotonic() - start
+        progress.seconds = time.monotonic() - progress.began
         if progress.batch:
             batch = replace(progress.batch, finished=finished)
             try:
                 progress.ended(batch)
             finally:  # the terminal may have gone
                 with naming_database(None):  # they are read on other machines
-                    _write_reports(request, batch, progress.runs, progress.strict)
+                    _write_reports(request, batch, progress)
 
 
-def _write_reports(request: Request, batch: Batch, runs: Sequence[Run], strict: bool) -> None:
+def _write_reports(request: Request, batch: Batch, progress: Progress) -> None:
+    runs = progress.runs
     if request.json:
         from goldendb.report.summary import as_json
 
-        write_file(Path(request.json), json.dumps(as_json(batch, runs), indent=1).encode())
+        write_file(
+            Path(request.json), json.dumps(as_json(batch, runs, progress.unchecked), indent=1).encode()
+        )
     if request.junit:
         from goldendb.report.junit import junit
 
-        write_file(Path(request.junit), junit(batch, runs, strict))
+        write_file(Path(request.junit), junit(batch, runs, progress.strict, progress.threshold))
     if request.markdown:
         from goldendb.report.markdown import batch_markdown
 
-        write_file(Path(request.markdown), batch_markdown(batch, runs).encode())
+        write_file(
+            Path(request.markdown), batch_markdown(batch, runs, progress.summary_lines(batch)).encode()
+        )

@@ -36,6 +36,9 @@ class RunOptions(TypedDict, total=False):
     against: str | None
     rebuild: bool
     sanitize: bool | None
+    toolchain: str | None
+    against_toolchain: str | None
+    timing: bool
     json: PathName | None
     junit: PathName | None
     markdown: PathName | None
@@ -55,9 +58,10 @@ class Database:
         timeout: float | None = None,
         rebuild: bool = False,
         sanitize: bool | None = None,
+        toolchain: str | None = None,
     ) -> Result:
         """Runs a `Case`, or the one case of a path such as `saxpy.case.toml[n=8]`, and stores the run."""
-        request = Request(timeout=timeout, rebuild=rebuild, sanitize=sanitize)
+        request = Request(timeout=timeout, rebuild=rebuild, sanitize=sanitize, toolchain=toolchain)
         return run_one(self._session, case, "python::{}".format, request, backend)
 
     def run_all(self, *paths: PathName, **options: Unpack[RunOptions]) -> Results:
@@ -173,7 +177,10 @@ def run_one(
 ) -> Result:
     """`naming` gives a `Case` its name in the database. A file's cases have their own."""
     # The first of the project's backends is named outright, and the machine's default is left implied.
-    request = replace(request, backends=[backend] if backend else session.project.settings.backends[:1])
+    request = replace(request, backends=[backend] if backend else [])
+    request = replace(
+        request, backends=(request.backends_in(session.project) or session.project.settings.backends)[:1]
+    )
     if isinstance(case, str | os.PathLike):
         first, *others = run_in(session, replace(request, paths=[os.fspath(case)]), batch=batch).runs
     else:
@@ -198,15 +205,17 @@ def run_all(
     named = request.backends or ()  # which may be an iterator, and so is read once
     request = replace(request, backends=[named] if isinstance(named, str) else list(named))
     # Unlike the command, Python is strict unless it is told otherwise, or compares with a revision.
-    request = replace(request, strict=not request.against if request.strict is None else request.strict)
+    request = replace(request, strict=not request.has_stand_in if request.strict is None else request.strict)
     progress = run_in(session, request, batch=batch)
     notes = progress.notes
     if batch is None:  # a pytest session has its own ways to say these
         doubts = ((run, f) for run in progress.runs for f in run.findings if f.is_golden_warning)
         notes += [f"{run.name}: {finding.message}" for run, finding in doubts if not run.needs_attention]
-        notes += [] if request.against else unused_goldens(session, progress.runs)
+        notes += [] if request.has_stand_in else unused_goldens(session, progress.runs)
     for note in notes:
         warnings.warn(note.removeprefix("warning: "), stacklevel=3)
     results = Results(Result(session, run) for run in progress.runs)
-    results._has_passed = not (progress.has_failed or progress.has_only_skips)
+    results._has_passed = not (
+        progress.has_failed or progress.has_only_skips or progress.has_compared_nothing
+    )
     return results

@@ -61,7 +61,7 @@ class Result:
     @property
     def passed(self) -> bool:
         """Whether it is `pass` or `xfail`, and not slower. A `new` or a `skip` has not passed."""
-        return self.verdict != "skip" and not fails_batch(self.verdict, self.speed, strict=True)
+        return self.verdict != "skip" and not fails_batch(self._run, strict=True)
 
     @property
     def outputs(self) -> Mapping[str, Array]:

@@ -6,15 +6,22 @@ from collections.abc import Sequence
 from goldendb.api.batches import Progress
 from goldendb.cli.common import say
 from goldendb.model.device import DeviceInfo
+from goldendb.model.hints import command
 from goldendb.model.run import Batch, Run
 from goldendb.report.summary import device_line, run_lines, steps_after, totals, warnings_about
 from goldendb.report.text import duration, safe
 
 
-class BatchDisplay(Progress):
-    def __init__(self, quiet: bool = False) -> None:
+class _Display(Progress):
+    def compilers(self, new: str | None, old: str | None) -> None:
+        super().compilers(new, old)
+        say(safe(f"{role}: {name}") for role, name in (("toolchain", new), ("against", old)) if name)
+
+
+class BatchDisplay(_Display):
+    def __init__(self, quiet: bool = False, names_unchecked: bool = False) -> None:
         super().__init__()
-        self._quiet = quiet
+        self._quiet, self._names_unchecked = quiet, names_unchecked
         self._backends = 1
         self._missing: dict[str, str] = {}
         self._bar = None
@@ -61,25 +68,38 @@ class BatchDisplay(Progress):
                 [
                     "",
                     f"{totals(self.runs)} in {self.seconds:.1f} s",
+                    *self.summary_lines(batch, self._names_unchecked),
                     *warnings_about(batch, self.runs),
                     *steps_after(batch, self.runs),
                 ]
             )
 
 
-class CompileDisplay(Progress):
+class CompileDisplay(_Display):
     def started(self, batch: Batch, devices: Sequence[DeviceInfo], missing: dict[str, str]) -> None:
+        self.batch = batch
         say(map(device_line, devices))
 
     def finished(self, run: Run) -> None:
         super().finished(run)
         say(_compile_lines(run))
 
+    def ended(self, batch: Batch) -> None:
+        if self.runs:
+            say(
+                [
+                    "",
+                    f"{totals(self.runs)}. For their history: {command('trends')}",
+                    *self.summary_lines(batch),
+                    *self.notes,
+                ]
+            )
+
 
 def _compile_lines(run: Run) -> list[str]:
     lines = run_lines(run)
     if whole := run.timing("compile"):
-        stages = [t.metric for t in run.timings if t is not whole]
+        stages = [t.metric for t in run.timings if t.metric.startswith("compile.")]
         parts = [
             f"{stage.removeprefix('compile.')} {duration(run.median_seconds(stage))}" for stage in stages
         ]

@@ -48,6 +48,22 @@ sanitize_option: Decorator = click.option(
     default=None,
     help="Look for races and bad accesses, in cases of any size. [default: on cpu, up to a size]",
 )
+timeout_option: Decorator = click.option(
+    "--timeout",
+    type=click.FloatRange(0, 86400, min_open=True),
+    metavar="SECONDS",
+    help="For a launch, unless its case sets one. [default: 60]",
+)
+no_timing_option: Decorator = click.option(
+    "--no-timing", "timing", flag_value=False, default=True, help="Check the results, and time nothing."
+)
+TOOLCHAIN = "NAME|KIND=PATH"
+toolchain_option: Decorator = click.option(
+    "--toolchain", metavar=TOOLCHAIN, help="Compile with this compiler."
+)
+against_toolchain_option: Decorator = click.option(
+    "--against-toolchain", metavar=TOOLCHAIN, help="Compare with what this older compiler gives."
+)
 
 
 def opened(db: str | None, create: bool = False) -> "Session":

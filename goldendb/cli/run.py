@@ -5,7 +5,18 @@ from typing import Any
 
 import click
 
-from goldendb.cli.common import BACKEND, OUTPUT_FILE, db_option, sanitize_option, say, stopping_as_by_ctrl_c
+from goldendb.cli.common import (
+    BACKEND,
+    OUTPUT_FILE,
+    against_toolchain_option,
+    db_option,
+    no_timing_option,
+    sanitize_option,
+    say,
+    stopping_as_by_ctrl_c,
+    timeout_option,
+    toolchain_option,
+)
 from goldendb.model.errors import UsageError
 from goldendb.report.text import safe
 
@@ -28,12 +39,7 @@ from goldendb.report.text import safe
 @click.option(
     "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Worker processes. [default: one a core]"
 )
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, 86400, min_open=True),
-    metavar="SECONDS",
-    help="For a launch, unless its case sets one. [default: 60]",
-)
+@timeout_option
 @click.option(
     "--repeat",
     type=click.IntRange(1, 1_000_000),
@@ -51,28 +57,32 @@ from goldendb.report.text import safe
     metavar="REV",
     help="Compare with the cases as they were at a git revision, not with goldens.",
 )
-@click.option("--toolchain", metavar="NAME|KIND=PATH", help="Compile with this compiler.")
-@click.option("--no-timing", "timing", flag_value=False, default=True, help="Check the results only.")
+@toolchain_option
+@against_toolchain_option
+@no_timing_option
 @click.option("--rebuild", is_flag=True, help="Compile every case again, whatever the cache holds.")
 @sanitize_option
 @click.option("--json", type=OUTPUT_FILE, help="Write the verdicts as JSON.")
 @click.option("--junit", type=OUTPUT_FILE, help="Write them as JUnit XML.")
 @click.option("--markdown", type=OUTPUT_FILE, help="Write a summary for a pull request.")
 @click.option("-q", "--quiet", is_flag=True, help="List only the runs that need attention.")
+@click.option("--unchecked", is_flag=True, help="List the lines, pictures and files that no case checks.")
 @db_option
-def run(quiet: bool, db: str | None, **options: Any) -> None:
+def run(quiet: bool, unchecked: bool, db: str | None, **options: Any) -> None:
     """Run cases, store the runs, and compare them with their goldens."""
     from goldendb.api.batches import Request, run_command
     from goldendb.cli._progress import BatchDisplay
 
     sys.setswitchinterval(0.0005)  # a worker idles until the thread that feeds it gets the interpreter
     with stopping_as_by_ctrl_c():
-        run_command(Request(**options), db, display := BatchDisplay(quiet))
+        run_command(Request(**options), db, display := BatchDisplay(quiet, unchecked))
     say(map(safe, display.notes))
     if not display.runs:
         say(["None of these cases failed when it last ran."])
     elif display.has_only_skips:
         raise UsageError("nothing ran: every case was skipped")
+    elif display.has_compared_nothing:
+        raise UsageError("nothing was compared: no case gave outputs with the old toolchain")
     elif display.strict and any(run.verdict == "new" for run in display.runs):
         say(["Cases without a golden fail under --strict, which is the default where CI is set."])
     sys.exit(int(display.has_failed))

@@ -32,10 +32,19 @@ class Estimate:
 
 
 def estimate(log_ratios: Sequence[float]) -> Estimate:
-    """From independent observations, as many as one of `LOOKS`."""
+    """From independent observations, at least four. Between two of `LOOKS`, the interval is a little too wide."""
     mean = statistics.fmean(log_ratios)
-    margin = _T[len(log_ratios)] * statistics.stdev(log_ratios) / math.sqrt(len(log_ratios))
+    margin = (
+        _T[max(count for count in LOOKS if count <= len(log_ratios))]
+        * statistics.stdev(log_ratios)
+        / math.sqrt(len(log_ratios))
+    )
     return Estimate(math.exp(mean), math.exp(mean - margin), math.exp(mean + margin))
+
+
+def overall(ratios: Sequence[float]) -> Estimate | None:
+    """The geometric mean over many cases, which shows a change that is lost in the noise of each."""
+    return estimate(list(map(math.log, ratios))) if len(ratios) >= LOOKS[0] else None
 
 
 def typical(samples: Sequence[float]) -> float:

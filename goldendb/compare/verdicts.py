@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from goldendb.model.outcome import MEMORY_CHECKS, Finding, Verdict
+from goldendb.model.run import Run
 
 _PRECEDENCE = (
     "skip",
@@ -55,7 +56,5 @@ def decide(
     return first.verdict, first.message
 
 
-def fails_batch(verdict: str, speed: str | None, strict: bool) -> bool:
-    return (
-        speed == "slower" or verdict not in ("skip", "pass", "xfail", "new") or (verdict == "new" and strict)
-    )
+def fails_batch(run: Run, strict: bool) -> bool:
+    return bool(run.slowdown) or (strict if run.verdict == "new" else run.needs_attention)

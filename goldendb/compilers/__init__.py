@@ -18,7 +18,7 @@ from goldendb.model.blob import Blob
 from goldendb.model.build import Build, CudaCompiler, ToolchainInfo, ToolchainSpec
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import Kernel
-from goldendb.model.targets import BACKENDS, LANGUAGES, TOOLCHAINS
+from goldendb.model.targets import BACKENDS, LANGUAGES
 
 # The package and the class of each kind.
 _KINDS = {
@@ -122,10 +122,8 @@ def toolchain_for(
     if usual is None:
         raise Unsupported(f"CUDA C++ does not run on the {backend} backend")
     spec = spec or ToolchainSpec(usual)
-    if (kind := TOOLCHAINS.get(spec.kind)) and not (language in kind.languages and backend in kind.backends):
-        raise Unsupported(
-            f"{spec.kind} does not compile {LANGUAGES[language].title} for the {backend} backend"
-        )
+    if reason := spec.refusal(language, backend):
+        raise Unsupported(reason)
     package, name = _KINDS[spec.kind]
     made: Toolchain = getattr(import_module(f"{__name__}.{package}"), name)(
         spec, backend, cache or UserCache()

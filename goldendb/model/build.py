@@ -7,6 +7,7 @@ from typing import Literal
 from goldendb.model.base import Data
 from goldendb.model.blob import Blob
 from goldendb.model.device import DeviceInfo
+from goldendb.model.targets import LANGUAGES, TOOLCHAINS
 
 # `other` is void, an incomplete type, or a reference.
 TypeKind = Literal[
@@ -87,6 +88,16 @@ class ToolchainSpec(Data, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.kind}={self.path}" if self.path else self.kind
+
+    def refusal(self, language: str, backend: str) -> str | None:
+        """Why a chosen toolchain does not build such a kernel."""
+        if not (kind := TOOLCHAINS.get(self.kind)) or (
+            language in kind.languages and backend in kind.backends
+        ):
+            return None
+        if language not in LANGUAGES:
+            return f"{self.kind} does not build it, since it is {'Python' if language == 'python' else 'a binary'}"
+        return f"{self.kind} does not compile {LANGUAGES[language].title} for the {backend} backend"
 
 
 class CudaCompiler(Data, frozen=True):

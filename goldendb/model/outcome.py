@@ -10,7 +10,16 @@ Verdict = Literal[
     "skip", "error", "crash", "timeout", "fail", "flaky", "stale", "diff", "new", "pass", "xfail", "xpass"
 ]
 Check = Literal[
-    "setup", "execution", "memory", "sanitizer", "repeat", "golden", "expectation", "cross-check", "database"
+    "setup",
+    "execution",
+    "memory",
+    "sanitizer",
+    "repeat",
+    "golden",
+    "expectation",
+    "cross-check",
+    "database",
+    "toolchain",
 ]
 MEMORY_CHECKS = ("memory", "sanitizer")
 
@@ -32,6 +41,10 @@ NO_GOLDEN = Finding("new", "golden", "it has no golden yet")
 OF_XFAIL_TEST = Finding("warning", "setup", "its test is expected to fail")
 OF_FAILED_TEST = Finding("warning", "setup", "a test that ran it failed by itself")
 COLLECTED = Finding("warning", "database", "its sources and buffers are gone: `goldendb gc` dropped them")
+NEWLY_FAILS = Finding("warning", "toolchain", "it does not fail with the old toolchain")
+FAILS_WITH_BOTH = Finding("warning", "toolchain", "it fails with the old toolchain too")
+FIXED = Finding("warning", "toolchain", "it fails only with the old toolchain")
+OTHER_CODE = Finding("warning", "toolchain", "its machine code has changed")
 
 
 class Output(Data, frozen=True):

@@ -104,6 +104,7 @@ class Run(Data, frozen=True):
     differences: tuple[Difference, ...] = ()
     speed: Speed | None = None
     sanitizer_key: str | None = None  # a digest of what its sanitizer has checked
+    compile_speed: Speed | None = None  # against another toolchain
 
     @property
     def failed_checks(self) -> list[Finding]:
@@ -138,16 +139,27 @@ class Run(Data, frozen=True):
     @property
     def label(self) -> str:
         """Its verdict, or `slower` for a pass that is."""
-        return (
-            "slower"
-            if self.verdict == "pass" and self.speed and self.speed.verdict == "slower"
-            else self.verdict
-        )
+        return "slower" if self.verdict == "pass" and self.slowdown else self.verdict
+
+    @property
+    def slowdown(self) -> Speed | None:
+        """Of its launches, or else of its compile."""
+        return next((s for s in (self.speed, self.compile_speed) if s and s.verdict == "slower"), None)
+
+    @property
+    def speed_lines(self) -> list[str]:
+        """What is worth saying of its speeds, a slowdown first."""
+        speeds = [("", self.speed), ("compile time ", self.compile_speed)]
+        if self.slowdown is self.compile_speed:
+            speeds.reverse()
+        return [
+            f"{label}{speed}" for label, speed in speeds if speed and (speed.verdict != "same" or speed.note)
+        ]
 
     @property
     def why(self) -> str:
         """The reason for its label."""
-        return self.reason or (str(self.speed) if self.speed and self.speed.verdict != "same" else "")
+        return self.reason or next((line for line in self.speed_lines if not line.startswith("same")), "")
 
     def without_payloads(self) -> "Run":
         return replace(self, case=None, build=None, plan=None, outputs=None, repeat_outputs=None, log="")

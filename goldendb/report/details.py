@@ -89,6 +89,7 @@ def _facts(run: Run, batch: Batch) -> Iterator[tuple[str, str | None]]:
                 yield "resources", f"{name}: {entry.registers} registers, {spills}"
     yield "time", _time(run)
     yield "speed", str(run.speed) if run.speed else None
+    yield "compile time", str(run.compile_speed) if run.compile_speed else None
     yield "expectation", run.expectation
     yield "golden", run.golden and short(run.golden)
 

@@ -8,13 +8,14 @@ import click
 
 from goldendb.compare.verdicts import fails_batch
 from goldendb.model.run import Batch, Run
+from goldendb.report.rivals import compile_time
 from goldendb.report.summary import UNFINISHED, run_lines, steps_after
 from goldendb.report.text import safe
 
 _COUNTS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 
 
-def junit(batch: Batch, runs: Sequence[Run], strict: bool = False) -> bytes:
+def junit(batch: Batch, runs: Sequence[Run], strict: bool = False, threshold: float | None = None) -> bytes:
     """A suite for each target. A test fails exactly where its run fails the batch."""
     root = xml.Element("testsuites", _totals(runs, strict), name="goldendb")
     for target in sorted({run.device.target for run in runs}):
@@ -27,12 +28,15 @@ def junit(batch: Batch, runs: Sequence[Run], strict: bool = False) -> bytes:
         for name, value in {"batch": batch.id, "device": device.name, "driver": device.driver}.items():
             xml.SubElement(properties, "property", name=name, value=safe(value))
         suite.extend([_test(batch, run, strict) for run in members])
-    if not batch.finished:
+    problem = "" if batch.finished else UNFINISHED
+    if threshold and (mean := compile_time(runs)) and mean.verdict(threshold) == "slower":
+        problem = problem or f"the compile time over all cases is {mean.ratio - 1:.1%} longer"
+    if problem:
         suite = xml.SubElement(
             root, "testsuite", name="goldendb", tests="1", failures="0", errors="1", skipped="0"
         )
         xml.SubElement(
-            xml.SubElement(suite, "testcase", classname="goldendb", name="batch"), "error", message=UNFINISHED
+            xml.SubElement(suite, "testcase", classname="goldendb", name="batch"), "error", message=problem
         )
         for count in ("tests", "errors"):
             root.set(count, str(int(root.attrib[count]) + 1))
@@ -41,7 +45,7 @@ def junit(batch: Batch, runs: Sequence[Run], strict: bool = False) -> bytes:
 
 
 def _outcome(run: Run, strict: bool) -> str | None:
-    if fails_batch(run.verdict, run.speed.verdict if run.speed else None, strict):
+    if fails_batch(run, strict):
         return "error" if run.verdict in ("error", "crash", "timeout") else "failure"
     return "skipped" if run.verdict in ("skip", "xfail") else None
 

@@ -31,7 +31,7 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> l
     return [line(header), "|" + "---|" * len(header), *map(line, rows)]
 
 
-def batch_markdown(batch: Batch, runs: Sequence[Run]) -> str:
+def batch_markdown(batch: Batch, runs: Sequence[Run], remarks: Iterable[str] = ()) -> str:
     devices = sorted({device_line(run.device) for run in runs})
     commit = f" at {literal(short(batch.git_commit))}" if batch.git_commit else ""
     lines = [
@@ -41,6 +41,8 @@ def batch_markdown(batch: Batch, runs: Sequence[Run]) -> str:
     ]
     if batch.against:
         lines += ["", literal(against_text(batch.against).capitalize() + ".")]
+    for remark in remarks:
+        lines += ["", literal(remark)]
     for warning in warnings_about(batch):
         lines += ["", f"**{click.unstyle(warning)}**"]
     notable = sorted(

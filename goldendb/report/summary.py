@@ -1,5 +1,6 @@
 """A batch in brief: a line a run, the totals, and the command to type next."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING, Any, get_args
@@ -7,11 +8,13 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 import msgspec
 
+from goldendb.model.case import Unchecked
 from goldendb.model.device import DeviceInfo
 from goldendb.model.hints import command
 from goldendb.model.outcome import COLLECTED, NO_GOLDEN, Verdict
 from goldendb.model.run import Batch, Run, short
 from goldendb.model.text import listed
+from goldendb.report.rivals import compile_time
 from goldendb.report.text import coloured, counted, duration, indented, safe
 
 if TYPE_CHECKING:
@@ -43,21 +46,21 @@ def run_lines(run: Run, with_backend: bool = False) -> list[str]:
                 f"and {len(unshown)} more from the sanitizer. See: {command(f'show {short(run.id)}')}", 8
             )
         if finding != NO_GOLDEN and finding not in unshown:
-            prefix = "" if finding.verdict == run.verdict else f"{finding.verdict}: "
+            is_plain = finding.verdict == run.verdict or finding.check == "toolchain"
+            prefix = "" if is_plain else f"{finding.verdict}: "
             lines += indented(prefix + finding.message, 8, _REASON_LINES)
-    if run.speed and (run.speed.verdict != "same" or run.speed.note):
-        lines += indented(str(run.speed), 8)
-    return lines
+    return lines + [line for text in run.speed_lines for line in indented(text, 8)]
 
 
 def totals(runs: Sequence[Run]) -> str:
     verdicts = Counter(run.verdict for run in runs)
-    speeds = Counter(run.speed.verdict for run in runs if run.speed)
     parts = [f"{verdicts[verdict]:,} {coloured(verdict)}" for verdict in _VERDICTS if verdicts[verdict]]
-    notable = [
-        f"{speeds[speed]:,} {coloured(speed)}" for speed in ("slower", "faster", "unsure") if speeds[speed]
-    ]
-    return f"{counted(len(runs), 'run')}: {', '.join(parts)}" + (f"; {', '.join(notable)}" if notable else "")
+    text = f"{counted(len(runs), 'run')}: {', '.join(parts)}"
+    for label, speeds in (("", [r.speed for r in runs]), ("compile time ", [r.compile_speed for r in runs])):
+        counts = Counter(speed.verdict for speed in speeds if speed)
+        if notable := [f"{counts[v]:,} {coloured(v)}" for v in ("slower", "faster", "unsure") if counts[v]]:
+            text += f"; {label}{', '.join(notable)}"
+    return text
 
 
 def warnings_about(batch: Batch, runs: Sequence[Run] = ()) -> list[str]:
@@ -125,12 +128,15 @@ def next_steps(runs: Sequence[Run], unapprovable: Container[str] = (), batch_fla
     ]
 
 
-def as_json(batch: Batch, runs: Sequence[Run]) -> dict[str, Any]:
+def as_json(batch: Batch, runs: Sequence[Run], unchecked: Sequence[Unchecked] = ()) -> dict[str, Any]:
+    mean = compile_time(runs)
     return {
         "batch": batch.id,
         "finished": batch.finished,
         "against": batch.against,
         "runs": [_run_json(run) for run in runs],
+        "compile_time": mean and dataclasses.asdict(mean),
+        "unchecked": [msgspec.structs.asdict(part) for part in unchecked],
     }
 
 
@@ -150,6 +156,8 @@ def _run_json(run: Run) -> dict[str, Any]:
         "seconds": run.median_seconds(),
         "speed": run.speed and run.speed.verdict,
         "speed_ratio": run.speed and run.speed.ratio,
+        "compile_speed": run.compile_speed and run.compile_speed.verdict,
+        "compile_speed_ratio": run.compile_speed and run.compile_speed.ratio,
         "reason": run.reason,
     }
 

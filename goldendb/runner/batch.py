@@ -1,9 +1,11 @@
 """Runs the cases of many files, and stores the runs as they finish."""
 
+import dataclasses
+import posixpath
 import signal
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,14 +15,14 @@ from typing import Protocol, Self
 import msgspec
 
 from goldendb.checkout import checked_out
-from goldendb.formats import read_cases
+from goldendb.formats import read_cases, unchecked_parts
 from goldendb.formats.context import ReadContext
 from goldendb.formats.sources import SourceTree
 from goldendb.goldens import Goldens
 from goldendb.goldens.baselines import Baselines
-from goldendb.goldens.revision import RevisionGoldens
+from goldendb.goldens.revision import Evaluate, RevisionGoldens
 from goldendb.model.build import ToolchainSpec
-from goldendb.model.case import Case, Unrunnable
+from goldendb.model.case import Case, Unchecked, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import DeviceUnavailable, UsageError
 from goldendb.model.run import Batch, Run, new_id
@@ -32,12 +34,15 @@ from goldendb.runner.cache import Builder
 from goldendb.runner.evaluation import Evaluator
 from goldendb.runner.judge import cross_checked
 from goldendb.runner.read_ahead import Readings, read_files
+from goldendb.runner.rivals import OldToolchain, case_among
 from goldendb.runner.sanitizing import Sanitize
 from goldendb.runner.selection import Selected
+from goldendb.runner.toolchains import names_of
 from goldendb.store import Store
 from goldendb.store.writer import begin_batch, finish_batch, save_runs
 
 Placed = list[tuple[Case | Unrunnable, DeviceInfo]]  # one case, as each backend reads it
+Keep = Callable[[Sequence[Run]], None]  # stores what these runs were compared with
 
 
 @dataclass(frozen=True)
@@ -55,16 +60,22 @@ class RunOptions:
     folders: Sequence[Path] = ()  # in which the files were sought
     toolchain: ToolchainSpec | None = None
     timed: bool = True
+    against_toolchain: ToolchainSpec | None = None  # whose runs stand in for the goldens
+    labels: Mapping[str, str] | None = None
 
 
 class Observer(Protocol):
     """Is told how a batch is going."""
+
+    def compilers(self, new: str | None, old: str | None) -> None: ...
 
     def started(self, batch: Batch, devices: Sequence[DeviceInfo], missing: dict[str, str]) -> None: ...
 
     def found(self, runs: int, files_read: int, files: int) -> None: ...
 
     def finished(self, run: Run) -> None: ...
+
+    def passed_over(self, parts: Sequence[Unchecked]) -> None: ...
 
 
 def open_devices(
@@ -104,6 +115,12 @@ class CaseFinder:
         options = self.options
         return [self.project.context(d, options.ignore_conditions, options.toolchain) for d in self.devices]
 
+    @cached_property
+    def _old_contexts(self) -> dict[DeviceInfo, ReadContext]:
+        return {
+            c.device: dataclasses.replace(c, toolchain=self.options.against_toolchain) for c in self._contexts
+        }
+
     def require_variants(self, sources: Sequence[Selected | Case]) -> None:
         """Refuses a named variant that its file lacks."""
         for file in (source for source in sources if isinstance(source, Selected) and source.variants):
@@ -127,6 +144,20 @@ class CaseFinder:
                     read = zip(next(readings), self._contexts, strict=True)
                     found = (cases or self._lost(source, context) for cases, context in read)
                     yield self._placed([[c for c in cases if self._is_wanted(c, source)] for cases in found])
+
+    def for_old_toolchain(self, case: Case | Unrunnable, device: DeviceInfo) -> Case | Unrunnable:
+        """A test's lines and its overrides may depend on the compiler."""
+        if isinstance(case, Unrunnable) or not (file := self.project.root / case.path).is_file():
+            return case
+        return case_among(read_cases(file, self._old_contexts[device]), case.path, case.variant)
+
+    def is_wanted_whole(self, path: Path) -> bool:
+        return self.options.wanted(Unrunnable(self._contexts[0].relative(path), "", "skip", ""))
+
+    def unchecked(self, path: Path) -> list[Unchecked]:
+        """What no backend of the batch has a case for."""
+        first, *others = (unchecked_parts(path, context) for context in self._contexts)
+        return [part for part in first if all(part.line in {p.line for p in parts} for parts in others)]
 
     def _lost(self, file: Selected, context: ReadContext) -> list[Case | Unrunnable]:
         """A file without tests is passed over, as a module is, unless it has had some."""
@@ -162,15 +193,15 @@ def run_files(
     Gives the files that have cases only at the revision of `--against`.
     """
     project, store = goldens.project, goldens.store
-    batch = into or msgspec.structs.replace(project.new_batch("run"), finished=False)
+    batch = into or msgspec.structs.replace(project.new_batch("run", options.labels), finished=False)
     timeout, builder = options.timeout or project.settings.timeout, Builder(machine, store, options.rebuild)
-    baselines: Baselines = goldens
+    then = msgspec.structs.replace(batch, id=new_id(), command="against", finished=True, labels={})
+    baselines: Baselines | None = None if options.against_toolchain else goldens
     lost: list[str] = []
     with ExitStack() as stack:
         if options.against:
             checkout = stack.enter_context(checked_out(project, options.against, options.toolchain))
-            state = {"git_commit": checkout.commit, "git_branch": None, "git_dirty": False, "finished": True}
-            then = msgspec.structs.replace(batch, id=new_id(), command="against", **state)
+            then = msgspec.structs.replace(then, git_commit=checkout.commit, git_branch=None, git_dirty=False)
             old = Evaluator(
                 machine, builder, then.id, timeout, checkout.tree, timed=False, toolchain=options.toolchain
             )
@@ -178,39 +209,55 @@ def run_files(
             batch = msgspec.structs.replace(batch, against=checkout.commit)
         evaluator = Evaluator(
             *(machine, builder, batch.id, timeout, SourceTree(project.root), options.launches, baselines),
-            slowdown_percent=project.settings.slowdown_percent,
+            slowdown_percent=project.settings.slowdown_percent if options.timed else None,
             sanitize=options.sanitize,
             timed=options.timed,
             toolchain=options.toolchain,
         )
         finder = CaseFinder(project, options, *open_devices(machine, options, project), baselines)
         finder.require_variants(files)
+        backends = [device.backend for device in finder.devices if device.exists]
+        names = names_of(machine, options.toolchain, options.against_toolchain, backends)
+        evaluate: Evaluate = evaluator.evaluate
+        keep = baselines.copy_into_history if baselines else None
+        if options.against_toolchain:
+            batch = msgspec.structs.replace(
+                batch, against_toolchain=names[1] or str(options.against_toolchain)
+            )
+            rival = OldToolchain(evaluator, options.against_toolchain, then, finder.for_old_toolchain)
+            evaluate, keep = rival.evaluate, rival.copy_into_history
         begin_batch(store, batch)
+        observer.compilers(*names)
         observer.started(batch, finder.devices, finder.missing)
-        jobs = stack.enter_context(closing(_jobs(evaluator, finder, files, observer)))
-        record(store, batch, jobs, machine, observer.finished, baselines)
+        jobs = stack.enter_context(closing(_jobs(evaluate, machine.jobs, finder, files, observer)))
+        record(store, batch, jobs, machine, observer.finished, keep)
         if options.against:
-            names = [name_from(project.root, file.path) for file in files if isinstance(file, Selected)]
-            lost = checkout.lost_files(options.folders, names, finder.devices[0])
+            paths = [name_from(project.root, file.path) for file in files if isinstance(file, Selected)]
+            lost = checkout.lost_files(options.folders, paths, finder.devices[0])
     if into is None:
         finish_batch(store, batch.id)
     return lost
 
 
 def _jobs(
-    evaluator: Evaluator, finder: CaseFinder, files: Sequence[Selected | Case], observer: Observer
+    evaluate: Evaluate, readers: int, finder: CaseFinder, files: Sequence[Selected | Case], observer: Observer
 ) -> Generator[Steps[list[Run]], None, None]:
     def job(placed: Placed) -> Steps[list[Run]]:
         runs = []
         for case, device in placed:
-            runs.append((yield from evaluator.evaluate(case, device)))
+            runs.append((yield from evaluate(case, device)))
         return cross_checked(runs) if finder.options.cross_check else runs
 
-    count = 0
-    for files_read, cases in enumerate(finder.cases(files, evaluator.machine.jobs), 1):
+    count, unchecked, imported = 0, list[Unchecked](), set[str]()
+    for files_read, (file, cases) in enumerate(zip(files, finder.cases(files, readers), strict=True), 1):
         count += sum(map(len, cases))
         observer.found(count, files_read, len(files))
+        kernels = [case.kernel for placed in cases for case, _ in placed if isinstance(case, Case)]
+        imported.update(posixpath.join(kernel.base, name) for kernel in kernels for name in kernel.files)
+        if isinstance(file, Selected) and file.is_whole and (cases or finder.is_wanted_whole(file.path)):
+            unchecked += finder.unchecked(file.path)
         yield from map(job, cases)
+    observer.passed_over([part for part in unchecked if part.line or part.path not in imported])
 
 
 def record(
@@ -219,9 +266,9 @@ def record(
     jobs: Iterator[Steps[list[Run]]],
     machine: Machine,
     announce: Callable[[Run], None],
-    baselines: Baselines | None = None,
+    keep: Keep | None = None,
 ) -> None:
-    with Recorder(store, batch, announce, baselines) as recorder:
+    with Recorder(store, batch, announce, keep) as recorder:
         for runs in drive(jobs, width=3 * machine.jobs + 4):
             recorder.add(runs or [])
 
@@ -234,9 +281,9 @@ class Recorder:
     """A run is announced only once it is stored. Leaving the block, by Ctrl-C too, stores the rest."""
 
     def __init__(
-        self, store: Store, batch: Batch, announce: Callable[[Run], None], baselines: Baselines | None
+        self, store: Store, batch: Batch, announce: Callable[[Run], None], keep: Keep | None
     ) -> None:
-        self._store, self._batch, self._announce, self._baselines = store, batch, announce, baselines
+        self._store, self._batch, self._announce, self._keep = store, batch, announce, keep
         self._pending: list[Run] = []
         self._pending_bytes = 0
         self._flushed_at = time.monotonic()
@@ -250,8 +297,8 @@ class Recorder:
     def _flush(self) -> None:
         with _uninterrupted():
             runs, self._pending, self._pending_bytes = self._pending, [], 0
-            if runs and self._baselines:
-                self._baselines.copy_into_history(runs)
+            if runs and self._keep:
+                self._keep(runs)
             if runs:
                 save_runs(self._store, self._batch, runs)
             for run in runs:

@@ -1,79 +1,103 @@
-"""Benchmarks the Slang compiler alone, with no device and no cache."""
+"""Times a compiler alone, with no device and no cache: by itself, or side by side with another."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from goldendb.compilers import Attempt
-from goldendb.formats.sources import Sources, SourceTree
+from goldendb.formats.sources import Sources
 from goldendb.model.blob import fingerprint
-from goldendb.model.build import Build
+from goldendb.model.build import Build, ToolchainSpec
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
-from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.errors import CaseError, GoldenDBError, Unsupported
 from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Finding
-from goldendb.model.run import Batch, Run, new_id, now
+from goldendb.model.run import Run, Speed, new_id, now
+from goldendb.model.targets import Target
 from goldendb.pool.machine import Machine
 from goldendb.pool.processes import WorkerLost
 from goldendb.pool.steps import Steps, result_of
-from goldendb.runner.batch import record
 from goldendb.runner.cache import compile_timings, compile_whole
 from goldendb.runner.judge import concluded
-from goldendb.store import Store
-from goldendb.worker import tasks
+from goldendb.worker import compile_timing
 
 
-def time_compiles(
-    store: Store,
-    machine: Machine,
-    batch: Batch,
-    cases: Sequence[Case | Unrunnable],
-    device: DeviceInfo,
-    repeat: int,
-    announce: Callable[[Run], None],
-    tree: SourceTree,
-) -> None:
-    """Each case gets a run with timings and no outputs. `device` has Slang's target as its architecture."""
-    sources = Sources(tree)
+@dataclass(frozen=True)
+class CompileTimer:
+    """Gives a case a run with timings and no outputs."""
 
-    def start(kernel: Kernel) -> Future[Attempt]:
-        return machine.host.submit(tasks.time_compiler, kernel, device.architecture)
+    machine: Machine
+    sources: Sources
+    batch: str
+    toolchain: ToolchainSpec | None
+    repeat: int
+    timeout: float
 
-    def job(case: Case | Unrunnable) -> Steps[list[Run]]:
-        run = Run(new_id(), batch.id, case.name, case.path, device, now(), "error")
+    def time(self, case: Case | Unrunnable, target: str, device: DeviceInfo) -> Steps[Run]:
+        """`device` is what the series is keyed by."""
+
+        def start(kernel: Kernel) -> Future[Attempt]:
+            return self.machine.host.submit(
+                compile_timing.attempt, kernel, target, self.toolchain, self.timeout
+            )
+
+        run = Run(new_id(), self.batch, case.name, case.path, device, now(), "error")
         if isinstance(case, Unrunnable):
-            return [concluded(run, Finding(case.verdict, "setup", case.reason))]
+            return concluded(run, Finding(case.verdict, "setup", case.reason))
         run = replace(run, kernel_hash=case.kernel.hash)
         try:
-            kernel, _, _ = yield from compile_whole(case.kernel, sources, start)
-            builds = []
-            # They follow each other in the one worker, and the first only warms its caches.
-            for task in [start(kernel) for _ in range(repeat + 1)]:
-                if not isinstance(outcome := (yield from result_of(task)).outcome, Build):
-                    raise outcome
-                builds.append(outcome)
+            kernel, first, _ = yield from compile_whole(case.kernel, self.sources, start)
+            builds = [_built(first)]  # which only warms the caches
+            for task in [start(kernel) for _ in range(self.repeat)]:
+                builds.append(_built((yield from result_of(task))))
         except (Unsupported, CaseError, WorkerLost) as error:
-            return [
-                concluded(
-                    run, Finding("skip" if isinstance(error, Unsupported) else "error", "setup", str(error))
-                )
-            ]
-        # A build without a binary, so that a step in the history can be traced to its compiler.
-        build, samples = builds[1], [build.seconds for build in builds[1:]]
-        key = fingerprint([kernel.hash, device.target, build.toolchain])
-        run, bare = replace(run, kernel_hash=kernel.hash), Case(case.path, case.variant, kernel, (), ())
-        return [
-            concluded(
-                replace(
-                    run,
-                    case=bare,
-                    build=build,
-                    build_key=key,
-                    timings=compile_timings(samples, "compiler-alone"),
-                )
+            return concluded(
+                run, Finding("skip" if isinstance(error, Unsupported) else "error", "setup", str(error))
             )
-        ]
+        # A build without a binary, so that a step in the history can be traced to its compiler.
+        return concluded(
+            replace(
+                run,
+                kernel_hash=kernel.hash,
+                case=Case(case.path, case.variant, kernel, (), (), slowdown_percent=case.slowdown_percent),
+                build=builds[1],
+                build_key=fingerprint([kernel.hash, device.target, builds[1].toolchain]),
+                timings=compile_timings([build.seconds for build in builds[1:]], compile_timing.METHOD),
+            )
+        )
 
-    record(store, batch, map(job, cases), machine, announce)
+
+def _built(attempt: Attempt) -> Build:
+    if not isinstance(attempt.outcome, Build):
+        raise attempt.outcome
+    return attempt.outcome
+
+
+def with_compile_speed(
+    machine: Machine,
+    runs: tuple[Run, Run],
+    toolchains: Sequence[ToolchainSpec | None],
+    threshold: float,
+    timeout: float,
+    target: str | None = None,
+) -> Steps[Run]:
+    """The first of a new and an old run, with the verdict on its compile time. Both have been built."""
+    run, old = runs
+    assert run.case and run.build and old.case and old.build
+    kernels = run.case.kernel, old.case.kernel
+    if (run.build.toolchain, kernels[0]) == (old.build.toolchain, kernels[1]):
+        return replace(run, compile_speed=Speed("same", old.id))
+    threshold = run.case.slowdown_percent or threshold
+    sides = list(zip(kernels, toolchains, strict=True))
+    where = target or str(Target(run.device.backend, run.device.architecture))
+    try:
+        found = yield from result_of(
+            machine.host.submit(compile_timing.rematch, sides, where, threshold, timeout)
+        )
+    except GoldenDBError as error:
+        return replace(run, compile_speed=Speed("unsure", old.id, note=f"it could not be timed: {error}"))
+    timings = (*run.timings, *found.timings("rematch.compile"))
+    return replace(run, compile_speed=found.speed(old.id, threshold), timings=timings)

@@ -1,6 +1,7 @@
 """Takes one case from its source to its verdict."""
 
 import statistics
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,7 +32,6 @@ from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Finding, Timing
 from goldendb.model.recording import Recording
 from goldendb.model.run import Run, Speed, new_id, now
-from goldendb.model.targets import LANGUAGES
 from goldendb.pool.machine import Machine
 from goldendb.pool.processes import WorkerLost
 from goldendb.pool.steps import Steps, result_of
@@ -42,6 +42,9 @@ from goldendb.worker import supervision, tasks
 
 _UNBUILT = Build(Blob(b""), "", {}, "", {})  # stands in until a function that runs in place has run
 _NOT_REBUILT = "the baseline's machine code could not be made again"
+_OTHER_COMPILER = (
+    "another compiler made the golden, which keeps no binary. To time the two: --against-toolchain"
+)
 
 
 @dataclass(frozen=True)
@@ -92,10 +95,10 @@ class Evaluator:
         )
         run = _with_case(run, case)
         try:
-            if self.toolchain and case.kernel.language not in LANGUAGES:
-                raise Unsupported(
-                    f"{self.toolchain.kind} does not build it, since it is {case.kernel.language} code"
-                )
+            if self.toolchain and (
+                refusal := self.toolchain.refusal(case.kernel.language, run.device.backend)
+            ):
+                raise Unsupported(refusal)
             if build is None and case.kernel.runs_in_place:
                 build = _UNBUILT
             elif build is None:
@@ -221,7 +224,8 @@ class Evaluator:
             if old_case.kernel.is_called_apart(run.device.backend):
                 old_case, old_build = _recorded(old_case, baseline, target)
             elif old_build is None:
-                old_build = (yield from self.builder.build(old_case.kernel, target, timeout)).build
+                if not (old_build := (yield from self._rebuilt(old_case.kernel, baseline, target, timeout))):
+                    return replace(run, speed=Speed("unsure", baseline.run, note=_OTHER_COMPILER))
                 is_same = (old_build.machine_code, old_case.launches) == (build.machine_code, case.launches)
                 if doubt := _doubt(run, baseline, old_case.kernel, old_build):
                     run = concluded(run, doubt)
@@ -245,16 +249,23 @@ class Evaluator:
                 run, speed=Speed("unsure", baseline.run, note=f"the baseline could not be timed: {error}")
             )
 
-        found, verdict = result.estimate, result.estimate.verdict(threshold)
         notes = [f"the device was throttled ({throttling})"] if throttling else []
-        if verdict == "unsure":
-            notes.append(f"{len(result.new)} observations cannot tell that from {threshold:g}%")
-        timings = (
-            Timing("rematch.new", result.method, result.new),
-            Timing("rematch.old", result.method, result.old),
-        )
-        speed = Speed(verdict, baseline.run, found.ratio, found.low, found.high, "; ".join(notes))
-        return replace(run, speed=speed, timings=(*run.timings, *timings))
+        speed = result.speed(baseline.run, threshold, *notes)
+        return replace(run, speed=speed, timings=(*run.timings, *result.timings("rematch")))
+
+    def _rebuilt(
+        self, kernel: Kernel, baseline: Baseline, target: str, timeout: float
+    ) -> Steps[Build | None]:
+        """A golden's code, by the compiler that made it. None if a chosen compiler would only race itself."""
+        then = baseline.recorded_build()
+        if not (self.toolchain and then):
+            return (yield from self.builder.build(kernel, target, timeout)).build
+        for spec in (self.toolchain, None):
+            with suppress(Unsupported, FailedBuild):
+                build = (yield from self.builder.build(kernel, target, timeout, None, spec)).build
+                if then.toolchain == build.toolchain or then.machine_code == build.machine_code:
+                    return build
+        return None
 
     def _timeout_of(self, case: Case) -> float:
         return case.timeout or self.timeout

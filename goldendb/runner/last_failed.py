@@ -37,7 +37,7 @@ class LastFailed:
 
         def has_failed(run: Run) -> bool:
             state = goldens.state(run, of_revision[run.id])
-            is_red = fails_batch(run.verdict, run.speed.verdict if run.speed else None, strict)
+            is_red = fails_batch(run, strict)
             is_settled = state == "rejected" or (state == "approved" and not run.outlasts_approval)
             return state == "outdated" or (is_red and not is_settled)
 

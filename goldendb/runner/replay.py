@@ -82,7 +82,7 @@ def replay(
         return [replace(run, build_key=run.build_key or key)]
 
     finished: list[Run] = []
-    record(store, batch, iter([job()]), machine, finished.append, goldens)
+    record(store, batch, iter([job()]), machine, finished.append, goldens.copy_into_history)
     return finished[0]
 
 

@@ -20,7 +20,7 @@ from goldendb.model.run import Batch, Run, Speed, short
 from goldendb.model.targets import Target
 from goldendb.store import Store
 from goldendb.store.documents import slices
-from goldendb.store.schema import DROPPED, batches, builds, cases, devices, diffs, runs, timings
+from goldendb.store.schema import DROPPED, SPEED_PARTS, batches, builds, cases, devices, diffs, runs, timings
 
 RUNS_JOINED = runs.join(batches).join(cases).join(devices).outerjoin(builds)
 
@@ -140,10 +140,16 @@ def _difference(row: dict[str, Any]) -> Difference:
     return Difference(**row)
 
 
-def _run(row: Any, timed: list[Timing], differing: list[Difference]) -> Run:
-    speed = row.speed and Speed(
-        row.speed, row.speed_baseline_uid, row.speed_ratio, row.speed_low, row.speed_high, row.speed_note
+def _speed(row: Any, name: str, baseline: str) -> Speed | None:
+    verdict = getattr(row, name)
+    return (
+        Speed(verdict, baseline, *(getattr(row, f"{name}_{part}") for part in SPEED_PARTS))
+        if verdict
+        else None
     )
+
+
+def _run(row: Any, timed: list[Timing], differing: list[Difference]) -> Run:
     return Run(
         id=row.uid,
         batch=row.batch,
@@ -163,7 +169,8 @@ def _run(row: Any, timed: list[Timing], differing: list[Difference]) -> Run:
         golden=row.golden_uid,
         known_failure=row.known_failure_uid,
         differences=tuple(differing),
-        speed=speed,
+        speed=_speed(row, "speed", row.speed_baseline_uid),
+        compile_speed=_speed(row, "compile_speed", row.golden_uid),
         sanitizer_key=row.sanitizer_key,
     )
 

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 REVISION = "0003"
 VERSION_TABLE = "goldendb_version"
+SPEED_PARTS = ("ratio", "low", "high", "note")  # the columns that follow a verdict on speed
 
 
 class Moment(sa.TypeDecorator[datetime]):
@@ -177,6 +178,12 @@ runs = sa.Table(
     sa.Column("speed_low", sa.Double),
     sa.Column("speed_high", sa.Double),
     sa.Column("speed_note", sa.Text),
+    # The same of its compile, against that of its golden.
+    sa.Column("compile_speed", sa.Text),
+    sa.Column("compile_speed_ratio", sa.Double),
+    sa.Column("compile_speed_low", sa.Double),
+    sa.Column("compile_speed_high", sa.Double),
+    sa.Column("compile_speed_note", sa.Text),
     sa.Column("bytes_moved", sa.BigInteger),
     sa.Column("flops", sa.BigInteger),
     sa.Column("known_failure_uid", _KEY),

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from goldendb.model.blob import fingerprint
 from goldendb.model.device import DeviceInfo
 from goldendb.model.outcome import Finding
-from goldendb.model.run import Batch, Run
+from goldendb.model.run import Batch, Run, Speed
 from goldendb.store import Store, schema
 from goldendb.store.documents import AbsentBlob, DocumentWriter, insert, slices
 
@@ -193,7 +193,6 @@ def _run_row(run: Run, writer: DocumentWriter) -> Row:
         "repeat_document": run.repeat_outputs,
         "log_document": run.log or None,
     }
-    speed = run.speed
     return {
         "uid": run.id,
         "kernel_hash": run.kernel_hash,
@@ -208,15 +207,17 @@ def _run_row(run: Run, writer: DocumentWriter) -> Row:
         "golden_uid": run.golden,
         "known_failure_uid": run.known_failure,
         "sanitizer_key": run.sanitizer_key,
-        "speed": speed and speed.verdict,
-        "speed_baseline_uid": speed and speed.baseline,
-        "speed_ratio": speed and speed.ratio,
-        "speed_low": speed and speed.low,
-        "speed_high": speed and speed.high,
-        "speed_note": speed and speed.note,
+        "speed_baseline_uid": run.speed and run.speed.baseline,
+        **_speed_columns("speed", run.speed),
+        **_speed_columns("compile_speed", run.compile_speed),
         "bytes_moved": run.case and run.case.bytes_moved,
         "flops": run.case and run.case.flops,
     }
+
+
+def _speed_columns(name: str, speed: Speed | None) -> Row:
+    parts = {f"{name}_{part}": speed and getattr(speed, part) for part in schema.SPEED_PARTS}
+    return {name: speed and speed.verdict, **parts}
 
 
 def _timing_rows(run: Run, run_id: int) -> list[Row]:

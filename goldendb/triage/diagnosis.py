@@ -71,8 +71,8 @@ class Diagnosis:
 
 def diagnose(goldens: Goldens, run_id: str) -> Diagnosis:
     run = load_run(store := goldens.store, run_id)
-    if run.label == "slower" and run.speed:
-        golden = last_good = _stored(store, run.speed.baseline)
+    if run.label == "slower" and run.slowdown:
+        golden = last_good = _stored(store, run.slowdown.baseline)
     else:
         # A run that gave no outputs was compared with nothing, so today's golden serves.
         good_id = history.last_good(store, run, run.golden or goldens.golden_id(run.name, run.device.target))

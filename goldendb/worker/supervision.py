@@ -8,11 +8,17 @@ import sys
 import time
 from dataclasses import dataclass
 
+from goldendb.model.build import ToolchainSpec
+from goldendb.model.targets import TOOLCHAINS
+
 MAX_LOG_BYTES = 64 << 10
 IDLE_SECONDS = 300.0  # for whatever a worker does outside a stage, such as starting
 
 KERNEL = "the kernel"  # the stage in which a death is a `crash`, and a hang a `timeout`
 COMPILER = "the compiler"
+
+COMPILE_SECONDS = 300.0
+_CHOSEN_COMPILER_SECONDS = 20.0  # one that is under test may hang on many files
 
 _libc = ctypes.CDLL(None)
 
@@ -53,6 +59,10 @@ def stage(name: str, seconds: float) -> None:
     """The process is killed unless it finishes, or announces another stage, within `seconds`."""
     if state.board:
         state.board.write(name, seconds)
+
+
+def compile_limit(spec: ToolchainSpec | None, timeout: float = 60.0) -> float:
+    return max(timeout, _CHOSEN_COMPILER_SECONDS if spec and spec.kind in TOOLCHAINS else COMPILE_SECONDS)
 
 
 def retire() -> None:

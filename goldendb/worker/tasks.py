@@ -29,7 +29,7 @@ from goldendb.model.outcome import Finding, Output, Timing
 from goldendb.model.pipeline import RegisterBindings
 from goldendb.model.plan import Plan
 from goldendb.model.recording import Recording
-from goldendb.model.targets import TOOLCHAINS, Target
+from goldendb.model.targets import Target
 from goldendb.worker import supervision
 from goldendb.worker.checks import launch_and_check, launch_once
 from goldendb.worker.gpu_lock import exclusive
@@ -37,8 +37,7 @@ from goldendb.worker.inputs import materialize
 from goldendb.worker.loaded_case import LoadedCase
 from goldendb.worker.timing import Rematch, measure, measure_steps, rematch
 
-COMPILE_SECONDS = 300.0
-_CHOSEN_COMPILER_SECONDS = 20.0  # one that is under test may hang on many files
+COMPILE_SECONDS = supervision.COMPILE_SECONDS
 _PREPARE_SECONDS = 600.0
 
 device = cache(backends.open_device)
@@ -64,7 +63,7 @@ def describe_device(backend: str) -> DeviceInfo:
 
 
 def describe_toolchain(language: str, backend: str, spec: ToolchainSpec | None) -> ToolchainInfo:
-    supervision.stage(supervision.COMPILER, COMPILE_SECONDS)
+    supervision.stage(supervision.COMPILER, supervision.compile_limit(spec))
     return toolchain_for(language, backend, spec).info()
 
 
@@ -89,10 +88,7 @@ def compile_kernel(kernel: Kernel, target: str, timeout: float, spec: ToolchainS
 def attempt_compile(
     kernel: Kernel, target: str, timeout: float, spec: ToolchainSpec | None, cache: UserCache
 ) -> Attempt:
-    is_chosen = spec and spec.kind in TOOLCHAINS
-    supervision.stage(
-        supervision.COMPILER, max(timeout, _CHOSEN_COMPILER_SECONDS if is_chosen else COMPILE_SECONDS)
-    )
+    supervision.stage(supervision.COMPILER, supervision.compile_limit(spec, timeout))
     backend, architecture = Target.parse(target)
     return toolchain_for(kernel.language, backend, spec, cache).attempt(kernel, architecture)
 
@@ -100,7 +96,7 @@ def attempt_compile(
 def answer_probes(
     probes: Blob, language: str, backend: str, spec: ToolchainSpec | None, cache: UserCache
 ) -> str:
-    supervision.stage(supervision.COMPILER, COMPILE_SECONDS)
+    supervision.stage(supervision.COMPILER, supervision.compile_limit(spec))
     return toolchain_for(language, backend, spec, cache).answers(probes)
 
 
@@ -242,14 +238,6 @@ def time_both(
     except KernelFault:
         supervision.retire()
         raise
-
-
-def time_compiler(kernel: Kernel, target: str) -> Attempt:
-    """Slang's own part of a build, for one of its targets."""
-    from goldendb.compilers.slang import SlangAlone
-
-    supervision.stage(supervision.COMPILER, COMPILE_SECONDS)
-    return SlangAlone(ToolchainSpec("slangc"), "vulkan", UserCache()).attempt(kernel, target)
 
 
 def _throttling(on: backends.Device) -> str | None:

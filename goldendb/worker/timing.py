@@ -13,6 +13,7 @@ from goldendb.compare.speed import LOOKS, Estimate, estimate, typical
 from goldendb.model.build import Build
 from goldendb.model.outcome import Timing
 from goldendb.model.recording import Recording
+from goldendb.model.run import Speed
 from goldendb.worker.loaded_case import LoadedCase
 
 # A host's launches take the cores from other cases, and only the rematch decides anything.
@@ -49,6 +50,7 @@ def _is_settled(samples: list[float]) -> bool:
 
 
 Contender = tuple[Build | Recording, Bound]
+Observation = tuple[str, float, float]  # its method, and the new and the old side's seconds
 
 _REMATCH_SECONDS = 3.0
 _TURN_SECONDS, _MOST_PER_TURN = 0.002, 8
@@ -61,28 +63,51 @@ class Rematch:
     method: str
     new: tuple[float, ...]  # one figure for each observation
     old: tuple[float, ...]
+    is_disputed: bool = False  # another rematch of the two found otherwise
+
+    def speed(self, baseline: str, threshold: float, *notes: str) -> Speed:
+        found = self.estimate
+        verdict = "unsure" if self.is_disputed else found.verdict(threshold)
+        if verdict == "unsure":
+            doubt = f"{len(self.new)} observations cannot tell that from {threshold:g}%"
+            notes += ("two rematches disagree" if self.is_disputed else doubt,)
+        return Speed(verdict, baseline, found.ratio, found.low, found.high, "; ".join(notes))
+
+    def timings(self, metric: str) -> tuple[Timing, Timing]:
+        return Timing(f"{metric}.new", self.method, self.new), Timing(f"{metric}.old", self.method, self.old)
 
 
 def rematch(
     device: Device, new: Contender, old: Contender, seconds: float, threshold: float, timeout: float
 ) -> Rematch:
-    """Observes until the verdict is sure or the budget is spent. `seconds` is roughly what a launch takes."""
+    """`seconds` is roughly what a launch takes."""
+    return observe(_observations(device, (new, old), seconds, timeout), threshold)
+
+
+def observe(
+    observations: Generator[Observation, None, None],
+    threshold: float,
+    suspect_seconds: float = _REMATCH_SECONDS,
+) -> Rematch:
+    """Until the verdict is sure or the budget is spent, which is `suspect_seconds` while it looks like a change."""
     start = time.monotonic()
     pairs: list[tuple[float, float]] = []
-    with closing(_observations(device, (new, old), seconds, timeout)) as observations:
+    with closing(observations):
         for count in LOOKS:
             while len(pairs) < count:
                 method, new_seconds, old_seconds = next(observations)
                 pairs.append((new_seconds, old_seconds))
             found = estimate([math.log(a / b) for a, b in pairs])
-            if found.verdict(threshold) != "unsure" or time.monotonic() - start > _REMATCH_SECONDS:
+            is_suspect = abs(math.log(found.ratio)) > math.log1p(threshold / 100)
+            budget = suspect_seconds if is_suspect else _REMATCH_SECONDS
+            if found.verdict(threshold) != "unsure" or time.monotonic() - start > budget:
                 break
     return Rematch(found, method, tuple(a for a, _ in pairs), tuple(b for _, b in pairs))
 
 
 def _observations(
     device: Device, contenders: Sequence[Contender], seconds: float, timeout: float
-) -> Generator[tuple[str, float, float], None, None]:
+) -> Generator[Observation, None, None]:
     """Each side's time, with every advantage given to both sides once.
 
     Which program is loaded first decides where its code and buffers lie, and that alone moves a 4 µs kernel

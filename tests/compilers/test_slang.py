@@ -6,7 +6,7 @@ import pytest
 
 from goldendb.compilers.slang import library
 from goldendb.model.errors import CaseError, Unsupported
-from goldendb.worker.tasks import time_compiler
+from goldendb.worker import compile_timing
 
 CORPUS = Path(__file__).parents[2] / "corpus" / "slang"
 TESTS = [
@@ -95,7 +95,11 @@ def test_a_build_records_its_stages_and_warnings_and_comments_leave_its_code_alo
 
 def test_timing_slang_alone(shaders):
     kernel = shaders.read(CORPUS / "drift.case.toml")[0].kernel
-    assert list(time_compiler(kernel, "cuda").outcome.seconds) == ["parse", "link", "generate"]
+    assert list(compile_timing.attempt(kernel, "cuda/cuda", None, 60).outcome.seconds) == [
+        "parse",
+        "link",
+        "generate",
+    ]
 
 
 def test_without_slangpy_the_skip_says_what_to_install(monkeypatch):

@@ -9,7 +9,7 @@ try:
 except (ImportError, OSError) as error:
     pytest.skip(f"no Vulkan loader: {error}", allow_module_level=True)
 
-OLD = Adapter("llvmpipe", 0x10005, 0, "Mesa 21.3.9", (1, 2, 195), frozenset(), preference=-1)
+OLD = Adapter("llvmpipe", 0x10005, 0, "Mesa 22.3.6", (1, 3, 230), frozenset(), preference=-1)
 SOFTWARE = Adapter("llvmpipe", 0x10005, 0, "Mesa 26.2.3", (1, 4, 354), frozenset(), preference=-1)
 GPU = Adapter("H100", 0x10DE, 0x2330, "NVIDIA 580", (1, 4, 312), frozenset(), preference=2)
 
@@ -21,7 +21,7 @@ def test_a_gpu_is_preferred_and_an_old_driver_is_passed_over():
 
 def test_an_old_driver_is_named_with_the_remedy():
     with pytest.raises(
-        DeviceUnavailable, match=r"too old: Mesa 21\.3\.9 has Vulkan 1\.2\.195.*install-lavapipe"
+        DeviceUnavailable, match=r"too old: Mesa 22\.3\.6 has Vulkan 1\.3\.230.*install-lavapipe"
     ):
         choose([OLD])
 

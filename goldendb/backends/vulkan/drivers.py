@@ -10,7 +10,8 @@ from goldendb.model.errors import DeviceUnavailable
 
 REMEDY = "your GPU's driver, or without a GPU use lavapipe from Mesa 26 or newer (scripts/install-lavapipe)"
 
-_LEAST_VERSION = (1, 3, 0)
+# Any Vulkan 1.3 would open. But Debian 12's lavapipe refuses valid shaders, and would share the goldens of new ones.
+_LEAST_VERSION = (1, 3, 273)
 _SELECTORS = ("VK_DRIVER_FILES", "VK_ICD_FILENAMES")
 _SOFTWARE = (vk.VK_PHYSICAL_DEVICE_TYPE_CPU, vk.VK_PHYSICAL_DEVICE_TYPE_OTHER)
 _PREFERENCE = {
@@ -48,7 +49,7 @@ def choose(adapters: list[Adapter]) -> Adapter:
 
 def installed_adapters() -> list[Adapter]:
     """Their instance lasts as long as the process."""
-    application = vk.VkApplicationInfo(apiVersion=vk.VK_MAKE_VERSION(*_LEAST_VERSION))
+    application = vk.VkApplicationInfo(apiVersion=vk.VK_MAKE_VERSION(1, 3, 0))
     try:
         instance = vk.vkCreateInstance(vk.VkInstanceCreateInfo(pApplicationInfo=application), None)
         return [_describe(found) for found in vk.vkEnumeratePhysicalDevices(instance)]

@@ -17,15 +17,16 @@ from goldendb.compilers.probes import decode_probes
 from goldendb.compilers.workspace import INCLUDE_DIR
 from goldendb.formats import SUFFIXES, read_cases
 from goldendb.formats.context import ReadContext
-from goldendb.formats.native import Template
 from goldendb.formats.sources import Overlay, Sources, SourceTree, is_within
+from goldendb.formats.templates import Template
 from goldendb.model.blob import fingerprint
 from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import UsageError
+from goldendb.model.overrides import Override
 from goldendb.model.run import Run
-from goldendb.project import Project
+from goldendb.project import SETTINGS_FILE, Project, read_project
 
 _LINK, _SUBMODULE = "120000", "160000"  # git's modes
 # A hook has these set for its own repository, which a submodule's commands must not be given.
@@ -70,7 +71,22 @@ class Checkout:
 
     def _context(self, device: DeviceInfo, ignore_conditions: bool = False) -> ReadContext:
         today = self.project.context(device, ignore_conditions, self.toolchain)
-        return dataclasses.replace(today, root=self.root, revision=self._sources)
+        return dataclasses.replace(today, root=self.root, revision=self._sources, overrides=self._overrides)
+
+    @cached_property
+    def _overrides(self) -> tuple[Override, ...]:
+        """Options are part of a kernel, so they are the revision's, if git has the settings. The rest are today's."""
+        today, place = self.project.overrides, self._sources.resolve(f"{self.work_root}/{SETTINGS_FILE}")
+        if self._sources.is_borrowed(place.path):
+            return today
+        then: tuple[Override, ...] = ()
+        if place.kind == "file" and "overrides" in self._sources.read(place.path).text:
+            try:
+                then = Project(self.project.root, read_project(self.root).settings).overrides
+            except UsageError as error:
+                raise UsageError(f"at {self.name}, {str(error).removeprefix(f'{self.root}/')}") from None
+        judging = (replace(override, options=None) for override in today)
+        return *judging, *(replace(o, tolerance=None, xfail=None, skip=None, timeout=None) for o in then)
 
     def cases(self, path: str, device: DeviceInfo, ignore_conditions: bool) -> list[Case | Unrunnable]:
         """The cases that a file of the project held then, under today's name of that file."""

@@ -6,8 +6,9 @@ import shutil
 import socket
 import subprocess
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
@@ -16,16 +17,17 @@ import msgspec
 
 import goldendb
 from goldendb.formats.context import ReadContext, read_text
-from goldendb.formats.native.tables import read_table, unknown
+from goldendb.formats.native.tables import Table, read_table, unknown
+from goldendb.formats.overrides import read_overrides
 from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import MAX_TIMEOUT_SECONDS
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError, UsageError
+from goldendb.model.hints import SETTINGS_FILE as SETTINGS_FILE
+from goldendb.model.overrides import Override
 from goldendb.model.run import Batch, new_id, now
 from goldendb.model.targets import BACKENDS, TOOLCHAINS
 from goldendb.model.text import escaped
-
-SETTINGS_FILE = "goldendb.toml"
 
 _MARK, _MARK_DIGITS = "c4ec0", 7
 _STATUS = ("status", "--porcelain=v2", "--branch", "--untracked-files=no")
@@ -47,6 +49,7 @@ class Settings(msgspec.Struct, frozen=True):
     sanitize: bool | None = None
     slowdown_percent: Annotated[float, msgspec.Meta(gt=0)] = 3.0
     toolchains: dict[str, ToolchainTable] = {}
+    overrides: tuple[Table, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -71,11 +74,21 @@ class Project:
             raise UsageError(f"the toolchain {text} lacks its path")
         return ToolchainSpec(kind, _located(path, Path.cwd()) if path else None)
 
+    @cached_property
+    def overrides(self) -> tuple[Override, ...]:
+        named = {name: self.toolchain(name) for name in self.settings.toolchains}
+        return read_overrides(self.settings.overrides, named)
+
     def context(
-        self, device: DeviceInfo, ignore_conditions: bool = False, toolchain: ToolchainSpec | None = None
+        self,
+        device: DeviceInfo,
+        ignore_conditions: bool = False,
+        toolchain: ToolchainSpec | None = None,
+        expected_failures: Sequence[Override] = (),
     ) -> ReadContext:
-        """For reading the project's cases."""
-        return ReadContext(self.root, device, ignore_conditions, toolchain=toolchain)
+        """For reading the project's cases. The settings have the last word over a list of expected failures."""
+        overrides = (*expected_failures, *self.overrides)
+        return ReadContext(self.root, device, ignore_conditions, toolchain=toolchain, overrides=overrides)
 
     def git(self, *arguments: str) -> str | None:
         """None where there is no git, no checkout or no answer. Bytes that are not UTF-8 are spelled out."""
@@ -148,6 +161,14 @@ class Project:
         return is_marked and batch.host == _host() and batch.id != self.batch_id(batch.id)
 
     def new_batch(self, command: str, labels: Mapping[str, str] | None = None) -> Batch:
+        for key, value in (labels or {}).items():
+            is_text = all(
+                isinstance(part, str) and part.strip() and part.isprintable() for part in (key, value)
+            )
+            if not is_text or "=" in key:
+                raise UsageError(
+                    f"a label needs a key and a value of plain text, but got {key!r} = {value!r}"
+                )
         batch = Batch(
             self.batch_id(new_id()), command, now(), _host(), goldendb.__version__, labels=dict(labels or {})
         )
@@ -193,7 +214,11 @@ def read_project(root: Path) -> Project:
     if not (file := root / SETTINGS_FILE).is_file():
         return Project(root, Settings())
     try:
-        return Project(root, read_table(tomllib.loads(read_text(file)), Settings))
+        if not isinstance((raw := tomllib.loads(read_text(file))).get("overrides", []), list):
+            raise CaseError("write each override under [[overrides]], with double brackets")
+        project = Project(root, read_table(raw, Settings))
+        _ = project.overrides  # so that a mistake in one shows now
+        return project
     except (CaseError, tomllib.TOMLDecodeError) as error:
         raise UsageError(f"{file}: {error}") from None
 

@@ -6,7 +6,7 @@ It loads the database's libraries late, so that the workers can start meanwhile.
 import json
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -64,6 +64,8 @@ class Request:
     toolchain: str | None = None
     against_toolchain: str | None = None
     timing: bool = True
+    expected_failures: Sequence[PathName] = ()
+    labels: Mapping[str, str] | None = None
     json: PathName | None = None
     junit: PathName | None = None
     markdown: PathName | None = None
@@ -261,8 +263,10 @@ def _run(
     progress: Progress,
     batch: Batch | None,
 ) -> None:
+    from goldendb.formats.expected_failures import read_lists
     from goldendb.runner.batch import RunOptions, run_files
     from goldendb.runner.last_failed import LastFailed
+    from goldendb.runner.unused_overrides import unused_overrides
 
     project = session.project
     progress.strict, progress.threshold = request.is_strict(project), project.settings.slowdown_percent
@@ -286,6 +290,8 @@ def _run(
         toolchain=new,
         timed=request.timing,
         against_toolchain=old,
+        labels=request.labels,
+        expected_failures=read_lists(request.expected_failures, project.root),
     )
     with reporting(request, progress):
         lost = run_files(session.goldens, machine, sources, options, progress, batch)
@@ -294,6 +300,7 @@ def _run(
     files = [source.path for source in sources if isinstance(source, Selected)]
     progress.notes += session.passed_over([k for k in links if not any(f.is_relative_to(k) for f in files)])
     progress.notes += [] if request.has_stand_in else session.left_out(folders)
+    progress.notes += unused_overrides(project, options, progress.runs) if files else []
     progress.has_left_out = bool(last_failed and last_failed.has_left_out)
     if not progress.runs and not progress.has_left_out:
         which = f"matches -k {request.keywords!r}" if request.keywords else "was found"

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Self, TypedDict, Unpack
 
@@ -39,6 +39,8 @@ class RunOptions(TypedDict, total=False):
     toolchain: str | None
     against_toolchain: str | None
     timing: bool
+    expected_failures: Sequence[PathName]
+    labels: Mapping[str, str] | None
     json: PathName | None
     junit: PathName | None
     markdown: PathName | None

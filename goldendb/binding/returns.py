@@ -51,7 +51,9 @@ def with_returned(case: Case, arrays: Mapping[str, Array]) -> Case:
         except CaseError as error:
             raise CaseError(f"the returned {name}: {error}") from None
     returns = tuple(replace(rules, expected=None) for rules in declared.values())
-    return replace(case, buffers=tuple(given), expectations=tuple(expectations), returns=returns)
+    return replace(
+        case, buffers=tuple(given), expectations=tuple(expectations), returns=returns
+    ).with_tolerance()
 
 
 def _inheriting(rules: Return, argument: Buffer) -> Return:

@@ -112,3 +112,23 @@ def stopping_as_by_ctrl_c() -> Iterator[None]:
     finally:
         for number in taken:
             signal.signal(number, signal.SIG_DFL)
+
+
+def _labels(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for key, _, value in (text.partition("=") for text in given):
+        if not (key and value):  # as an unset variable leaves it
+            raise click.BadParameter(f"write KEY=VALUE, as in llvm=1a2b3c, but {key or value!r} stands alone")
+        if labels.setdefault(key, value) != value:
+            raise click.BadParameter(f"{key!r} is given twice")
+    return labels
+
+
+label_option = click.option(
+    "--label",
+    "labels",
+    multiple=True,
+    callback=_labels,
+    metavar="KEY=VALUE",
+    help="Store this with the batch, for history and trends. May be repeated.",
+)

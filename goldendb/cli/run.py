@@ -10,6 +10,7 @@ from goldendb.cli.common import (
     OUTPUT_FILE,
     against_toolchain_option,
     db_option,
+    label_option,
     no_timing_option,
     sanitize_option,
     say,
@@ -60,6 +61,13 @@ from goldendb.report.text import safe
 @toolchain_option
 @against_toolchain_option
 @no_timing_option
+@click.option(
+    "--expected-failures",
+    multiple=True,
+    metavar="FILE",
+    help="A list of cases that are known to fail, such as slang-test's. May be repeated.",
+)
+@label_option
 @click.option("--rebuild", is_flag=True, help="Compile every case again, whatever the cache holds.")
 @sanitize_option
 @click.option("--json", type=OUTPUT_FILE, help="Write the verdicts as JSON.")

@@ -31,11 +31,15 @@ def in_order(findings: Sequence[Finding]) -> tuple[Finding, ...]:
 
 
 def decide(
-    findings: Sequence[Finding], xfail: str | None = None, may_not_build: bool = False
+    findings: Sequence[Finding],
+    xfail: str | None = None,
+    may_not_build: bool = False,
+    remedy: str = "Remove the declaration",
 ) -> tuple[Verdict, str]:
     """The verdict and its reason. `xfail` is why the case is declared to fail.
 
     It never covers a stale golden, and covers a case that does not build only with `may_not_build`.
+    `remedy` says how to take it back.
     """
     remaining = [finding for finding in in_order(findings) if finding.verdict != "warning"]
     if xfail is not None:
@@ -48,7 +52,7 @@ def decide(
         if not remaining and covered:
             return "xfail", f"{xfail}: {covered[0].message}"
         if not remaining:
-            return "xpass", f"it is declared to fail ({xfail}), but no longer does. Remove the declaration"
+            return "xpass", f"it is declared to fail ({xfail}), but no longer does. {remedy}"
     if not remaining:
         return "pass", ""
     first = remaining[0]

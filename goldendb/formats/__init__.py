@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 
 from goldendb.formats.context import ReadContext
+from goldendb.formats.overrides import overridden
 from goldendb.model.case import Case, Unchecked, Unrunnable
 from goldendb.model.errors import CaseError, require_utf8
 from goldendb.model.text import escaped
@@ -24,7 +25,12 @@ SUFFIXES = tuple(_READERS)
 
 
 def read_cases(path: Path, context: ReadContext) -> list[Case | Unrunnable]:
-    """Gives nothing for a file that holds no test, such as a module that tests import."""
+    """With the context's overrides. Gives nothing for a file that holds no test, such as a module."""
+    cases = _as_written(path, context)
+    return [overridden(case, context) for case in cases] if context.overrides else cases
+
+
+def _as_written(path: Path, context: ReadContext) -> list[Case | Unrunnable]:
     if not (reader := _reader_of(path)):
         return []
     name = context.relative(path)

@@ -9,6 +9,7 @@ from goldendb.formats.sources import Sources, SourceTree
 from goldendb.model.build import ToolchainSpec
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError
+from goldendb.model.overrides import Override
 
 MAX_TEXT_BYTES = 32 << 20
 
@@ -21,9 +22,8 @@ class ReadContext:
     device: DeviceInfo  # only for judging a file's conditions
     ignore_conditions: bool = False
     revision: Sources | None = None  # of which `root` is the checkout
-    toolchain: ToolchainSpec | None = (
-        None  # the chosen one, for conditions and for lines that only it can run
-    )
+    toolchain: ToolchainSpec | None = None  # the chosen one, for conditions and for lines that need it
+    overrides: tuple[Override, ...] = ()
 
     @cached_property
     def sources(self) -> Sources:

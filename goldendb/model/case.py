@@ -4,9 +4,11 @@ import json
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from goldendb.model.base import Data
 from goldendb.model.blob import Blob
-from goldendb.model.dtypes import DType, size_of
+from goldendb.model.dtypes import DType, has_floats, size_of
 from goldendb.model.expectations import Expectation
 from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Output
@@ -171,6 +173,8 @@ class Case(Data, frozen=True):
     fixed_params: dict[str, str] = {}  # noqa: RUF012 (those that `variant` does not spell)
     returns: tuple[Return, ...] = ()
     allowed_races: dict[str, str] = {}  # noqa: RUF012 (the reasons, by variable)
+    tolerance: Tolerance | None = None  # an override's: see `with_tolerance`
+    xfail_origin: str = ""  # the override or the list that gave `xfail`, unless its own file did
 
     @property
     def name(self) -> str:
@@ -182,6 +186,22 @@ class Case(Data, frozen=True):
 
     def buffer(self, name: str) -> Buffer:
         return next(buffer for buffer in self.buffers if buffer.name == name)
+
+    def with_tolerance(self) -> "Case":
+        """Hands `tolerance` to the outputs, once they have their types.
+
+        It is written for many files at once, so an integer may be off only by an `atol` that reaches 1.
+        """
+        if (given := self.tolerance) is None:
+            return self
+
+        def tolerance_of(buffer: Buffer) -> Tolerance:
+            if has_floats(buffer.dtype):
+                return given
+            return Tolerance(atol=given.atol) if given.atol >= 1 else buffer.tolerance
+
+        buffers = (replace(b, tolerance=tolerance_of(b)) if b.is_output else b for b in self.buffers)
+        return replace(self, buffers=tuple(buffers))
 
 
 class Unchecked(Data, frozen=True):

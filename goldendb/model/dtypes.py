@@ -71,6 +71,10 @@ def is_float(dtype: np.dtype[Any]) -> bool:
     return dtype.kind == "f" or dtype == SCALARS["bfloat16"]
 
 
+def has_floats(dtype: DType) -> bool:
+    return any(is_float(leaf.dtype) for _, leaf in leaves(np.zeros(0, to_numpy(dtype))))
+
+
 def describe(dtype: DType, shape: Sequence[int] = ()) -> str:
     """For example `float32[4, 8]` or `{pos: float32[3], id: int32}`."""
     if isinstance(dtype, Record):

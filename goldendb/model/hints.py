@@ -1,5 +1,6 @@
 """The commands that messages suggest. They must reach the database that the message is about."""
 
+import json
 import re
 import shlex
 from collections.abc import Iterator
@@ -7,12 +8,25 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from urllib.parse import unquote
 
+SETTINGS_FILE = "goldendb.toml"
+
 _db_flag = ContextVar("db_flag", default="")
 
 
 def command(arguments: str) -> str:
     """The command line with these arguments, for the database in use."""
     return f"goldendb {arguments}{_db_flag.get()}"
+
+
+def takes_overrides(path: str) -> bool:
+    """Whether a case is in one of upstream's formats, whose only way to a setting is an override."""
+    return not (path.endswith(".case.toml") or "::" in path)
+
+
+def override(name: str, *settings: str) -> str:
+    """Advice to give a case these settings, each of which is spelled as `key = value`."""
+    keys = ", ".join([f"cases = {json.dumps(name, ensure_ascii=False)}", *settings])
+    return f"add an [[overrides]] table to {SETTINGS_FILE} with {keys}"
 
 
 @contextmanager

@@ -25,6 +25,7 @@ from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import Case, Unchecked, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import DeviceUnavailable, UsageError
+from goldendb.model.overrides import Override
 from goldendb.model.run import Batch, Run, new_id
 from goldendb.model.text import escaped, listed
 from goldendb.pool.machine import Machine, chosen_backends
@@ -62,6 +63,10 @@ class RunOptions:
     timed: bool = True
     against_toolchain: ToolchainSpec | None = None  # whose runs stand in for the goldens
     labels: Mapping[str, str] | None = None
+    expected_failures: Sequence[Override] = ()
+
+    def context(self, project: Project, device: DeviceInfo) -> ReadContext:
+        return project.context(device, self.ignore_conditions, self.toolchain, self.expected_failures)
 
 
 class Observer(Protocol):
@@ -112,8 +117,7 @@ class CaseFinder:
 
     @cached_property
     def _contexts(self) -> list[ReadContext]:
-        options = self.options
-        return [self.project.context(d, options.ignore_conditions, options.toolchain) for d in self.devices]
+        return [self.options.context(self.project, device) for device in self.devices]
 
     @cached_property
     def _old_contexts(self) -> dict[DeviceInfo, ReadContext]:

@@ -1,5 +1,6 @@
 """Gives a run its verdict, from its own findings, its baselines and its runs on other backends."""
 
+from collections.abc import Iterator
 from itertools import combinations
 
 from msgspec.structs import replace
@@ -8,9 +9,12 @@ from goldendb.compare import golden as against_golden
 from goldendb.compare.outputs import compare, summarize
 from goldendb.compare.verdicts import decide, in_order
 from goldendb.goldens.baselines import Baseline, Standing
+from goldendb.model.build import Build
 from goldendb.model.case import Case
+from goldendb.model.dtypes import describe
 from goldendb.model.errors import Damaged
 from goldendb.model.expectations import ExpectedValues, OffloadExpectation
+from goldendb.model.hints import override, takes_overrides
 from goldendb.model.outcome import MEMORY_CHECKS, Finding
 from goldendb.model.run import Run, now, short
 from goldendb.model.tolerance import EXACT, Tolerance
@@ -20,10 +24,25 @@ _OTHER_INPUTS = Finding("stale", "golden", "the inputs changed since the golden"
 
 def concluded(run: Run, *more: Finding) -> Run:
     findings = in_order([*run.findings, *more])
-    verdict, reason = (
-        decide(findings, run.case.xfail, run.case.rules.may_fail_to_build) if run.case else decide(findings)
-    )
+    if (case := run.case) and case.xfail is not None:
+        why = f"{case.xfail} ({case.xfail_origin})" if case.xfail_origin else case.xfail
+        verdict, reason = decide(findings, why, _may_not_build(case, run.build), _how_to_take_back(case))
+    else:
+        verdict, reason = decide(findings)
     return replace(run, findings=findings, verdict=verdict, reason=reason, finished_at=now())
+
+
+def _may_not_build(case: Case, build: Build | None) -> bool:
+    """An error before any compiler has tried the kernel is the machine's or the project's, and is never excused."""
+    return bool(build and (case.rules.may_fail_to_build or (case.xfail_origin and build.failure)))
+
+
+def _how_to_take_back(case: Case) -> str:
+    if case.xfail_origin:
+        return f"Take it out of {case.xfail_origin}"
+    if takes_overrides(case.path):
+        return f"Remove its XFAIL line, or {override(case.name, 'xfail = false')}"
+    return "Remove the declaration"
 
 
 def judged(run: Run, standing: Standing) -> Run:
@@ -32,9 +51,22 @@ def judged(run: Run, standing: Standing) -> Run:
         run = concluded(_compared(run, standing.golden), *standing.warnings)
     else:
         run = concluded(run, standing.absence)
+    if limits := list(_limits_of_tolerance(run)):
+        run = concluded(run, *(Finding("warning", "setup", limit) for limit in limits))
     if known := standing.known_failure:
         return _with_known_failure(replace(run, known_failure=known.run), known)
     return run
+
+
+def _limits_of_tolerance(run: Run) -> Iterator[str]:
+    """Says so where an override's tolerance has no say over a failure."""
+    if not (run.case and run.case.tolerance not in (None, EXACT)):
+        return
+    if run.expectation == "unmet":
+        yield "an override's tolerance is for the golden, and does not loosen what the test itself expects"
+    for name in dict.fromkeys(f.buffer for f in run.findings if f.verdict in ("diff", "flaky") and f.buffer):
+        if (buffer := run.case.buffer(name)).tolerance == EXACT:
+            yield f"{name} holds {describe(buffer.dtype)}, and an override loosens integers only by an atol of 1 or more"
 
 
 def with_damaged_golden(run: Run, damage: Damaged) -> Run:

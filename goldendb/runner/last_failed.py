@@ -117,13 +117,22 @@ def _is_as_run(case: Case, run: Run) -> bool:
 
 def _settings(case: Case) -> object:
     """Without the types and access of buffers, which a shader's reflection may give."""
+    is_typed = not case.rules.untyped_buffers
     buffers = [
-        (b.name, b.size, materialize(b), b.tolerance, b.partial, b.unordered)
-        for b in case.buffers
+        (b.name, b.size, materialize(b), is_typed and b.tolerance, b.partial, b.unordered)
+        for b in case.with_tolerance().buffers
         if not b.returned
     ]
     inputs = buffers, case.values, case.samplers, case.bindings
-    return inputs, case.launches, case.timeout, case.xfail, case.allowed_races
+    return (
+        inputs,
+        case.launches,
+        case.timeout,
+        case.xfail,
+        case.allowed_races,
+        case.tolerance,
+        case.kernel.commands,
+    )
 
 
 def _is_older(file: str, time: datetime) -> bool:

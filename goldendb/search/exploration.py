@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from goldendb.checkout import Checkout, checked_out
 from goldendb.compare.golden import input_digests
 from goldendb.formats.context import ReadContext
-from goldendb.formats.native import Template
 from goldendb.formats.native.writer import SUFFIX, file_name, in_place, write_case
 from goldendb.formats.sources import SourceTree
+from goldendb.formats.templates import Template
 from goldendb.goldens import Goldens
 from goldendb.goldens.baselines import Baselines
 from goldendb.goldens.revision import RevisionGoldens

@@ -163,6 +163,7 @@ def try_case(
     then: Callable[[LoadedCase], None] | None = None,
 ) -> Trial:
     """Launches, checks and times a case. `then` gets it while it is still loaded, unless it failed a check."""
+    bound = Bound(bound.case.with_tolerance(), bound.plan, bound.layouts)
     case, inputs, timings = bound.case, _inputs_of(bound.case), list[Timing]()
     try:
         with exclusive(on.uuid), closing(LoadedCase(on, build, bound, timeout)) as loaded:

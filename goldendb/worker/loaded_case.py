@@ -18,6 +18,7 @@ from goldendb.model.dtypes import Array
 from goldendb.model.errors import CallFailed
 from goldendb.model.plan import POISONS, Allocation
 from goldendb.model.recording import Recording
+from goldendb.model.targets import BACKENDS
 from goldendb.worker import supervision
 
 _TRANSFER_SECONDS = 600.0
@@ -44,7 +45,10 @@ class LoadedCase:
         self._allocations = bound.plan.allocations
         self._buffers = {buffer.name: buffer for buffer in self.case.buffers}
         self._returned_types: str | None = None
-        supervision.stage("loading the build", _TRANSFER_SECONDS)
+        # That driver compiles, and need not survive invalid SPIR-V.
+        is_spirv = BACKENDS[device.info.backend].slang_target == "spirv"
+        stage = "the Vulkan driver, while loading the SPIR-V," if is_spirv else "loading the build"
+        supervision.stage(stage, _TRANSFER_SECONDS)
         self.program = device.load(build, bound.plan)
 
     def close(self) -> None:

@@ -60,7 +60,8 @@ EXTENSIONS: dict[str, FeatureStruct | None] = {
     "VK_KHR_compute_shader_derivatives": _known("ComputeShaderDerivativesFeaturesNV"),
     "VK_KHR_cooperative_matrix": _known("CooperativeMatrixFeaturesKHR"),
     "VK_KHR_deferred_host_operations": None,
-    "VK_KHR_fragment_shader_barycentric": _known("FragmentShaderBarycentricFeaturesKHR"),
+    # The bindings give this structure a wrong type.
+    "VK_KHR_fragment_shader_barycentric": FeatureStruct(1000203000, ("fragmentShaderBarycentric",)),
     "VK_KHR_fragment_shading_rate": _known("FragmentShadingRateFeaturesKHR"),
     "VK_KHR_maintenance5": _known("Maintenance5FeaturesKHR"),
     "VK_KHR_ray_query": _known("RayQueryFeaturesKHR"),

@@ -1,0 +1,113 @@
+"""Choosing a compiler, and comparing two."""
+
+import json
+import math
+import shutil
+
+import pytest
+from fixtures.versions import add_shader, add_toolchains
+
+from goldendb.compare.speed import overall
+from goldendb.model.case import Unchecked
+from goldendb.report.coverage import unchecked_lines
+
+RIGHT = [0, 1, 2, 3]
+
+
+def test_two_toolchains_are_compared_without_goldens(project, vulkan):
+    project.backend = vulkan
+    add_toolchains(project, 2)
+    add_shader(project, "same", "y[i] = i;")
+    add_shader(project, "moved", "y[i] = i + V;")
+    add_shader(project, "refused", "\n#if V == 2\noops();\n#endif\ny[i] = i;")
+    add_shader(project, "fixed", "\n#if V == 1\noops();\n#endif\ny[i] = i;", RIGHT)
+    add_shader(project, "unvouched", "\n#if V == 1\noops();\n#endif\ny[i] = i;")
+    add_shader(project, "wrong", "y[i] = 7;", RIGHT)
+    project.add_scale()
+    options = "--toolchain", "v2", "--against-toolchain", "v1", "--no-timing"
+
+    result = project.run(*options)
+    verdicts = {run["case"].partition(".")[0]: run["verdict"] for run in result.runs}
+    assert verdicts == {
+        **{"same": "pass", "moved": "diff", "refused": "error", "fixed": "new"},
+        **{"unvouched": "error", "wrong": "fail", "scale": "skip"},
+    }
+    assert "Of 3 compared, the outputs changed in 1 and the machine code in 1." in result.output
+    assert "Failures: 1 only with the new toolchain, 2 only with the old, 1 with both." in result.output
+    assert {(run["seconds"], run["speed"], run["compile_speed"]) for run in result.runs} == {(None,) * 3}
+    assert list(project.buffer({"id": result["moved"]["golden"]}, "y")) == [1, 2, 3, 4]
+    for name in ("moved", "refused"):
+        why = project.cli("explain", result[name]["id"]).output
+        assert "-DV=1" in why and "-DV=2" in why
+
+    with project.open() as database:
+        assert database.run_all(project.root / "same.case.toml", toolchain="v2", against_toolchain="v1", timing=False)
+        # An old compiler that gives nothing at all must not look like agreement.
+        assert not database.run_all(project.root / "fixed.case.toml", toolchain="v2", against_toolchain="v1")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--toolchain", "host=/no/such/g++"], "host=/no/such/g++ cannot be used"),
+        (["--against-toolchain", "host=/no/such/g++"], "host=/no/such/g++ cannot be used"),
+        (["--toolchain", "host="], "lacks its path"),
+        (["--toolchain", ""], "unknown toolchain"),
+        (["--toolchain", "gcc=/usr/bin/g++"], "unknown kind of toolchain"),
+        (["--toolchain", "clang=/bin/true"], "does not build for cpu"),
+        (["--toolchain", "host", "--against-toolchain", "slangc"], "cannot be compared"),
+        (["--against", "HEAD", "--against-toolchain", "host"], "not with both"),
+    ],
+)
+def test_a_toolchain_that_cannot_serve_stops_the_batch(project, options, message):
+    project.add_scale()
+    result = project.run(*options)
+    assert (result.status, result.runs) == (2, [])
+    assert message in result.output
+
+
+def test_a_slower_compiler_fails_the_batch(project, vulkan, glslang):
+    """Both hand out the same SPIR-V, and the second waits first, so their times differ many times over."""
+    source = project.write("k.comp", "#version 450\nlayout(binding = 0) buffer Y { int y[]; };\nvoid main() { y[0] = 5; }")
+    project.write("k.case.toml", 'source = "k.comp"\nentry = "main"\ngrid = 1\nargs.y = { dtype = "int32", shape = 1, access = "out" }')
+    spirv = source.with_suffix(".spv")
+    for name, pause in (("quick", ""), ("slow", "sleep 0.15")):
+        script = f"""\
+            #!/bin/sh
+            [ "$1" = --version ] && echo {name} && exit
+            [ -e {spirv} ] || {glslang} -V {source} -o {spirv}
+            {pause}
+            for last; do :; done; cp {spirv} "$last"
+        """
+        project.write(name, script).chmod(0o755)
+    result = project.run("--backend", vulkan, "--toolchain", "glslang=slow", "--against-toolchain", "glslang=quick")
+    run = result.only
+    assert (result.status, run["verdict"], run["speed"], run["compile_speed"]) == (1, "pass", "same", "slower")
+    assert "compile time slower" in project.cli("triage").output
+
+
+def test_the_mean_over_cases_shows_what_each_cannot():
+    """Twenty ratios around 1.06. The interval is that of Student's t with the next lower count in the table."""
+    ratios = [1.06 * math.exp(0.02 * sign) for sign in (1, -1) * 10]
+    mean = overall(ratios)
+    assert (mean.ratio, mean.verdict(3)) == (pytest.approx(1.06), "slower")
+    assert mean.high == pytest.approx(1.06 * math.exp(2.947 * 0.02 / math.sqrt(19)))
+    assert overall(ratios[:3]) is None
+
+
+def test_compile_times_cuda_with_each_kind(project):
+    project.add_scale()
+    kinds = {"nvrtc": "compile/sm_80", f"host={shutil.which('g++') or 'c++'}": "compile/cpp"}
+    for toolchain, target in kinds.items():
+        options = "--toolchain", toolchain, "--arch", "sm_80", "--repeat", 2, "--json", "out.json"
+        result = project.cli("compile", "scale.case.toml", *options)
+        (run,) = json.loads((project.root / "out.json").read_text())["runs"]
+        assert (result.status, run["verdict"], run["target"]) == (0, "pass", target), result.output
+
+
+def test_unchecked_parts_are_counted_and_named():
+    parts = [Unchecked("a", 3, "SIMPLE line", "r"), *[Unchecked("b", 0, "file without a test", "s")] * 2]
+    assert list(unchecked_lines(parts, False)) == [
+        "Not checked: 2 files without a test, 1 SIMPLE line. To list them, add --unchecked"
+    ]
+    assert list(unchecked_lines(parts, True))[1:3] == ["  a:3: SIMPLE line: r", "  b: file without a test: s"]

@@ -67,8 +67,8 @@ def time_compiles(session: Session, request: Request, options: Compiles, progres
         cases = list(_cases(project, [Path(path) for path in request.paths], contexts, options.entries))
         if not cases:
             raise UsageError(f"there is no kernel to compile in {', '.join(request.paths)}")
-        batch = replace(project.new_batch("compile"), against_toolchain=names[1])
-        earlier = replace(batch, id=new_id(), command="against", against_toolchain=None)
+        batch = replace(project.new_batch("compile", request.labels), against_toolchain=names[1])
+        earlier = replace(batch, id=new_id(), command="against", against_toolchain=None, labels={})
         timer = CompileTimer(
             machine, contexts[0].sources, batch.id, new, options.repeat, project.settings.timeout
         )

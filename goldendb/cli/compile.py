@@ -5,7 +5,14 @@ from typing import Any
 
 import click
 
-from goldendb.cli.common import OUTPUT_FILE, against_toolchain_option, db_option, opened, toolchain_option
+from goldendb.cli.common import (
+    OUTPUT_FILE,
+    against_toolchain_option,
+    db_option,
+    label_option,
+    opened,
+    toolchain_option,
+)
 from goldendb.model.errors import UsageError
 from goldendb.model.targets import BACKENDS
 
@@ -28,6 +35,7 @@ from goldendb.model.targets import BACKENDS
 )
 @toolchain_option
 @against_toolchain_option
+@label_option
 @click.option("--json", type=OUTPUT_FILE, help="Write the verdicts as JSON.")
 @db_option
 def compile_command(

@@ -29,8 +29,13 @@ def test_two_toolchains_are_compared_without_goldens(project, vulkan):
     result = project.run(*options)
     verdicts = {run["case"].partition(".")[0]: run["verdict"] for run in result.runs}
     assert verdicts == {
-        **{"same": "pass", "moved": "diff", "refused": "error", "fixed": "new"},
-        **{"unvouched": "error", "wrong": "fail", "scale": "skip"},
+        "same": "pass",
+        "moved": "diff",
+        "refused": "error",
+        "fixed": "new",
+        "unvouched": "error",
+        "wrong": "fail",
+        "scale": "skip",
     }
     assert "Of 3 compared, the outputs changed in 1 and the machine code in 1." in result.output
     assert "Failures: 1 only with the new toolchain, 2 only with the old, 1 with both." in result.output
@@ -41,7 +46,9 @@ def test_two_toolchains_are_compared_without_goldens(project, vulkan):
         assert "-DV=1" in why and "-DV=2" in why
 
     with project.open() as database:
-        assert database.run_all(project.root / "same.case.toml", toolchain="v2", against_toolchain="v1", timing=False)
+        assert database.run_all(
+            project.root / "same.case.toml", toolchain="v2", against_toolchain="v1", timing=False
+        )
         # An old compiler that gives nothing at all must not look like agreement.
         assert not database.run_all(project.root / "fixed.case.toml", toolchain="v2", against_toolchain="v1")
 
@@ -68,8 +75,13 @@ def test_a_toolchain_that_cannot_serve_stops_the_batch(project, options, message
 
 def test_a_slower_compiler_fails_the_batch(project, vulkan, glslang):
     """Both hand out the same SPIR-V, and the second waits first, so their times differ many times over."""
-    source = project.write("k.comp", "#version 450\nlayout(binding = 0) buffer Y { int y[]; };\nvoid main() { y[0] = 5; }")
-    project.write("k.case.toml", 'source = "k.comp"\nentry = "main"\ngrid = 1\nargs.y = { dtype = "int32", shape = 1, access = "out" }')
+    source = project.write(
+        "k.comp", "#version 450\nlayout(binding = 0) buffer Y { int y[]; };\nvoid main() { y[0] = 5; }"
+    )
+    project.write(
+        "k.case.toml",
+        'source = "k.comp"\nentry = "main"\ngrid = 1\nargs.y = { dtype = "int32", shape = 1, access = "out" }',
+    )
     spirv = source.with_suffix(".spv")
     for name, pause in (("quick", ""), ("slow", "sleep 0.15")):
         script = f"""\
@@ -80,9 +92,16 @@ def test_a_slower_compiler_fails_the_batch(project, vulkan, glslang):
             for last; do :; done; cp {spirv} "$last"
         """
         project.write(name, script).chmod(0o755)
-    result = project.run("--backend", vulkan, "--toolchain", "glslang=slow", "--against-toolchain", "glslang=quick")
+    result = project.run(
+        "--backend", vulkan, "--toolchain", "glslang=slow", "--against-toolchain", "glslang=quick"
+    )
     run = result.only
-    assert (result.status, run["verdict"], run["speed"], run["compile_speed"]) == (1, "pass", "same", "slower")
+    assert (result.status, run["verdict"], run["speed"], run["compile_speed"]) == (
+        1,
+        "pass",
+        "same",
+        "slower",
+    )
     assert "compile time slower" in project.cli("triage").output
 
 

@@ -44,7 +44,9 @@ def test_commits_are_searched_around_those_that_do_not_build(project, history):
     broken = project.cli("bisect", "k.case.toml", "--good", "a", "--bad", "c")
     assert " c\nFrom there on, the case does not build." in verdict(broken)
     for options, message in {("a", "d"): "nothing to bisect", ("e", "a"): "not an ancestor"}.items():
-        refused = project.cli("bisect", "k.case.toml", "--good", options[0], "--bad", options[1], "--no-timing")
+        refused = project.cli(
+            "bisect", "k.case.toml", "--good", options[0], "--bad", options[1], "--no-timing"
+        )
         assert (refused.status, message in refused.output) == (2, True), refused.output
 
 
@@ -69,8 +71,14 @@ def test_a_merged_branch_is_searched_with_a_test_that_came_later(project, histor
 @pytest.mark.parametrize(
     ("body", "culprit"),
     [
-        ("y[i] = i + (V > 3 ? 1 : 0);", "The first bad toolchain is v4\nFrom there on, the case fails a check."),
-        ("y[i] = i + (V < 3 ? 1 : 0);", "The first toolchain without the fault is v3\nBefore it, the case fails"),
+        (
+            "y[i] = i + (V > 3 ? 1 : 0);",
+            "The first bad toolchain is v4\nFrom there on, the case fails a check.",
+        ),
+        (
+            "y[i] = i + (V < 3 ? 1 : 0);",
+            "The first toolchain without the fault is v3\nBefore it, the case fails",
+        ),
         (
             "\n#if V == 1\nunheard_of();\n#endif\ny[i] = i + (V > 2 ? 1 : 0);",
             "The first bad toolchain is v3\n",

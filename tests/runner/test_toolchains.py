@@ -5,13 +5,18 @@ import math
 import shutil
 
 import pytest
-from fixtures.versions import add_shader, add_toolchains
+from fixtures.versions import CASE, add_shader, add_toolchains
 
 from goldendb.compare.speed import overall
 from goldendb.model.case import Unchecked
 from goldendb.report.coverage import unchecked_lines
 
 RIGHT = [0, 1, 2, 3]
+GLSL = """#version 450
+    layout(local_size_x = 4) in;
+    layout(binding = 0) buffer Y { int y[]; };
+    void main() { y[gl_LocalInvocationIndex] = 5; }
+"""
 
 
 def test_two_toolchains_are_compared_without_goldens(project, vulkan):
@@ -75,13 +80,8 @@ def test_a_toolchain_that_cannot_serve_stops_the_batch(project, options, message
 
 def test_a_slower_compiler_fails_the_batch(project, vulkan, glslang):
     """Both hand out the same SPIR-V, and the second waits first, so their times differ many times over."""
-    source = project.write(
-        "k.comp", "#version 450\nlayout(binding = 0) buffer Y { int y[]; };\nvoid main() { y[0] = 5; }"
-    )
-    project.write(
-        "k.case.toml",
-        'source = "k.comp"\nentry = "main"\ngrid = 1\nargs.y = { dtype = "int32", shape = 1, access = "out" }',
-    )
+    source = project.write("k.comp", GLSL)
+    project.write("k.case.toml", CASE.format("k", "").replace(".slang", ".comp").replace('"k"', '"main"'))
     spirv = source.with_suffix(".spv")
     for name, pause in (("quick", ""), ("slow", "sleep 0.15")):
         script = f"""\

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from goldendb.capturing.launch import Source
+from goldendb.compilers.nvcc_options import Role, parse
 from goldendb.compilers.signature import demangled, split_signature
 from goldendb.formats.includes import completed_by_guess, gather_kernel
 from goldendb.formats.sources import Sources, SourceTree
@@ -14,8 +15,6 @@ from goldendb.model.errors import Unsupported
 from goldendb.model.kernel import Kernel, normalized
 
 _MAIN, _HEADERS = "kernel.cu", "include"
-_INCLUDE = re.compile(r"(?:-I|--include-path)[ =]?(.*)")
-_ARCHITECTURE = re.compile(r"--?(?:arch|gpu-architecture|code|gpu-code|gencode|generate-code)(?:[ =](.*))?")
 
 
 def kernel_of(source: Source, entry: str) -> Kernel:
@@ -49,18 +48,18 @@ def renamed(kernel: Kernel, stem: str) -> Kernel:
 
 def _portable(given: tuple[str, ...]) -> tuple[list[str], list[Path]]:
     """The options without what ties them to one machine, and the include folders."""
-    options, folders, words = [], [], iter(given)
-    for word in words:
-        if include := _INCLUDE.fullmatch(word):
-            folder = Path(os.path.abspath(include[1] or next(words, ".")))  # noqa: PTH100
+    options: list[str] = []
+    folders = []
+    for each in parse(given):
+        if each.name == "include-path":
+            folder = Path(os.path.abspath(each.value))  # noqa: PTH100
             if not (folder / "cuda_runtime.h").exists():  # every machine has its own toolkit
                 folders.append(folder)
-        elif architecture := _ARCHITECTURE.fullmatch(word):
-            # Only a name such as sm_90a changes what the source may use.
-            if specific := re.search(r"_(\d+[af])\b", architecture[1] or next(words, "")):
-                options.append(f"-arch=sm_{specific[1]}")
-        else:
-            options.append(word)
+        elif each.role is not Role.ARCHITECTURE:
+            options += each.words
+        # Only a name such as sm_90a changes what the source may use.
+        elif specific := re.search(r"_(\d+[af])\b", each.value):
+            options.append(f"-arch=sm_{specific[1]}")
     return options, folders
 
 

@@ -14,7 +14,7 @@ from goldendb.compilers.probes import Answers
 from goldendb.compilers.trace import Trace
 from goldendb.model.blob import Blob
 from goldendb.model.errors import CaseError
-from goldendb.model.kernel import PRE_INCLUDE, SEARCH_VARIABLES, Kernel, normalized
+from goldendb.model.kernel import SEARCH_VARIABLES, Kernel, normalized
 
 INCLUDE_DIR = Path(__file__).parent / "include"
 
@@ -64,13 +64,6 @@ class Workspace:
         """Those of the environment that name folders of the project."""
         named = (name for name in SEARCH_VARIABLES if name in self.kernel.search_paths)
         return {name: os.pathsep.join(map(str, self.search_path(name))) for name in named}
-
-    @property
-    def options(self) -> list[str]:
-        return [
-            PRE_INCLUDE + self.first_header(o.removeprefix(PRE_INCLUDE)) if o.startswith(PRE_INCLUDE) else o
-            for o in self.kernel.options
-        ]
 
     def first_header(self, name: str) -> str:
         """A header to include first. One that is not beside the source is left to the compiler's search."""

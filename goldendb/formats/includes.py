@@ -16,18 +16,17 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from goldendb.compilers.nvcc_options import OPTIONS, UNKNOWN, Given, Role, parse
 from goldendb.compilers.workspace import guessed_paths
 from goldendb.formats.sources import Place, Sources
 from goldendb.model.blob import Blob
 from goldendb.model.errors import CaseError
-from goldendb.model.kernel import PRE_INCLUDE, SEARCH_OPTIONS, SEARCH_VARIABLES, Kernel
+from goldendb.model.kernel import PRE_INCLUDE, SEARCH_VARIABLES, Kernel
 from goldendb.model.targets import LANGUAGES
 
 _INCLUDE = re.compile(rb'#[ \t]*include(?:_next)?[ \t]*["<]([^">\n]+)[">]')
 _IMPORT = re.compile(r'\b(?:import|__import|__include|implementing)\s+(?:"([^"\n]+)"|(\w+(?:\s*\.\s*\w+)*))')
-_ALIASES = {"--include-path": "-I", "--system-include": "-isystem", "--pre-include": "-include"}
 _FOLDER_OPTION = re.compile(r"(-I|--include-path)[ =]?(.*)")
-_PATH_OPTION = re.compile(rf"({'|'.join(['-I', '-include', *_ALIASES, *SEARCH_OPTIONS])})[ =]?(.*)")
 
 Folders = dict[str, tuple[str, ...]]  # by the option or the variable that names them
 
@@ -84,25 +83,38 @@ def _take_paths(
     options: Sequence[str], relative_to: str, main: str, sources: Sources, is_shader: bool
 ) -> tuple[list[str], Folders]:
     """Where the checkout lies must not enter the kernel's hash, so folders are taken out of the options."""
-    kept, words = [], iter(options)
+    kept: list[str] = []
     folders: Folders = {}
-    for word in words:
-        if not (match := (_FOLDER_OPTION if is_shader else _PATH_OPTION).fullmatch(word)):
-            kept.append(word)
+
+    def located(name: str) -> str:
+        return sources.locate(posixpath.join(relative_to, name))
+
+    for given in _shader_options(options) if is_shader else parse(options):
+        if given.role is not Role.HEADERS:
+            kept += given.words
             continue
-        option, value = _ALIASES.get(match[1], match[1]), match[2] or next(words, "")
-        path = sources.locate(posixpath.join(relative_to, value))
-        if option != "-include":
-            folders[option] = (*folders.get(option, ()), path)
-        elif not value:
-            raise CaseError(f"the option {word!r} needs a value")
-        elif not (posixpath.isabs(value) or sources.resolve(path).kind == "file"):
-            kept.append(PRE_INCLUDE + value)
-        elif ours := sources.ours(path):
-            kept.append(PRE_INCLUDE + _way(ours, posixpath.dirname(main), sources))
-        else:
-            kept.append(PRE_INCLUDE + path)
+        option = f"-{given.option.short}"
+        # To NVRTC, a comma or a backslash is a part of the name.
+        is_one = is_shader or sources.resolve(located(given.value)).kind
+        for value in [given.value] if is_one else given.values:
+            path = located(value)
+            if option != "-include":
+                folders[option] = (*folders.get(option, ()), path)
+            elif not (posixpath.isabs(value) or sources.resolve(path).kind == "file"):
+                kept.append(PRE_INCLUDE + value)
+            elif ours := sources.ours(path):
+                kept.append(PRE_INCLUDE + _way(ours, posixpath.dirname(main), sources))
+            else:
+                kept.append(PRE_INCLUDE + path)
     return kept, folders
+
+
+def _shader_options(options: Sequence[str]) -> Iterator[Given]:
+    """Only the include folders are told from the rest."""
+    words = iter(options)
+    for word in words:
+        match = _FOLDER_OPTION.fullmatch(word)
+        yield Given(OPTIONS["I"], match[2] or next(words, ""), ()) if match else Given(UNKNOWN, "", (word,))
 
 
 def _way(path: str, start: str, sources: Sources) -> str:

@@ -70,6 +70,7 @@ class Build(Data, frozen=True):
     generated: Blob | None = None  # PTX, or the code that Slang wrote
     reflection: Blob | None = None  # JSON, for a shader's binder or the sanitizer
     diagnostics: str = ""
+    unapplied: tuple[str, ...] = ()  # the options that would change results on a GPU, and have no effect here
     goldendb: str = ""  # its version, and a digest of the code and headers that it builds with
     outside_headers: str = ""  # a digest of those that the compiler read, the system's included
     dependencies: Dependencies | None = None  # without them, the cache never offers it

@@ -138,7 +138,7 @@ class Evaluator:
             inputs_digest=fingerprint(trial.inputs),
             outputs=trial.outputs,
             repeat_outputs=trial.repeat_outputs,
-            findings=trial.findings,
+            findings=(*trial.findings, *_unapplied(build, run.device)),
             expectation="none" if not is_checked else "unmet" if is_unmet else "met",
             log=trial.log,
             timings=(*run.timings, *trial.timings),
@@ -278,6 +278,11 @@ def _recorded(case: Case, baseline: Baseline, target: str) -> tuple[Case, Record
     if baseline.facts.target != target:
         raise NotRecorded(f"it was recorded for {baseline.facts.target}")
     return as_recorded(case, recording), recording
+
+
+def _unapplied(build: Build, device: DeviceInfo) -> list[Finding]:
+    message = f"the {device.backend} backend runs it without {' and '.join(build.unapplied)}"
+    return [Finding("warning", "setup", message)] if build.unapplied else []
 
 
 def _current_folder() -> str | None:

@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from goldendb.compilers.nvidia import _assembled_for, toolkit
+from goldendb.compilers.nvidia import toolkit
 from goldendb.model.blob import Blob
 from goldendb.model.build import CudaCompiler, Parameter, ToolchainInfo
 from goldendb.model.device import DeviceInfo
@@ -111,20 +111,6 @@ def test_machine_code_covers_what_the_kernel_reaches(old, new, options):
 )
 def test_machine_code_ignores_other_kernels_and_the_scratch_folder(old, new):
     assert digest_of(CONSTANTS.replace(old, new)) == digest_of(CONSTANTS)
-
-
-# NVIDIA's samples build for Tegra with sm_87 (Orin) and sm_110 (Thor). Its cubins serve no other device.
-@pytest.mark.parametrize(
-    ("asked", "device", "assembled"),
-    [
-        ("sm_80", "sm_86", "sm_80"),
-        ("sm_80", "sm_87", "sm_87"),
-        ("sm_87", "sm_89", "sm_89"),
-        ("sm_110a", "sm_110", "sm_110a"),
-    ],
-)
-def test_a_cubin_is_shared_within_a_family_but_not_with_tegra(asked, device, assembled):
-    assert _assembled_for(asked, device) == assembled
 
 
 @pytest.mark.parametrize(

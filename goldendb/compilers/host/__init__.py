@@ -54,13 +54,14 @@ class HostToolchain(Toolchain):
             machine_code=wrapper.machine_code(library, len(rewrite.assertions)),
             seconds=job.stages.seconds,
             reflection=job.layout(rewrite.tokens, library) if self._is_sanitized else None,
+            unapplied=job.options.unapplied,
         )
 
 
 class _Job:
     def __init__(self, cxx: Cxx, space: Workspace, is_sanitized: bool) -> None:
         self.space = space
-        self.options = translate_options(space.options, space.first_header)
+        self.options = translate_options(space.kernel.options, space.first_header)
         self.stages = Stages(cxx, space, self.options, lockstep=False, sanitized=is_sanitized)
         self.spaces: dict[str, sanitized.Space] = {}
         self.roots = set(space.kernel.entries)  # the names from which all that runs is reached

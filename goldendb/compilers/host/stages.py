@@ -104,7 +104,7 @@ class Stages:
     def _folders(self, option: str) -> list[Path]:
         """Those of -Xcompiler come first, as with nvcc."""
         space = self.space
-        host = [space.main.parent / folder for given, folder in self.options.host_folders if given == option]
+        host = [space.main.parent / folder for folder in self.options.given.paths(option[1:])]
         return host + (space.include_dirs if option == "-I" else space.search_path(option))
 
     def preprocessed(self) -> str:

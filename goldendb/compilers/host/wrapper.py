@@ -26,7 +26,8 @@ def unit(space: Workspace, options: Options, on_device: bool = True) -> str:
     lines = [
         *[f'#include "{INCLUDE_DIR}/host/goldendb/host/prelude.h"'] * space.kernel.is_function,
         '#line 1 "<options>"',
-        f"#define __CUDA_ARCH__ {options.architecture}" if on_device else "",
+        *(f"#define {name} {value}" for name, value in options.architecture.macros.items() if on_device),
+        f"#define __CUDA_ARCH_LIST__ {options.architecture.number * 10}",
         *options.directives,
         f'#include "{INCLUDE_DIR}/host/assert.h"',
         "#define main goldendb_host_main",
@@ -49,7 +50,7 @@ def exports(kernel: Kernel, options: Options, assertions: Sequence[tuple[str, in
     if kernel.is_function:
         lines += [
             function_exports("goldendb::Hosted<goldendb_entry_0>()"),
-            f"__attribute__((used)) const int goldendb::architecture = {options.architecture};",
+            f"__attribute__((used)) const int goldendb::architecture = {options.architecture.number * 10};",
         ]
     for number in range(0 if kernel.is_function else len(kernel.entries)):
         entry = f"goldendb_entry_{number}"

@@ -9,13 +9,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from goldendb.compilers import Toolchain
+from goldendb.compilers.nvcc_options import Architecture, NvccOptions, Role
 from goldendb.compilers.nvidia import cubin, toolkit
 from goldendb.compilers.nvidia.cubin import Compiled
+from goldendb.compilers.nvidia.flags import NeedsNvcc, for_nvcc, for_nvrtc
 from goldendb.compilers.nvidia.nvrtc import load_nvrtc
 from goldendb.compilers.signature import decode_parameters, decode_symbol, function_entry, function_exports
 from goldendb.compilers.tools import UserCache
 from goldendb.compilers.trace import why_untraced
-from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
+from goldendb.compilers.workspace import Workspace
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, CudaCompiler, ToolchainSpec
 from goldendb.model.errors import CaseError, Unsupported
@@ -23,12 +25,6 @@ from goldendb.model.kernel import Kernel
 
 _HOST_HEADER = re.compile(r'source file "([a-z_]+|(std\w+|math|assert|float|limits|string|time|unistd)\.h)"')
 _DESCRIBED = re.compile(rb"\.entry _ZN8goldendb9describedILi(\d+)E(\w+)")
-# Jetson and DRIVE, from TX1 to Thor. A cubin serves later devices of its family only among the others.
-_TEGRA = {53, 62, 72, 87, 88, 101, 110}
-
-
-class NeedsNvcc(Unsupported):
-    """NVRTC cannot do it, whatever the kernel's code is."""
 
 
 class _CudaToolchain(Toolchain):
@@ -39,25 +35,21 @@ class _CudaToolchain(Toolchain):
         source: bytes,
         asked: str,
         real: str,
-        options: list[str],
+        options: NvccOptions,
         expressions: list[str],
     ) -> Compiled:
         """Compiles `source` in place of the main file, as code for `asked`, to a cubin for `real`."""
 
-    def _link(self, space: Workspace, asked: str, real: str, options: list[str]) -> Build:
+    def _link(self, space: Workspace, asked: str, real: str, options: NvccOptions) -> Build:
         """Builds a host function into a shared library."""
         raise NeedsNvcc("a host function needs nvcc. Put it on PATH")
 
     def compile(self, space: Workspace, architecture: str) -> Build:
         kernel, compiler = space.kernel, self.cuda_compilers[0]
-        options = [option for option in space.options if not option.startswith("-arch=")]
-        asked = next(
-            (o.removeprefix("-arch=") for o in kernel.options if o.startswith("-arch=")), architecture
-        )
-        real = _assembled_for(asked, architecture)
+        options = NvccOptions(kernel.options)
+        asked, real = map(str, options.loaded_on(Architecture.named(architecture).number))
         if refusal := compiler.refusal(real) or compiler.refusal(asked):
             raise CaseError(refusal)
-        options += [f"-I{folder}" for folder in (*space.include_dirs, INCLUDE_DIR)]
         if kernel.is_function:
             return self._link(space, asked, real, options)
         source = kernel.files[kernel.main].data + _descriptions(kernel).encode()
@@ -129,17 +121,12 @@ class NvrtcToolchain(_CudaToolchain):
         source: bytes,
         asked: str,
         real: str,
-        options: list[str],
+        options: NvccOptions,
         expressions: list[str],
     ) -> Compiled:
         if asked != real:
             raise NeedsNvcc(f"building {asked} code for an {real} device needs nvcc. Put it on PATH")
-        if space.search_path("-iquote"):
-            raise NeedsNvcc("-iquote needs nvcc. Put it on PATH")
-        # -O concerns host code alone, and NVRTC refuses it.
-        flags = [*self._options, *(option for option in options if not re.fullmatch(r"-O\d", option))]
-        folders = (*self.include_dirs, *space.search_path("-isystem"), *space.search_path("-idirafter"))
-        flags += [f"-I{folder}" for folder in folders]
+        flags = [*self._options, *for_nvrtc(options, space, self.include_dirs)]
         try:
             with space.trace.watching(space.main.parent, witness="/signature.h"):
                 return self.library.compile(source, str(space.main), real, flags, expressions)
@@ -182,13 +169,13 @@ class NvccToolchain(_CudaToolchain):
         source: bytes,
         asked: str,
         real: str,
-        options: list[str],
+        options: NvccOptions,
         expressions: list[str],
     ) -> Compiled:
         space.main.write_bytes(source)
-        return self._nvcc.compile(space, asked, real, [*options, *_search_options(space)], expressions)
+        return self._nvcc.compile(space, asked, real, for_nvcc(options, space), expressions)
 
-    def _link(self, space: Workspace, asked: str, real: str, options: list[str]) -> Build:
+    def _link(self, space: Workspace, asked: str, real: str, options: NvccOptions) -> Build:
         kernel, start = space.kernel, time.perf_counter()
         (call,) = kernel.entries
         lines = ["", "#ifndef __CUDA_ARCH__", "#include <goldendb/call.h>", "#endif"]
@@ -196,8 +183,9 @@ class NvccToolchain(_CudaToolchain):
         lines += ['#line 1 "the call of the case file"', f"constexpr auto goldendb_function = &{call};"]
         lines += ["#ifndef __CUDA_ARCH__", function_exports("goldendb_function"), "#endif", ""]
         space.main.write_bytes(kernel.files[kernel.main].data + "\n".join(lines).encode())
+        libraries = [each.word for each in options.of(Role.LIBRARY)]
         try:
-            library, log = self._nvcc.link(space, asked, real, [*options, *_search_options(space)])
+            library, log = self._nvcc.link(space, asked, real, for_nvcc(options, space), libraries)
         except CaseError as error:
             raise CaseError(space.in_users_terms(str(error))) from None
         return Build(
@@ -242,28 +230,11 @@ class NvrtcOrNvcc(Toolchain):
         try:
             return self._nvrtc.compile(space, architecture)
         except (CaseError, NeedsNvcc):
-            if not self._nvcc or not self.cuda_compilers[1:]:
+            if not (self._nvcc and self.cuda_compilers[1:]) or NvccOptions(space.kernel.options).of(
+                Role.NVRTC_CODE
+            ):
                 raise
         return self._nvcc.compile(space, architecture)
-
-
-def _search_options(space: Workspace) -> list[str]:
-    options = [f"-isystem={folder}" for folder in space.search_path("-isystem")]
-    for option in ("-iquote", "-idirafter"):
-        options += [f'-Xcompiler={option},\\"{folder}\\"' for folder in space.search_path(option)]
-    return options
-
-
-def _assembled_for(asked: str, device: str) -> str:
-    """Plain architectures run on every later device, `f` ones within their family, `a` ones on their own."""
-    match = re.fullmatch(r"sm_(\d+)([af]?)", asked)
-    if not match:
-        raise CaseError(f"{asked!r} is not an architecture such as sm_90 or sm_90a")
-    wanted, present = int(match[1]), int(device.removeprefix("sm_"))
-    same_family = wanted == present or (wanted // 10 == present // 10 and not {wanted, present} & _TEGRA)
-    if wanted > present or (match[2] == "a" and wanted != present) or (match[2] == "f" and not same_family):
-        raise Unsupported(f"the case is for {asked}, which an {device} device cannot run")
-    return asked if same_family else device
 
 
 def _descriptions(kernel: Kernel) -> str:

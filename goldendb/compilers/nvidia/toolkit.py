@@ -96,22 +96,24 @@ class Nvcc(Program):
             raise CaseError(done.stdout)
         return done.stdout
 
-    def link(self, space: Workspace, virtual: str, real: str, options: Sequence[str]) -> tuple[bytes, str]:
-        """A shared library of the main file, with the toolkit's libraries that it calls, and nvcc's messages."""
+    def link(
+        self, space: Workspace, virtual: str, real: str, options: Sequence[str], named: Sequence[str]
+    ) -> tuple[bytes, str]:
+        """A shared library of the main file, with the `named` libraries and the toolkit's, and nvcc's messages."""
         code, library = space.scratch / "function.o", space.scratch / "function.so"
-        libraries = [option for option in options if option.startswith(("-l", "-L"))]
         targets = f"-gencode=arch={virtual.replace('sm_', 'compute_')},code={real}"
-        run = partial(self._checked, space, [*(o for o in options if o not in libraries), targets])
+        run = partial(self._checked, space, [*options, targets])
         log = run("-x", "cu", "-c", _HOST_FLAGS, "-o", code, space.main, witness="/signature.h")
         with code.open("rb") as file:
             symbols = ELFFile(file).get_section_by_name(".symtab").iter_symbols()
             called = "\n".join(symbol.name for symbol in symbols if symbol["st_shndx"] == "SHN_UNDEF")
-        libraries += [
-            f"-l{name}" for name, start in _LIBRARIES.items() if re.search(f"^{start}", called, re.M)
+        libraries = [
+            *named,
+            *(f"-l{name}" for name, start in _LIBRARIES.items() if re.search(f"^{start}", called, re.M)),
         ]
         home = Path(self.command[0]).resolve().parents[1]
         found = [f"-Xlinker=-rpath={folder}" for folder in (home / "lib64", home / "lib") if folder.is_dir()]
-        log += run("-shared", *_LINKER_FLAGS, *found, "-o", library, code, *libraries)
+        log += run("-shared", "-Xcompiler=-fPIC", *_LINKER_FLAGS, *found, "-o", library, code, *libraries)
         return library.read_bytes(), log
 
     def compile(
@@ -133,4 +135,7 @@ class Nvcc(Program):
         lowered = {expressions[int(index)]: name.decode() for index, name in holder.findall(ptx)}
         ptx_path.write_bytes(holder.sub(b"", ptx))
         log += run("-cubin", f"-arch={real}", "-Xptxas=-v", "-o", cubin_path, ptx_path)
+        if "-rdc=true" in options:  # the driver loads only linked code
+            unlinked, cubin_path = cubin_path, space.scratch / "linked.cubin"
+            log += run("-dlink", "-cubin", f"-arch={real}", "-o", cubin_path, unlinked)
         return Compiled(cubin_path.read_bytes(), ptx_path.read_bytes(), log, lowered)

@@ -1,13 +1,13 @@
 """Reads `NAME.case.toml`."""
 
 import re
-import shlex
 import tomllib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 
+from goldendb.compilers.nvcc_options import expanded, parse
 from goldendb.formats.context import ReadContext, read_text
 from goldendb.formats.includes import gather_kernel
 from goldendb.formats.native.arguments import ArgumentReader, BufferArgument
@@ -31,11 +31,8 @@ from goldendb.model.targets import Target as Target
 
 FORMAT = 1
 
-_OPTIONS_FILE = re.compile(r"(?:@|(?:--options-file|-optf)[ =])(.*)")
-_CONTINUATION = re.compile(r"(\\\\)|\\\n")  # shlex would keep the line break
 # Older case files may have params of these names.
 _LATER_KEYS = {"binary", "call", "arrays", "returns", "explore", "allow_races"}
-_MOST_NESTED = 16  # options files
 _ARCH_OPTION = re.compile(r"(?:-arch|--gpu-architecture)[ =](.*)")
 
 
@@ -243,35 +240,29 @@ def read_options(table: CaseTable, params: Params, folder: Path, sources: Source
                 raise CaseError(f"{word!r} holds a control character")
             if re.search(r"\s--?[A-Za-z]", word):
                 raise CaseError(f"{word!r} holds several options. Give each a string of its own")
-        options = list(_expanded(words, folder, sources))
+
+        def read(name: str) -> str:
+            sources.options_files.add(path := sources.locate(folder / name))
+            return sources.read(path).text
+
+        options = list(_with_one_arch_spelling(expanded(words, read)))
     if table.arch is not None:
         with at("arch"):
             if not re.fullmatch(r"sm_\d+[af]?", name := params.text(table.arch)):
                 raise CaseError(f"expected a name such as sm_90 or sm_90a, got {name!r}")
+            others = ("generate-code", "gpu-code")  # the last -arch counts, but these would add to it
+            options = [word for each in parse(options) if each.name not in others for word in each.words]
             options.append(f"-arch={name}")
     return options
 
 
-def _expanded(given: list[str], folder: Path, sources: Sources, depth: int = 0) -> Iterator[str]:
-    """With the words of each options file in its place, and one spelling of the architecture."""
+def _with_one_arch_spelling(given: Iterable[str]) -> Iterator[str]:
     words = iter(given)
     for word in words:
-        if word in ("-arch", "--gpu-architecture", "--options-file", "-optf"):
+        if word in ("-arch", "--gpu-architecture"):
             word = f"{word}={next(words, '')}"
-        if arch := _ARCH_OPTION.fullmatch(word):
-            yield f"-arch={arch[1].replace('compute_', 'sm_')}"
-        elif files := _OPTIONS_FILE.fullmatch(word):
-            for name in files[1].split(","):
-                if depth == _MOST_NESTED:
-                    raise CaseError(f"the options file {name} includes itself")
-                sources.options_files.add(path := sources.locate(folder / name))
-                try:
-                    inner = shlex.split(_CONTINUATION.sub(r"\1", sources.read(path).text))
-                except ValueError as error:
-                    raise CaseError(f"the options file {name} cannot be split into words: {error}") from None
-                yield from _expanded(inner, folder, sources, depth + 1)
-        else:
-            yield word
+        arch = _ARCH_OPTION.fullmatch(word)
+        yield f"-arch={arch[1].replace('compute_', 'sm_')}" if arch else word
 
 
 def _expectations(

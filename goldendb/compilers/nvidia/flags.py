@@ -1,0 +1,74 @@
+"""A kernel's options and include folders, as NVRTC and nvcc each want them. Neither list has the architecture."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from goldendb.compilers.nvcc_options import NvccOptions, Role, escaped
+from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
+from goldendb.model.errors import Unsupported
+
+_DIAGNOSTIC = re.compile(r"[\"']?--(diag_|display_error_number|promote_warnings|no_wrap_diagnostics)")
+# NVRTC defines these itself, since it is given their options.
+_KNOWN_TO_NVRTC = ("__CUDACC_DEBUG__", "__CUDACC_EWP__")
+
+
+class NeedsNvcc(Unsupported):
+    """NVRTC cannot do it, whatever the kernel's code is."""
+
+
+def for_nvrtc(options: NvccOptions, space: Workspace, toolkit: Sequence[str]) -> list[str]:
+    """`toolkit` has the folders of CUDA's own headers."""
+    for each in options.given:
+        is_front_end = each.option.short == "Xcudafe" and not all(map(_DIAGNOSTIC.match, each.values))
+        if each.role is Role.NVCC_CODE or is_front_end:
+            raise NeedsNvcc(f"{each.word} needs nvcc. Put it on PATH")
+
+    def folders(short: str) -> list[Path]:
+        own = space.include_dirs if short == "I" else space.search_path(f"-{short}")
+        return [*(space.main.parent / folder for folder in options.paths(short)), *own]
+
+    if folders("iquote"):
+        raise NeedsNvcc("-iquote needs nvcc. Put it on PATH")
+    flags = []
+    # NVRTC refuses to be told twice, where nvcc takes the last.
+    passed = options.of(Role.CODE, Role.NVRTC_CODE, Role.NVRTC, Role.UNKNOWN)
+    for each in passed:
+        if each.option.short == "Xptxas":
+            flags += [f"--ptxas-options={value}" for value in each.values]
+        elif each.option.takes != "=" or each is [other for other in passed if other.name == each.name][-1]:
+            flags.append(each.word)
+    for head, text in options.macros.items():
+        if head not in _KNOWN_TO_NVRTC:
+            flags.append(f"-U{head}" if text is None else f"-D{head}={text}")
+    flags += [f"--pre-include={space.first_header(name)}" for name in options.paths("include")]
+    searched = (*folders("I"), INCLUDE_DIR, *toolkit, *folders("isystem"), *folders("idirafter"))
+    return [*flags, *(f"-I{folder}" for folder in searched)]
+
+
+def for_nvcc(options: NvccOptions, space: Workspace) -> list[str]:
+    """Without the libraries, which only a link takes."""
+    if needed := options.of(Role.NVRTC_CODE):
+        raise Unsupported(f"{needed[0].word} needs NVRTC")
+    flags = [each.word for each in options.of(Role.CODE, Role.NVCC_CODE, Role.NVCC, Role.HOST, Role.UNKNOWN)]
+    flags += ["-rdc=true"] * options.is_separate
+    for each in options.of(Role.MACRO, Role.HEADERS):
+        for value in each.values:
+            if each.role is Role.MACRO:  # nvcc hands it to a shell, in double quotes that it escapes itself
+                flags.append(f"--{each.name}=" + escaped(re.sub(r"[$`\\]", r"\\\g<0>", value)))
+            elif each.name == "pre-include":
+                flags += _host_path("-include", space.first_header(value), "--pre-include=")
+            else:
+                flags += _host_path(f"-{each.option.short}", value)
+    for folder in (*space.include_dirs, INCLUDE_DIR):
+        flags += _host_path("-I", folder, "-I")
+    for option, own in (("-isystem", "-isystem="), ("-iquote", None), ("-idirafter", None)):
+        flags += [flag for folder in space.search_path(option) for flag in _host_path(option, folder, own)]
+    return flags
+
+
+def _host_path(option: str, path: str | Path, own: str | None = None) -> list[str]:
+    """nvcc has no option of its `own` for some paths, and cannot take one with a comma."""
+    if own and "," not in str(path):
+        return [f"{own}{path}"]
+    return [f'-Xcompiler={option},\\"{escaped(str(path))}\\"']

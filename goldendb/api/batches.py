@@ -271,10 +271,12 @@ def _run(
     project = session.project
     progress.strict, progress.threshold = request.is_strict(project), project.settings.slowdown_percent
     sanitize, last_failed = request.sanitizing(project), None
-    if request.last_failed:
-        last_failed = LastFailed(session.goldens, progress.strict, request.has_stand_in, sanitize)
-    folders = [folder for path in request.paths if (folder := under_root(project.root, path)).is_dir()]
     new, old = request.toolchains(project)
+    if request.last_failed:
+        last_failed = LastFailed(
+            session.goldens, progress.strict, request.has_stand_in, sanitize, machine, new
+        )
+    folders = [folder for path in request.paths if (folder := under_root(project.root, path)).is_dir()]
     options = RunOptions(
         request.backends_in(project),
         wanted_cases(session, request, progress.notes),

@@ -143,7 +143,7 @@ def _undecided(session: Session, selection: Selection, decided: Decided, sound_o
         return selection.runs
     goldens, taken, decided.left_out = session.goldens, [], []
     for run in selection.runs:
-        if (state := goldens.state(run, bool(batch.against))) in ("approved", "rejected"):
+        if (state := goldens.state(run, batch.is_against)) in ("approved", "rejected"):
             continue
         if sound_only and run.failed_checks:
             decided.left_out.append((run, "it failed a check, so it needs its id and --force"))

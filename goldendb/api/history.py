@@ -1,5 +1,6 @@
 """Reads what has run: a batch's state, a run's diagnosis, and tables."""
 
+import json
 from typing import TYPE_CHECKING, Any, get_args
 
 from goldendb.api.session import Filters, Session
@@ -69,10 +70,11 @@ def buffer(session: Session, run_id: str, name: str, initial: bool) -> Array:
 
 def listing(session: Session, filters: Filters) -> list[dict[str, Any]]:
     """The rows of the table `runs`, without loading pandas. `is_golden` marks today's goldens."""
-    found, goldens = tables.listing(session.store, tables.RUNS, _checked(session, filters)), session.goldens
+    query = tables.RUNS if filters.get("batch") else tables.RUNS.where(tables.OF_HISTORY)
+    found, goldens = tables.listing(session.store, query, _checked(session, filters)), session.goldens
     rows = [dict(zip(found, values, strict=True)) for values in zip(*found.values(), strict=True)]
     golden_ids = {goldens.golden_id(*key) for key in {(row["case"], row["target"]) for row in rows}}
-    return [row | {"is_golden": row["id"] in golden_ids} for row in rows]
+    return [row | {"is_golden": row["id"] in golden_ids, "labels": json.loads(row["labels"])} for row in rows]
 
 
 def frame(session: Session, name: str, filters: Filters, checked: bool = False) -> "pd.DataFrame":

@@ -18,7 +18,7 @@ from goldendb.report.text import counted, duration, indented, moment, safe, tabl
 def status(batch_id: str | None, db: str | None) -> None:
     """Show what the latest batch left to decide."""
     from goldendb.api import history
-    from goldendb.model.run import short
+    from goldendb.model.run import short, spelled_labels
     from goldendb.report import details, summary
 
     with opened(db) as session:
@@ -34,6 +34,7 @@ def status(batch_id: str | None, db: str | None) -> None:
         safe(
             f"Batch {short(batch.id)}, {moment(batch.started_at)} on {batch.host}"
             + (f", at {git}" if git else "")
+            + (f", with {spelled_labels(batch.labels)}" if batch.labels else "")
         )
     )
     several = len({run.device.backend for run in runs}) > 1
@@ -141,13 +142,18 @@ def diff(run_id: str, second_id: str | None, rows: int, exact: bool, db: str | N
 def history_command(db: str | None, **options: str | int | None) -> None:
     """List a case's runs, oldest first. CASE is a name, a file, or a part of a name."""
     from goldendb.api.history import listing
-    from goldendb.model.run import short
+    from goldendb.model.run import short, spelled_labels
 
     filters: Any = {key: value for key, value in options.items() if value}
     with opened(db) as session:
         runs = listing(session, filters)
     if not runs:
         raise UsageError("no run matches")
+    compilers = _distinguishing(
+        [run["toolchain"] or "" for run in runs], [(r["case"], r["target"]) for r in runs]
+    )
+    more = {"compiler": compilers, "labels": [spelled_labels(run["labels"]) for run in runs]}
+    more = {title: cells for title, cells in more.items() if any(cells)}
     rows = [
         (
             short(run["id"]) + " *" * run["is_golden"],
@@ -159,8 +165,21 @@ def history_command(db: str | None, **options: str | int | None) -> None:
             short(run["git_commit"] or "") + "+" * bool(run["git_dirty"]),
             run["target"],
             run["case"],
+            *(cells[index] for cells in more.values()),
         )
-        for run in runs
+        for index, run in enumerate(runs)
     ]
-    say(table(("run", "when", "verdict", "time", "speed", "kernel", "commit", "target", "case"), rows))
+    say(table(("run", "when", "verdict", "time", "speed", "kernel", "commit", "target", "case", *more), rows))
     click.echo(f"{counted(len(rows), 'run')}. * marks a golden, + a commit with changes.")
+
+
+def _distinguishing(toolchains: list[str], series: list[tuple[str, str]]) -> list[str]:
+    """Of each toolchain's name, the parts that differ within its series."""
+    shared: dict[tuple[str, str], set[str]] = {}
+    for name, key in zip(toolchains, series, strict=True):
+        if name:
+            shared[key] = shared.get(key, set(name.split(", "))) & set(name.split(", "))
+    return [
+        ", ".join(part for part in name.split(", ") if part not in shared.get(key, ()))
+        for name, key in zip(toolchains, series, strict=True)
+    ]

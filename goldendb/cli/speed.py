@@ -22,13 +22,12 @@ def trends(db: str | None, **options: str | None) -> None:
         found = history.frame(session, "trends", filters, checked=True)
     if found.empty:
         click.echo("No steps or drifts. A series needs six runs or more to show one.")
-    for _, changes in found.fillna({"git_commit": ""}).groupby(
-        ["case", "target", "device", "metric", "method"]
+    for _, changes in found.fillna({"git_commit": "", "only_with": ""}).groupby(
+        ["case", "target", "device", "metric", "method", "only_with"]
     ):
         first = changes.iloc[0]
-        click.echo(
-            safe(f"{first['case']}  {first.metric} on {first.device} ({first.method})  {first.sparkline}")
-        )
+        where = f"{first.device} ({first.method})" + f" with {first.only_with}" * bool(first.only_with)
+        click.echo(safe(f"{first['case']}  {first.metric} on {where}  {first.sparkline}"))
         rows = [
             (
                 c["kind"],

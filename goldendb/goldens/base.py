@@ -118,7 +118,7 @@ class Goldens(ABC):
         return None
 
     def state(self, run: Run, against: bool = False) -> State:
-        """What has become of a stored run. One from `--against` met no golden, and so cannot be outdated."""
+        """What has become of a stored run. One that met a stand-in for its golden cannot be outdated."""
         if not run.gave_outputs:
             return "undecided"
         met = run.golden, run.known_failure, run.speed and run.speed.baseline

@@ -34,8 +34,11 @@ def obstacle(goldens: Goldens, run: Run, batch: Batch, state: State) -> str | No
         return "`gc` has dropped its outputs. Run it again"
     if doubt := doubt_of_test(run):
         return f"{doubt}. Name it to decide on it"
-    if batch.against and goldens.may_have_golden(run):
-        return "it was compared with a revision, and not with its golden. Run it again without --against"
+    if batch.command == "bisect":
+        return "a bisection ran it. Name it to decide on it"
+    if batch.is_against and goldens.may_have_golden(run):
+        what, flag = ("a revision", "--against") if batch.against else ("a toolchain", "--against-toolchain")
+        return f"it was compared with {what}, and not with its golden. Run it again without {flag}"
     if state == "outdated":
         return "its golden has changed since it ran. Run it again"
     return None

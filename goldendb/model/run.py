@@ -2,6 +2,7 @@
 
 import secrets
 import statistics
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -28,6 +29,10 @@ def new_id() -> str:
 
 def short(identifier: str) -> str:
     return identifier[:SHORT_ID]
+
+
+def spelled_labels(labels: Mapping[str, str]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in sorted(labels.items()))
 
 
 def now() -> datetime:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-from goldendb.model.run import Batch, Run, short
+from goldendb.model.run import Batch, Run, short, spelled_labels
 from goldendb.report.summary import against_text, device_line, steps_after, totals, warnings_about
 from goldendb.report.text import counted, safe, shortened
 
@@ -39,8 +39,10 @@ def batch_markdown(batch: Batch, runs: Sequence[Run], remarks: Iterable[str] = (
         "",
         f"Batch {literal(short(batch.id))}{commit}, on {'; '.join(map(literal, devices)) or 'no device'}",
     ]
-    if batch.against:
-        lines += ["", literal(against_text(batch.against).capitalize() + ".")]
+    if batch.is_against:
+        lines += ["", literal(f"This {against_text(batch).removeprefix('this ')}.")]
+    if batch.labels:
+        lines += ["", literal(f"Labels: {spelled_labels(batch.labels)}")]
     for remark in remarks:
         lines += ["", literal(remark)]
     for warning in warnings_about(batch):

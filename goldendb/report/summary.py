@@ -74,8 +74,8 @@ def warnings_about(batch: Batch, runs: Sequence[Run] = ()) -> list[str]:
 def status_warnings(status: "Status") -> list[str]:
     """Those, and what has become of the batch since."""
     warnings = []
-    if status.batch.against:
-        warnings.append(against_text(status.batch.against))
+    if status.batch.is_against:
+        warnings.append(against_text(status.batch))
     if status.outdated:
         warnings.append(
             f"the goldens have changed since {counted(status.outdated, 'run')} of this batch ran. "
@@ -86,8 +86,9 @@ def status_warnings(status: "Status") -> list[str]:
     return [*warnings_about(status.batch, status.runs), *map(_warning, warnings)]
 
 
-def against_text(commit: str) -> str:
-    return f"this batch was compared with the revision {short(commit)}, and not with the goldens"
+def against_text(batch: Batch) -> str:
+    other = f"revision {short(batch.against)}" if batch.against else f"toolchain {batch.against_toolchain}"
+    return f"this batch was compared with the {other}, and not with the goldens"
 
 
 def _warning(text: str) -> str:
@@ -134,6 +135,8 @@ def as_json(batch: Batch, runs: Sequence[Run], unchecked: Sequence[Unchecked] = 
         "batch": batch.id,
         "finished": batch.finished,
         "against": batch.against,
+        "against_toolchain": batch.against_toolchain,
+        "labels": batch.labels,
         "runs": [_run_json(run) for run in runs],
         "compile_time": mean and dataclasses.asdict(mean),
         "unchecked": [msgspec.structs.asdict(part) for part in unchecked],
@@ -163,5 +166,5 @@ def _run_json(run: Run) -> dict[str, Any]:
 
 
 def steps_after(batch: Batch, runs: Sequence[Run]) -> list[str]:
-    """For runs that have just ended. Those that were compared with a revision are not for approving."""
-    return next_steps(runs, {run.id for run in runs} if batch.against else ())
+    """For runs that have just ended. Those that were compared with a stand-in are not for approving."""
+    return next_steps(runs, {run.id for run in runs} if batch.is_against else ())

@@ -1,6 +1,9 @@
 """The steps and drifts in each series of timings."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -24,10 +27,15 @@ _COLUMNS = (
     "git_commit",
     "cause",
     "sparkline",
+    "labels",
+    "only_with",
 )
 _CAUSES = {"kernel": "kernel_hash", "compiler": "toolchain", "driver": "driver"}
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARKLINE_WIDTH = 24
+_TURNS = 3  # a compiler that comes back only once was an upgrade that was taken back
+
+Runs = list[dict[str, Any]]
 
 
 def trends(store: Store, wanted: tables.Filter) -> pd.DataFrame:
@@ -37,12 +45,28 @@ def trends(store: Store, wanted: tables.Filter) -> pd.DataFrame:
     for values in zip(*found.values(), strict=True):
         row = dict(zip(found, values, strict=True))
         series.setdefault(tuple(row[key] for key in _SERIES), []).append(row)
-    rows = [row for key in sorted(series) for row in _rows(series[key])]
+    rows = [row for key in sorted(series) for part in _by_compiler(series[key]) for row in _rows(*part)]
     columns = {name: [row[name] for row in rows] for name in _COLUMNS}
     return frame(columns, dict.fromkeys(("change", "before", "after"), "float64"))
 
 
-def _rows(runs: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+def _by_compiler(runs: Runs) -> Iterator[tuple[Runs, str | None]]:
+    """Compilers that follow each other make one series. One that takes turns with others gets its own."""
+    for family, of_family in _taking_turns(runs, lambda name: name.partition(" ")[0]).items():
+        for name, part in _taking_turns(of_family, str).items():
+            yield part, name or family
+
+
+def _taking_turns(runs: Runs, key: Callable[[str], str]) -> dict[str | None, Runs]:
+    names = [key(run["toolchain"] or "") for run in runs]
+    turns = Counter(name for name, _ in groupby(names))
+    parts: dict[str | None, Runs] = {}
+    for name, run in zip(names, runs, strict=True):
+        parts.setdefault(name if turns[name] >= _TURNS else None, []).append(run)
+    return parts
+
+
+def _rows(runs: Runs, only_with: str | None) -> Iterator[dict[str, Any]]:
     seconds = [run["seconds"] for run in runs]
     for change in changes(seconds):
         yield runs[change.first] | {
@@ -53,11 +77,13 @@ def _rows(runs: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
             "last_run": runs[change.last]["run"],
             "cause": _cause(runs, change),
             "sparkline": sparkline(seconds),
+            "only_with": only_with,
         }
 
 
-def _cause(runs: list[dict[str, Any]], change: Change) -> str:
+def _cause(runs: Runs, change: Change) -> str:
     """What differs across the change. Timings place a step only to within a run or so."""
+    relabelled: list[str] = []
     for reach in (0, 1):
         before, after = runs[max(change.first - 1 - reach, 0)], runs[min(change.last + reach, len(runs) - 1)]
         causes = [
@@ -65,9 +91,16 @@ def _cause(runs: list[dict[str, Any]], change: Change) -> str:
             for name, key in _CAUSES.items()
             if before[key] != after[key]
         ]
+        old, new = json.loads(before["labels"]), json.loads(after["labels"])
+        labels = [
+            f"label {key} ({old.get(key, 'none')} to {new.get(key, 'none')})"
+            for key in sorted(old | new)
+            if old.get(key) != new.get(key)
+        ]
         if causes:
-            return ", ".join(causes)
-    return "same kernel, compiler and driver"
+            return ", ".join([*causes, *labels])
+        relabelled = relabelled or labels
+    return "; ".join(["same kernel, compiler and driver", *relabelled])
 
 
 def _differing(before: str | None, after: str | None) -> str:

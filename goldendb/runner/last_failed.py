@@ -7,10 +7,12 @@ from pathlib import Path
 from goldendb.compare.verdicts import fails_batch
 from goldendb.goldens import Goldens
 from goldendb.goldens.names import relatives
+from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.expectations import ExpectedValues, OffloadExpectation, Reference
 from goldendb.model.run import Run
+from goldendb.pool.machine import Machine
 from goldendb.runner.sanitizing import Sanitize, is_checked
 from goldendb.store import history
 from goldendb.store.runs import load_runs
@@ -21,16 +23,22 @@ class LastFailed:
     """Leaves out only the cases that are known to be fine.
 
     So it takes those whose latest run on some target failed and is undecided, those whose golden has changed
-    since, and those that have not run on a target, or not since a batch was interrupted. Running a few cases in
-    between loses none.
+    since, and those that have not run on a target, or not since a batch was interrupted, or last ran with
+    another choice of toolchain. Running a few cases in between loses none.
     """
 
-    def __init__(self, goldens: Goldens, strict: bool, against: bool, sanitize: Sanitize) -> None:
-        self._sanitize = sanitize
-        of_revision, interrupted = (
-            history.latest_runs(goldens.store),
-            history.last_interruption(goldens.store),
-        )
+    def __init__(
+        self,
+        goldens: Goldens,
+        strict: bool,
+        against: bool,
+        sanitize: Sanitize,
+        machine: Machine,
+        toolchain: ToolchainSpec | None,
+    ) -> None:
+        self._sanitize, self._machine, self._toolchain = sanitize, machine, toolchain
+        latest, interrupted = history.latest_runs(goldens.store), history.last_interruption(goldens.store)
+        of_revision = {run_id: facts.is_against for run_id, facts in latest.items()}
         runs = sorted(
             load_runs(goldens.store, list(of_revision), False).values(), key=lambda run: run.finished_at
         )
@@ -47,7 +55,10 @@ class LastFailed:
                 failing[run.name, run.device.target, of_revision[run.id]] = run
             elif run.verdict == "pass" and not (against or of_revision[run.id]):
                 # A pass against a revision says nothing of the golden, but one against the golden settles both.
-                failing.pop((run.name, run.device.target, True), None)
+                # It settles only a speed that it compared too.
+                earlier = failing.get(key := (run.name, run.device.target, True))
+                if earlier and (not earlier.slowdown or (earlier.slowdown is earlier.speed and run.speed)):
+                    del failing[key]
         self._failed = {run.name for run in failing.values()}
         failures_in = defaultdict[str, list[Run]](list)
         for run in failing.values():
@@ -65,10 +76,15 @@ class LastFailed:
         unread = {
             run.path: run.finished_at for run in runs if run.name == run.path and run.kernel_hash is None
         }
+        # Within a batch one compiler has one spec, so a few builds tell them all.
+        samples = {(run.batch, latest[run.id].toolchain): run.id for run in runs if latest[run.id].toolchain}
+        built = load_runs(goldens.store, list(samples.values()))
+        specs = {key: build.spec for key, run_id in samples.items() if (build := built[run_id].build)}
         self._known = {
             (run.name, run.device.target)
             for run in runs
             if (against or not of_revision[run.id])
+            and specs.get((run.batch, latest[run.id].toolchain)) == toolchain
             and not is_in_doubt(run)
             and all(run.finished_at > time for time in (interrupted, unread.get(run.path)) if time)
         }
@@ -98,7 +114,15 @@ class LastFailed:
         last = load_runs(self._store, self._last_runs[case.name, device.target])
         # Nor does a pass that the sanitizer had no part in.
         is_sanitized = self._sanitize != "off" and is_checked(case, device, self._sanitize == "full")
-        return not any(_is_as_run(case, r) and (r.sanitizer_key or not is_sanitized) for r in last.values())
+        alike = (r for r in last.values() if _is_as_run(case, r) and (r.sanitizer_key or not is_sanitized))
+        return not any(self._has_todays_compiler(run) for run in alike)
+
+    def _has_todays_compiler(self, run: Run) -> bool:
+        """One that is under test is rebuilt in its place."""
+        if not (self._toolchain and run.case and run.build):
+            return not self._toolchain
+        asked = self._machine.toolchain(run.case.kernel.language, run.device.backend, self._toolchain)
+        return not asked.exception() and asked.result().name == run.build.toolchain
 
 
 def _is_as_run(case: Case, run: Run) -> bool:

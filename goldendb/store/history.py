@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -10,8 +10,8 @@ from goldendb.model.run import Batch, Run
 from goldendb.store import Store
 from goldendb.store.documents import slices
 from goldendb.store.runs import RUNS_JOINED
-from goldendb.store.schema import batches, cases, devices, renames, runs, timings
-from goldendb.store.tables import OF_TODAYS_CODE, Filter
+from goldendb.store.schema import batches, builds, cases, devices, renames, runs, timings
+from goldendb.store.tables import OF_HISTORY, OF_TODAYS_CODE, Filter
 
 _RUNS = runs.join(batches).join(cases).join(devices)
 _AGE = sa.func.row_number().over(
@@ -19,30 +19,42 @@ _AGE = sa.func.row_number().over(
 )
 
 
-def latest_runs(store: Store) -> dict[str, bool]:
-    """The ids of each case's last runs on each target, each with whether it was compared with a revision.
+class Latest(NamedTuple):
+    is_against: bool  # whether a revision or a toolchain stood in for its golden
+    toolchain: str | None
 
-    Skips are left out, and the runs of `--against` have a last one of their own, so that neither hides a failure.
+
+def latest_runs(store: Store) -> dict[str, Latest]:
+    """Each case's last runs on each target, by their ids.
+
+    Skips are left out, and the runs of `--against` and of `--against-toolchain` have last ones of their own, so that
+    none hides a failure. Nor does a run that was not timed hide a slowdown.
     """
-    is_against = batches.c.against.is_not(None)
-    series = runs.c.case_id, devices.c.target, is_against
-    age = sa.func.row_number().over(partition_by=series, order_by=runs.c.finished_at.desc())
+    kinds = batches.c.against.is_not(None), batches.c.against_toolchain.is_not(None)
+
+    def age(*more: sa.ColumnElement[bool]) -> sa.ColumnElement[int]:
+        series = runs.c.case_id, devices.c.target, *kinds, *more
+        return sa.func.row_number().over(partition_by=series, order_by=runs.c.finished_at.desc())
+
+    is_slower = sa.or_(runs.c.speed == "slower", runs.c.compile_speed == "slower")
+    is_timed = sa.or_(runs.c.speed.is_not(None), runs.c.compile_speed.is_not(None))
+    is_last = sa.or_(age() == 1, sa.and_(is_slower, age(is_timed) == 1))
     aged = (
-        sa.select(runs.c.uid, is_against.label("against"), age.label("age"))
-        .select_from(runs.join(batches).join(devices))
+        sa.select(runs.c.uid, sa.or_(*kinds).label("against"), builds.c.toolchain, is_last.label("is_last"))
+        .select_from(runs.join(batches).join(devices).outerjoin(builds))
         .where(batches.c.command == "run", runs.c.verdict != "skip")
         .subquery()
     )
     with store.reading() as connection:
-        return {
-            row.uid: bool(row.against) for row in connection.execute(aged.select().where(aged.c.age == 1))
-        }
+        rows = connection.execute(aged.select().where(aged.c.is_last))
+        return {row.uid: Latest(bool(row.against), row.toolchain) for row in rows}
 
 
 def failed_cases(store: Store) -> set[str]:
     """Those that have ever failed."""
     failures = runs.c.verdict.not_in(["pass", "new", "xfail", "skip"])
-    query = sa.select(cases.c.name).where(sa.exists().where(runs.c.case_id == cases.c.id, failures))
+    is_ours = runs.c.case_id == cases.c.id, runs.c.batch_id == batches.c.id, OF_HISTORY
+    query = sa.select(cases.c.name).where(sa.exists().where(*is_ours, failures))
     with store.reading() as connection:
         return set(connection.scalars(query))
 
@@ -138,7 +150,7 @@ def flakiness(store: Store, wanted: Filter) -> dict[str, list[Any]]:
             sa.func.max(sa.case((is_flaky, runs.c.finished_at))).label("last_flaky"),
         )
         .select_from(RUNS_JOINED)
-        .where(runs.c.code_digest.is_not(None), *wanted.conditions())
+        .where(runs.c.code_digest.is_not(None), OF_HISTORY, *wanted.conditions())
         .group_by(cases.c.name, devices.c.target, devices.c.id)
         .group_by(*runs.c["build_id", "code_digest", "inputs_digest"])
         .subquery()

@@ -61,7 +61,7 @@ RUNS = sa.select(
     timings.c.median.label("seconds"),
     *runs.c["speed", "speed_ratio"],
     *builds.c["registers", "spill_bytes", "shared_bytes"],
-    *batches.c["git_branch", "git_dirty", "host", "command"],
+    *batches.c["git_branch", "git_dirty", "host", "command", "labels"],
 ).select_from(
     RUNS_JOINED.outerjoin(timings, sa.and_(timings.c.run_id == runs.c.id, timings.c.metric == "run"))
 )
@@ -73,6 +73,7 @@ TIMINGS = sa.select(
     timings.c.median.label("seconds"),
     timings.c.samples,
     *runs.c["bytes_moved", "flops"],
+    batches.c.labels,
 ).select_from(RUNS_JOINED.join(timings))
 
 DIFFS = sa.select(
@@ -80,6 +81,7 @@ DIFFS = sa.select(
     *_CONTEXT,
     runs.c.golden_uid.label("golden"),
     *diffs.c["buffer", "count", "total", "max_abs", "max_rel", "max_ulp", "first", "worst"],
+    batches.c.labels,
 ).select_from(RUNS_JOINED.join(diffs))
 
 
@@ -96,6 +98,8 @@ def listing(store: Store, query: sa.Select[Any], wanted: Filter) -> dict[str, li
         return {name: [row[index] for row in rows] for index, name in enumerate(result.keys())}
 
 
+# The builds that a bisection tries, most of them old or broken, are no part of a case's past.
+OF_HISTORY = batches.c.command != "bisect"
 # The batches whose times show the code of their day, which those of old revisions and replays do not.
 OF_TODAYS_CODE = batches.c.command.in_(["run", "compile", "golden"])
 # The timings that trends are drawn from.

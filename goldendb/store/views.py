@@ -59,6 +59,7 @@ VIEWS: dict[str, sa.Select[Any]] = {
         *batches.c[
             "command", "host", "version", "git_commit", "git_branch", "git_dirty", "finished", "against"
         ],
+        *batches.c["against_toolchain", "labels"],
     ),
     "approvals": _APPROVALS,
     "goldens": sa.select(*_in_force.c["case_name", "target", "run", "time", "who", "why"]).where(

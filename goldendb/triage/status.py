@@ -28,7 +28,7 @@ class Status:
 def batch_status(goldens: Goldens, batch_id: str | None) -> Status:
     batch = require_batch(goldens.store, batch_id)
     runs = load_batch_runs(goldens.store, batch.id)
-    status = Status(batch, runs, {run.id: goldens.state(run, bool(batch.against)) for run in runs}, {})
+    status = Status(batch, runs, {run.id: goldens.state(run, batch.is_against) for run in runs}, {})
     last = {run.id for run in last_tries(runs)}
     for run in (run for run in runs if run.needs_attention and run.gave_outputs and not status.decision(run)):
         is_last = run.id in last

@@ -1,0 +1,40 @@
+"""Goldens and `--last-failed` where batches differ in their compiler, or in being timed."""
+
+import json
+
+import pytest
+from support import REPOSITORY
+
+
+def test_a_pass_counts_only_for_the_compiler_that_gave_it(project, vulkan, clang):
+    project.write("a.test", (REPOSITORY / "corpus/offload/byte-order.test").read_text())
+
+    def verdicts(name, fault=""):
+        project.write(name, f'#!/bin/sh\nexec {clang} "$@" {fault}\n').chmod(0o755)
+        arguments = "--toolchain", f"clang=./{name}", "--last-failed", "--no-timing", "--label", "cc=a=b"
+        return [run["verdict"] for run in project.run("--backend", "vulkan", *arguments).runs]
+
+    broken = "-DRWByteAddressBuffer=? -DRWStructuredBuffer=?"
+    assert verdicts("stable") == ["new"]
+    assert json.loads((project.root / ".runs.json").read_text())["labels"] == {"cc": "a=b"}
+    assert verdicts("trunk", broken) == ["error"]
+    assert verdicts("trunk") == ["new"]
+    assert verdicts("trunk") == []
+    assert verdicts("trunk", broken) == ["error"]
+
+
+def test_a_golden_that_was_not_timed_shows_a_slowdown_which_an_untimed_pass_does_not_hide(project):
+    project.add_scale()
+    project.run("--no-timing")
+    project.cli("approve", "--new")
+    project.edit("scale.cu", "int i =", "for (volatile int k = 0; k < 20000; k = k + 1) {}\nint i =")
+    assert project.run().only["speed"] == "slower"
+    assert project.run("--no-timing").status == 0
+    assert len(project.run("--last-failed", "--no-timing").runs) == 1
+
+
+@pytest.mark.parametrize("labels", [["llvm"], ["llvm="], ["=a"], ["a=1", "a=2"], ["a=\x1b[0m"]])
+def test_a_label_needs_one_plain_value(project, labels):
+    project.add_scale()
+    result = project.run(*(f"--label={label}" for label in labels))
+    assert (result.status, "label" in result.output) == (2, True)

@@ -12,6 +12,7 @@ from goldendb.formats.context import ReadContext
 from goldendb.model.device import DeviceInfo
 from goldendb.model.draws import draw_hang_advice
 from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.plan import Allocation
 from goldendb.worker import tasks
 from goldendb.worker.loaded_case import LoadedCase
 from goldendb.worker.tasks import compile_kernel
@@ -78,6 +79,37 @@ def test_a_cull_distance_drops_only_whole_triangles(compiled, semantic, shades):
     text = TRIANGLES.replace("SHADE;\n", f"SHADE;\n  float distance : {semantic};\n", 1)
     text = text.replace("  return result;", "  result.distance = -position.x;\n  return result;")
     assert outputs(*compiled("a.test", text))["Picture"][0, :, 0].tolist() == shades
+
+
+@pytest.mark.draws
+def test_a_point_without_a_size_covers_one_pixel_or_skips(compiled, monkeypatch):
+    text = TRIANGLES.replace("  RenderTarget:", "  Topology: PointList\n  RenderTarget:")
+    start, end = text.index("    Data: [  0, 0,"), text.index("  - {Name: Material")
+    case, build = compiled(
+        "a.test", f"{text[:start]}    Data: [0.5, 0.5, 0, 7, -0.5, -0.5, 0, 9]\n{text[end:]}"
+    )
+    assert outputs(case, build)["Picture"][..., 0].tolist() == [[0, 7], [9, 0]]
+    context = tasks.device("vulkan")._context
+    monkeypatch.setattr(context, "enabled", context.enabled - {"maintenance5"})
+    with pytest.raises(
+        Unsupported, match="point list needs VK_KHR_maintenance5, which this Vulkan device lacks"
+    ):
+        outputs(case, build)
+
+
+def test_a_samplers_bias_moves_the_level(compiled):
+    text = (REPOSITORY / "corpus" / "offload" / "sampling.test").read_text(encoding="utf-8")
+    probes = outputs(*compiled("a.test", text.replace("Address: Clamp", "Address: Clamp, MipLODBias: 1")))
+    assert probes["Probes"].ravel().tolist() == [5, 100, 100, 100]
+
+
+def test_a_buffer_larger_than_the_staging_buffer_keeps_its_bytes(vulkan):
+    from goldendb.backends.vulkan.memory import BufferMemory
+
+    data = np.frombuffer(np.random.default_rng(0).bytes(2**25 + 5), np.uint8)
+    with closing(BufferMemory(tasks.device(vulkan)._context, Allocation("b", data.size), ())) as memory:
+        memory.write(data)
+        assert np.array_equal(memory.read(), data)
 
 
 def test_a_missing_vertex_attribute_is_named(compiled):

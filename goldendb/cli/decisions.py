@@ -130,7 +130,7 @@ def reject(
     if flaky := sum(choice.run.verdict == "flaky" for choice in decided.choices):
         click.echo(
             f"{coloured('warning')}: {counted(flaky, 'flaky run')} may not give that output again. "
-            'xfail = "why" in a case file covers any output.'
+            'xfail = "why" in a case file, or under [[overrides]] in goldendb.toml, covers any output.'
         )
     if decided.entries:
         click.echo(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from goldendb.goldens.base import Goldens, State
 from goldendb.goldens.baselines import Baseline
 from goldendb.model.errors import Damaged, UsageError
-from goldendb.model.hints import command
+from goldendb.model.hints import command, override, takes_overrides
 from goldendb.model.outcome import COLLECTED, OF_FAILED_TEST, OF_XFAIL_TEST
 from goldendb.model.run import Batch, Run, short
 from goldendb.model.targets import Target
@@ -69,9 +69,14 @@ def plan_rejections(goldens: Goldens, runs: Sequence[Run]) -> list[Choice]:
     choices = []
     for run in last_tries(runs):
         if not run.gave_outputs:
+            # A case file's own xfail does not cover a compile error.
+            is_declarable = not takes_overrides(run.path) and not (run.build and run.build.failure)
+            remedy = (
+                'add xfail = "why" to its case file' if is_declarable else override(run.name, 'xfail = "why"')
+            )
             raise UsageError(
                 f"{short(run.id)} ({run.name}) has no outputs to recognize: its verdict is {run.verdict}. "
-                'Declare it in its case file, with xfail = "why"'
+                f"To declare that, {remedy}"
             )
         golden = _golden(goldens, run)
         if run.verdict in ("pass", "xpass") or (golden and golden.run == run.id):

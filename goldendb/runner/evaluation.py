@@ -14,7 +14,7 @@ from goldendb.formats.sources import SourceTree
 from goldendb.goldens.baselines import Baseline, Baselines
 from goldendb.model.blob import Blob, fingerprint
 from goldendb.model.build import Build, ToolchainSpec
-from goldendb.model.case import Case, Unrunnable
+from goldendb.model.case import MAX_TIMEOUT_SECONDS, Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.draws import draw_hang_advice
 from goldendb.model.errors import (
@@ -28,6 +28,7 @@ from goldendb.model.errors import (
     Unsupported,
 )
 from goldendb.model.expectations import Reference
+from goldendb.model.hints import override, takes_overrides
 from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Finding, Timing
 from goldendb.model.recording import Recording
@@ -172,7 +173,9 @@ class Evaluator:
             if lost.stage != supervision.KERNEL:
                 raise
             bound = yield from result_of(self.machine.host.submit(tasks.bind_only, *arguments))
-            remedy = ". If it needs longer, raise `timeout`" if lost.timed_out else ""
+            longer = override(case.name, f"timeout = {min(4 * settings[0], MAX_TIMEOUT_SECONDS):g}")
+            remedy = longer if takes_overrides(case.path) else "raise `timeout`"
+            remedy = f". If it needs longer, {remedy}" * lost.timed_out
             subject = case.launches[0].entry if kernel.is_function else lost.stage
             message = f"{subject}{str(lost).removeprefix(lost.stage)}{remedy}{draw_hang_advice(case.launches, device)}"
             finding = Finding("timeout" if lost.timed_out else "crash", "execution", message)

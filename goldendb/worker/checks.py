@@ -11,6 +11,7 @@ from goldendb.compare.outputs import compare, summarize
 from goldendb.model.blob import Blob
 from goldendb.model.case import Buffer, Case
 from goldendb.model.dtypes import Array, bits_of, leaves, view, without_padding, word_of
+from goldendb.model.hints import override, takes_overrides
 from goldendb.model.outcome import Difference, Finding, Output
 from goldendb.model.plan import NAN, POISONS
 from goldendb.worker import supervision
@@ -51,7 +52,7 @@ def launch_and_check(loaded: LoadedCase, launches: int = 2) -> Checked:
             if launch < len(checked) and experiment.follows_poison(repeat, may_reorder, launch % 2 == 1):
                 findings += map(experiment.finding, disagreements)
             else:
-                findings += map(_flaky, disagreements)
+                findings += (_flaky(case, difference) for difference in disagreements)
             return Checked(outputs, repeat, findings, first.log)
     return Checked(outputs, None, findings, first.log)
 
@@ -171,9 +172,10 @@ class _Experiment:
         return {found.buffer for found in _disagreements(case, earlier, _outputs(case, seen, self.unwritten))}
 
 
-def _flaky(difference: Difference) -> Finding:
-    cause = (
-        "two launches disagree. Look for a race or unset shared memory, "
-        "or allow for the order of atomics with `tolerance` or `unordered`"
-    )
+def _flaky(case: Case, difference: Difference) -> Finding:
+    remedy = " with `tolerance` or `unordered`"
+    if takes_overrides(case.path):
+        remedy = f": {override(case.name)} and a `tolerance`, or `xfail` if whole elements change places"
+    cause = "two launches disagree. Look for a race or unset shared memory, or allow for the order of atomics"
+    cause += remedy
     return Finding("flaky", "repeat", f"{summarize(difference, 'first launch')}: {cause}", difference.buffer)

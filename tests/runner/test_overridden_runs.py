@@ -1,6 +1,7 @@
 """The verdicts of cases under overrides and lists of expected failures."""
 
 import pytest
+from fixtures.samples import OFFLOAD_TEST
 
 SHADER = """
     //TEST:COMPARE_COMPUTE(filecheck-buffer=CHECK):-cpu -output-using-type
@@ -16,22 +17,6 @@ SHADER = """
     #endif
     [numthreads(1, 1, 1)] void computeMain() { real[0] = REAL; whole[0] = WHOLE; }
     // CHECK: 2.0000
-"""
-OFFLOAD = """
-    #--- source.hlsl
-    #include "value.h"
-    RWStructuredBuffer<int> V : register(u0);
-    [numthreads(1,1,1)] void main() { V[0] = VALUE + EXTRA; }
-    #--- pipeline.yaml
-    Shaders: [{Stage: Compute, Entry: main}]
-    Buffers: [{Name: V, Format: Int32, Stride: 4, Data: [0]}]
-    DescriptorSets:
-      - Resources:
-        - {Name: V, Kind: RWStructuredBuffer, DirectXBinding: {Register: 0, Space: 0}, VulkanBinding: {Binding: 0}}
-    #--- end
-    # RUN: split-file %s %t
-    # RUN: %dxc_target -T cs_6_0 -Fo %t.o %t/source.hlsl
-    # RUN: %offloader %t/pipeline.yaml %t.o
 """
 
 
@@ -108,8 +93,8 @@ def test_a_revision_is_built_with_its_own_options(project):
 
 
 def test_options_reach_the_compile_line_of_an_offload_test(project, vulkan, clang):
-    project.write("t/a.test", OFFLOAD)
-    project.write("common/value.h", "#define VALUE 40\n")
+    project.write("t/a.test", OFFLOAD_TEST.replace("hlsl\n", 'hlsl\n    #include "value.h"\n', 1))
+    project.write("common/value.h", "#define VALUE (40 + EXTRA)\n")
     override(project, 'cases = "t"\noptions = ["-I", "common", "-DEXTRA=2"]')
     for toolchain in ([], ["--toolchain", f"clang={clang}"]):
         result = project.run("--backend", "vulkan", "--no-timing", *toolchain)

@@ -3,18 +3,18 @@
 import json
 
 import pytest
-from support import REPOSITORY
+from fixtures.samples import OFFLOAD_TEST
 
 
 def test_a_pass_counts_only_for_the_compiler_that_gave_it(project, vulkan, clang):
-    project.write("a.test", (REPOSITORY / "corpus/offload/byte-order.test").read_text())
+    project.write("a.test", OFFLOAD_TEST)
 
-    def verdicts(name, fault=""):
-        project.write(name, f'#!/bin/sh\nexec {clang} "$@" {fault}\n').chmod(0o755)
+    def verdicts(name, value=1):
+        project.write(name, f'#!/bin/sh\nexec {clang} "$@" -DVALUE={value}\n').chmod(0o755)
         arguments = "--toolchain", f"clang=./{name}", "--last-failed", "--no-timing", "--label", "cc=a=b"
         return [run["verdict"] for run in project.run("--backend", "vulkan", *arguments).runs]
 
-    broken = "-DRWByteAddressBuffer=? -DRWStructuredBuffer=?"
+    broken = "undefined"
     assert verdicts("stable") == ["new"]
     assert json.loads((project.root / ".runs.json").read_text())["labels"] == {"cc": "a=b"}
     assert verdicts("trunk", broken) == ["error"]

@@ -22,6 +22,7 @@ _LEADING_NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|nan
 _STANDARD_OUTPUT = re.compile(r"standard output = \{\n(.*)\}", re.DOTALL)
 _SOURCE_ID = re.compile(r" DebugSource .*?(%\w+)$", re.MULTILINE)
 _STRING = re.compile(r'^( *(%\w+) = OpString ")(?:\\.|[^"\\])*"', re.MULTILINE | re.DOTALL)
+_FIRST_ERROR = re.compile(r"^.*\berror[\[ ]E?\d+.*", re.MULTILINE)
 _RELATIVE_TOLERANCE = 0.0001
 
 
@@ -57,6 +58,8 @@ def check_transcript(expectation: SlangcExpectation, transcript: str) -> list[st
         pairs = enumerate(zip_longest(expectation.text.text.splitlines(), transcript.splitlines()), 1)
         differences = (f"line {n} expects {a!r}, but slangc gave {b!r}" for n, (a, b) in pairs if a != b)
         problem = next(differences, None)
+    if problem and (error := _FIRST_ERROR.search(transcript.partition("\nstandard output = {")[0])):
+        problem += f"\nslangc reported: {error[0]}"
     return [f"{expectation.origin}: {problem}"] if problem else []
 
 

@@ -137,6 +137,7 @@ class Trace:
         witness: str | None = None,
         preload: bool = True,
         timeout: float | None = None,
+        output: int = subprocess.PIPE,
         errors: int = subprocess.STDOUT,
     ) -> subprocess.CompletedProcess[str]:
         """Messages are in English, and by default in `stdout`. A run that succeeds must be seen to read `witness`."""
@@ -148,7 +149,7 @@ class Trace:
             cwd=cwd,
             env=preloading(environment) if preload else environment,
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
+            stdout=output,
             stderr=errors,
             encoding="utf-8",
             errors="replace",

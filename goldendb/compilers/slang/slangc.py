@@ -4,8 +4,11 @@ import os
 import re
 import signal
 import subprocess
+import threading
 import time
-from collections.abc import Sequence
+import tty
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace as replace_fields
 from pathlib import Path
 
@@ -42,8 +45,13 @@ _NO_OPTIMIZER = "100"  # before 2026, slangc reports that even at -O0, and write
 
 def transcript(program: Path, arguments: Sequence[str], space: Workspace) -> str:
     """The exit status and the output, as slang-test writes them down for a SIMPLE line."""
-    done = _run(program, arguments, space, {})
-    errors, output = (text.replace(f"{space.sources}/", "") for text in (done.stderr, done.stdout))
+    with _terminal() as (
+        terminal,
+        printed,
+    ):  # slangc disassembles only for one, which slang-test claims to be
+        done = _run(program, arguments, space, {}, terminal)
+    texts = done.stderr, printed.decode(errors="replace")
+    errors, output = (text.replace(f"{space.sources}/", "") for text in texts)
     if tool := absent_tool(errors):
         raise lacking(tool, "the line")
     # A few tests are about such an error.
@@ -124,10 +132,37 @@ class _Call:
         return failure(self.log or f"the compiler exited with {self._status}")
 
 
+@contextmanager
+def _terminal() -> Iterator[tuple[int, bytearray]]:
+    """A terminal's descriptor, and what has been written to it by the end."""
+    ours, theirs = os.openpty()
+    tty.setraw(theirs)
+    printed = bytearray()
+
+    def read() -> None:
+        with suppress(OSError):  # which is how a terminal ends
+            while data := os.read(ours, 1 << 16):
+                printed.extend(data)
+
+    (reader := threading.Thread(target=read)).start()
+    try:
+        yield theirs, printed
+    finally:
+        os.close(theirs)
+        reader.join()
+        os.close(ours)
+
+
 def _run(
-    program: Path, arguments: Sequence[str], space: Workspace, variables: dict[str, str]
+    program: Path,
+    arguments: Sequence[str],
+    space: Workspace,
+    variables: dict[str, str],
+    output: int = subprocess.PIPE,
 ) -> subprocess.CompletedProcess[str]:
-    done = space.trace.run([program, *arguments], space.sources, variables, errors=subprocess.PIPE)
+    done = space.trace.run(
+        [program, *arguments], space.sources, variables, output=output, errors=subprocess.PIPE
+    )
     space.trace.is_whole &= bool(space.trace.programs())
     if (status := _DEATHS.get(done.returncode, done.returncode)) < 0:
         raise crash(status, space.in_users_terms(done.stderr))

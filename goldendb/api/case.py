@@ -21,7 +21,7 @@ from goldendb.formats.sources import Sources, SourceTree
 from goldendb.model import case as model
 from goldendb.model.dtypes import describe
 from goldendb.model.errors import CaseError
-from goldendb.model.kernel import PYTHON, normalized
+from goldendb.model.kernel import PYTHON, SPIRV, names_shader, normalized
 from goldendb.model.targets import LANGUAGES, language_of
 from goldendb.project import find_project
 from goldendb.report.text import table
@@ -77,17 +77,21 @@ class Case:
             "allow_races": allow_races or {},
         }
         file = {"binary" if not is_text and _is_built(Path(source)) else "source": str(source)}
-        self._table = read_table(plain({**file, "options": options, **launch}), CaseTable)
+        self._table = read_table(
+            plain({**file, "language": language, "options": options, **launch}), CaseTable
+        )
         self._table.symbols, self._table.returns = dict.fromkeys(symbols or ()), dict.fromkeys(returns or ())
         if language is not None and language not in LANGUAGES:
             raise unknown("language", language, LANGUAGES)
         suffix = LANGUAGES[language or "cuda"].suffixes[0]
         self._main = self._folder / (file_name(self._name) + suffix if is_text else source)
-        self._language = language_for(self._table, self._main, language)
-        self._is_shader = self._language in LANGUAGES and LANGUAGES[self._language].is_shader
+        self._language = language_for(self._table, self._main)
+        self._is_shader = names_shader(self._language, self._main.name)
         self._read_arguments(args, symbols or {})
         self._returns = tuple(read_return(*item) for item in (returns or {}).items())
-        self._launches = tuple(native.launches_of(self._table, NO_PARAMS, args, self._language))
+        self._launches = tuple(
+            native.launches_of(self._table, NO_PARAMS, args, self._language, self._is_shader)
+        )
 
     @property
     def name(self) -> str:
@@ -160,10 +164,10 @@ class Case:
 
 
 def _is_built(file: Path) -> bool:
-    return ".so" in file.suffixes or file.suffix in (".cubin", ".fatbin")
+    return ".so" in file.suffixes or file.suffix in (".cubin", ".fatbin", SPIRV)
 
 
 def _is_named(source: str) -> bool:
     return "\n" not in source and (
-        source.endswith((".py", ".so")) or language_of(Path(source).suffix) is not None
+        source.endswith((".py", ".so", SPIRV)) or language_of(Path(source).suffix) is not None
     )

@@ -103,9 +103,12 @@ def fit(buffer: Buffer, cursor: Cursor) -> Respaced | None:
     element, stride = cursor.type.element, cursor.type.stride
     if element is None or not stride or not _is_numbers(element):
         return None
-    wanted = numbers_of(*dtype_of(element, stride))
     if isinstance(buffer.dtype, str) and buffer.dtype.startswith("complex"):
         buffer = replace(buffer, dtype=f"float{4 * size_of(buffer.dtype)}", shape=(*buffer.shape, 2))
+    if cursor.type.fields and element.fields and _is_open(element.fields[-1].type):
+        element = _with_length(element, buffer, cursor)
+        stride = element.size
+    wanted = numbers_of(*dtype_of(element, stride))
     repeats = max(len(wanted) // max(len(numbers_of(buffer.dtype)), 1), 1)
     given = numbers_of(buffer.dtype, (repeats,))
     if [_class_of(name) for _, name in given] != [_class_of(name) for _, name in wanted]:
@@ -118,6 +121,25 @@ def fit(buffer: Buffer, cursor: Cursor) -> Respaced | None:
     if buffer.pointers:
         raise cursor.error(f"has elements of {stride} bytes, but is given addresses in ones of {own_stride}")
     return Respaced(own_stride, stride, _positions(given), _positions(wanted))
+
+
+def _is_open(layout: TypeLayout) -> bool:
+    return layout.kind == "array" and layout.count is None
+
+
+def _with_length(block: TypeLayout, buffer: Buffer, cursor: Cursor) -> TypeLayout:
+    """A header and then an array, which takes the rest of the buffer's numbers."""
+    *header, last = block.fields
+    assert last.type.element
+    before = sum(len(numbers_of(*_unpadded(variable.type))) for variable in header)
+    each = len(numbers_of(*_unpadded(last.type.element))) or 1
+    count, rest = divmod((given := len(numbers_of(buffer.dtype)) * prod(buffer.shape)) - before, each)
+    if rest or count < 0:
+        raise cursor.error(
+            f"has a header of {before} numbers and then {each} for each of {last.name}, but is given {given}"
+        )
+    array = replace(last.type, count=count, size=count * last.type.stride)
+    return replace(block, fields=(*header, replace(last, type=array)), size=last.offset + array.size)
 
 
 def _is_numbers(layout: TypeLayout) -> bool:

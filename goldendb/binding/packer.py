@@ -36,9 +36,10 @@ class Packer(ABC):
         }
         self.bindings: list[Binding] = []
         self.uses: dict[str, Cursor] = {}  # where each buffer, texture and sampler went
-        self._values = {value.name: value for value in case.values}
+        self.values = {value.name: value for value in case.values}
         self._entered: dict[tuple[Block, str], Cursor] = {}
         self._assigned: set[str] = set()
+        self._stored: set[str] = set()  # the paths that got a resource
 
     @abstractmethod
     def store(self, cursor: Cursor, resource: Named) -> None:
@@ -51,9 +52,13 @@ class Packer(ABC):
     def unbounded_element(self, cursor: Cursor, index: int) -> Cursor:
         return cursor.at(index)
 
+    def accepts(self, wanted: str, given: str) -> bool:
+        """Whether a number of one type may stand for one of another, whatever its value."""
+        return False
+
     def apply(self, bindings: PathBindings) -> None:
         for assignment in bindings.assignments:
-            for cursor in self._find(assignment):
+            for cursor in self.find(assignment):
                 self.assign(cursor, assignment.value)
         missing = self.finish()
         if missing and bindings.complete:
@@ -61,7 +66,7 @@ class Packer(ABC):
 
     def finish(self) -> list[str]:
         """Gives every constant buffer its memory. Returns the parameters that got no value."""
-        return [path for root in (self.globals, *self.entries.values()) for path in self._unassigned(root)]
+        return [path for root in (self.globals, *self.entries.values()) for path in self.unassigned(root)]
 
     def enter(self, cursor: Cursor) -> Cursor:
         """The contents of a constant buffer or parameter block. Any other cursor stays where it is."""
@@ -93,18 +98,19 @@ class Packer(ABC):
             cursor = self.enter(cursor)
             cursor.write(value.data.data)
             self.note(cursor, None)
-        elif value.name in self._values:
-            store_value(self, cursor, self._values[value.name])
+        elif value.name in self.values:
+            store_value(self, cursor, self.values[value.name])
         else:
             self.uses.setdefault(value.name, cursor)
             self.store(cursor, value)
+            self._stored.add(cursor.path)
             self.note(cursor, value.name)
 
     def note(self, cursor: Cursor, resource: str | None) -> None:
         self._assigned.add(cursor.path)
         self.bindings.append(Binding(cursor.path, cursor.block.name, cursor.offset, resource))
 
-    def _find(self, assignment: Assignment) -> list[Cursor]:
+    def find(self, assignment: Assignment) -> list[Cursor]:
         first, *rest = assignment.path
         if isinstance(first, int):
             found = [self.globals.at(first)]
@@ -165,22 +171,24 @@ class Packer(ABC):
                 cursor.block.point(cursor.offset + _PAYLOAD + pointer.at, pointer.target, pointer.offset)
         self.note(cursor, None)
 
-    def _unassigned(self, cursor: Cursor, covered: bool = False) -> Iterator[str]:
+    def unassigned(self, cursor: Cursor, covered: bool = False) -> Iterator[str]:
+        if cursor.type.kind == "block" and cursor.path in self._stored:
+            return  # entering it would put zeros in place of its buffer
         covered = covered or cursor.path in self._assigned
         cursor = self.enter(cursor)
         layout = cursor.type
         if layout.kind == "struct":
             for variable in layout.fields:
-                yield from self._unassigned(cursor.field(variable), covered)
+                yield from self.unassigned(cursor.field(variable), covered)
         elif layout.kind == "array" and layout.count and _holds_blocks(layout):
             for index in range(layout.count):
-                yield from self._unassigned(cursor.at(index), covered)
+                yield from self.unassigned(cursor.at(index), covered)
         elif not covered and _takes_a_value(layout):
             if not any(path.startswith(f"{cursor.path}[") for path in self._assigned):
                 yield cursor.path
             elif layout.count:
                 for index in range(layout.count):
-                    yield from self._unassigned(cursor.at(index))
+                    yield from self.unassigned(cursor.at(index))
 
 
 def _takes_a_value(layout: TypeLayout) -> bool:
@@ -213,7 +221,9 @@ def store_value(packer: Packer, cursor: Cursor, value: Value) -> None:
                 if not isinstance(field.dtype, Record):
                     packer.note(member, _target(pointers.get(start + field.offset)))
         else:
-            _store_number(cursor, dtype, value.data[start : start + size_of(dtype)], pointers.get(start))
+            _store_number(
+                packer, cursor, dtype, value.data[start : start + size_of(dtype)], pointers.get(start)
+            )
             if start in pointers:
                 packer.uses.setdefault(pointers[start].target, cursor)
 
@@ -231,14 +241,14 @@ def _check_length(cursor: Cursor, dtype: DType, shape: tuple[int, ...]) -> None:
         raise cursor.error(f"is given {describe(dtype, shape)}")
 
 
-def _store_number(cursor: Cursor, dtype: str, data: bytes, pointer: Pointer | None) -> None:
+def _store_number(packer: Packer, cursor: Cursor, dtype: str, data: bytes, pointer: Pointer | None) -> None:
     layout = cursor.type
     if layout.kind not in ("scalar", "pointer"):
         raise cursor.error(f"is given a single {dtype}")
     wanted = "uint64" if layout.kind == "pointer" else dtype_name(layout.scalar, 0)
     # Between signed and unsigned, only a number that both can hold has one meaning.
     either_sign = wanted.removeprefix("u") == dtype.removeprefix("u") and data[-1] < 0x80
-    if dtype != wanted and not either_sign:
+    if dtype != wanted and not (either_sign or packer.accepts(wanted, dtype)):
         raise cursor.error(f'is given {dtype}. Write dtype = "{wanted}"')
     cursor.write(data.ljust(scalar_size(layout), b"\0"))
     if pointer:

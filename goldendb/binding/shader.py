@@ -1,4 +1,4 @@
-"""Binds a Slang or HLSL kernel's parameters by reflection."""
+"""Binds a shader's parameters by reflection."""
 
 from collections.abc import Mapping
 from dataclasses import replace as replace_fields
@@ -9,6 +9,7 @@ from goldendb.binding.bound import Bound
 from goldendb.binding.cursor import Cursor
 from goldendb.binding.descriptor_packer import DescriptorPacker
 from goldendb.binding.elements import typed_by_reflection
+from goldendb.binding.module_packer import ModulePacker
 from goldendb.binding.pointer_packer import PointerPacker
 from goldendb.binding.registers import bind_registers
 from goldendb.model.build import Build
@@ -20,11 +21,13 @@ from goldendb.model.targets import BACKENDS
 
 
 def bind_shader(case: Case, build: Build, backend: str) -> Bound:
-    packer = (
-        DescriptorPacker(case, build)
-        if BACKENDS[backend].binds_descriptors
-        else PointerPacker(case, build, backend)
-    )
+    packer: DescriptorPacker | PointerPacker
+    if build.reflection is None and isinstance(case.bindings, PathBindings):
+        packer = ModulePacker(case, build, case.bindings)
+    elif BACKENDS[backend].binds_descriptors:
+        packer = DescriptorPacker(case, build)
+    else:
+        packer = PointerPacker(case, build, backend)
     if not isinstance(case.bindings, PathBindings):
         assert case.bindings, "every reader of shaders gives bindings"
         return bind_registers(packer, case.bindings)
@@ -32,9 +35,11 @@ def bind_shader(case: Case, build: Build, backend: str) -> Bound:
     bound = packer.bound()
     for launch, dispatch in zip(case.launches, bound.plan.dispatches, strict=True):
         if launch.block not in (None, dispatch.block):
-            raise CaseError(
-                f"block: {launch.entry} has [numthreads{dispatch.block}]. Remove the key, or make it agree"
+            is_numthreads = case.kernel.language in ("slang", "hlsl")
+            size = (
+                f"[numthreads{dispatch.block}]" if is_numthreads else f"a workgroup of {list(dispatch.block)}"
             )
+            raise CaseError(f"block: {launch.entry} has {size}. Remove the key, or make it agree")
     return with_reflected_types(bound, packer.uses, build)
 
 

@@ -3,6 +3,7 @@
 import struct
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -44,6 +45,15 @@ class Module:
         return name if name in names else names[0]
 
 
+@contextmanager
+def refusing_malformed() -> Iterator[None]:
+    """Around code that takes a module to be valid, which nothing has checked where spirv-val is absent."""
+    try:
+        yield
+    except (LookupError, ValueError, RecursionError):
+        raise CaseError("the SPIR-V is malformed. spirv-val, of SPIRV-Tools, can say how") from None
+
+
 def split_modules(binary: bytes) -> list[bytes]:
     """A build whose stages were compiled apart is their modules, one after another."""
     words = struct.unpack_from(f"<{len(binary) // 4}I", binary)
@@ -66,17 +76,36 @@ def read_module(binary: bytes) -> Module:
     )
 
 
+@refusing_malformed()
 def _read_one(binary: bytes) -> Module:
-    operands: dict[int, list[tuple[int, ...]]] = defaultdict(list)
-    for _, opcode, words in _instructions(binary):
-        operands[opcode].append(words)
+    operands = operands_by_opcode(binary)
     return Module(
-        entries=tuple((_STAGES.get(entry[0], ""), _string(entry[2:])) for entry in operands[_ENTRY_POINT]),
+        entries=tuple((_STAGES.get(entry[0], ""), string_of(entry[2:])) for entry in operands[_ENTRY_POINT]),
         resources=_Declarations(operands).resources(),
         capabilities=frozenset(capability for (capability,) in operands[_CAPABILITY]),
-        extensions=frozenset(map(_string, operands[_EXTENSION])),
+        extensions=frozenset(map(string_of, operands[_EXTENSION])),
         measures_buffers=bool(operands[_ARRAY_LENGTH] or operands[_UNTYPED_ARRAY_LENGTH]),
     )
+
+
+def operands_by_opcode(binary: bytes) -> dict[int, list[tuple[int, ...]]]:
+    operands = defaultdict(list)
+    for _, opcode, words in _instructions(binary):
+        operands[opcode].append(words)
+    return operands
+
+
+def is_spirv(binary: bytes) -> bool:
+    return binary.startswith(_MAGIC.to_bytes(4, "little"))
+
+
+def version_of(binary: bytes) -> tuple[int, int]:
+    return binary[6], binary[5]
+
+
+def generator_of(binary: bytes) -> int:
+    """The tool's number in Khronos's registry."""
+    return int.from_bytes(binary[10:12], "little")
 
 
 def clip_distances_as_cull(binary: bytes) -> bytes:
@@ -99,11 +128,13 @@ def _instructions(binary: bytes) -> Iterator[tuple[int, int, tuple[int, ...]]]:
     position = _HEADER_WORDS
     while position < len(words):
         end = position + max(words[position] >> 16, 1)
+        if end > len(words):
+            raise CaseError("the SPIR-V is cut short")
         yield position, words[position] & 0xFFFF, words[position + 1 : end]
         position = end
 
 
-def _string(words: tuple[int, ...]) -> str:
+def string_of(words: tuple[int, ...]) -> str:
     return struct.pack(f"<{len(words)}I", *words).partition(b"\0")[0].decode(errors="replace")
 
 
@@ -125,7 +156,7 @@ class _Declarations:
         )
 
     def _resource(self, pointer: int, variable: int, storage: int) -> Resource:
-        name = _string(self.names.get(variable, ()))
+        name = string_of(self.names.get(variable, ()))
         type_id = self.types[pointer][1][1]
         opcode, operands = self.types.get(type_id, (0, ()))
         count: int | None = 1
@@ -150,6 +181,6 @@ class _Declarations:
             return "sampler" if opcode == _SAMPLER else "combined_image_sampler"
         if opcode in (_ARRAY, _RUNTIME_ARRAY):
             raise Unsupported(
-                f"Slang makes {name} an array of arrays of resources, which Vulkan does not have"
+                f"the SPIR-V makes {name} an array of arrays of resources, which Vulkan does not have"
             )
         raise Unsupported(f"{name} is an acceleration structure or another resource that is not supported")

@@ -8,6 +8,7 @@ from functools import lru_cache
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
+from goldendb.compilers.spirv import is_spirv
 from goldendb.model.blob import Blob
 from goldendb.model.errors import CaseError
 
@@ -20,6 +21,8 @@ def device_code(file: Blob) -> Blob:
     """A cubin or a fatbin as it is, or the fatbins of a program or a shared library."""
     if file.data.startswith(_FATBIN_MARK):
         return file
+    if is_spirv(file.data):
+        raise CaseError("this is SPIR-V, so its name must end in .spv")
     try:
         elf = ELFFile(io.BytesIO(file.data))
         if elf["e_machine"] == "EM_CUDA":
@@ -29,6 +32,14 @@ def device_code(file: Blob) -> Blob:
     except ELFError:
         raise CaseError("this is no cubin, fatbin, shared library or program") from None
     raise CaseError("it holds no code for an NVIDIA GPU")
+
+
+def spirv_code(file: Blob) -> Blob:
+    if not is_spirv(file.data):
+        raise CaseError("this is not SPIR-V in little-endian words. If it is text, assemble it with spirv-as")
+    if file.size % 4:
+        raise CaseError("the SPIR-V is cut short")
+    return file
 
 
 def images(code: bytes) -> Iterator[bytes]:

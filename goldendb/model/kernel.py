@@ -9,8 +9,9 @@ from goldendb.model.shader import ShaderOptions
 from goldendb.model.targets import LANGUAGES
 
 PYTHON = "python"  # a function, or the test that handed arrays to the pytest fixture
-BINARY = "binary"  # cubins or fatbins
+BINARY = "binary"  # cubins, fatbins or SPIR-V
 LIBRARY = "library"  # a shared library whose host function is called
+SPIRV = ".spv"  # the suffix of a `binary` that is a shader
 
 SEARCH_OPTIONS = ("-iquote", "-isystem", "-idirafter")
 SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
@@ -32,6 +33,14 @@ def kept_of(data: bytes) -> Blob:
     if b"\0" in data or len(data) > _MAX_KEPT_BYTES:
         return Blob(f"{len(data)} bytes with the SHA-256 {Blob(data).digest}\n".encode())
     return normalized(data)
+
+
+def names_shader(language: str, main: str) -> bool:
+    return (
+        LANGUAGES[language].is_shader
+        if language in LANGUAGES
+        else language == BINARY and main.endswith(SPIRV)
+    )
 
 
 class Kernel(Data, frozen=True):
@@ -60,7 +69,7 @@ class Kernel(Data, frozen=True):
 
     @property
     def is_shader(self) -> bool:
-        return self.language in LANGUAGES and LANGUAGES[self.language].is_shader
+        return names_shader(self.language, self.main)
 
     @property
     def runs_in_place(self) -> bool:

@@ -6,6 +6,7 @@ from goldendb.model.base import Data
 from goldendb.model.blob import Blob
 
 MAX_ARRAY_LENGTH = 1 << 16  # of an unbounded array
+LOOSE_GLOBALS = "$Globals"  # the block that HLSL makes of the globals outside any cbuffer
 
 
 class ShaderOptions(Data, frozen=True):
@@ -106,8 +107,18 @@ def spell_path(path: tuple[str | int, ...]) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
 
 
+class Declared(Data, frozen=True):
+    """A parameter or a member, as the text of a shader has it."""
+
+    name: str
+    type: str = ""  # its last word, or `block`
+    members: "tuple[Declared, ...]" = ()  # none where they are in doubt
+    constant_id: int | None = None
+
+
 class PathBindings(Data, frozen=True, tag="PathBindings"):
     """Assignments to a shader's parameters, applied in order over zeros."""
 
     assignments: tuple[Assignment, ...]
     complete: bool = False  # whether a parameter that is left unassigned is an error
+    declared: tuple[Declared, ...] = ()  # for a build that has no reflection but its SPIR-V

@@ -30,12 +30,17 @@ class Language:
     suffixes: tuple[str, ...]
     is_shader: bool  # it binds by reflection, and not by the order of its arguments
     compiler: str | None = None  # the usual kind of toolchain, unless that depends on the backend
+    shared_suffixes: tuple[str, ...] = ()  # which a case's source may have, but which say less by themselves
 
 
+_OF_CPP = (
+    ".c .cc .cp .cpp .cxx .c++ .h .hh .hpp .hxx .h++ .inl .inc .ipp .tpp .tcc .cuinl .cuda .cup .hip .ii"
+)
 LANGUAGES = {
-    "cuda": Language("CUDA C++", (".cu", ".cuh"), is_shader=False),
+    "cuda": Language("CUDA C++", (".cu", ".cuh"), is_shader=False, shared_suffixes=tuple(_OF_CPP.split())),
     "slang": Language("Slang", (".slang",), is_shader=True, compiler="slangc"),
     "hlsl": Language("HLSL", (".hlsl",), is_shader=True, compiler="slangc"),
+    "glsl": Language("GLSL", (".comp", ".glsl"), is_shader=True, compiler="glslang"),
 }
 
 

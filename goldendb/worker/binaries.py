@@ -5,17 +5,24 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from goldendb.compilers.signature import demangled, parameters_in, split_signature, symbol_named
+from goldendb.compilers.spirv import split_modules
+from goldendb.compilers.spirv_reflection import Reflector
 from goldendb.formats.binaries import images
-from goldendb.formats.native.tables import at
+from goldendb.formats.native.tables import at, unknown
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, Entry
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import Kernel
+from goldendb.model.targets import BACKENDS
 from goldendb.worker import supervision, tasks
+
+_ELSEWHERE = "built elsewhere"
 
 
 def select_image(kernel: Kernel, backend: str) -> tuple[Kernel, Build]:
     """The kernel with only the image that holds its entries, and that image as a build."""
+    if kernel.is_shader:
+        return kernel, _spirv_build(kernel, backend)
     if backend != "cuda":
         raise Unsupported(f"a `binary` is built for an NVIDIA GPU, and does not run on the {backend} backend")
     tasks.device(backend)
@@ -38,8 +45,19 @@ def select_image(kernel: Kernel, backend: str) -> tuple[Kernel, Build]:
             raise CaseError("the kernels of one case must come from one source file of the binary")
     entries, variables = describe(image.data, symbols, kernel.symbols)
     named = {name: _typed(entry) for name, entry in zip(kernel.entries, entries, strict=True)}
-    build = Build(image, "built elsewhere", named, image.digest, {}, {v.symbol: v for v in variables})
+    build = Build(image, _ELSEWHERE, named, image.digest, {}, {v.symbol: v for v in variables})
     return replace(kernel, files={kernel.main: image}), build
+
+
+def _spirv_build(kernel: Kernel, backend: str) -> Build:
+    if not BACKENDS[backend].binds_descriptors:
+        raise Unsupported(f"SPIR-V does not run on the {backend} backend")
+    code = kernel.files[kernel.main]
+    known = [name for module in split_modules(code.data) for name in Reflector(module).entries]
+    if strangers := [entry for entry in kernel.entries if entry not in known]:
+        with at("entry"):
+            raise unknown("compute entry", strangers[0], known)
+    return Build(code, _ELSEWHERE, {entry: Entry(entry) for entry in kernel.entries}, code.digest, {})
 
 
 @lru_cache(maxsize=4)

@@ -25,14 +25,14 @@ from goldendb.formats.sources import Sources
 from goldendb.model.case import MAX_TIMEOUT_SECONDS, Buffer, Case, Launch, Unrunnable, Value
 from goldendb.model.errors import CaseError
 from goldendb.model.expectations import Expectation, Reference
-from goldendb.model.kernel import Kernel
+from goldendb.model.kernel import Kernel, names_shader
 from goldendb.model.targets import BACKENDS, LANGUAGES
 from goldendb.model.targets import Target as Target
 
 FORMAT = 1
 
 # Older case files may have params of these names.
-_LATER_KEYS = {"binary", "call", "arrays", "returns", "explore", "allow_races"}
+_LATER_KEYS = {"binary", "call", "arrays", "returns", "explore", "allow_races", "language"}
 _ARCH_OPTION = re.compile(r"(?:-arch|--gpu-architecture)[ =](.*)")
 
 
@@ -114,11 +114,11 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
     with at("binary" if table.binary else "source"):
         source = _existing(path.parent, params.text(table.binary or table.source or ""))
     language = language_for(table, source)
-    is_shader = language in LANGUAGES and LANGUAGES[language].is_shader
+    is_shader = names_shader(language, source.name)
     reader = ArgumentReader(params, path.parent, context.sources.file_for)
     arguments = {name: _table(raw, f"args.{name}") for name, raw in table.args.items()}
     buffers, values = _read_arguments(table, arguments, reader, is_shader)
-    launches = launches_of(table, params, arguments, language)
+    launches = launches_of(table, params, arguments, language, is_shader)
     kernel = read_kernel(table, params, launches, source, language, path.parent, context.sources)
     kernel = msgspec.structs.replace(kernel, symbols=tuple(table.symbols)) if table.symbols else kernel
     if language == "cuda":
@@ -164,10 +164,12 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
     return shader.complete(case, arguments, params)
 
 
-def launches_of(table: CaseTable, params: Params, names: Collection[str], language: str) -> list[Launch]:
+def launches_of(
+    table: CaseTable, params: Params, names: Collection[str], language: str, is_shader: bool
+) -> list[Launch]:
     """`names` are those of the arguments."""
     if table.call is None:
-        return read_launches(table, params, names, language in LANGUAGES and LANGUAGES[language].is_shader)
+        return read_launches(table, params, names, is_shader)
     return [read_call(table, params, names, language)]
 
 
@@ -209,7 +211,7 @@ def _read_arguments(
     for name, argument in arguments.items():
         with at(f"args.{name}"):
             if not is_shader and argument.given("texture", "sampler"):
-                raise CaseError("textures and samplers are for Slang and HLSL kernels")
+                raise CaseError("textures and samplers are for shaders")
             if argument.stream and table.call is None:
                 raise CaseError("only a host function takes a stream")
             if argument.given("value", "address", "null", "stream"):

@@ -10,21 +10,44 @@ from goldendb.formats.native.tables import CaseTable, at, unknown
 from goldendb.formats.sources import Sources
 from goldendb.model.case import Launch
 from goldendb.model.errors import CaseError
-from goldendb.model.kernel import BINARY, LIBRARY, PYTHON, Kernel, kept_of
-from goldendb.model.targets import language_of
+from goldendb.model.kernel import BINARY, LIBRARY, PYTHON, SPIRV, Kernel, kept_of
+from goldendb.model.targets import LANGUAGES
 
 _OF_KERNELS = ("entry", "grid", "block", "shared_bytes", "cluster", "cooperative", "launches", "symbols")
 
 
-def language_for(table: CaseTable, file: Path, named: str | None = None) -> str:
-    """Also refuses the keys that mean nothing for it."""
-    language = named or (PYTHON if file.suffix == ".py" else language_of(file.suffix) or "cuda")
+def source_language(name: str) -> str | None:
+    """By a file's suffix."""
+    suffix = posixpath.splitext(name)[1].lower()
+    known = (key for key, one in LANGUAGES.items() if suffix in (*one.suffixes, *one.shared_suffixes))
+    return PYTHON if suffix == ".py" else next(known, None)
+
+
+def _language(table: CaseTable, file: Path) -> str:
     if table.binary:
-        language = BINARY if table.call is None else LIBRARY
+        return BINARY if table.call is None or file.suffix == SPIRV else LIBRARY
+    if table.language is not None and table.language not in LANGUAGES:
+        raise unknown("language", table.language, LANGUAGES)
+    if language := table.language or source_language(file.name):
+        return language
+    if file.suffix in (SPIRV, ".cubin", ".fatbin", ".so"):
+        raise CaseError(f"source: {file.name} is built already. Write `binary` in place of `source`")
+    known = "; ".join(
+        f"{' '.join(one.suffixes + one.shared_suffixes)} ({one.title})" for one in LANGUAGES.values()
+    )
+    raise CaseError(
+        f"source: the suffix of {file.name} is not one of {known}; .py (Python). "
+        f"Rename it, or set `language` to one of: {', '.join(LANGUAGES)}"
+    )
+
+
+def language_for(table: CaseTable, file: Path) -> str:
+    """Also refuses the keys that mean nothing for it."""
+    language = _language(table, file)
     if table.call is None:
         if language == PYTHON:
             raise CaseError(f"add the key `call`, which names a function of {file.name}")
-        idle = ["arrays", "returns", *(["options", "arch"] if table.binary else [])]
+        idle = ["arrays", "returns", *(["options", "arch", "language"] if table.binary else [])]
     elif language not in (PYTHON, LIBRARY, "cuda"):
         raise CaseError("call: a shader has no host function. Give `entry` and `grid`")
     elif given := [key for key in _OF_KERNELS if getattr(table, key)]:
@@ -66,13 +89,13 @@ def unbuilt_kernel(file: Path, sources: Sources, language: str, entries: Sequenc
     """For what goldendb does not compile. It has its main file alone, until running a function shows the others."""
     base, main = posixpath.split(posixpath.relpath(path := sources.locate(file), sources.root))
     if language == BINARY:
-        from goldendb.formats.binaries import device_code
+        from goldendb.formats.binaries import device_code, spirv_code
 
         with at("binary"):
             return Kernel(
                 language,
                 main,
-                {main: device_code(sources.read(path))},
+                {main: (spirv_code if main.endswith(SPIRV) else device_code)(sources.read(path))},
                 tuple(dict.fromkeys(entries)),
                 base=base,
             )

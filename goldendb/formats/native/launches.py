@@ -60,7 +60,7 @@ def _launch(table: LaunchTable, params: Params, names: Collection[str], is_shade
             raise CaseError(f"no GPU has {shared_bytes:,} bytes of shared memory a block")
     with at("arguments"):
         if is_shader and table.arguments is not None:
-            raise CaseError("Slang and HLSL bind by parameter path. Remove this key")
+            raise CaseError("a shader binds by parameter path. Remove this key")
         arguments = () if is_shader else tuple(names if table.arguments is None else table.arguments)
         for name in arguments:
             if name not in names:

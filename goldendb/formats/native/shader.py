@@ -1,4 +1,4 @@
-"""What a native case needs when its kernel is Slang or HLSL."""
+"""What a native case needs when its kernel is a shader."""
 
 import re
 from collections.abc import Mapping
@@ -9,11 +9,12 @@ import msgspec
 from msgspec.structs import replace
 
 from goldendb.formats.native.params import Params
+from goldendb.formats.native.shader_declarations import declared_parameters
 from goldendb.formats.native.tables import ArgumentTable, Extents, Number, at, read_table, unknown
 from goldendb.model.case import Buffer, Case
 from goldendb.model.dtypes import describe
 from goldendb.model.errors import CaseError
-from goldendb.model.shader import Assignment, Named, PathBindings, Sampler, Texture
+from goldendb.model.shader import Assignment, Declared, Named, PathBindings, Sampler, Texture
 
 _PATH = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*|\[\d{1,9}\])*")
 _KINDS: dict[int, Literal["1d", "2d", "3d"]] = {1: "1d", 2: "2d", 3: "3d"}
@@ -53,7 +54,10 @@ def complete(case: Case, arguments: Mapping[str, ArgumentTable], params: Params)
                     raise unknown("sampler", table.sampler, samplers)
                 buffers[name] = replace(buffers[name], texture=_texture(table, buffers[name], params))
     case = replace(case, buffers=tuple(buffers.values()), samplers=tuple(samplers.values()))
-    return replace(case, bindings=PathBindings(_assignments(case, list(arguments)), complete=True))
+    language, declared = case.kernel.language, tuple[Declared, ...]()
+    if language in ("hlsl", "glsl"):
+        declared = declared_parameters((blob.text for blob in case.kernel.files.values()), language == "glsl")
+    return replace(case, bindings=PathBindings(_assignments(case, list(arguments)), True, declared))
 
 
 def _check_launches(case: Case) -> None:

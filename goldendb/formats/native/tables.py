@@ -28,6 +28,7 @@ class LaunchTable(msgspec.Struct):
 class CaseTable(LaunchTable, kw_only=True):
     source: str | None = None
     binary: str | None = None
+    language: str | None = None
     call: str | None = None
     arrays: Literal["torch", "cupy", "numpy"] | None = None
     returns: Table = {}

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from goldendb.compilers.workspace import write_sources
+from goldendb.formats.native.functions import source_language
 from goldendb.formats.native.spelling import spell_dtype, spell_values, toml_key, toml_value
 from goldendb.formats.native.tables import Table, at
 from goldendb.model.blob import Blob
@@ -22,6 +23,7 @@ from goldendb.model.expectations import ExpectedValues
 from goldendb.model.kernel import BINARY, LIBRARY, PRE_INCLUDE, SEARCH_OPTIONS, Kernel
 from goldendb.model.outcome import Output
 from goldendb.model.shader import PathBindings, Sampler, Texture, spell_path
+from goldendb.model.targets import LANGUAGES
 from goldendb.model.tolerance import Tolerance
 
 SUFFIX = ".case.toml"
@@ -104,11 +106,16 @@ class _Document:
 
     def lines(self) -> Iterator[str]:
         case, kernel = self._case, self._case.kernel
-        launches = [(_call if kernel.is_function else _launch)(launch) for launch in case.launches]
+        launches = [
+            _call(one) if kernel.is_function else _launch(one, kernel.is_shader) for one in case.launches
+        ]
         yield from _pairs(
             {"binary" if kernel.language in (BINARY, LIBRARY) else "source": kernel.main}
             | (launches[0] if len(launches) == 1 else {})
             | _given(
+                language=kernel.language in LANGUAGES
+                and source_language(kernel.main) != kernel.language
+                and kernel.language,
                 options=_options(kernel),
                 timeout=case.timeout,
                 xfail=case.xfail,
@@ -251,7 +258,7 @@ def _call(launch: Launch) -> Table:
     )
 
 
-def _launch(launch: Launch) -> Table:
+def _launch(launch: Launch, is_shader: bool) -> Table:
     table = _given(
         entry=launch.entry,
         grid=_extents(launch.grid),
@@ -260,7 +267,7 @@ def _launch(launch: Launch) -> Table:
         cluster=launch.cluster and _extents(launch.cluster),
         cooperative=launch.cooperative,
     )
-    return table | ({"arguments": launch.arguments} if launch.block else {})
+    return table | ({"arguments": launch.arguments} if launch.block and not is_shader else {})
 
 
 def _extents(extents: Dim3) -> tuple[int, ...]:

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from goldendb.api.session import Location, open_session
+from goldendb.compilers import spirv_tools
 from goldendb.model.errors import GoldenDBError, NoDatabase
-from goldendb.model.targets import BACKENDS, LANGUAGES
+from goldendb.model.targets import BACKENDS, LANGUAGES, TOOLCHAINS
 from goldendb.pool.machine import Machine, chosen_backends
 from goldendb.project import Project, find_project
 from goldendb.report.summary import device_line
 
 Check = tuple[bool, str]  # whether it works, and what was found
+_TOOLS = {spirv_tools.VALIDATOR: "to find invalid SPIR-V", spirv_tools.DISASSEMBLER: "for --generated"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ def examine(location: Location) -> Iterator[Section]:
                 checks,
                 is_usable or backend not in defaults,
             )
+        if names := project.settings.toolchains:
+            yield Section("toolchains", [_toolchain_check(machine, project, name) for name in names])
+    yield Section("SPIR-V tools", [_tool_check(*tool) for tool in _TOOLS.items()])
     if problem := project.git_problem:
         yield Section("git", [(False, problem)])
     check = _database_check(project, location)
@@ -54,6 +59,8 @@ def _backend_checks(machine: Machine, backend: str) -> Iterator[Check]:
     titles = {"slang": "Slang and HLSL"}
     if BACKENDS[backend].cuda_compiler:
         titles = {"cuda": LANGUAGES["cuda"].title, **titles}
+    if backend in TOOLCHAINS["glslang"].backends:
+        titles["glsl"] = LANGUAGES["glsl"].title
     for language, title in titles.items():
         try:
             toolchain = machine.toolchain(language, backend).result()
@@ -61,6 +68,23 @@ def _backend_checks(machine: Machine, backend: str) -> Iterator[Check]:
             yield problem is None, f"{title}: {problem or toolchain}"
         except GoldenDBError as error:
             yield False, f"{title}: {error}"
+
+
+def _toolchain_check(machine: Machine, project: Project, name: str) -> Check:
+    try:
+        kind = TOOLCHAINS[(spec := project.toolchain(name)).kind]
+        # For SPIR-V, a slangc needs no second compiler.
+        backend = "vulkan" if "vulkan" in kind.backends else kind.backends[0]
+        return True, f"{name}: {machine.toolchain(kind.languages[0], backend, spec).result()}"
+    except GoldenDBError as error:
+        return False, f"{name}: {error}"
+
+
+def _tool_check(program: str, purpose: str) -> Check:
+    try:
+        return True, f"{program}, {purpose}: {spirv_tools.version(program)}"
+    except GoldenDBError as error:
+        return False, f"{program}, {purpose}: {error}"
 
 
 def _database_check(project: Project, location: Location) -> Check:

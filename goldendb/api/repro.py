@@ -1,7 +1,8 @@
 """Writes a run out as a folder, fit to attach to a bug report."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Container, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,14 +12,18 @@ from msgspec.structs import replace
 
 from goldendb.api.session import Session
 from goldendb.compare.golden import staleness
+from goldendb.compilers.spirv import is_spirv, split_modules
 from goldendb.compilers.workspace import write_sources
+from goldendb.formats.native.spelling import toml_value
 from goldendb.formats.native.writer import file_name, write_case
+from goldendb.model.build import Build, ToolchainSpec
 from goldendb.model.case import Case
 from goldendb.model.dtypes import Array
 from goldendb.model.errors import CaseError, UsageError
 from goldendb.model.expectations import ExpectedValues, SlangExpectation
 from goldendb.model.outcome import Output
-from goldendb.model.run import short
+from goldendb.model.run import Run, short
+from goldendb.model.targets import LANGUAGES
 from goldendb.project import SETTINGS_FILE
 from goldendb.report.details import buffer_array, npy_bytes, run_details
 from goldendb.report.explanation import brief_lines, layer_lines
@@ -27,13 +32,14 @@ from goldendb.store import Store
 from goldendb.store.writer import save_runs
 from goldendb.triage.diagnosis import Diagnosis, diagnose
 
-_DATABASE = "repro.db"
+_DATABASE, _SCRIPT = "repro.db", "compile.sh"
 
 
 @dataclass(frozen=True)
 class Repro:
     command: str  # to type within the folder
     expected: str  # where the expected outputs came from
+    built: tuple[str, ...]  # the files that are of use without goldendb
 
 
 def write_repro(session: Session, run_id: str, folder: Path) -> Repro:
@@ -56,11 +62,52 @@ def write_repro(session: Session, run_id: str, folder: Path) -> Repro:
         with closing(Store(folder / _DATABASE, create=True)) as alone:
             save_runs(alone, session.batch(run.batch), [run])
         command = f"goldendb replay {short(run.id)} --rebuild --db {_DATABASE}"
-    repro = Repro(command, origin)
+    choice, settings = _toolchain_choice(run.build.spec if run.build else None)
+    built = _built_files(run, case) if run.build else {}
+    built = {_unused(name, files): data for name, data in built.items()}
+    repro = Repro(command + choice, origin, tuple(built))
     notes = click.unstyle("\n".join(_notes(session, diagnosis, repro))) + "\n"
-    _write(folder, {SETTINGS_FILE: b"", "README.txt": notes.encode(), **files})
+    _write(folder, {SETTINGS_FILE: settings.encode(), "README.txt": notes.encode(), **files, **built})
     write_sources(case.kernel, folder)  # its links and empty folders
     return repro
+
+
+def _toolchain_choice(spec: ToolchainSpec | None) -> tuple[str, str]:
+    """The end of the command, and the settings that it needs."""
+    if not (spec and spec.options):
+        return f" --toolchain {shlex.quote(str(spec))}" * bool(spec), ""
+    keys = {"kind": spec.kind, "path": spec.path, "options": spec.options}
+    lines = [f"[toolchains.{spec.kind}]", *(f"{k} = {toml_value(v)}" for k, v in keys.items() if v)]
+    return f" --toolchain {spec.kind}", "\n".join(lines) + "\n"
+
+
+def _built_files(run: Run, case: Case) -> dict[str, bytes]:
+    assert run.build
+    files = {_SCRIPT: _script(run.build).encode()} if run.build.commands else {}
+    if case.kernel.language in LANGUAGES:  # any other is its own binary
+        if is_spirv(binary := run.build.binary.data):
+            files |= {f"binary/module-{n}.spv": module for n, module in enumerate(split_modules(binary))}
+        elif binary and run.device.backend == "cuda" and not case.kernel.is_function:
+            files["binary/module-0.cubin"] = binary
+    return files
+
+
+def _script(build: Build) -> str:
+    """What is stored may be anyone's text, so all of it is quoted."""
+    program = build.commands[0][0]
+    lines = [
+        "#!/bin/sh",
+        f"# Compiled by {' '.join(build.toolchain.split())}. To try another: COMPILER=PATH sh {_SCRIPT}",
+        "set -e",
+        'cd "$(dirname "$0")"',
+        f'[ -n "$COMPILER" ] || COMPILER={shlex.quote(program)}',
+        *(f'"$COMPILER" {shlex.join(c[1:])}' if c[0] == program else shlex.join(c) for c in build.commands),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _unused(name: str, taken: Container[str]) -> str:
+    return _unused(f"goldendb-{name}", taken) if name in taken or name.partition("/")[0] in taken else name
 
 
 def _expected(diagnosis: Diagnosis, case: Case) -> tuple[Sequence[Output], str]:
@@ -107,6 +154,9 @@ def _notes(session: Session, diagnosis: Diagnosis, repro: Repro) -> Iterator[str
     yield f"The expected outputs are {repro.expected}. What the run gave is in actual/."
     if _DATABASE in repro.command:
         yield f"That command compiles the sources in {_DATABASE}, so editing the copies here changes nothing."
+    for name in repro.built:
+        is_script = name.endswith(_SCRIPT)
+        yield f"To compile it without goldendb: sh {name}" if is_script else f"The compiler wrote {name}."
     yield from layer_lines(diagnosis)
     yield from ("", *list(run_details(run, session.batch(run.batch)))[1:])
 

@@ -58,7 +58,7 @@ def status(batch_id: str | None, db: str | None) -> None:
 @click.option("--initial", is_flag=True, help="The buffer as it was before the launch.")
 @click.option("--save", type=OUTPUT_FILE, metavar="FILE.npy", help="Write the buffer here.")
 @click.option("--source", is_flag=True, help="Show the stored source files.")
-@click.option("--generated", is_flag=True, help="Show the PTX, or the code that Slang wrote.")
+@click.option("--generated", is_flag=True, help="Show the PTX, the SPIR-V, or the code that Slang wrote.")
 @db_option
 def show(
     run_id: str,
@@ -73,7 +73,7 @@ def show(
     import numpy as np
 
     from goldendb.api import history
-    from goldendb.report.details import npy_bytes, run_details
+    from goldendb.report.details import generated_code, npy_bytes, run_details
 
     if (save or initial) and not name:
         raise click.UsageError("Say which buffer, with --buffer NAME.")
@@ -92,9 +92,7 @@ def show(
             for path, blob in run.case.kernel.files.items():
                 click.echo(safe(f"// ---- {path}\n{blob.text}"))
         elif generated:
-            if not (run.build and run.build.generated):
-                raise UsageError("this run has no generated code")
-            click.echo(safe(run.build.generated.text))
+            click.echo(safe(generated_code(run)))
         else:
             say(run_details(run, session.batch(run.batch)))
 

@@ -89,7 +89,7 @@ def _replay_lines(replayed: "Replayed") -> Iterator[str]:
 )
 @db_option
 def repro(run_id: str, folder: Path, db: str | None) -> None:
-    """Write a run's sources, inputs, expected outputs and a case file, to attach to a bug report."""
+    """Write a run's sources, binary, compiler command, inputs and expected outputs, for a bug report."""
     from goldendb.api.repro import write_repro
 
     with opened(db) as session:

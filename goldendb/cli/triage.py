@@ -11,7 +11,9 @@ _RUNS_SHOWN = 3
 @click.command()
 @click.argument("run_id", metavar="ID")
 @click.option(
-    "--generated", is_flag=True, help="Also show the diff of the PTX, or of the code that Slang wrote."
+    "--generated",
+    is_flag=True,
+    help="Also show the diff of the PTX, the SPIR-V, or the code that Slang wrote.",
 )
 @db_option
 def explain(run_id: str, generated: bool, db: str | None) -> None:

@@ -3,7 +3,7 @@
 import struct
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -93,6 +93,13 @@ def operands_by_opcode(binary: bytes) -> dict[int, list[tuple[int, ...]]]:
     for _, opcode, words in _instructions(binary):
         operands[opcode].append(words)
     return operands
+
+
+def read_extensions(binary: bytes) -> list[str]:
+    """Of a module that may be malformed further on."""
+    with suppress(CaseError):
+        return list(map(string_of, operands_by_opcode(binary)[_EXTENSION]))
+    return []
 
 
 def is_spirv(binary: bytes) -> bool:

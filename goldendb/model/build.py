@@ -76,8 +76,8 @@ class Build(Data, frozen=True):
     dependencies: Dependencies | None = None  # without them, the cache never offers it
     commands: tuple[tuple[str, ...], ...] = ()  # that make it again, in a folder with the kernel's files
     spec: "ToolchainSpec | None" = None  # where the toolchain was chosen
-    # A compile that failed has no binary, and is stored to say what was tried.
-    failure: Literal["", "refused", "crashed", "hung"] = ""
+    # A compile that failed is stored to say what was tried. It has no binary, unless that is `invalid`.
+    failure: Literal["", "refused", "crashed", "hung", "invalid"] = ""
 
 
 class ToolchainSpec(Data, frozen=True):

@@ -2,16 +2,19 @@
 
 import io
 import itertools
+import shlex
 from collections.abc import Iterator
 
 import numpy as np
 
 from goldendb.model.case import Buffer, Bytes, Case
 from goldendb.model.dtypes import SCALARS, Array, describe, view
+from goldendb.model.errors import Unsupported, UsageError
 from goldendb.model.recording import Copy, KernelLaunch, Recording
 from goldendb.model.run import Batch, Run, short
 from goldendb.report.summary import device_line
 from goldendb.report.text import coloured, duration, indented, moment, safe, shortened, table
+from goldendb.triage.code import generated_text
 
 _PREVIEW = 6
 _MAX_PREVIEW_BYTES = 64 << 20
@@ -52,6 +55,13 @@ def run_details(run: Run, batch: Batch) -> Iterator[str]:
             yield from ("", title, *indented(text, 2))
 
 
+def generated_code(run: Run) -> str:
+    try:
+        return generated_text(run.build)
+    except Unsupported as reason:
+        raise UsageError(str(reason)) from None
+
+
 def git_state(batch: Batch) -> str:
     if not batch.git_commit:
         return ""
@@ -80,6 +90,7 @@ def _facts(run: Run, batch: Batch) -> Iterator[tuple[str, str | None]]:
     if run.build:
         stages = ", ".join(f"{stage} {duration(seconds)}" for stage, seconds in run.build.seconds.items())
         yield "build", run.build.toolchain + f" ({stages})" * bool(stages)
+        yield from (("command", shlex.join(line)) for line in run.build.commands)
         for name, entry in run.build.entries.items():
             if entry.registers is not None:
                 spills = (

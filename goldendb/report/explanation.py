@@ -13,8 +13,8 @@ from goldendb.model.run import Batch, Run, short
 from goldendb.model.tolerance import Tolerance
 from goldendb.report.summary import status_warnings, totals
 from goldendb.report.text import coloured, counted, indented, moment, safe, table
+from goldendb.triage.code import generated_diff
 from goldendb.triage.diagnosis import Diagnosis, Symptom, spelled
-from goldendb.triage.edits import unified
 from goldendb.triage.groups import Group, Member, Triage
 from goldendb.triage.layers import Layer, conclusion, layers
 
@@ -25,6 +25,10 @@ _GROUP_DIFF_LINES = 8
 
 def why(diagnosis: Diagnosis) -> list[str]:
     """The conclusion. Where the case has passed since its golden, what changed after that is the likelier cause."""
+    return [diagnosis.blame] * bool(diagnosis.blame) + _changes(diagnosis)
+
+
+def _changes(diagnosis: Diagnosis) -> list[str]:
     golden, good = diagnosis.golden, diagnosis.last_good
     if diagnosis.unreadable or not good:
         return [diagnosis.unreadable or "there is no earlier good run to compare it with"]
@@ -104,20 +108,13 @@ def layer_lines(diagnosis: Diagnosis, with_code: bool = False, only_changed: boo
     if found[0].diff:
         yield from ("", *diff_coloured(found[0].diff))
     if with_code:
-        yield from ("", *diff_coloured(_generated_diff(old, run)))
+        yield from ("", *diff_coloured(generated_diff(old.build, run.build)))
 
 
 def layer_note(layer: Layer) -> str:
     if layer.state == "unknown":
         return layer.phrase or "not stored for both"
     return "" if layer.name.endswith(" code") else layer.phrase
-
-
-def _generated_diff(old: Run, new: Run) -> list[str]:
-    before, after = (run.build.generated if run.build else None for run in (old, new))
-    if not (before and after):
-        return ["The generated code is not stored for both."]
-    return unified(before.text, after.text) or ["The generated code is the same."]
 
 
 def diff_coloured(lines: Iterable[str], indent: int = 2) -> list[str]:

@@ -39,7 +39,7 @@ from goldendb.pool.steps import Steps, result_of
 from goldendb.runner.cache import Builder, FailedBuild
 from goldendb.runner.judge import concluded, judged, with_damaged_golden
 from goldendb.runner.sanitizing import Sanitize, Sanitizer
-from goldendb.worker import supervision, tasks
+from goldendb.worker import supervision, tasks, validation
 
 _UNBUILT = Build(Blob(b""), "", {}, "", {})  # stands in until a function that runs in place has run
 _NOT_REBUILT = "the baseline's machine code could not be made again"
@@ -110,6 +110,10 @@ class Evaluator:
                     run = _with_case(run, case := replace(case, kernel=built.kernel))
                 run, build = replace(run, build_key=built.key, timings=built.timings), built.build
             run = replace(run, build=None if build is _UNBUILT else build)
+            if validation.is_wanted(case.kernel, build):
+                run = yield from self._validated(run, case, build)
+                if run.build and run.build.failure:
+                    return run
             kernel = case.kernel
             case = replace(case, kernel=replace(kernel, files={}))  # a launch needs no sources
             if has_reference:  # the user's code stays out of a GPU's worker
@@ -139,7 +143,7 @@ class Evaluator:
             inputs_digest=fingerprint(trial.inputs),
             outputs=trial.outputs,
             repeat_outputs=trial.repeat_outputs,
-            findings=(*trial.findings, *_unapplied(build, run.device)),
+            findings=(*run.findings, *trial.findings, *_unapplied(build, run.device)),
             expectation="none" if not is_checked else "unmet" if is_unmet else "met",
             log=trial.log,
             timings=(*run.timings, *trial.timings),
@@ -148,6 +152,18 @@ class Evaluator:
             return run
         sanitizer = Sanitizer(self.machine, self.builder, self.sanitize == "full", timeout, self.toolchain)
         return (yield from sanitizer.checked(run, replace(case, kernel=kernel)))
+
+    def _validated(self, run: Run, case: Case, build: Build) -> Steps[Run]:
+        task = self.machine.host.submit(validation.validation_of, build.binary, run.device.features)
+        fault, obstacle = yield from result_of(task)
+        if not fault:
+            warning = Finding("warning", "setup", f"its SPIR-V was not validated: {obstacle}")
+            return replace(run, findings=(warning,) * bool(obstacle))
+        # A case file's own `xfail` excuses no `error`, which is mostly the author's mistake. This one never is.
+        finding = Finding("error" if case.xfail is None else "crash", "setup", f"invalid SPIR-V: {fault}")
+        build = replace(build, failure="invalid", dependencies=None)
+        key = fingerprint([run.kernel_hash, run.device.target, build])
+        return replace(run, build=build, build_key=key, findings=(finding,))
 
     def _trial(
         self, case: Case, kernel: Kernel, build: Build, recording: Recording | None, device: DeviceInfo

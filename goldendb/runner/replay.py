@@ -87,7 +87,7 @@ def replay(
 
 
 def _stored_build(run: Run) -> Build | None:
-    return None if run.build and run.build.failure else run.build
+    return replace(run.build, failure="") if run.build and run.build.binary.size else None
 
 
 def _whole_recording(run: Run) -> Recording | None:

@@ -10,6 +10,7 @@ from goldendb.goldens import Goldens
 from goldendb.model.dtypes import describe
 from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.expectations import ExpectedValues
+from goldendb.model.kernel import BINARY
 from goldendb.model.outcome import Output
 from goldendb.model.run import Run
 from goldendb.model.tolerance import Tolerance
@@ -19,6 +20,12 @@ from goldendb.triage.kinds import KINDS, Kind, classify
 from goldendb.triage.layers import Layer, layers
 
 Against = Literal["golden", "first launch", "expected"]
+COMPILER_FAULTS = {
+    "crashed": "crashed on",
+    "hung": "hung on",
+    "invalid": "wrote invalid SPIR-V for",
+    "refused": "refuses",
+}
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,29 @@ class Diagnosis:
     layers: list[Layer]  # since `last_good`
     symptoms: list[Symptom]  # the one that gave the verdict first
     unreadable: str = ""  # why there are no symptoms, where bytes are damaged
+
+    @property
+    def compiler_fault(self) -> str:
+        """A key of COMPILER_FAULTS. A refusal counts only where nothing but the compiler has changed."""
+        build = self.run.build
+        if not build or (self.run.case and self.run.case.kernel.language == BINARY):
+            return ""
+        return build.failure if build.failure != "refused" or self._has_only_another_compiler else ""
+
+    @property
+    def blame(self) -> str:
+        if not (self.compiler_fault and self.run.build):
+            return ""
+        blame = f"the compiler's doing: {self.run.build.toolchain} {COMPILER_FAULTS[self.compiler_fault]}"
+        if self._has_only_another_compiler and self.last_good and self.last_good.build:
+            return f"{blame} the source that {self.last_good.build.toolchain} compiled"
+        return f"{blame} it"
+
+    @property
+    def _has_only_another_compiler(self) -> bool:
+        changed = {layer.name for layer in self.layers if layer.cause is not None}
+        is_known = any(layer.name == "source" and layer.state != "unknown" for layer in self.layers)
+        return is_known and changed & {"source", "options", "toolchain"} == {"toolchain"}
 
 
 def diagnose(goldens: Goldens, run_id: str) -> Diagnosis:

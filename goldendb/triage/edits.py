@@ -12,7 +12,7 @@ from goldendb.model.blob import Blob
 from goldendb.model.kernel import Kernel
 
 _TOKEN = re.compile(r"""(//[^\n]*|/\*.*?\*/)|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[\w.]+|\S)""", re.S)
-_MOST_COMPARED = 3000  # lines or tokens, beyond which difflib may take minutes
+MOST_COMPARED = 3000  # lines or tokens, beyond which difflib may take minutes
 
 Hunk = tuple[str, str]  # the tokens that went, and those that came
 
@@ -47,7 +47,7 @@ def _by_path(kernel: Kernel) -> dict[str, Blob]:
 def _edit(path: str, old: str, new: str) -> Edit:
     before, after = (_tokens(path, text) for text in (old, new))
     _, before, after = _without_common_ends(before, after, 0)
-    if max(len(before), len(after)) > _MOST_COMPARED:
+    if max(len(before), len(after)) > MOST_COMPARED:
         hunks = {(" ".join(before), " ".join(after))}
     else:
         steps = difflib.SequenceMatcher(None, before, after).get_opcodes()
@@ -70,7 +70,7 @@ def _tokens(path: str, text: str) -> list[str]:
 def unified(old: str, new: str) -> list[str]:
     """The hunks of a unified diff."""
     skipped, before, after = _without_common_ends(old.splitlines(), new.splitlines(), 3)
-    if max(len(before), len(after)) > _MOST_COMPARED:
+    if max(len(before), len(after)) > MOST_COMPARED:
         return [
             f"@@ {len(before):,} lines became {len(after):,}, from line {skipped + 1}: too many to compare @@"
         ]

@@ -14,13 +14,17 @@ from goldendb.model.run import Run
 from goldendb.model.text import listed
 from goldendb.triage.diagnosis import Diagnosis, Symptom, diagnose
 from goldendb.triage.kinds import KINDS
-from goldendb.triage.layers import Layer, causes, conclusion
+from goldendb.triage.layers import COMPILED, Layer, causes, conclusion
 from goldendb.triage.status import Status, batch_status
 
 _VERDICTS = ("error", "crash", "timeout", "fail", "flaky", "diff", "stale", "slower", "xpass", "new")
 # The kinds of runs that have no two buffers to compare.
 _OTHER_KINDS = {
     "memory": "has a race or a bad access to memory",
+    "compiler-crashed": "the compiler crashed",
+    "compiler-hung": "the compiler hung",
+    "compiler-invalid": "the compiler wrote invalid SPIR-V",
+    "compiler-refused": "the compiler newly refuses it",
     "error": "cannot be read, compiled or bound",
     "crash": "the kernel faulted",
     "timeout": "runs too long",
@@ -62,6 +66,8 @@ class Member:
         if self.symptom:
             return self.symptom.kind.name
         label = self.run.label
+        if fault := self.diagnosis.compiler_fault:
+            return f"compiler-{fault}"
         if label == "fail":
             return "memory" if self._fails_memory_check else "unmet"
         return label if label in _OTHER_KINDS else "unknown"
@@ -138,6 +144,8 @@ def _diagnosis(goldens: Goldens, run: Run) -> Diagnosis:
 
 def _blamed(member: Member) -> list[Layer]:
     found = causes(member.diagnosis.layers)
+    if member.run.build and member.run.build.failure:  # no input, launch or device has reached the compiler
+        return [layer for layer in found if layer.name in COMPILED]
     if member.run.verdict == "stale":  # the inputs forbid a comparison, and an edit must not hide behind them
         return [layer for layer in found if layer.name in ("source", "inputs")] or found
     return found
@@ -146,6 +154,8 @@ def _blamed(member: Member) -> list[Layer]:
 def _cause_key(member: Member) -> Hashable:
     if blamed := _blamed(member):
         return tuple((layer.name, layer.cause) for layer in blamed)
+    if member.diagnosis.compiler_fault and member.run.build:
+        return member.run.build.toolchain
     is_message = member.run.verdict in ("error", "crash")
     is_known = [layer.state != "unknown" for layer in member.diagnosis.layers[:1]]  # of its source
     return *is_known, _PARTICULARS.sub("", member.detail) if is_message else ""
@@ -172,6 +182,8 @@ def _cause(members: Sequence[Member]) -> str:
     if phrases:
         return "; ".join(phrases)
     first = members[0]
+    if first.diagnosis.compiler_fault and first.run.build:
+        return first.run.build.toolchain
     if first.run.verdict in ("error", "crash"):
         return textwrap.shorten(first.detail, 200, placeholder="...")
     return conclusion(first.diagnosis.layers) if first.diagnosis.layers else "no earlier good run"
@@ -180,4 +192,6 @@ def _cause(members: Sequence[Member]) -> str:
 def _headline(reason: str) -> str:
     """Of a compiler's many lines, the first error."""
     lines = reason.splitlines() or [""]
-    return next((line for line in lines if re.search(r"\berror\b", line)), lines[0]).strip()
+    if lines[0].startswith("the compiler crashed"):
+        return lines[0]
+    return next((line for line in lines if re.search(r"\berror\b|^ERROR", line)), lines[0]).strip()

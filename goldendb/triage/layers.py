@@ -1,7 +1,7 @@
 """Compares two runs layer by layer, from source to device, to say why their results differ."""
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,7 +18,7 @@ from goldendb.triage.recordings import resource_changes, step_changes
 
 _OF_CASE = ("source", "options", "inputs", "launch")
 _OF_BUILD = ("toolchain", "generated code", "machine code", "resources")
-_COMPILED = ("source", "options", "toolchain", "goldendb")
+COMPILED = ("source", "options", "toolchain", "goldendb")
 _DIGEST = re.compile(r" #[0-9a-f]{8}\b")
 # Release 0.1.0 put a digest of its own files in a toolchain's name.
 _OUR_OLD_DIGEST = re.compile(r", goldendb (?:host|headers) [0-9a-f]{12}| \([0-9a-f]{12}\)")
@@ -66,7 +66,9 @@ def layers(old: Run, new: Run) -> list[Layer]:
     elif old.kernel_hash and new.kernel_hash:
         found[:2] = Layer("source", "same"), Layer("options", "same")
     if old.build and new.build:
-        found[4:] = _built(old.build, new.build)
+        found[4:] = _built(
+            old.build, new.build, is_spirv=old.device.backend == new.device.backend == "vulkan"
+        )
         found = _with_lesser_causes(found, old.build, new.build)
     if old.recording and new.recording:
         found = _with_recordings(found, old.recording, new.recording)
@@ -83,7 +85,7 @@ def causes(found: list[Layer]) -> list[Layer]:
     changed = [layer for layer in found if layer.cause is not None]
     if any(layer.name == "machine code" and layer.state == "same" for layer in found):
         # An older digest, or Slang's on the cpu, leaves out initialized data, so something else must be left.
-        return [layer for layer in changed if layer.name not in _COMPILED] or changed
+        return [layer for layer in changed if layer.name not in COMPILED] or changed
     return changed
 
 
@@ -100,7 +102,7 @@ def conclusion(found: list[Layer]) -> str:
     parts = ["same source"] if source.state == "same" else []
     for layer in found:
         if layer.name == "machine code" and layer.state == "same":
-            parts += ["same machine code"] * any(other.name in _COMPILED for other in changed)
+            parts += ["same machine code"] * any(other.name in COMPILED for other in changed)
         elif layer.state == "changed" and not (blamed and layer.name in ("generated code", "machine code")):
             parts.append(layer.phrase)
     return "; ".join(parts)
@@ -136,7 +138,7 @@ def _outside(diff: tuple[str, ...]) -> Layer:
 
 def _with_lesser_causes(found: list[Layer], old: Build, new: Build) -> list[Layer]:
     """The system's headers and goldendb differ between most machines, so any other change is blamed before them."""
-    if any(layer.cause is not None for layer in found if layer.name in _COMPILED):
+    if any(layer.cause is not None for layer in found if layer.name in COMPILED):
         return found
     have_headers = old.outside_headers and new.outside_headers
     if have_headers and old.outside_headers != new.outside_headers and old.machine_code != new.machine_code:
@@ -159,18 +161,21 @@ def _with_recordings(found: list[Layer], old: Recording, new: Recording) -> list
     return [*(layer for layer in found if layer.name != "resources"), *described]
 
 
-def _options(old: Kernel, new: Kernel) -> Layer:
-    gone = [option for option in old.options if option not in new.options]
-    come = [option for option in new.options if option not in old.options]
-    phrases = []
+def _option_changes(old: Sequence[str], new: Sequence[str]) -> list[str]:
+    gone, come = [word for word in old if word not in new], [word for word in new if word not in old]
     if gone and come:
-        phrases.append(f"options {' '.join(gone)} to {' '.join(come)}")
-    elif gone or come:
-        phrases.append(
-            f"option{'s' * (len(gone + come) > 1)} {' '.join(gone + come)} {'added' if come else 'removed'}"
-        )
-    elif old.options != new.options:
-        phrases.append("options reordered")
+        return [f"options {' '.join(gone)} to {' '.join(come)}"]
+    if changed := gone or come:
+        return [f"option{'s' * (len(changed) > 1)} {' '.join(changed)} {'added' if come else 'removed'}"]
+    return ["options reordered"] * (old != new)
+
+
+def _options(old: Kernel, new: Kernel) -> Layer:
+    phrases = _option_changes(old.options, new.options)
+    if old.commands and new.commands and old.commands != new.commands:
+        was, now = ([word for line in k.commands for word in line] for k in (old, new))
+        changes = _option_changes(was, now) or ["split otherwise"]
+        phrases += [f"compile line: {change}" for change in changes if change not in phrases]
     if old.shader != new.shader:
         phrases.append("specialization changed")
     if (old.include_dirs, old.search_paths) != (new.include_dirs, new.search_paths) and old.base == new.base:
@@ -218,16 +223,17 @@ def _launch(old: Case, new: Case) -> Layer:
     return Layer("launch", "changed", listed(list(changes)), fields - {"grid"} or fields)
 
 
-def _built(old: Build, new: Build) -> Iterator[Layer]:
+def _built(old: Build, new: Build, is_spirv: bool) -> Iterator[Layer]:
     names = [_OUR_OLD_DIGEST.sub("", build.toolchain) for build in (old, new)]
     if not all(map(_DIGEST.search, names)):
         names = [_DIGEST.sub("", name) for name in names]
     yield _versions("toolchain", *names)
-    if old.failure or new.failure:
+    if any(build.failure and not build.binary.size for build in (old, new)):
         yield from (Layer(name, "unknown") for name in _OF_BUILD[1:])
         return
+    was_generated, now_generated = (b.generated or (b.machine_code if is_spirv else None) for b in (old, new))
     for name, was, now in (
-        ("generated code", old.generated, new.generated),
+        ("generated code", was_generated, now_generated),
         ("machine code", old.machine_code, new.machine_code),
     ):
         if was is None or now is None:

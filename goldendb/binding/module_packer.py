@@ -80,12 +80,12 @@ class ModulePacker(DescriptorPacker):
         own: dict[Path, list[_Target]] = defaultdict(list)
         others: dict[Path, list[_Target]] = defaultdict(list)
         for variable in self._variables:
-            name, layout = self._names[variable.name], variable.type
+            name, layout = self._names[variable.name], _innermost(variable.type)
             steps = tuple(int(step) if step.isdigit() else step for step in name.split("."))
             for path in (_place_of(variable), *[steps] * bool(name)):
                 own[path].append((variable, ()))
-            if _innermost(layout).kind in ("block", "structured") and _innermost(layout).name.isidentifier():
-                others[_innermost(layout).name,].append((variable, ()))
+            if layout.kind in ("block", "structured") and layout.name.isidentifier():
+                others[layout.name,].append((variable, ()))
             contents = layout.element if layout.kind == "block" and layout.element else layout
             for member in contents.fields:
                 if not _is_unnamed(member):

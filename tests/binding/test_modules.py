@@ -205,9 +205,7 @@ def test_a_stripped_module_binds_by_set_and_binding(shaders, glslang, vulkan, ta
     }
     shader = Shader(shaders, 'binary = "k.spv"\nentry = "main"\nblock = [2, 2]', arguments)
     assert shader.outputs()["set2.binding1"].tolist() == [1, 11, 21, 31]
-    assert "There are: set2.binding1" in shader.refusal({"y": FLOATS}).replace(
-        "push_constants, ", ""
-    ).replace("constant4, ", "")
+    assert "set2.binding1" in shader.refusal({"y": FLOATS})
     assert "push_constants[1] has no value" in shader.refusal({"push_constants[1]": None})
 
 

@@ -98,7 +98,8 @@ def test_a_compiler_that_hangs_costs_one_case(project, vulkan, glslang, monkeypa
     hanging.chmod(0o755)
     # Workers import this at their start.
     project.write(
-        "site/sitecustomize.py", "from goldendb.worker import tasks\ntasks._CHOSEN_COMPILER_SECONDS = 0\n"
+        "site/sitecustomize.py",
+        "from goldendb.worker import supervision\nsupervision._CHOSEN_COMPILER_SECONDS = 0\n",
     )
     monkeypatch.syspath_prepend(project.root / "site")
     options = "--backend", "vulkan", "--timeout", 1, "--no-timing", "--toolchain", f"glslang={hanging}"

@@ -13,7 +13,7 @@ from goldendb.model.pipeline import DescriptorKind
 _MAGIC, _HEADER_WORDS = 0x07230203, 5
 _NAME, _EXTENSION, _ENTRY_POINT, _CAPABILITY, _CONSTANT, _VARIABLE, _DECORATE = 5, 10, 15, 17, 43, 59, 71
 _IMAGE, _SAMPLER, _SAMPLED_IMAGE, _ARRAY, _RUNTIME_ARRAY, _STRUCT, _POINTER = 25, 26, 27, 28, 29, 30, 32
-_ARRAY_LENGTH, _UNTYPED_ARRAY_LENGTH = 68, 4425
+_SOURCE, _ARRAY_LENGTH, _UNTYPED_ARRAY_LENGTH = 3, 68, 4425
 _BUFFER_BLOCK, _BINDING, _DESCRIPTOR_SET = 3, 33, 34  # decorations
 _UNIFORM, _BUFFER_DIMENSION, _READ_WRITE = 2, 5, 2
 _CLIP_CAPABILITY, _CLIP_BUILT_IN = 32, (11, 3)
@@ -124,6 +124,16 @@ def clip_distances_as_cull(binary: bytes) -> bytes:
             _CLIP_BUILT_IN,
         ):
             struct.pack_into("<I", changed, 4 * (position + len(words)), words[-1] + 1)
+    return bytes(changed)
+
+
+def without_source_language(binary: bytes) -> bytes:
+    """Tools from before 2024 stop at the number that stands for Slang."""
+    changed = bytearray(binary)
+    with suppress(CaseError):
+        for position, opcode, words in _instructions(binary):
+            if opcode == _SOURCE and words:
+                struct.pack_into("<I", changed, 4 * (position + 1), 0)
     return bytes(changed)
 
 

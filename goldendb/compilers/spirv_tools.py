@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from goldendb.compilers.spirv import read_extensions, split_modules
+from goldendb.compilers.spirv import read_extensions, split_modules, without_source_language
 from goldendb.model.errors import Unsupported
 
 VALIDATOR, DISASSEMBLER = "spirv-val", "spirv-dis"
@@ -16,13 +16,9 @@ _RELAXATIONS = {
     "scalarBlockLayout": "--scalar-block-layout",
     "uniformBufferStandardLayout": "--uniform-buffer-standard-layout",
     "workgroupMemoryExplicitLayoutScalarBlockLayout": "--workgroup-scalar-block-layout",
-    "maintenance8": "--allow-offset-texture-operand",
-    "maintenance9": "--allow-vulkan-32-bit-bitwise",
 }
 _COMPLAINT = re.compile(r"^error: (?:line )?\d+: (.*)", re.M | re.S)
-_TOO_NEW = re.compile(
-    r"Invalid (capability operand|extended instruction import|source language operand|SPIR-V binary version)"
-)
+_TOO_NEW = re.compile(r"Invalid (capability operand|extended instruction import|SPIR-V binary version)")
 _UNKNOWN_WORD = re.compile(r"Invalid (opcode|[\w -]+ operand|extended instruction number):")
 
 
@@ -42,7 +38,7 @@ def validate(binary: bytes, features: Collection[str]) -> Validation:
     obstacle = ""
     for module in split_modules(binary):
         try:
-            done = _run(VALIDATOR, [*flags, "-"], module)
+            done = _run(VALIDATOR, [*flags, "-"], without_source_language(module))
         except Unsupported as reason:
             return Validation(obstacle=str(reason))
         if not done.returncode:
@@ -63,6 +59,8 @@ def disassemble(binary: bytes, *flags: str) -> list[str]:
     texts = []
     for module in split_modules(binary):
         done = _run(DISASSEMBLER, ["--no-color", *flags, "-"], module)
+        if done.returncode:
+            done = _run(DISASSEMBLER, done.args[1:], without_source_language(module))
         if done.returncode:
             raise Unsupported(
                 f"{DISASSEMBLER} cannot read the SPIR-V: {done.stderr.decode(errors='replace').strip()}"

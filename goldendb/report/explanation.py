@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
-from goldendb.model.hints import command
+from goldendb.model.hints import SETTINGS_FILE, command, override, takes_overrides
 from goldendb.model.run import Batch, Run, short
 from goldendb.model.tolerance import Tolerance
 from goldendb.report.summary import status_warnings, totals
@@ -47,12 +47,20 @@ def how(diagnosis: Diagnosis) -> list[str]:
     return [phrase + against for phrase, against in found.items()]
 
 
-def advice(symptom: Symptom) -> str:
-    if not symptom.suggestion:
+def advice(symptom: Symptom, run: Run) -> str:
+    if not _can_follow(symptom, run):
         return ""
     is_sound = symptom.kind.is_benign or symptom.kind.name == "reordered"
     caution = "" if is_sound else ", but that is far beyond rounding: look for a race first"
+    if takes_overrides(run.path):
+        caution += f". For that, {override(run.name, symptom.suggestion)}"
     return f"{symptom.pair.actual.name} would hold with {symptom.suggestion}{caution}"
+
+
+def _can_follow(symptom: Symptom, run: Run) -> bool:
+    """An override has no `unordered` and no `expect_tolerance`."""
+    is_tolerance = symptom.suggestion.startswith("tolerance")
+    return is_tolerance or bool(symptom.suggestion and not takes_overrides(run.path))
 
 
 def brief_lines(diagnosis: Diagnosis) -> Iterator[str]:
@@ -61,7 +69,7 @@ def brief_lines(diagnosis: Diagnosis) -> Iterator[str]:
     yield from _labelled("Why:", why(diagnosis) if run.verdict != "new" else [])
     yield from _labelled("How:", how(diagnosis))
     yield from _labelled("What:", what(run))
-    yield from _labelled("Try:", map(advice, diagnosis.symptoms))
+    yield from _labelled("Try:", (advice(symptom, run) for symptom in diagnosis.symptoms))
 
 
 def what(run: Run) -> list[str]:
@@ -198,13 +206,14 @@ def _is_edit(line: str) -> bool:
 
 
 def _shared_advice(members: Sequence[Member]) -> list[str]:
-    advised = [m.symptom for m in members if m.symptom and m.symptom.suggestion]
+    advised = [m.symptom for m in members if m.symptom and _can_follow(m.symptom, m.run)]
     needs = [symptom.kind.tolerance for symptom in advised if symptom.kind.tolerance]
-    if len({advice(symptom) for symptom in advised}) < 2:
-        return [advice(symptom) for symptom in advised[:1]]
+    if len(texts := {advice(m.symptom, m.run) for m in members if m.symptom} - {""}) < 2:
+        return list(texts)
     if len(needs) < len(members) or not all(
         s.kind.is_benign and s.pair.against != "expected" for s in advised
     ):
         return ["`explain` suggests what would hold for each run"]
     widest = Tolerance(max(t.ulp for t in needs), max(t.atol for t in needs), max(t.rtol for t in needs))
-    return [f"all would hold with {spelled(widest)}; `explain` gives each its smallest"]
+    where = f" in [[overrides]] of {SETTINGS_FILE}" * any(takes_overrides(m.run.path) for m in members)
+    return [f"all would hold with {spelled(widest)}{where}; `explain` gives each its smallest"]

@@ -142,7 +142,11 @@ def _triaged(
     return facts | {
         "why": explanation.why(diagnosis) if run.verdict != "new" else [],
         "how": explanation.how(diagnosis),
-        "advice": [text for text in (member.obstacle, *map(explanation.advice, diagnosis.symptoms)) if text],
+        "advice": [
+            text
+            for text in (member.obstacle, *(explanation.advice(s, run) for s in diagnosis.symptoms))
+            if text
+        ],
         "layers": [(layer.name, layer.state, explanation.layer_note(layer)) for layer in found],
         "diff": diffs.setdefault(found[0].diff if found else (), len(diffs)),
         "pictures": pictures,

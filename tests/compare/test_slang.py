@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from goldendb.compare.slang import check, print_buffer
+from goldendb.compare.slang import check, check_transcript, print_buffer
 from goldendb.model.blob import Blob
-from goldendb.model.expectations import Printed, SlangExpectation
+from goldendb.model.expectations import Printed, SlangcExpectation, SlangExpectation
 from goldendb.model.outcome import Output
 
 
@@ -77,3 +77,23 @@ def test_console_output(text, prefix):
     expectation = SlangExpectation((), Blob(text.encode()), "want", prefix, console=True)
     assert check(expectation, None, {}, "hello\n") == []
     assert check(expectation, None, {}, "goodbye\n") != []
+
+
+def test_patterns_do_not_match_themselves_in_the_source_that_spirv_embeds():
+    source = "// CHECK: OpKill"
+    transcript = f'%1 = OpString "int \\"a\\";\n{source}\n"\n%2 = OpString "k.slang"\n'
+    transcript += "%4 = OpExtInst %void %3 DebugSource %2 %1\n"
+
+    def unmet(patterns, hides_source):
+        expectation = SlangcExpectation(Blob(patterns.encode()), "k.slang", "CHECK", hides_source)
+        return check_transcript(expectation, transcript)
+
+    assert unmet(source, hides_source=True)
+    assert not unmet(source, hides_source=False)
+    assert not unmet('// CHECK: OpString "k.slang"', hides_source=True)
+
+
+def test_slangcs_whole_output_must_be_as_expected():
+    expectation = SlangcExpectation(Blob(b"result code = 0\n"), "k.slang.expected")
+    assert check_transcript(expectation, "result code = 0\n") == []
+    assert check_transcript(expectation, "result code = 0\nmore\n")

@@ -2,8 +2,9 @@
 
 import pytest
 
-from goldendb.formats import read_cases
+from goldendb.formats import read_cases, unchecked_parts
 from goldendb.formats.context import ReadContext
+from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
 
@@ -150,3 +151,47 @@ def test_a_bom_and_crlf_change_nothing(read):
         read(*lines, files=files, encode=lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")) == clean
     )
     assert "UTF-8" in read(*lines, encode=lambda text: text.encode("utf-16"))[0].reason
+
+
+def test_a_line_without_an_api_runs_where_no_line_names_the_backend(read):
+    lines = [
+        "//TEST:COMPARE_COMPUTE:-dx12 -DA",
+        "//TEST:COMPARE_COMPUTE:-DB",
+        "//DISABLE_TEST:COMPARE_COMPUTE:-vk",
+    ]
+    assert runs(read(*lines, backend="cpu")) == ["-DB"]
+    assert runs(read(*lines, backend="cuda")) == ["-DB"]
+    assert runs(read(*lines, backend="vulkan")) == []
+    assert runs(read(*lines, f"{CPU} -DC", backend="cuda")) == ["-DC"]
+    assert runs(read(*lines, ignore=True)) == ["-DA", "-DB"]
+
+
+def test_each_enabled_line_has_a_case_or_is_named(tmp_path):
+    lines = [
+        CPU,
+        "//TEST:COMPARE_COMPUTE:-mtl",
+        "//TEST:SIMPLE(filecheck=A):-o k.slang-module",
+        "//TEST:SIMPLE(filecheck=B):-o  k.slang-module",
+        "//TEST:SIMPLE(filecheck=C):-r k.slang-module",
+        "//DIAGNOSTIC_TEST:SIMPLE(diag=D):",
+        "//TEST:REFLECTION:",
+        "//DISABLE_TEST:REFLECTION:",
+    ]
+    (path := tmp_path / "k.slang").write_text("\n".join(lines))
+    (module := tmp_path / "m.slang").write_text("int f();")
+    plain = ReadContext(tmp_path, DeviceInfo("cpu", "", "", ""))
+    chosen = ReadContext(tmp_path, plain.device, toolchain=ToolchainSpec("slangc", "/slangc"))
+
+    assert runs(read_cases(path, plain)) == [""]
+    assert [part.line for part in unchecked_parts(path, plain)] == [2, 3, 4, 5, 6, 7]
+    compute, simple, skipped = read_cases(path, chosen)
+    assert compute == read_cases(path, plain)[0]
+    assert simple.variant == "SIMPLE -o k.slang-module"
+    assert [expectation.prefix for expectation in simple.expectations] == ["A", "B"]
+    assert "an earlier TEST line writes" in skipped.reason
+    assert [(part.line, part.kind) for part in unchecked_parts(path, chosen)] == [
+        (2, "line for another API"),
+        (6, "SIMPLE line"),
+        (7, "REFLECTION line"),
+    ]
+    assert [(part.line, part.kind) for part in unchecked_parts(module, plain)] == [(0, "file without a test")]

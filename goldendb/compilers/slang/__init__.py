@@ -20,7 +20,7 @@ from goldendb.compilers.slang.library import Slang, load_slang
 from goldendb.compilers.slang.process import SlangProcess, slang_process
 from goldendb.compilers.slang.shims import with_group_operations, with_typed_buffers, without_formats
 from goldendb.compilers.slang.slangc import transcript, translate_through
-from goldendb.compilers.slang.translate import Translation, command_line, translate
+from goldendb.compilers.slang.translate import Translation, command_lines, translate
 from goldendb.compilers.spirv import read_module
 from goldendb.compilers.tools import UserCache, short_digest
 from goldendb.compilers.trace import why_untraced
@@ -86,15 +86,9 @@ class SlangToolchain(Toolchain):
         return tuple(compiler for other in self._others for compiler in other.cuda_compilers)
 
     def compile(self, space: Workspace, architecture: str) -> Build:
-        original = kernel = space.kernel
-        if not kernel.entries:
+        if not space.kernel.entries:
             return self._run_test_line(space)
-        on_directx = None
-        if kernel.shader and kernel.shader.directx:
-            kernel, on_directx = directx.prepare(self._reflect_for_directx, space, self._target)
-        translation, flags = self.generate(space, kernel, self._target)
-        if on_directx:
-            translation = replace_fields(translation, code=directx.corrected(original, translation.code))
+        kernel, translation, flags = self.generate(space, self._target)
         seconds = dict(translation.seconds)
         if self.downstream:
             start, prelude = time.perf_counter(), self.library.prelude(self._target)
@@ -104,6 +98,7 @@ class SlangToolchain(Toolchain):
             seconds[self.downstream.stage] = time.perf_counter() - start
         else:
             binary = _spirv(kernel, translation)
+        lines = command_lines(kernel, self._target, flags, translation.conformances)
         return Build(
             binary=Blob(binary.data),
             toolchain=self.name,
@@ -112,9 +107,9 @@ class SlangToolchain(Toolchain):
             seconds=seconds,
             symbols=binary.symbols,
             generated=Blob(translation.code) if self.downstream else None,
-            reflection=replace(binary.reflection, directx=on_directx).to_blob(),
+            reflection=binary.reflection.to_blob(),
             diagnostics=translation.diagnostics,
-            commands=((self._program, *command_line(kernel, self._target, flags, translation.conformances)),),
+            commands=tuple((self._program, *line) for line in lines),
         )
 
     def _run_test_line(self, space: Workspace) -> Build:
@@ -140,7 +135,7 @@ class SlangToolchain(Toolchain):
         )
 
     def _reflect_for_directx(self, space: Workspace) -> Reflection:
-        return self._translate(space, "hlsl", self._options, generate=False).reflection
+        return self._translate(space, "hlsl", (), generate=False).reflection
 
     def _translate(
         self, space: Workspace, target: str, flags: Sequence[str], generate: bool = True
@@ -149,17 +144,30 @@ class SlangToolchain(Toolchain):
             return translate_through(chosen, slang_process(chosen.library), space, target, flags, generate)
         return self.library.run(translate, space, target, flags, generate)
 
-    def generate(self, space: Workspace, kernel: Kernel, target: str) -> tuple[Translation, list[str]]:
-        """`translate` with goldendb's defaults, and its flags. `kernel` is the workspace's, or an edited form."""
-        given = [*self._options, *kernel.options]
+    def generate(self, space: Workspace, target: str) -> tuple[Kernel, Translation, list[str]]:
+        """Slang's own part of a build. Also gives the kernel in Slang's terms, and the flags that it got."""
+        kernel = replace(space.kernel, options=(*space.kernel.options, *self._options))
+        if not (kernel.shader and kernel.shader.directx):
+            return kernel, *self._with_defaults(space, kernel, target)
+        prepared, on_directx = directx.prepare(
+            self._reflect_for_directx, replace_fields(space, kernel=kernel), target
+        )
+        translation, flags = self._with_defaults(space, prepared, target)
+        code, reflection = (
+            directx.corrected(kernel, translation.code),
+            replace(translation.reflection, directx=on_directx),
+        )
+        return prepared, replace_fields(translation, code=code, reflection=reflection), flags
+
+    def _with_defaults(self, space: Workspace, kernel: Kernel, target: str) -> tuple[Translation, list[str]]:
+        """`translate` with goldendb's flags, which it also gives. `kernel` is an edited form of the workspace's."""
         flags = ["-line-directive-mode", "none", "-Wno-40100"]  # which says that `main` was renamed
         if self._is_unoptimized(target):
             # Some versions would carry on without a word.
-            if (level := _level(given)) not in (None, "-O0", "-Onone"):
+            if (level := _level(kernel.options)) not in (None, "-O0", "-Onone"):
                 raise lacking("spirv-opt", level)
             flags += [] if level else ["-O0"]
-        flags += self._options
-        if not any(option.startswith("-matrix-layout-") for option in given):
+        if not any(option.startswith("-matrix-layout-") for option in kernel.options):
             flags.append("-matrix-layout-row-major")
         if target == "spirv":
             return self._generate_spirv(space.holding(kernel), [*flags, "-fvk-use-entrypoint-name"])
@@ -193,9 +201,9 @@ class SlangAlone(SlangToolchain):
     """For timing. Its architectures are Slang's targets, and its builds have no binary."""
 
     def compile(self, space: Workspace, architecture: str) -> Build:
-        return Build(
-            Blob(b""), self.name, {}, "", self.generate(space, space.kernel, architecture)[0].seconds
-        )
+        if not space.kernel.entries:
+            return self._run_test_line(space)
+        return Build(Blob(b""), self.name, {}, "", self.generate(space, architecture)[1].seconds)
 
 
 def _level(options: Sequence[str]) -> str | None:

@@ -43,12 +43,16 @@ class CppDownstream:
         kernel = space.kernel
         code = translation.code.decode(errors="replace")
         if re.search(r"Texture2DMS(Array)?<", code):
-            raise Unsupported("multisampled textures need the vulkan backend")
+            raise Unsupported(
+                "multisampled textures need the vulkan backend, since goldendb lacks them on cpu"
+            )
         functions = [symbol_of(entry, re.findall(r"\bvoid (\w+)_Thread\(", code)) for entry in kernel.entries]
         survey = Survey(code, [_parameters_struct(code, function) for function in functions])
         barriers = str("goldendb::barrier()" in code).lower()
         if barriers == "true" and _UNSHARED.search(code):
-            raise Unsupported("on the cpu backend, only `groupshared` variables can be shared by a group")
+            raise Unsupported(
+                "on the cpu backend, goldendb can share only `groupshared` variables within a group"
+            )
         for index, (function, entry) in enumerate(
             zip(functions, translation.reflection.entries, strict=True)
         ):

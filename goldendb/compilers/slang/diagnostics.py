@@ -8,7 +8,9 @@ from goldendb.model.errors import CaseError, CompilerCrash, Unsupported
 # `error[E30015]:`, or before 2026 `a.slang(1): error 30015:`
 _START = r"(?m)^(?:.*\(\d+\): )?"
 _ERROR = re.compile(rf"{_START}(?:fatal |internal )?error(?:\[E| )0*(\d+)\]?:")
-_INTERNAL = re.compile(rf"{_START}(?:internal (?:compiler )?error\b|\w+(?:\[E| )9999[78]\]?:)")
+_INTERNAL = re.compile(
+    rf"{_START}(?:internal (?:compiler )?error\b|\w+(?:\[E| )9999\d\]?: Slang compilation aborted)"
+)
 _AFTERMATH = re.compile(r"\n[^\n]*39999\]?: import (?:of module .\w+. )?failed .*", re.DOTALL)
 _ABSENT = re.compile(r"(?:failed to load downstream compiler|suitable pass-through compiler for) '([^']+)'")
 _USE = re.compile(r"note: see using of '(.+)'")

@@ -42,12 +42,15 @@ def prepare(
     """The kernel to compile for Slang's `target`, and the registers and layouts that it has on DirectX."""
     kernel = space.kernel
     if target != "spirv" and kernel.shader and kernel.shader.stages:
-        raise Unsupported("vertex and pixel shaders need the vulkan backend")
+        raise Unsupported(
+            "vertex and pixel shaders need the vulkan backend, since goldendb draws on no other"
+        )
     given, source = kernel.options, _source(kernel)
     others = [
         option for option in given if option not in _DXC_FLAGS
     ]  # macros, and what a user gave for Slang
-    order = f"-matrix-layout-{'row' if '-Zpr' in given else 'column'}-major"
+    packing = next((option for option in reversed(given) if option in ("-Zpr", "-Zpc")), "-Zpc")
+    order = f"-matrix-layout-{'row' if packing == '-Zpr' else 'column'}-major"
     kernel = _edited(kernel, lambda text: _in_slangs_dialect(text, "-enable-16bit-types" in given))
     kernel = _extended(_without(kernel, SPACE_ONLY), "intrinsics", _intrinsics_for(source))
     plain = space.holding(replace(kernel, options=(order, *others)))

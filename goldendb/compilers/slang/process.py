@@ -4,7 +4,10 @@ Slang opens its GLSL module and glslang by name, and the loader answers with any
 process has already. Two builds of one version would share them, and a crash of one would cost the other.
 """
 
+import atexit
+import ctypes
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -27,6 +30,7 @@ T = TypeVar("T")
 
 _MOST_PROCESSES = 4  # of one worker; each takes some 200 MB
 _LAST_WORDS = 4000
+_SET_PARENT_DEATH_SIGNAL = 1
 
 _running: dict[Path, "SlangProcess"] = {}  # the one that was used last comes last
 
@@ -35,6 +39,7 @@ class SlangProcess(Library):
     """Stands for a `Slang` in a child, which ends when its connection does."""
 
     def __init__(self, path: Path) -> None:
+        self._neighbours = _neighbours(path)
         ours, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         with theirs:
@@ -84,8 +89,8 @@ class SlangProcess(Library):
         return answer
 
     def check(self) -> None:
-        if self._process.poll() is not None:
-            raise Outdated("its process has ended")
+        if self._process.poll() is not None or self._neighbours != _neighbours(self.files[0]):
+            raise Outdated("its process has ended, or a library has been added")
         super().check()
 
     def stop(self) -> None:
@@ -93,6 +98,16 @@ class SlangProcess(Library):
         self._process.wait()
         self._connection.close()
         self._log.close()
+
+
+def _neighbours(library: Path) -> set[Path]:
+    return set(library.parent.glob("libslang*"))
+
+
+@atexit.register
+def _stop_all() -> None:
+    while _running:
+        _running.popitem()[1].stop()
 
 
 def slang_process(library: Path) -> SlangProcess:
@@ -110,6 +125,7 @@ def slang_process(library: Path) -> SlangProcess:
 def serve(descriptor: int) -> None:
     """The child's side. It is sent the library's path, and then jobs."""
     stop_preloading()
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)  # in case it hangs
     connection = Connection(descriptor)
     try:
         slang = Slang(connection.recv())

@@ -24,7 +24,7 @@ from goldendb.compilers.slang.diagnostics import (
 )
 from goldendb.compilers.slang.installation import Installation
 from goldendb.compilers.slang.process import SlangProcess
-from goldendb.compilers.slang.translate import OUTPUTS, Translation, command_line, translate
+from goldendb.compilers.slang.translate import Translation, command_lines, translate
 from goldendb.compilers.workspace import Workspace
 from goldendb.model.errors import CaseError, Unsupported
 
@@ -72,18 +72,18 @@ def translate_through(
 ) -> Translation:
     """As `translate`. The code is the wrapper's, and the library reflects with the flags that the wrapper adds."""
     kernel = space.kernel
-    if kernel.shader and kernel.shader.global_types:
+    if len(lines := command_lines(kernel, target, flags)) != 1:
         raise Unsupported(
-            "slangc has no option for global type arguments. Choose slangc itself, not a wrapper"
+            "no slangc command gives this build, so goldendb cannot ask a wrapper. Choose slangc itself"
         )
-    call = _Call(wrapper, space, target, command_line(kernel, target, flags))
+    call = _Call(wrapper, space, lines[0])
     before, after = call.added_flags()
     flagged = replace_fields(space, kernel=replace(kernel, options=(*kernel.options, *after)))
     translation = slang.run(translate, flagged, target, [*before, *flags], False)
     if not generate:
         return translation
     if translation.conformances:  # only the library could tell them
-        call = _Call(wrapper, space, target, command_line(kernel, target, flags, translation.conformances))
+        call = _Call(wrapper, space, command_lines(kernel, target, flags, translation.conformances)[0])
     code = call.code()
     if target != "spirv":
         code = code.replace(slang.prelude(target).encode(), b"", 1)
@@ -93,10 +93,10 @@ def translate_through(
 class _Call:
     """One compile by a wrapper."""
 
-    def __init__(self, wrapper: Installation, space: Workspace, target: str, arguments: list[str]) -> None:
+    def __init__(self, wrapper: Installation, space: Workspace, arguments: list[str]) -> None:
         assert wrapper.program
         self._wrapper, self._arguments = wrapper, arguments
-        self._output, self._calls = space.sources / OUTPUTS[target], space.scratch / f"calls-{time.time_ns()}"
+        self._output, self._calls = space.sources / arguments[-1], space.scratch / f"calls-{time.time_ns()}"
         self._output.unlink(missing_ok=True)
         self._calls.mkdir()
         start = time.perf_counter()

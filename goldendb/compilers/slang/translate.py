@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from ctypes import byref, c_bool, c_char_p, c_int, c_uint32, c_void_p
 from dataclasses import dataclass
-from itertools import count, product
+from itertools import chain, count, groupby, product
 from typing import Any
 
 from goldendb.compilers.slang.diagnostics import error_codes, failure
@@ -22,7 +22,7 @@ from goldendb.model.shader import ShaderOptions
 _STAGES = {"vertex": 1, "pixel": 5, "fragment": 5, "compute": 6}  # SlangStage
 _TYPE_ARGUMENT = 1  # SpecializationArg::Kind::Type
 _STAGED_PROFILE = re.compile(r"^[cvp]s(?=_\d+_\d)")  # as in cs_6_0; stages come with the entries here
-OUTPUTS = {"spirv": "goldendb.spv", "cpp": "goldendb.cpp", "cuda": "goldendb.cu", "hlsl": "goldendb.hlsl"}
+_SUFFIXES = {"spirv": ".spv", "cpp": ".cpp", "cuda": ".cu", "hlsl": ".hlsl"}
 
 
 @dataclass(frozen=True)
@@ -50,27 +50,30 @@ def translate(
         return Translation(code, job.reflect(program), job.diagnostics, job.seconds, tuple(job.conformances))
 
 
-def command_line(
+def command_lines(
     kernel: Kernel, target: str, flags: Sequence[str], conformances: Sequence[str] = ()
-) -> list[str]:
-    """The arguments with which slangc does what `translate` does, in a folder with the kernel's files."""
-    options = kernel.shader or ShaderOptions()
-    words = [
+) -> list[list[str]]:
+    """The arguments with which slangc does what `translate` does, in a folder with the kernel's files.
+
+    slangc cannot link entries of one name from two files, so each file has a line. It has no option for global
+    type arguments, so a kernel with those has none.
+    """
+    options, lines = kernel.shader or ShaderOptions(), list[list[str]]()
+    common = [
         "-target",
         target,
         *_unstaged([*flags, *kernel.options]),
         *(f"-I{d}" for d in kernel.include_dirs),
     ]
-    words += ["-embed-prelude"] * (target in ("cpp", "cuda")) + ["-module-name", "main"]
-    current = None
-    for file, function, stage in _entries(kernel):
-        words += [file] * (file != current) + ["-entry", function, "-stage", stage]
-        words += (
-            word for name in (*options.global_types, *options.entry_types) for word in ("-specialize", name)
-        )
-        current = file
-    words += (word for conformance in conformances for word in ("-conformance", conformance))
-    return [*words, *["-whole-program"] * (len(kernel.entries) > 1), "-o", OUTPUTS[target]]
+    common += ["-embed-prelude"] * (target in ("cpp", "cuda")) + ["-module-name", "main"]
+    common += (word for conformance in conformances for word in ("-conformance", conformance))
+    types = [word for name in options.entry_types for word in ("-specialize", name)]
+    for file, entries in groupby(() if options.global_types else _entries(kernel), lambda entry: entry[0]):
+        each = [["-entry", function, "-stage", stage, *types] for _, function, stage in entries]
+        output = f"goldendb-{len(lines)}{_SUFFIXES[target]}"
+        whole = ["-whole-program"] * (len(each) > 1)
+        lines.append([*common, file, *chain.from_iterable(each), *whole, "-o", output])
+    return lines
 
 
 def _entries(kernel: Kernel) -> Iterator[tuple[str, str, str]]:

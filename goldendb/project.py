@@ -134,9 +134,14 @@ class Project:
             return f"git cannot read this checkout, so its commit is unknown: {complaint}"
         return None
 
-    def not_checked_out(self) -> set[Path]:
-        """The files that a sparse checkout leaves out, and the submodules that are empty, from the root."""
-        listing = self.git("ls-files", "-tz", "--stage", "--", ":/") or ""
+    def not_checked_out(self, folders: Sequence[Path] = ()) -> set[Path]:
+        """The files that a sparse checkout leaves out, and the submodules that are empty, from the root.
+
+        With `folders`, it may leave out those elsewhere, since a large repository is slow to list.
+        """
+        is_narrow = folders and all(folder.is_relative_to(self.root) for folder in folders)
+        places = [f":(literal){folder.relative_to(self.root)}" for folder in folders] if is_narrow else [":/"]
+        listing = self.git("ls-files", "-tz", "--stage", "--", *places) or ""
         return {
             Path(name)
             for facts, _, name in (line.partition("\t") for line in listing.split("\0"))

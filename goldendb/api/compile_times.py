@@ -14,6 +14,7 @@ from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext, read_text
 from goldendb.formats.includes import gather_kernel
 from goldendb.formats.native.declarations import without_comments
+from goldendb.formats.overrides import overridden
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError, UsageError
@@ -119,7 +120,7 @@ def _cases(
     ]
     for file in dict.fromkeys([*files, *sorted(plain)]):
         if not (cases := read_cases(file, contexts[0])) and file in plain:
-            cases = [_plain_kernel(file, contexts[0], entries)]
+            cases = [overridden(_plain_kernel(file, contexts[0], entries), contexts[0])]
         distinct = {
             case.kernel.hash if isinstance(case, Case) else case.name: case for case in reversed(cases)
         }

@@ -150,7 +150,7 @@ class Session:
         root = self.project.root
         files = [
             file
-            for file in sorted(not_checked_out(self.goldens) if folders else ())
+            for file in sorted(not_checked_out(self.goldens, folders) if folders else ())
             if file.endswith(SUFFIXES) and any((root / file).is_relative_to(folder) for folder in folders)
         ]
         return [

@@ -59,9 +59,9 @@ def orphans(goldens: Goldens) -> list[Approval]:
     return [entry for _, entry in sorted(newest.items()) if is_gone(entry)]
 
 
-def not_checked_out(goldens: Goldens) -> set[str]:
+def not_checked_out(goldens: Goldens, folders: Sequence[Path] = ()) -> set[str]:
     """The files that have goldens, and that git has although this checkout lacks them."""
-    project, absent = goldens.project, goldens.project.not_checked_out()
+    project, absent = goldens.project, goldens.project.not_checked_out(folders)
     paths = {entry.path for entry in goldens.approvals()} if absent else ()
     gone = (path.partition("::")[0] for path in paths if file_is_gone(project.root, path))
     return {file for file in gone if not absent.isdisjoint((Path(file), *Path(file).parents))}

@@ -59,6 +59,14 @@ def test_all_of_it_can_be_read(old):
     assert old.cli("undo").status == 0
 
 
+def test_a_batch_has_labels_from_format_0003_on(old, request):
+    first = '{"offset":"7"}' if request.node.callspec.id >= "0003" else "{}"
+    with old.open() as database:
+        batches = database.sql("select labels, against_toolchain from batches order by time")
+    assert batches["labels"][0] == first
+    assert batches["against_toolchain"].isna().all()
+
+
 def test_its_goldens_still_hold(old):
     """So no input, and no digest of one, has changed."""
     pytest.importorskip("slangpy")

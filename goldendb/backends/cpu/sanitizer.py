@@ -103,6 +103,9 @@ class WatchedDevice(CpuDevice):
     regions: list[Variable | Buffer]
     watch: Watch
 
+    def __post_init__(self) -> None:
+        super().__init__()
+
     def load(self, build: Build | Recording, plan: Plan) -> CpuProgram:
         assert isinstance(build, Build)
         program = CpuProgram(build, plan, ctypes.addressof(self.watch))

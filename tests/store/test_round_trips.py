@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
-from fixtures.samples import approve, saved, standing
+from fixtures.samples import approve, make_run, saved, standing
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -17,7 +17,7 @@ from support import Project
 
 from goldendb.compare.outputs import compare
 from goldendb.model.blob import Blob
-from goldendb.model.build import Build
+from goldendb.model.build import Build, ToolchainSpec
 from goldendb.model.case import Case
 from goldendb.model.dtypes import SCALARS
 from goldendb.model.expectations import Reference
@@ -111,6 +111,16 @@ def test_an_approved_diff_comes_back_from_a_folder(store, tmp_path, dtype, data)
     project = Checkout(tmp_path, Settings(goldens="goldens"))
     approve(store, project, run)
     assert standing(store, project, run.name, run.device.target).golden.outputs() == (after,)
+
+
+def test_a_golden_in_a_folder_does_not_say_where_its_compiler_lay(store, tmp_path):
+    spec = ToolchainSpec("nvcc", "/home/someone/nvcc")
+    run = saved(store, build=msgspec.structs.replace(make_run().build, spec=spec, commands=((spec.path,),)))
+    project = Checkout(tmp_path, Settings(goldens="goldens"))
+    approve(store, project, run)
+    build = standing(store, project).golden.recorded_build()
+    assert build.toolchain == "compiler 1"
+    assert b"someone" not in encode(build)[0]
 
 
 def test_a_golden_that_0_1_0_wrote_with_null_for_infinity_opens(tmp_path):

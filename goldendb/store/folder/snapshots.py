@@ -34,6 +34,8 @@ def snapshot_of(batch: Batch, run: Run) -> Snapshot:
         reflection=None,
         diagnostics="",
         dependencies=None,
+        commands=(),
+        spec=None,
     )
     return Snapshot(
         replace(batch, command="golden", host="", against=None, against_toolchain=None, finished=True),

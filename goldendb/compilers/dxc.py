@@ -1,11 +1,16 @@
 """HLSL, compiled to SPIR-V by DXC or by Clang, which takes DXC's command line."""
 
+import re
+from collections.abc import Sequence
+
 from goldendb.compilers.spirv_programs import SpirvProgram
 from goldendb.compilers.tools import Trial
 from goldendb.compilers.workspace import Workspace
 from goldendb.model.kernel import Kernel
 
+_TARGET = ("-spirv", "-fspv-target-env=vulkan1.3")  # as offload-test-suite gives %dxc_target on Vulkan
 _PROFILE = ("-T", "cs_6_6")  # unless a kernel's options give one
+_DEBUG_FLAG = re.compile(r"[-/]Z[i7]|-g.*")
 _MATRIX_ORDERS = {"-matrix-layout-row-major": "-Zpr", "-matrix-layout-column-major": "-Zpc"}
 
 
@@ -17,11 +22,12 @@ class DxcToolchain(SpirvProgram):
     @property
     def trial(self) -> Trial:
         """Clang starts spirv-val, if it finds one."""
-        arguments = (*self._target, *_PROFILE, "trial.hlsl", "-Fo", "trial.spv")
+        arguments = (*self._mode, *_TARGET, *_PROFILE, "trial.hlsl", "-Fo", "trial.spv")
         return Trial(arguments, "trial.hlsl", "[numthreads(1, 1, 1)] void main() {}\n")
 
     def command_lines(self, space: Workspace) -> list[list[str]]:
-        return [[*self._target, *line] for line in space.kernel.commands or _usual_lines(space.kernel)]
+        lines = space.kernel.commands or _usual_lines(space.kernel)
+        return [[*self._mode, *_TARGET, *self._for_clang(line), *line] for line in lines]
 
     def output_arguments(self, file: str) -> list[str]:
         return ["-Fo", file]
@@ -30,11 +36,12 @@ class DxcToolchain(SpirvProgram):
     def _mode(self) -> list[str]:
         return ["--driver-mode=dxc"] * (self._kind == "clang")
 
-    @property
-    def _target(self) -> list[str]:
-        """What offload-test-suite makes of %dxc_target on Vulkan."""
-        extensions = ["-fspv-extension=DXC"] * (self._kind == "clang")
-        return [*self._mode, "-spirv", "-fspv-target-env=vulkan1.3", *extensions]
+    def _for_clang(self, line: Sequence[str]) -> list[str]:
+        """It would use every extension that it knows, and name the scratch folder in debug information."""
+        if self._kind != "clang" and "clang version" not in self.version:
+            return []
+        has_debug_information = any(map(_DEBUG_FLAG.fullmatch, [*line, *self._options]))
+        return ["-fspv-extension=DXC", *["-fdebug-compilation-dir=."] * has_debug_information]
 
 
 def _usual_lines(kernel: Kernel) -> list[tuple[str, ...]]:

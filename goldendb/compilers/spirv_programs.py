@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from goldendb.compilers import Toolchain
+from goldendb.compilers.spirv import is_spirv
 from goldendb.compilers.tools import Program, Survey, Trial, UserCache
 from goldendb.compilers.workspace import Workspace
 from goldendb.model.blob import Blob
@@ -22,7 +23,7 @@ _CRASH = re.compile(
     r"|^[\w+.-]+: error: .*failed due to signal",
     re.M,
 )
-_MAGIC = b"\x03\x02\x23\x07"
+_PROBLEM = re.compile(rf"^(\S.*)?\b(error: |ERROR: |Assertion )|{_CRASH.pattern}", re.M)
 _SIGNALLED = 128  # a shell exits with this plus the signal that killed its last command
 
 
@@ -64,9 +65,12 @@ class SpirvProgram(Toolchain):
         return None
 
     @property
+    def version(self) -> str:
+        return self._program.identity.outputs[0].strip().partition("\n")[0].replace(",", "")
+
+    @property
     def name(self) -> str:
-        version = self._program.identity.outputs[0].strip().partition("\n")[0].replace(",", "")
-        return " ".join([version or self._kind, *self._options, self._program.identity.digest])
+        return " ".join([self.version or self._kind, *self._options, self._program.identity.digest])
 
     @property
     def settings(self) -> Sequence[object]:
@@ -94,7 +98,7 @@ class SpirvProgram(Toolchain):
             if done.returncode:
                 raise _failure(done.returncode, log)
             output = space.sources / _output(number)
-            if not (output.is_file() and (module := output.read_bytes()).startswith(_MAGIC)):
+            if not (output.is_file() and is_spirv(module := output.read_bytes())):
                 raise CaseError(f"the compiler reported no error, but wrote no SPIR-V\n{log}".strip())
             binary += module
         return Build(
@@ -122,6 +126,8 @@ def _in_users_terms(messages: str, space: Workspace) -> str:
 
 
 def _failure(status: int, log: str) -> CaseError:
+    if (first := _PROBLEM.search(log)) and "warning: " in log[: first.start()]:  # which would bury it
+        log = log[first.start() :]
     number = -status if status < 0 else status - _SIGNALLED
     if number in signal.valid_signals():
         return CompilerCrash(f"the compiler crashed ({signal.strsignal(number)})\n{log}".strip())

@@ -2,9 +2,11 @@ import struct
 
 import pytest
 
-from goldendb.formats import read_cases
+from goldendb.formats import read_cases, unchecked_parts
 from goldendb.formats.context import ReadContext
 from goldendb.formats.offload.scalars import encode
+from goldendb.model.blob import fingerprint
+from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import Fill
 from goldendb.model.device import DeviceInfo
 
@@ -37,10 +39,11 @@ LAVAPIPE = DeviceInfo("vulkan", "10005-0000", "", "", ("half", "VK_KHR_shader_cl
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text, device=CPU, ignore_conditions=False):
+    def read(text, device=CPU, ignore_conditions=False, kind=None):
         path = tmp_path / "a.test"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_cases(path, ReadContext(tmp_path, device, ignore_conditions))
+        toolchain = kind and ToolchainSpec(kind)
+        return read_cases(path, ReadContext(tmp_path, device, ignore_conditions, toolchain=toolchain))
 
     return read
 
@@ -263,3 +266,89 @@ def test_only_the_shader_enters_the_kernel_hash(read):
 def test_files_of_other_tools_are_passed_over(read):
     assert read("jobs: {build: {}}\n") == read("; RUN: opt %s | FileCheck %s\n") == read(b"\xff\x00") == []
     assert "UTF-8" in read(TEST.encode("utf-16"))[0].reason
+
+
+@pytest.mark.parametrize(
+    ("name", "kinds"),
+    [("Slang", [None, "slangc"]), ("Clang", ["clang"]), ("DXC", ["dxc"]), ("Clang-Vulkan", ["clang"])],
+)
+def test_conditions_name_the_chosen_compiler(read, name, kinds):
+    text = f"{TEST}# XFAIL: {name}\n"
+    assert [k for k in (None, "slangc", "clang", "dxc") if read(text, LAVAPIPE, kind=k)[0].xfail] == kinds
+
+
+@pytest.mark.parametrize(
+    ("condition", "subject"),
+    [
+        ("REQUIRES: Vulkan && Double", "device"),
+        ("REQUIRES: DXC", "compiler"),
+        ("UNSUPPORTED: Intel || !DirectX", "backend"),
+        ("UNSUPPORTED: Slang && Lavapipe", "compiler and device"),
+    ],
+)
+def test_a_condition_says_what_it_rules_out(read, condition, subject):
+    assert (
+        read(f"{TEST}# {condition}\n", LAVAPIPE)[0].reason == f"{condition}, which rules out this {subject}"
+    )
+
+
+def test_a_real_compiler_gets_the_line_as_it_is_written(read):
+    text = "#--- inc/h.h\n" + edited("-T cs_6_0", "-T cs_6_0 -HV 202x -fvk-b-shift 1 0 -I %t/inc")
+    (case,) = read(text, LAVAPIPE, kind="clang")
+    assert " ".join(*case.kernel.commands) == "-T cs_6_0 -HV 202x -fvk-b-shift 1 0 -I inc source.hlsl"
+    assert "inc/h.h" in case.kernel.files
+    assert "cannot give `-fvk-b-shift 1 0 -I %t/inc` to Slang" in read(text, LAVAPIPE)[0].reason
+    (piped,) = read(edited("%t/source.hlsl", "%t/source.hlsl 2>&1 | grep x"), LAVAPIPE, kind="clang")
+    assert "does not understand this RUN line" in piped.reason
+
+
+def test_every_compile_line_is_in_a_case_whatever_the_toolchain(read):
+    text = TEST + (
+        "# RUN: %dxc_target -T cs_6_0 -E other -Fo %t.o %t/source.hlsl\n"  # which the next line overwrites
+        "# RUN: %dxc_target -T cs_6_0 -HV 202x -Fo %t.o %t/source.hlsl\n"
+        "# RUN: %offloader %t/pipeline.yaml %t.o\n"
+    )
+    cases = read(text, LAVAPIPE)
+    assert cases == read(text, LAVAPIPE, kind="clang")
+    assert [(case.variant, case.kernel.entries, len(case.launches)) for case in cases] == [
+        ("", ("main",), 1),
+        ("pipeline.yaml -T cs_6_0 -HV 202x source.hlsl", ("main",), 1),
+        ("compile -T cs_6_0 -E other source.hlsl", ("other",), 0),
+    ]
+
+
+def test_the_kernel_hash_and_the_inputs_are_those_of_release_0_1(read):
+    text = edited("Space: 0}", "Space: 0}, VulkanBinding: {Binding: 4}").replace("-T", "-HV 2021 -Zpr -T")
+    (case,) = read(text, LAVAPIPE, kind="clang")
+    assert (case.kernel.hash[:16], fingerprint(case.bindings.as_input)[:16]) == (
+        "10bb2fe16c5ba39d",
+        "1af3b0ed285b81da",
+    )
+
+
+def test_an_early_file_is_bound_by_position(read):
+    second = "    - {Name: Out, Kind: StructuredBuffer, DirectXBinding: {Register: 7, Space: 0}}\n..."
+    text = edited("...", second)
+    early = text.replace("Entry: main", "Entry: main, DispatchSize: [1, 1, 1]")
+    assert [[one.binding for one in read(t)[0].bindings.vulkan] for t in (early, text)] == [
+        [0, 1],
+        [None] * 2,
+    ]
+
+
+def test_what_no_case_stands_for_is_named(tmp_path):
+    def unchecked(name, text):
+        (tmp_path / name).write_text(text)
+        return [
+            (part.line, part.kind) for part in unchecked_parts(tmp_path / name, ReadContext(tmp_path, CPU))
+        ]
+
+    more = (
+        "# RUN: imgdiff %t/out.png %goldenimage_dir/a.png\n"
+        "# RUN: %if DirectX %{ %offloader %t/pipeline.yaml %t.o %}\n"
+        "# CHECK: Data: [ 5 ]\n"
+    )
+    assert unchecked("a.test", TEST + more) == [(17, "picture"), (18, "RUN line"), (19, "CHECK line")]
+    assert unchecked("a.test", f"{TEST[:-1]} | FileCheck %s\n# CHECK: Data\n") == []
+    assert unchecked("a.test", "; RUN: opt %s\n") == [(0, ".test file")]
+    assert unchecked("ci.yaml", "jobs: {}\n") == []

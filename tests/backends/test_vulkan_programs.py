@@ -1,5 +1,8 @@
 """What only the vulkan backend does."""
 
+import json
+import os
+import subprocess
 from contextlib import closing
 
 import numpy as np
@@ -18,6 +21,34 @@ from goldendb.worker.loaded_case import LoadedCase
 from goldendb.worker.tasks import compile_kernel
 
 TRIANGLES = (REPOSITORY / "corpus" / "offload" / "triangles.test").read_text(encoding="utf-8")
+STORE_SEVEN = """
+OpCapability Shader
+OpMemoryModel Logical GLSL450
+OpEntryPoint GLCompute %ENTRY "main" %y
+OpExecutionMode %ENTRY LocalSize 1 1 1
+OpName %y "y"
+OpDecorate %y DescriptorSet 0
+OpDecorate %y Binding 0
+OpDecorate %array ArrayStride 4
+OpDecorate %block Block
+OpMemberDecorate %block 0 Offset 0
+%void = OpTypeVoid
+%function = OpTypeFunction %void
+%int = OpTypeInt 32 1
+%zero = OpConstant %int 0
+%seven = OpConstant %int 7
+%array = OpTypeRuntimeArray %int
+%block = OpTypeStruct %array
+%to_block = OpTypePointer StorageBuffer %block
+%to_int = OpTypePointer StorageBuffer %int
+%y = OpVariable %to_block StorageBuffer
+%main = OpFunction %void None %function
+%start = OpLabel
+%first = OpAccessChain %to_int %y %zero %zero
+OpStore %first %seven
+OpReturn
+OpFunctionEnd
+"""
 HEAD = "//TEST:COMPARE_COMPUTE:-vk\n//TEST_INPUT: set y = out ubuffer(data=[0 0 0], stride=4)\nRWStructuredBuffer<int> y;\n"
 
 
@@ -132,3 +163,25 @@ def test_without_a_driver_a_named_backend_says_what_to_install(project):
     process = project.spawn("run", ".", "--backend", "vulkan", env={"VK_DRIVER_FILES": "/absent.json"})
     assert "install-lavapipe" in process.communicate()[0]
     assert process.returncode == 2
+
+
+def test_a_driver_that_dies_on_a_module_costs_one_case_and_slangpy_is_not_needed(
+    project, vulkan, spirv_tools
+):
+    if "software-device" not in tasks.device(vulkan).info.features:
+        pytest.skip("only lavapipe is given invalid SPIR-V")
+    for name, entry in (("broken", "nowhere"), ("whole", "main")):
+        source = project.write(f"{name}.spvasm", STORE_SEVEN.replace("ENTRY", entry))
+        subprocess.run([spirv_tools / "spirv-as", source, "-o", source.with_suffix(".spv")], check=True)
+        arguments = 'y = { dtype = "int32", shape = [1], access = "out" }'
+        project.write(
+            f"{name}.case.toml", f'binary = "{name}.spv"\nentry = "main"\ngrid = [1]\n[args]\n{arguments}'
+        )
+    hiding = project.write("site/sitecustomize.py", "import sys\nsys.modules['slangpy'] = None").parent
+    # With no spirv-val on the PATH, the driver is the first to see the module.
+    env = {"PYTHONPATH": os.pathsep.join([str(hiding), str(REPOSITORY)]), "PATH": str(hiding)}
+    project.spawn("run", ".", "--backend", "vulkan", "-j", 1, "--json", "runs.json", env=env).communicate()
+    broken, whole = json.loads((project.root / "runs.json").read_text())["runs"]
+    assert (broken["verdict"], whole["verdict"]) == ("error", "new")
+    assert broken["reason"].startswith("the Vulkan driver, while loading the SPIR-V, accessed an illegal")
+    assert project.buffer(whole, "y").tolist() == [7]

@@ -11,7 +11,7 @@ from goldendb.model.case import Buffer, Bytes, Case
 from goldendb.model.dtypes import SCALARS, Array, describe, view
 from goldendb.model.errors import Unsupported, UsageError
 from goldendb.model.recording import Copy, KernelLaunch, Recording
-from goldendb.model.run import Batch, Run, short
+from goldendb.model.run import Batch, Run, short, spelled_labels
 from goldendb.report.summary import device_line
 from goldendb.report.text import coloured, duration, indented, moment, safe, shortened, table
 from goldendb.triage.code import generated_text
@@ -72,6 +72,7 @@ def git_state(batch: Batch) -> str:
 def _facts(run: Run, batch: Batch) -> Iterator[tuple[str, str | None]]:
     yield "when", f"{moment(run.finished_at)} on {batch.host}, in batch {short(batch.id)}"
     yield "git", git_state(batch)
+    yield "labels", spelled_labels(batch.labels)
     yield "device", device_line(run.device)
     yield "kernel hash", run.kernel_hash
     if run.case:

@@ -52,7 +52,9 @@ def advice(symptom: Symptom, run: Run) -> str:
         return ""
     is_sound = symptom.kind.is_benign or symptom.kind.name == "reordered"
     caution = "" if is_sound else ", but that is far beyond rounding: look for a race first"
-    if takes_overrides(run.path):
+    # An override's tolerance takes the place of a case file's.
+    is_overridden = run.case and run.case.tolerance is not None and symptom.suggestion.startswith("tolerance")
+    if takes_overrides(run.path) or is_overridden:
         caution += f". For that, {override(run.name, symptom.suggestion)}"
     return f"{symptom.pair.actual.name} would hold with {symptom.suggestion}{caution}"
 

@@ -14,7 +14,7 @@ import jinja2
 from goldendb.compare.changepoints import changepoints
 from goldendb.goldens import Goldens
 from goldendb.model.errors import StoreError
-from goldendb.model.run import Run, short
+from goldendb.model.run import Run, short, spelled_labels
 from goldendb.report import explanation
 from goldendb.report.details import git_state
 from goldendb.report.pictures import Picture, picture
@@ -44,10 +44,11 @@ def page(goldens: Goldens, found: Triage) -> str:
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
         assets["page.html"]
     )
+    batch = found.status.batch
     return template.render(
         batch=safe(short(found.status.batch.id)),
         when=found.status.batch.started_at.strftime("%Y-%m-%d %H:%M UTC"),
-        facts=[safe(fact) for fact in (found.status.batch.host, git_state(found.status.batch)) if fact],
+        facts=[safe(fact) for fact in (batch.host, git_state(batch), spelled_labels(batch.labels)) if fact],
         warnings=[click.unstyle(line) for line in status_warnings(found.status)],
         devices=sorted({device_line(run.device) for run in found.status.runs}),
         style=assets["page.css"],

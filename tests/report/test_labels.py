@@ -62,6 +62,7 @@ def test_labels_are_kept_by_a_merge_and_shown(project, engine_url, tmp_path):
     cli("merge", tmp_path / "other.db")
     rows = [line.partition("k.case.toml")[2].split() for line in cli("history", "k.case.toml").splitlines()]
     assert rows[1:-1] == [["clang", "22", "llvm=a=1"], ["clang", "23", "llvm=b2"]]
+    assert "labels       llvm=b2\n" in cli("show", last.id)
     status = cli("status")
     assert f"Batch {last.batch[:10]}" in status
     assert "with llvm=b2" in status

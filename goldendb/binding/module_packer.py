@@ -228,9 +228,9 @@ class ModulePacker(DescriptorPacker):
 def _entry_in(modules: Sequence[Reflector], symbol: str) -> tuple[Reflector, str]:
     """A compiler may rename its only entry."""
     entries = [(module, name) for module in modules for name in module.entries]
-    found = [entry for entry in entries if entry[1] == symbol] or entries
-    if len(found) != 1:
-        raise CaseError(f"the SPIR-V has no single compute entry named {symbol}")
+    named = [entry for entry in entries if entry[1] == symbol]
+    if len(found := named or entries) != 1:
+        raise CaseError(f"the SPIR-V has {'more than one' if named else 'no'} compute entry named {symbol}")
     return found[0]
 
 

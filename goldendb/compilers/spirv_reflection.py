@@ -266,6 +266,8 @@ class Reflector:
                 )
         if name.startswith(_SLANG_WRAPPERS) and len(fields) == 1:
             return _unwrapped(name, fields[0].type)
+        if self.is_of_llvm and not name and len(fields) == 1 < len(members):
+            return fields[0].type  # an element of an array, with its padding
         size = max((field.offset + field.type.size for field in fields), default=0)
         return TypeLayout("struct", name, size, fields=tuple(fields))
 

@@ -87,7 +87,7 @@ def replay(
 
 
 def _stored_build(run: Run) -> Build | None:
-    return replace(run.build, failure="") if run.build and run.build.binary.size else None
+    return replace(run.build, failure="") if run.build and run.build.failure in ("", "invalid") else None
 
 
 def _whole_recording(run: Run) -> Recording | None:

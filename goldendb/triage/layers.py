@@ -228,7 +228,7 @@ def _built(old: Build, new: Build, is_spirv: bool) -> Iterator[Layer]:
     if not all(map(_DIGEST.search, names)):
         names = [_DIGEST.sub("", name) for name in names]
     yield _versions("toolchain", *names)
-    if any(build.failure and not build.binary.size for build in (old, new)):
+    if not {old.failure, new.failure} <= {"", "invalid"}:
         yield from (Layer(name, "unknown") for name in _OF_BUILD[1:])
         return
     was_generated, now_generated = (b.generated or (b.machine_code if is_spirv else None) for b in (old, new))

@@ -142,12 +142,12 @@ StructuredBuffer<Item> items;
 StructuredBuffer<float> unused;
 RWStructuredBuffer<float> seen;
 RWStructuredBuffer<int> list;
-cbuffer Knobs { int shift; float4 color; bool on; };
+cbuffer Knobs { int shift; float4 color; bool on; float steps[2]; };
 [[vk::push_constant]] Pushed pushed;
 [[vk::constant_id(3)]] const uint TIMES = 1;
 [numthreads(1, 1, 1)] void main() {
     float local = 1;
-    seen[0] = items[1].mass; seen[1] = shift; seen[2] = on ? color.y : local; seen[3] = pushed.z * TIMES;
+    seen[0] = items[1].mass; seen[1] = shift * steps[1]; seen[2] = on ? color.y : local; seen[3] = pushed.z * TIMES;
     list[list.IncrementCounter()] = 7;
 }
 """
@@ -158,6 +158,7 @@ HLSL_ARGUMENTS = {
     "list": '{ dtype = "int32", data = [0, 0], access = "inout" }',
     "list.counter": '{ dtype = "int32", data = [1], access = "inout" }',
     "shift": '{ dtype = "int32", value = -2 }',
+    "steps": '{ dtype = "float32", value = [1, 8] }',
     "color": '{ dtype = "float32", value = [1, 2, 3, 4] }',
     "on": '{ dtype = "bool", value = true }',
     "pushed": '{ dtype = [["z", "float32"], ["k", "uint32"]], value = { z = 1.5, k = 0 } }',
@@ -174,7 +175,7 @@ def test_one_case_file_serves_clang_and_slang(shaders, vulkan, kind, request):
         (shaders.folder / "k.hlsl").write_text(HLSL.replace("list.IncrementCounter()", "1"))
     shader = Shader(shaders, 'source = "k.hlsl"\nentry = "main"', arguments, spec)
     outputs = {name: array.tolist() for name, array in shader.outputs().items()}
-    assert outputs == {"seen": [-6, -2, 2, 6], "list": [0, 7]} | ({"list.counter": [2]} if spec else {})
+    assert outputs == {"seen": [-6, -16, 2, 6], "list": [0, 7]} | ({"list.counter": [2]} if spec else {})
     assert "Did you mean unused?" in shader.refusal({"unused": None, "unusd": FLOATS})
     assert "no parameter local" in shader.refusal({"local": FLOATS})
     assert "Knobs.shift has no value" in shader.refusal({"shift": None})

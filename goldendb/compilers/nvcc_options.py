@@ -338,6 +338,14 @@ class NvccOptions:
         raise Unsupported(f"the case is for {names}, which an sm_{device} device cannot run")
 
 
+def directives(macros: dict[str, str | None]) -> Iterator[str]:
+    """The lines that give `NvccOptions.macros` to a preprocessor."""
+    for head, text in macros.items():
+        yield f"#undef {head.partition('(')[0]}"
+        if text is not None:
+            yield f"#define {head} {text}"
+
+
 def for_host(flag: str) -> Given:
     """The -Xcompiler that passes it on."""
     return Given(OPTIONS["Xcompiler"], escaped(shlex.quote(flag)), (flag,))

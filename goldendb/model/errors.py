@@ -23,7 +23,7 @@ class Unsupported(GoldenDBError):
 
 
 class SeemsUnsupported(Unsupported):
-    """A function failed in a way that suggests a GPU. That is a `skip` unless it is known to run here."""
+    """A function or a compile failed in a way that suggests a GPU. That is a `skip` unless it is known to run here."""
 
 
 class KernelFault(GoldenDBError):

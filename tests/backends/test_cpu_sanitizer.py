@@ -10,6 +10,14 @@ from goldendb.worker import cpu_sanitizer
 
 # Each body runs in two blocks of 64 threads. In a message, {A} is the place of the line that ends in `// A`.
 FAULTY = {
+    "fragments of two warps overlap": (
+        "wmma::store_matrix_sync((int*)y + blockIdx.x * 64, counted(t), 8, wmma::mem_row_major);  // A",
+        r"a data race on y.* writes it at {A}",
+    ),
+    "fragment out of bounds": (
+        "Tile tile; wmma::load_matrix_sync(tile, (const int*)x + 96, 8, wmma::mem_row_major);  // A",
+        r"out of bounds.*{A}",
+    ),
     "missing barrier": (
         """s[t] = x[i];  // A
         y[i] = s[63 - t];  // B""",
@@ -144,6 +152,8 @@ FAULTY = {
     ),
 }
 SOUND = {
+    "a fragment's store orders its warp": """if (t < 32) {
+        wmma::store_matrix_sync((int*)s, counted(t), 8, wmma::mem_col_major); y[i] = s[63 - t]; } else y[i] = 0;""",
     "barrier": "s[t] = x[i]; __syncthreads(); y[i] = s[63 - t];",
     "syncwarp": "s[t] = x[i]; __syncwarp(); y[i] = s[t ^ 1];",
     "the same value from every thread": "s[0] = 1; counter = 7; __syncthreads(); y[i] = s[0];",
@@ -215,6 +225,11 @@ def write_kernel(project, names, more=""):
         "#include <cuda_pipeline.h>",
         "__device__ int counter; __device__ float sink; template <class T, class... More>",
         "__device__ T reversed(T v, int t, More...) { __shared__ T kept[64]; kept[t] = v; return kept[63 - t]; }",
+    ]
+    lines += [
+        "#include <mma.h>",
+        "namespace wmma = nvcuda::wmma; using Tile = wmma::fragment<wmma::accumulator, 8, 8, 32, int>;",
+        "__device__ Tile counted(int t) { Tile tile; wmma::fill_fragment(tile, t + 1); return tile; }",
     ]
     places = {}
     for number, name in enumerate(names):

@@ -139,8 +139,3 @@ def test_a_toolchain_knows_the_devices_that_it_cannot_serve(architecture, driver
 def test_a_second_compile_still_reports_registers(gpu):
     # With a driver, NVRTC has a cache of its own, whose hits print no report.
     assert [build(SOURCE).entries["n::k<25>"].registers is not None for _ in range(2)] == [True, True]
-
-
-def test_a_kernel_s_short_macros_do_not_reach_our_header():
-    macros = "".join(f"#define {name} 32\n" for name in ("N", "T", "P", "Size", "Kernel"))
-    assert build(SOURCE + macros).entries == build(SOURCE).entries

@@ -3,25 +3,28 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import msgspec
 
-from goldendb.compilers import Toolchain
+from goldendb.compilers import Toolchain, toolchain_for
 from goldendb.compilers.cxx import Cxx
 from goldendb.compilers.host import diagnostics, sanitized, toolkit, wrapper
 from goldendb.compilers.host.launcher import LauncherRewrite
-from goldendb.compilers.host.options import translate_options
+from goldendb.compilers.host.options import Options, translate_options
 from goldendb.compilers.host.passes import host_words, join_passes
 from goldendb.compilers.host.rewrite import Rewrite
 from goldendb.compilers.host.stages import Stages
 from goldendb.compilers.host.tokens import Tokens
+from goldendb.compilers.nvcc_options import Role
 from goldendb.compilers.tools import UserCache
 from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, ToolchainSpec
-from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.errors import CaseError, SeemsUnsupported, Unsupported
 
+_SECOND_OPINION_ON = 90  # the architecture whose limits the host has
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([\w/.]+)[">]')
 
 
@@ -45,7 +48,15 @@ class HostToolchain(Toolchain):
 
     def compile(self, space: Workspace, architecture: str) -> Build:
         job = (_FunctionJob if space.kernel.is_function else _Job)(self.cxx, space, self._is_sanitized)
-        rewrite, library = job.build()
+        try:
+            rewrite, library = job.build()
+        except diagnostics.Refusal as refusal:
+            if not self._is_sanitized and (compiler := self._accepted_by(space, job.options)):
+                cause = next((line for line in str(refusal).splitlines() if "error" in line), str(refusal))
+                raise SeemsUnsupported(
+                    f"the cpu backend cannot compile this file, although {compiler} can: {cause}"
+                ) from None
+            raise CaseError(str(refusal)) from None
         return Build(
             binary=Blob(library),
             toolchain=self.name,
@@ -56,6 +67,16 @@ class HostToolchain(Toolchain):
             reflection=job.layout(rewrite.tokens, library) if self._is_sanitized else None,
             unapplied=job.options.unapplied,
         )
+
+    def _accepted_by(self, space: Workspace, options: Options) -> str | None:
+        """The name of a compiler of NVIDIA's that finds no mistake in the kernel, if there is one here."""
+        device = options.architecture.number if options.given.of(Role.ARCHITECTURE) else _SECOND_OPINION_ON
+        for kind in ("nvrtc", "nvcc"):
+            with suppress(CaseError, Unsupported):
+                toolchain = toolchain_for("cuda", "cuda", ToolchainSpec(kind), self._cache)
+                toolchain.compile(space, f"sm_{device}")
+                return toolchain.cuda_compilers[0].name
+        return None
 
 
 class _Job:
@@ -159,13 +180,15 @@ class _Job:
     def _learn_missing(self, messages: str, rewrite: Rewrite) -> bool:
         kernel = self.space.kernel
         wanted = set(re.findall(r"\w+", " ".join(kernel.entries + kernel.symbols)))
-        known = len(self.missing)
+        own, known = set(map(_bare_name, kernel.entries + kernel.symbols)), len(self.missing)
         for name in sorted(diagnostics.undeclared_names(messages)):
             if name in rewrite.removed and name in wanted:
                 raise diagnostics.obstacle_error(rewrite.removed[name], self.space)
             if name in rewrite.removed:
                 self.missing[name] = rewrite.removed[name].what
-            elif name not in wanted and (feature := self._feature_of(name)):
+            elif name not in own and (feature := self._feature_of(name)):
+                if name in wanted:
+                    raise Unsupported(f"the cpu backend cannot run {feature}")
                 self.missing[name] = feature
         return len(self.missing) > known
 

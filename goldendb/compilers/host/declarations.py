@@ -24,6 +24,14 @@ class Declaration:
     def head(self) -> range:
         return range(self.span.start, self.body.start) if self.body else self.span
 
+    def deduces_type(self, tokens: Tokens) -> bool:
+        """Whether it is a function whose result's type comes from its body."""
+        if not self.parameters:
+            return False
+        before = tokens.within(range(self.span.start, self.parameters.start))
+        after = tokens.within(range(self.parameters.stop, self.head.stop))
+        return "auto" in (after if "->" in after else before)
+
 
 def declarations(tokens: Tokens, scope: range) -> list[Declaration]:
     """Those of a file or class, with namespaces flattened."""

@@ -18,6 +18,10 @@ _UNDECLARED = re.compile(
 )
 
 
+class Refusal(CaseError):
+    """The host compiler or the linker finds a mistake, which may be only one of goldendb's translation."""
+
+
 def absent_header(messages: str) -> str | None:
     match = _ABSENT_HEADER.search(messages)
     return match and (match[1] or match[2])
@@ -42,7 +46,10 @@ def compile_error(messages: str, space: Workspace) -> GoldenDBError:
     if re.search(r"unable to deduce 'const auto'|<overloaded function type>", text):
         text += "\nIf the name is overloaded, add a function that calls the one that you mean, and name that"
     lines = text.splitlines()
-    return CaseError("\n".join(lines[:_MOST_LINES] + ["..."] * (len(lines) > _MOST_LINES)))
+    is_certain = "a const variable cannot be set" in text  # NVIDIA's compilers are not asked that
+    return (CaseError if is_certain else Refusal)(
+        "\n".join(lines[:_MOST_LINES] + ["..."] * (len(lines) > _MOST_LINES))
+    )
 
 
 def reached_obstacles(messages: str, obstacles: Sequence[Obstacle]) -> list[Obstacle]:
@@ -55,14 +62,12 @@ def link_error(messages: str, obstacles: Sequence[Obstacle], space: Workspace) -
         return obstacle_error(max(reached, key=lambda o: o.is_mistake), space)
     names = dict.fromkeys(re.findall(r"undefined (?:reference to [`']|symbol: )([^'\n]+)", messages))
     if names:
-        return CaseError(f"{space.kernel.main} uses what it declares and never defines: {', '.join(names)}")
-    return CaseError(space.in_users_terms(messages))
+        return Refusal(f"{space.kernel.main} uses what it declares and never defines: {', '.join(names)}")
+    return Refusal(space.in_users_terms(messages))
 
 
 def obstacle_error(obstacle: Obstacle, space: Workspace) -> GoldenDBError:
     place = f"{space.in_users_terms(obstacle.file)}:{obstacle.line}"
     if obstacle.is_mistake:
-        return CaseError(
-            f"{place}: device code calls the host function `{obstacle.what}`. Mark it __device__"
-        )
+        return Refusal(f"{place}: device code calls the host function `{obstacle.what}`. Mark it __device__")
     return Unsupported(f"{place}: the cpu backend cannot run {obstacle.what}")

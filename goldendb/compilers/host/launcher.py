@@ -50,7 +50,7 @@ class LauncherRewrite(Rewrite):
         unused = [d for d in self._declarations if d.name != "operator" and d.name not in reached]
         droppable = {function.span for function in with_members(unused)}
         for function, body in self._host_functions():
-            if function.span in droppable and "auto" not in self.tokens.within(function.head):
+            if function.span in droppable and not function.deduces_type(self.tokens):
                 self.tokens.replace(body, f"{{ {super()._obstacle(function.name, body.start)}; }}")
             else:
                 self._host_bodies[body] = function
@@ -68,7 +68,7 @@ class LauncherRewrite(Rewrite):
 
     def _remove_statements(self, function: Declaration, body: range) -> None:
         missing = self._missing
-        if "auto" in self.tokens.within(function.head):  # without its statements it would have another type
+        if function.deduces_type(self.tokens):  # without its statements it would have another type
             missing = {}
         if body in self._host_bodies:
             missing = {**self._missing_on_host, **missing}

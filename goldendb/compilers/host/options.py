@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from goldendb.compilers.nvcc_options import OPTIONS, Architecture, NvccOptions, Role
+from goldendb.compilers.nvcc_options import OPTIONS, Architecture, NvccOptions, Role, directives
 from goldendb.model.errors import CaseError, Unsupported
 
 _DEVICE = 80  # the architecture of the host, unless the options name only others
@@ -35,16 +35,16 @@ def translate_options(words: Sequence[str], find_header: Callable[[str], str] = 
         raise CaseError(f"the cpu backend does not know the option {unknown.word!r}. {remedy}")
     if (standard := given.last("std") or _OLDEST) not in _STANDARDS:
         raise CaseError(f"the standard {standard!r} is not one of {', '.join(_STANDARDS)}")
-    directives = []
-    for head, text in given.macros.items():
-        directives += [f"#undef {head.partition('(')[0]}", *[f"#define {head} {text}"] * (text is not None)]
-    directives += [f'#include "{find_header(name)}"' for name in given.paths("include")]
+    lines = (
+        *directives(given.macros),
+        *(f'#include "{find_header(name)}"' for name in given.paths("include")),
+    )
     unapplied = [
         f"--{name}={value}".rstrip("=") for name, value in _APPROXIMATE.items() if given.last(name) == value
     ]
     unapplied += [each.word for each in given.of(Role.NVCC_CODE)]
     unapplied += [f"-std={standard}"] * (standard < _OLDEST)
-    return Options(given, max(standard, _OLDEST), _architecture(given), tuple(directives), tuple(unapplied))
+    return Options(given, max(standard, _OLDEST), _architecture(given), lines, tuple(unapplied))
 
 
 def _architecture(given: NvccOptions) -> Architecture:

@@ -78,9 +78,25 @@ class Rewrite:
 
     def _drop_host_bodies(self) -> None:
         """Host code then needs neither the toolkit's declarations nor the compiler's time."""
-        for function, body in self._host_functions():
-            call = self._obstacle(function.name, (function.parameters or body).start, is_mistake=True)
-            self.tokens.replace(body, f"{{ {call}; }}")
+        functions = list(self._host_functions())
+        deducing = [(function, body) for function, body in functions if function.deduces_type(self.tokens)]
+        for function, body in functions:
+            if (function, body) not in deducing:
+                self.tokens.replace(body, f"{{ {self._host_call(function, body)}; }}")
+        # The type of an `auto` function comes from its body, which stays if other code names the function.
+        hidden = {index for function, _ in deducing for index in function.span}
+        everything = range(len(self.tokens.words)) if deducing else range(0)
+        named = {word for index, word in self.tokens.kept(everything) if index not in hidden}
+        while needed := [pair for pair in deducing if pair[0].name in named]:
+            for function, body in needed:
+                deducing.remove((function, body))
+                named.update(self.tokens.within(function.span))
+                self.tokens.surround(body.start, after=f" {self._host_call(function, body)};")
+        for function, body in deducing:
+            self.tokens.replace(body, f"{{ {self._host_call(function, body)}; }}")
+
+    def _host_call(self, function: Declaration, body: range) -> str:
+        return self._obstacle(function.name, (function.parameters or body).start, is_mistake=True)
 
     def _host_functions(self) -> Iterator[tuple[Declaration, range]]:
         """Those that device code may not call, each with its body."""
@@ -104,7 +120,7 @@ class Rewrite:
 
     def _remove_missing(self, declaration: Declaration) -> None:
         for function in with_members([declaration]):
-            deduces_type = "auto" in self.tokens.within(function.head)
+            deduces_type = function.deduces_type(self.tokens)
             if function.body and not deduces_type and (at := self._first_missing(function.body)) is not None:
                 self.tokens.replace(function.body, f"{{ {self._obstacle(self._feature_at(at), at)}; }}")
         if (at := self._first_missing(declaration.span)) is not None:

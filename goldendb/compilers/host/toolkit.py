@@ -34,9 +34,17 @@ _VERSIONS = """
 #define CCCL_MINOR_VERSION 0
 """
 
+# The headers that a library's own bring along, on which files come to rely.
+_BROUGHT = {
+    r"cuda_fp[46]\.h": ("cuda_fp8.h",),
+    r"(cub|cutlass|cute)/.+|cublas\w*\.h": ("cuda_bf16.h", "stdint.h"),
+    r"(cublas|cufft|cusparse|cusolver)\w*\.h": ("cuComplex.h",),
+    r"cusparse\w*\.h|nccl\.h": ("cuda_fp16.h",),
+    r"cuda\.h|cudnn\w*\.h|(cuda|thrust)/.+": ("stdint.h",),
+}
+
 # What it is called, the headers that bring it (or none, if it is built in), and its names.
 _MISSING = (
-    ("tensor cores (mma.h)", r"mma\.h", r"nvcuda|wmma|fragment|\w+_matrix_sync|mma_sync|fill_fragment"),
     (
         "CUB",
         r"cub/.+",
@@ -46,8 +54,8 @@ _MISSING = (
     ("Thrust", r"thrust/.+", r"thrust|(device|host)_(vector|ptr)"),
     ("CUTLASS", r"(cutlass|cute)/.+", r"cutlass|cute|CUT(E|LASS)_\w+"),
     ("cuRAND", r"curand(_kernel|_mtgp32\w*|_philox4x32_x|_normal|_uniform)?\.h", r"curand\w*|skipahead\w*"),
-    ("8, 6 and 4-bit floats", r"cuda_fp[468]\.h", r"__nv_(fp[468]|cvt_)\w+|__NV_\w+"),
-    ("asynchronous barriers", r"cuda_awbarrier\w*\.h", r"nvcuda|__mbarrier\w+"),
+    ("6 and 4-bit floats", r"cuda_fp[46]\.h", r"__nv_(fp[46]|cvt_)\w+|__NV_\w+"),
+    ("asynchronous barriers", r"cuda_awbarrier\w*\.h", r"nvcuda|awbarrier\w*|__mbarrier\w+"),
     (
         "libcu++ beyond the basics of cuda::std",
         r"cuda/[\w/]+|nv/target",
@@ -101,12 +109,14 @@ def stand_in(header: str) -> str | None:
     is_known = _IN_PRELUDE.fullmatch(header) or any(re.fullmatch(row[1], header) for row in _MISSING)
     if not is_known or ".." in header:
         return None
-    return _VERSIONS * header.startswith(("cub/", "thrust/", "cuda/"))
+    brought = [name for pattern, names in _BROUGHT.items() if re.fullmatch(pattern, header) for name in names]
+    includes = "".join(f"#include <{name}>\n" for name in brought)
+    return includes + _VERSIONS * header.startswith(("cub/", "thrust/", "cuda/"))
 
 
 def missing_feature(name: str, headers: Collection[str], on_host: bool = False) -> str | None:
     """What an undeclared name belongs to, given the toolkit headers that the kernel includes."""
-    absent = [header for header in headers if stand_in(header) in (None, "", _VERSIONS)]
+    absent = [header for header in headers if not _STANDARD.fullmatch(header)]
     for feature, brought_by, names in (*_MISSING_ON_HOST, *_MISSING) if on_host else _MISSING:
         included = not brought_by or any(re.fullmatch(brought_by, header) for header in absent)
         if included and re.fullmatch(names, name):

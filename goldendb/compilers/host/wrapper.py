@@ -38,7 +38,7 @@ def unit(space: Workspace, options: Options, on_device: bool = True) -> str:
             lines += [f'#line 1 "<{kind} {number}>"', f"constexpr auto goldendb_{kind}_{number} = &{name};"]
             if kind == "symbol":  # the host would put it in memory that cannot be written
                 lines[-1] += (
-                    f' static_assert(!::goldendb::is_const(&{name}), "a const variable cannot be set");'
+                    f' static_assert(!::goldendb_is_const(&{name}), "a const variable cannot be set");'
                 )
     return "\n".join([*lines, ""])
 

@@ -10,18 +10,17 @@ from pathlib import Path
 
 from goldendb.compilers import Toolchain
 from goldendb.compilers.nvcc_options import Architecture, NvccOptions, Role
-from goldendb.compilers.nvidia import cubin, toolkit
+from goldendb.compilers.nvidia import cubin, epilogue, toolkit
 from goldendb.compilers.nvidia.cubin import Compiled
 from goldendb.compilers.nvidia.flags import NeedsNvcc, for_nvcc, for_nvrtc
 from goldendb.compilers.nvidia.nvrtc import load_nvrtc
-from goldendb.compilers.signature import decode_parameters, decode_symbol, function_entry, function_exports
+from goldendb.compilers.signature import decode_parameters, decode_symbol, function_entry
 from goldendb.compilers.tools import UserCache
 from goldendb.compilers.trace import why_untraced
 from goldendb.compilers.workspace import Workspace
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, CudaCompiler, ToolchainSpec
 from goldendb.model.errors import CaseError, Unsupported
-from goldendb.model.kernel import Kernel
 
 _HOST_HEADER = re.compile(r'source file "([a-z_]+|(std\w+|math|assert|float|limits|string|time|unistd)\.h)"')
 _DESCRIBED = re.compile(rb"\.entry _ZN8goldendb9describedILi(\d+)E(\w+)")
@@ -52,11 +51,11 @@ class _CudaToolchain(Toolchain):
             raise CaseError(refusal)
         if kernel.is_function:
             return self._link(space, asked, real, options)
-        source = kernel.files[kernel.main].data + _descriptions(kernel).encode()
-        expressions = [f"&{name}" for name in (*kernel.entries, *kernel.symbols)]
+        source = kernel.files[kernel.main].data + epilogue.descriptions(kernel).encode()
+        addresses = epilogue.addresses(kernel)
         toolchain, start = self.name, time.perf_counter()
         try:
-            compiled = self._assemble(space, source, asked, real, options, expressions)
+            compiled = self._assemble(space, source, asked, real, options, list(addresses.values()))
         except CaseError as error:
             raise CaseError(space.in_users_terms(cubin.without_report(str(error)))) from None
         seconds = time.perf_counter() - start
@@ -67,7 +66,7 @@ class _CudaToolchain(Toolchain):
         }
         entries = {
             name: cubin.entry_of(
-                compiled.lowered[f"&{name}"], compiled.log, decode_parameters(described[index])
+                compiled.lowered[addresses[name]], compiled.log, decode_parameters(described[index])
             )
             for index, name in enumerate(kernel.entries)
         }
@@ -83,7 +82,7 @@ class _CudaToolchain(Toolchain):
             ),
             seconds={compiler.name.lower(): seconds},
             symbols={
-                name: decode_symbol(compiled.lowered[f"&{name}"], *described[index])
+                name: decode_symbol(compiled.lowered[addresses[name]], *described[index])
                 for index, name in enumerate(kernel.symbols, len(kernel.entries))
             },
             generated=Blob(compiled.ptx),
@@ -178,11 +177,7 @@ class NvccToolchain(_CudaToolchain):
     def _link(self, space: Workspace, asked: str, real: str, options: NvccOptions) -> Build:
         kernel, start = space.kernel, time.perf_counter()
         (call,) = kernel.entries
-        lines = ["", "#ifndef __CUDA_ARCH__", "#include <goldendb/call.h>", "#endif"]
-        # The device's pass must see the name too, or it would not instantiate a template's kernels.
-        lines += ['#line 1 "the call of the case file"', f"constexpr auto goldendb_function = &{call};"]
-        lines += ["#ifndef __CUDA_ARCH__", function_exports("goldendb_function"), "#endif", ""]
-        space.main.write_bytes(kernel.files[kernel.main].data + "\n".join(lines).encode())
+        space.main.write_bytes(kernel.files[kernel.main].data + epilogue.call_exports(kernel).encode())
         libraries = [each.word for each in options.of(Role.LIBRARY)]
         try:
             library, log = self._nvcc.link(space, asked, real, for_nvcc(options, space), libraries)
@@ -235,19 +230,3 @@ class NvrtcOrNvcc(Toolchain):
             ):
                 raise
         return self._nvcc.compile(space, architecture)
-
-
-def _descriptions(kernel: Kernel) -> str:
-    """Empty kernels whose mangled names spell the entries' parameters and the symbols' sizes."""
-    codes = [f"goldendb::signature<decltype(&{entry})>::type" for entry in kernel.entries]
-    codes += [
-        f"goldendb::codes<sizeof({s}), goldendb::variable<decltype(&{s})>::value>" for s in kernel.symbols
-    ]
-    lines = [
-        "",
-        "#include <goldendb/signature.h>",
-        "namespace goldendb { template <int, class> __global__ void described() {} }",
-        '#line 1 "the entries and symbols of the case file"',
-        *(f"template __global__ void goldendb::described<{i}, {code}>();" for i, code in enumerate(codes)),
-    ]
-    return "\n".join(lines) + "\n"

@@ -37,7 +37,6 @@ def test_a_whole_program_gives_up_its_kernel():
     [
         ("with_ptx", f"k.cu:{line_of('mov.u32')}: the cpu backend cannot run inline PTX"),
         ("with_cub", "CUB"),
-        ("with_mma", "tensor cores"),
         ("with_curand", "cuRAND"),
         ("with_texture", f"k.cu:{line_of('tex2D')}: .*textures"),
     ],

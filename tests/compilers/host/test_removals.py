@@ -11,15 +11,15 @@ CASE = """
 """
 SOURCE = """
     #include <cub/cub.cuh>
-    #include <cuda_fp8.h>
+    #include <cuda_fp4.h>
     template <class T> struct Sum { static constexpr int value = 7; };
     template <> struct Sum<int> { using Reduce = cub::WarpReduce<int>; static constexpr int value = 8; };
     template <class T> __device__ auto padded(T v) { return v; }
     __device__ auto padded(int v) { return cub::Max()(v, 8); }
     template <class T> struct Traits { static constexpr int value = 7; };
-    template <> struct Traits<__nv_fp8_e4m3> { static constexpr int value = 8; };
+    template <> struct Traits<__nv_fp4_e2m1> { static constexpr int value = 8; };
     __device__ int widen(int v) { return v; }
-    __device__ int widen(__nv_fp8_e4m3 v) { return 8; }
+    __device__ int widen(__nv_fp4_e2m1 v) { return 8; }
 
     __global__ void specialized(int* y) { *y = Sum<int>::value; }
     __global__ void overloaded(int* y) { *y = padded(7); }

@@ -1,14 +1,13 @@
 // Calls a host function by the convention of launch.h. The CUDA runtime, or its stand-in, is declared first.
 // It needs only C++14.
-// It may follow the user's code, so its template parameters have reserved names, which no macro takes.
+// It may follow the user's code, so compilers/nvidia/epilogue.py undefines the macros that have any of its names.
 #pragma once
 
 #include <goldendb/facts.h>
 #include <goldendb/launch.h>
 
-#include <cstdio>
-#include <cstring>
-#include <exception>
+// cuda_runtime.h has read these before any macro of the source. <new> has std::exception.
+#include <new>
 #include <type_traits>
 #include <utility>
 
@@ -60,7 +59,7 @@ constexpr auto function_codes(_Result (*)(_Param...))
 }
 
 template <class... _Arg> int refuse(goldendb_launch* launch, const char* format, _Arg... arguments) {
-  std::snprintf(launch->message, sizeof launch->message, format, arguments...);
+  __builtin_snprintf(launch->message, sizeof launch->message, format, arguments...);
   return GOLDENDB_CALL_FAILED;
 }
 
@@ -77,7 +76,7 @@ template <class _Call> int take_result(goldendb_launch* launch, _Call call, kind
 }
 template <class _Call> int take_result(goldendb_launch* launch, _Call call, kind_tag<kNumber>) {
   auto number = call();
-  std::memcpy(launch->result, &number, sizeof number);
+  __builtin_memcpy(launch->result, &number, sizeof number);
   return GOLDENDB_OK;
 }
 

@@ -1,5 +1,5 @@
 // Numbers that compilers/signature.py reads from a library's bytes, where it finds them by their mark.
-// It may follow the user's code, so its template parameters have reserved names, which no macro takes.
+// It may follow the user's code, so compilers/nvidia/epilogue.py undefines the macros that have any of its names.
 #pragma once
 
 #include <goldendb/signature.h>

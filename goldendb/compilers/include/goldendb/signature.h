@@ -1,6 +1,6 @@
 // Describes a kernel's parameters as numbers, which compilers/signature.py decodes.
 // It includes nothing and needs only C++11, so that NVRTC, nvcc and the host compiler all take it.
-// It may follow the user's code, so its template parameters have reserved names, which no macro takes.
+// It may follow the user's code, so compilers/nvidia/epilogue.py undefines the macros that have any of its names.
 #pragma once
 
 struct __half;

@@ -3,5 +3,5 @@
 #ifdef NDEBUG
 #define assert(...) ((void)0)
 #else
-#define assert(...) ((__VA_ARGS__) ? (void)0 : ::goldendb::assertion_failed(#__VA_ARGS__, goldendb_site))
+#define assert(...) ((__VA_ARGS__) ? (void)0 : ::goldendb_assertion_failed(#__VA_ARGS__, goldendb_site))
 #endif

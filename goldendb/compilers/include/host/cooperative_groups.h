@@ -2,5 +2,5 @@
 
 #include <stdint.h>  // as the real one does
 namespace cooperative_groups {
-using namespace ::goldendb::groups;
+using namespace ::goldendb_groups;
 }

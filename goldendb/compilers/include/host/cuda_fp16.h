@@ -1,4 +1,7 @@
 #pragma once
+#define __CUDA_FP16_H__
+#define __CUDA_ALIGN__(bytes) __align__(bytes)
+#define __CUDA_FP16_TYPES_EXIST__
 using half = __half;
 using half2 = __half2;
 using nv_half = __half;

@@ -76,12 +76,6 @@ __global__ void with_cub(int* out) {
   *out = Reduce(storage).Sum(1);
 }
 
-__global__ void with_mma(float* out) {
-  wmma::fragment<wmma::accumulator, 16, 16, 16, float> sums;
-  wmma::fill_fragment(sums, 0.0f);
-  wmma::store_matrix_sync(out, sums, 16, wmma::mem_row_major);
-}
-
 __global__ void with_curand(curandState* states, float* out) { *out = curand_uniform(states); }
 __global__ void with_texture(cudaTextureObject_t image, float* out) { *out = tex2D<float>(image, 0, 0); }
 

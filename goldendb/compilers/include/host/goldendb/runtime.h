@@ -8,7 +8,7 @@ namespace goldendb {
 
 using u64 = unsigned long long;
 
-enum class WarpOp { kSync, kShuffle, kBallot, kMatch, kAdd, kMin, kMax, kAnd, kOr, kXor };
+enum class WarpOp { kSync, kShuffle, kBallot, kMatch, kAdd, kMin, kMax, kAnd, kOr, kXor, kProduct };
 
 struct BarrierVotes {
   unsigned yes, all;

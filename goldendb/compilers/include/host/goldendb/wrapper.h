@@ -9,13 +9,16 @@ template <int Obstacle> [[noreturn]] void goldendb_obstacle();
 // Replaced by a number in the user's files, and left for `assert` in the system's.
 constexpr int goldendb_site = -1;
 
+// These stand where the user's macros are in force, so no part of their names is an ordinary word.
+namespace goldendb_groups = goldendb::groups;
+template <class T> constexpr bool goldendb_is_const(T*) { return std::is_const_v<T>; }
+[[noreturn]] inline void goldendb_assertion_failed(const char* condition, int site) { goldendb::assertion_failed(condition, site); }
+
 namespace goldendb {
 
 struct DynamicShared {
   template <class T> operator T&() const { return *reinterpret_cast<T*>(dynamic_shared); }
 };
-
-template <class T> constexpr bool is_const(T*) { return std::is_const_v<T>; }
 
 template <class T> T& argument(void* bytes) { return *static_cast<T*>(bytes); }
 

@@ -2,6 +2,8 @@
 #define H GOLDENDB_H
 #define H2 GOLDENDB_H2
 #define NAME GOLDENDB_NAME
+// A template gives way to the operator that a file defines itself under __CUDA_NO_HALF_OPERATORS__.
+#define WEAK template <int = 0> inline
 
 struct GOLDENDB_RAW { unsigned short x; };
 struct alignas(4) GOLDENDB_RAW2 { unsigned short x, y; };
@@ -86,8 +88,8 @@ inline float __high2float(H2 a) { return a.y; }
   inline H name(H f, H g, H h) { double a = goldendb::fused(float(f), float(g), float(h)); return expression; } \
   inline H2 pair_name(H2 a, H2 b, H2 c) { return {name(a.x, b.x, c.x), name(a.y, b.y, c.y)}; }
 #define OPERATOR(T, op, name)                                            \
-  inline T operator op(const T& a, const T& b) { return name(a, b); }    \
-  inline T& operator op##=(T& a, const T& b) { return a = name(a, b); }
+  WEAK T operator op(const T& a, const T& b) { return name(a, b); }    \
+  WEAK T& operator op##=(T& a, const T& b) { return a = name(a, b); }
 #define ARITHMETIC(name, op)                                                \
   BINARY(__h##name, __h##name##2, a op b)                                   \
   BINARY(__h##name##_rn, __h##name##2_rn, a op b)                           \
@@ -119,12 +121,12 @@ inline H2 __hcmadd(H2 a, H2 b, H2 c) {
 }
 
 #define STEPS(T, negate, one)                                                     \
-  inline T operator+(const T& a) { return a; }                                    \
-  inline T operator-(const T& a) { return negate(a); }                            \
-  inline T& operator++(T& a) { return a += one; }                                 \
-  inline T& operator--(T& a) { return a -= one; }                                 \
-  inline T operator++(T& a, int) { return std::exchange(a, a + one); }            \
-  inline T operator--(T& a, int) { return std::exchange(a, a - one); }
+  WEAK T operator+(const T& a) { return a; }                                    \
+  WEAK T operator-(const T& a) { return negate(a); }                            \
+  WEAK T& operator++(T& a) { return a += one; }                                 \
+  WEAK T& operator--(T& a) { return a -= one; }                                 \
+  WEAK T operator++(T& a, int) { return std::exchange(a, a + one); }            \
+  WEAK T operator--(T& a, int) { return std::exchange(a, a - one); }
 STEPS(H, __hneg, H(1))
 STEPS(H2, __hneg2, H2(1, 1))
 
@@ -138,8 +140,8 @@ STEPS(H2, __hneg2, H2(1, 1))
 #define COMPARISON(name, op, used_by_operator)                                                 \
   TEST(name, !isunordered(a, b) && a op b)                                                     \
   TEST(name##u, isunordered(a, b) || a op b)                                                   \
-  inline bool operator op(const H& a, const H& b) { return __h##used_by_operator(a, b); }      \
-  inline bool operator op(const H2& a, const H2& b) { return __hb##used_by_operator##2(a, b); }
+  WEAK bool operator op(const H& a, const H& b) { return __h##used_by_operator(a, b); }      \
+  WEAK bool operator op(const H2& a, const H2& b) { return __hb##used_by_operator##2(a, b); }
 COMPARISON(eq, ==, eq)
 COMPARISON(ne, !=, neu)
 COMPARISON(lt, <, lt)
@@ -154,6 +156,7 @@ inline int __hisinf(H a) { return isinf(float(a)) ? (float(a) < 0 ? -1 : 1) : 0;
 #undef H
 #undef H2
 #undef NAME
+#undef WEAK
 #undef FROM
 #undef TO
 #undef BOTH_WAYS

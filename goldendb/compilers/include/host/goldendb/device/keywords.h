@@ -9,7 +9,7 @@
 #define __cluster_dims__(...) __attribute__((goldendb_cluster_dims))
 #define __host__
 #ifdef GOLDENDB_SANITIZE
-#define __constant__ __attribute__((retain))  // a mark that shows in the assembly
+#define __constant__ __attribute__((__retain__))  // a mark that shows in the assembly
 #else
 #define __constant__
 #endif
@@ -19,7 +19,7 @@
 #define __forceinline__ inline
 #define __inline_hint__
 #define __noinline__
-#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __align__(bytes) __attribute__((__aligned__(bytes)))
 #define __builtin_align__(bytes) __align__(bytes)
 #ifndef __clang__
 #define __builtin_assume(condition) ((void)0)

@@ -1,6 +1,7 @@
 // Decides which waiting lanes of a warp may go on, once none of them is ready.
 #pragma once
 
+#include "../matrix.h"
 #include "state.h"
 
 namespace goldendb {
@@ -21,10 +22,43 @@ u64 combine(WarpOp op, u64 total, u64 value, unsigned lane) {
   }
 }
 
+// Each lane's value points to its part of the operands, and its sums take the result.
+void multiply_matrices(Thread* lanes) {
+  auto part = [&](int lane) -> MatrixProduct& { return *reinterpret_cast<MatrixProduct*>(lanes[lane].value); };
+  const MatrixShape shape = part(0).shape;
+  double a[1024], b[1024];  // both with k as the inner dimension
+  for (int lane = 0; lane < 32; ++lane) {
+    for (int index = 0; index < shape.per_lane(Operand::kA); ++index) {
+      Cell cell = shape.cell(Operand::kA, lane, index);
+      a[cell.row * shape.k + cell.column] = part(lane).a[index];
+    }
+    for (int index = 0; index < shape.per_lane(Operand::kB); ++index) {
+      Cell cell = shape.cell(Operand::kB, lane, index);
+      b[cell.column * shape.k + cell.row] = part(lane).b[index];
+    }
+  }
+  for (int lane = 0; lane < 32; ++lane) {
+    for (int index = 0; index < shape.per_lane(Operand::kSum); ++index) {
+      Cell cell = shape.cell(Operand::kSum, lane, index);
+      const double *row = a + cell.row * shape.k, *column = b + cell.column * shape.k;
+      double sum = part(lane).sums[index];
+      for (int k = 0; k < shape.k; ++k) {
+        if (part(0).is_xor) sum += row[k] != column[k];
+        else sum = shape.k == 4 ? __builtin_fma(row[k], column[k], sum) : sum + row[k] * column[k];  // only doubles have 4
+      }
+      part(lane).sums[index] = sum;
+    }
+  }
+}
+
 void complete_collective(Thread* lanes, unsigned group) {
   unsigned first = __builtin_ctz(group);
   WarpOp op = lanes[first].op;
   if (op == WarpOp::kSync) return;
+  if (op == WarpOp::kProduct) {
+    if (group == ~0u) return multiply_matrices(lanes);
+    return for_lanes(group, [&](unsigned lane) { lanes[lane].value = 0; });
+  }
   u64 values[32] = {};
   for_lanes(group, [&](unsigned lane) { values[lane] = lanes[lane].value; });
   if (op == WarpOp::kShuffle) {

@@ -2,8 +2,9 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,23 +16,25 @@ from goldendb.formats.context import ReadContext, read_text
 from goldendb.formats.includes import gather_kernel
 from goldendb.formats.native.declarations import without_comments
 from goldendb.formats.overrides import overridden
+from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError, UsageError
-from goldendb.model.outcome import Finding
 from goldendb.model.run import Run, new_id
 from goldendb.model.shader import ShaderOptions
 from goldendb.model.targets import BACKENDS, LANGUAGES, TOOLCHAINS, Target, language_of
 from goldendb.pool.machine import Machine
 from goldendb.pool.steps import Steps
-from goldendb.project import Project, under_root
+from goldendb.project import Project, name_from, under_root
 from goldendb.runner.batch import record
-from goldendb.runner.compile_times import CompileTimer, with_compile_speed
-from goldendb.runner.judge import concluded
+from goldendb.runner.compile_times import CompileTimer
+from goldendb.runner.rivals import case_among
 from goldendb.runner.selection import find_files
 from goldendb.runner.toolchains import backends_for, names_of
 from goldendb.store.writer import save_runs
 from goldendb.worker import tasks
+
+Reader = Callable[[ReadContext], list[Case | Unrunnable]]
 
 _BACKENDS = {backend.slang_target: name for name, backend in BACKENDS.items()}
 _ENTRY = re.compile(r"((?:\[[^\]\n]*\]\s*)+)[\w<>]+\s+(\w+)\s*\(")
@@ -50,87 +53,95 @@ class Compiles:
 
 def time_compiles(session: Session, request: Request, options: Compiles, progress: Progress) -> None:
     request.check(project := session.project)
-    new, old = specs = request.toolchains(project)
-    backends = [_BACKENDS[options.target]] if options.target else ["vulkan", "cuda"]
-    kinds = [TOOLCHAINS[spec.kind] for spec in specs if spec]
-    if kinds and not options.target:
-        backends = [next((b for b in backends if b in kinds[0].backends), kinds[0].backends[0])]
-    backends_for(backends, project, specs)
-    if not re.fullmatch(r"sm_\d+[af]?", options.arch):
-        raise UsageError(f"{options.arch!r} is not an architecture such as sm_90")
+    new, old = request.toolchains(project)
+    backends = _backends(project, options, [spec for spec in (new, old) if spec])
     with Machine(1) as machine:  # one worker, so that the compiles do not slow each other
         # Slang is timed alone, and so needs no other compiler.
         names = names_of(
-            machine, new, old, ["vulkan"] if all("vulkan" in k.backends for k in kinds) else backends
+            machine, new, old, ["vulkan"] if "slangc" in (new and new.kind, old and old.kind) else backends
         )
         processor = machine.host.submit(tasks.describe_device, "cpu").result()
-        contexts = [project.context(DeviceInfo(b, "any", "", ""), True, new) for b in backends]
-        cases = list(_cases(project, [Path(path) for path in request.paths], contexts, options.entries))
+        context = project.context(DeviceInfo(backends[0], "any", "", ""), True, new)
+        files = _files(project, request.paths, options.entries)
+        cases = [
+            (case, *place)
+            for case in _distinct(files, context)
+            if (place := _place(case, backends, options, processor))
+        ]
         if not cases:
             raise UsageError(f"there is no kernel to compile in {', '.join(request.paths)}")
         batch = replace(project.new_batch("compile", request.labels), against_toolchain=names[1])
         earlier = replace(batch, id=new_id(), command="against", against_toolchain=None, labels={})
         timer = CompileTimer(
-            machine, contexts[0].sources, batch.id, new, options.repeat, project.settings.timeout
+            machine, context.sources, batch.id, new, options.repeat, project.settings.timeout
         )
+        old_timer = dataclasses.replace(timer, batch=earlier.id, toolchain=old)
+        old_context = dataclasses.replace(context, toolchain=old)
 
-        def place(case: Case | Unrunnable, backend: str) -> tuple[str, DeviceInfo]:
-            """The target, and what the series is keyed by: that, and the processor that compiled."""
-            is_cuda = backend == "cuda" and isinstance(case, Case) and not case.kernel.is_shader
-            name = options.arch if is_cuda else BACKENDS[backend].slang_target
-            return str(Target(backend, name)), DeviceInfo("compile", name, processor.name, processor.driver)
-
-        def job(case: Case | Unrunnable, backend: str) -> Steps[list[Run]]:
-            target, device = place(case, backend)
+        def job(case: Case | Unrunnable, target: str, device: DeviceInfo) -> Steps[list[Run]]:
             run = yield from timer.time(case, target, device)
             if not (old and run.build):
                 return [run]
-            then = yield from dataclasses.replace(timer, batch=earlier.id, toolchain=old).time(
-                case, target, device
-            )
-            save_runs(session.store, earlier, [then])
-            if not then.build:
-                message = f"nothing was compared: the old toolchain gives {then.verdict} ({then.reason})"
-                return [
-                    concluded(run, Finding("skip" if then.verdict == "skip" else "error", "golden", message))
-                ]
-            limits = project.settings.slowdown_percent, timer.timeout
-            run = replace(run, golden=then.id)
-            return [(yield from with_compile_speed(machine, (run, then), specs, *limits, target))]
+            as_old = case_among(files[case.path](old_context), case.path, case.variant)
+            save_runs(session.store, earlier, [then := (yield from old_timer.time(as_old, target, device))])
+            return [(yield from timer.compared(run, then, old, target, progress.threshold))]
 
         progress.threshold = project.settings.slowdown_percent
         progress.compilers(*names)
-        progress.started(batch, list(dict.fromkeys(place(*found)[1] for found in cases)), {})
+        progress.started(batch, list(dict.fromkeys(device for _, _, device in cases)), {})
         with reporting(request, progress):
             record(session.store, batch, (job(*found) for found in cases), machine, progress.finished)
 
 
-def _cases(
-    project: Project, paths: Sequence[Path], contexts: Sequence[ReadContext], entries: Sequence[str]
-) -> Iterator[tuple[Case | Unrunnable, str]]:
-    """Each distinct kernel of a file, with the first backend that takes it.
+def _backends(project: Project, options: Compiles, specs: Sequence[ToolchainSpec]) -> list[str]:
+    """A kernel is compiled for the first of these that takes its language."""
+    if not re.fullmatch(r"sm_\d+[af]?", options.arch):
+        raise UsageError(f"{options.arch!r} is not an architecture such as sm_90")
+    backends = [_BACKENDS[options.target]] if options.target else ["vulkan", "cuda"]
+    if specs and not options.target:
+        backends = [next(b for b in (*backends, "cpu") if b in TOOLCHAINS[specs[0].kind].backends)]
+    backends_for(backends, project, specs)  # which refuses a toolchain that does not fit
+    return backends
 
-    In a folder, files that are no tests are taken for modules.
-    """
-    named = {under_root(project.root, path) for path in paths}
-    plain = {path for path in named if path.is_file() and language_of(path.suffix)}
-    files = [
-        file.path
-        for file in find_files([p for p in paths if under_root(project.root, p) not in plain], project.root)
-    ]
-    for file in dict.fromkeys([*files, *sorted(plain)]):
-        if not (cases := read_cases(file, contexts[0])) and file in plain:
-            cases = [overridden(_plain_kernel(file, contexts[0], entries), contexts[0])]
-        distinct = {
-            case.kernel.hash if isinstance(case, Case) else case.name: case for case in reversed(cases)
-        }
-        for case in reversed(distinct.values()):
-            backends = [context.device.backend for context in contexts]
-            if isinstance(case, Case) and not case.kernel.is_shader:
-                backends = [
-                    b for b in backends if BACKENDS[b].cuda_compiler and case.kernel.language in LANGUAGES
-                ]
-            yield from ((case, backend) for backend in backends[:1])
+
+def _place(
+    case: Case | Unrunnable, backends: Sequence[str], options: Compiles, processor: DeviceInfo
+) -> tuple[str, DeviceInfo] | None:
+    """Its target, and what its series is keyed by: that, and the processor that compiles."""
+    is_cuda = isinstance(case, Case) and not case.kernel.is_shader
+    backend = next((b for b in backends if BACKENDS[b].cuda_compiler or not is_cuda), None)
+    if not backend or (isinstance(case, Case) and case.kernel.language not in LANGUAGES):
+        return None
+    name = options.arch if is_cuda and backend == "cuda" else BACKENDS[backend].slang_target
+    return str(Target(backend, name)), DeviceInfo("compile", name, processor.name, processor.driver)
+
+
+def _files(project: Project, paths: Sequence[str], entries: Sequence[str]) -> dict[str, Reader]:
+    """By their names. A source that is no test counts where it is named, and is taken for a module in a folder."""
+    named = {path: under_root(project.root, path) for path in paths}
+    plain = [file for file in named.values() if file.is_file() and language_of(file.suffix)]
+    found = find_files([path for path, file in named.items() if file not in plain], project.root)
+
+    def read(file: Path, variants: Collection[str], context: ReadContext) -> list[Case | Unrunnable]:
+        cases = [c for c in read_cases(file, context) if not variants or c.variant in variants]
+        return cases or (
+            [overridden(_plain_kernel(file, context, entries), context)] if file in plain else []
+        )
+
+    chosen = {file.path: () if file.is_whole else file.variants for file in found} | dict.fromkeys(plain, ())
+    return {name_from(project.root, file): partial(read, file, variants) for file, variants in chosen.items()}
+
+
+def _distinct(files: dict[str, Reader], context: ReadContext) -> Iterator[Case | Unrunnable]:
+    """The first case for each kernel of a file."""
+    for read in files.values():
+        seen = set()
+        for case in read(context):
+            if (
+                key := (case.kernel.hash, case.kernel.commands) if isinstance(case, Case) else case.name
+            ) not in seen:
+                seen.add(key)
+                yield case
 
 
 def _plain_kernel(path: Path, context: ReadContext, entries: Sequence[str]) -> Case:

@@ -69,6 +69,14 @@ class CompileTimer:
             )
         )
 
+    def compared(self, run: Run, old: Run, spec: ToolchainSpec, target: str, threshold: float) -> Steps[Run]:
+        """`run` is one of ours, and `old` one that the toolchain `spec` gave."""
+        if not old.build:
+            message = f"nothing was compared: the old toolchain gives {old.verdict} ({old.reason})"
+            return concluded(run, Finding("skip" if old.verdict == "skip" else "error", "golden", message))
+        runs, specs = (replace(run, golden=old.id), old), (self.toolchain, spec)
+        return (yield from with_compile_speed(self.machine, runs, specs, threshold, self.timeout, target))
+
 
 def _built(attempt: Attempt) -> Build:
     if not isinstance(attempt.outcome, Build):

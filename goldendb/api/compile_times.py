@@ -14,7 +14,6 @@ from goldendb.api.session import Session
 from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext, read_text
 from goldendb.formats.includes import gather_kernel
-from goldendb.formats.native.declarations import without_comments
 from goldendb.formats.overrides import overridden
 from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import Case, Unrunnable
@@ -23,6 +22,7 @@ from goldendb.model.errors import CaseError, UsageError
 from goldendb.model.run import Run, new_id
 from goldendb.model.shader import ShaderOptions
 from goldendb.model.targets import BACKENDS, LANGUAGES, TOOLCHAINS, Target, language_of
+from goldendb.model.text import without_comments
 from goldendb.pool.machine import Machine
 from goldendb.pool.steps import Steps
 from goldendb.project import Project, name_from, under_root

@@ -1,32 +1,104 @@
-"""Drafts case files from a CUDA file's kernels."""
+"""Drafts case files from a CUDA file's kernels and launchers."""
 
-import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from goldendb.api.files import write_file
-from goldendb.formats.native.draft import Drafter
-from goldendb.model.errors import UsageError
-from goldendb.project import find_project, under_root
+from goldendb.compilers.syntax import Function, bare_name
+from goldendb.drafting.fitting import Drafted as Drafted
+from goldendb.drafting.fitting import Fitter
+from goldendb.drafting.guesses import Guesser
+from goldendb.drafting.source import Source, words_in
+from goldendb.formats.native.tables import unknown
+from goldendb.formats.sources import Sources, SourceTree
+from goldendb.model.errors import CaseError, UsageError
+from goldendb.model.run import new_id
+from goldendb.pool.machine import Machine, chosen_backends
+from goldendb.project import Project, find_project, under_root
+from goldendb.runner.cache import Builder
+from goldendb.runner.evaluation import Evaluator
+from goldendb.runner.sanitizing import Sanitize
+from goldendb.store import Store
+
+_LAUNCH_SECONDS = 10.0  # a draft is small, so a longer launch hangs
 
 
-def write_drafts(source: Path, entry: str | None, output: Path | None) -> Iterator[Path]:
-    """Gives each file once it is written. No file is replaced."""
-    drafter = Drafter(source, root := find_project().root)
-    kernels = drafter.kernels(entry)
-    if output and len(kernels) > 1:
-        raise UsageError(f"{source} has {', '.join(k.name for k in kernels)}. Choose one with --entry")
-    several = len(drafter.kernels(None)) > 1
-    stems = [
-        f"{source.stem}.{kernel.name.replace('::', '.')}" if several else source.stem for kernel in kernels
-    ]
-    drafts = {
-        output or source.with_name(f"{stem}.case.toml"): k for stem, k in zip(stems, kernels, strict=True)
-    }
-    for path in drafts:
-        if path.exists():
-            raise UsageError(f"{path} exists, and is left as it is. Choose another name with -o")
-    for path, kernel in drafts.items():
-        way = os.path.relpath(under_root(root, source), under_root(root, path.parent))
-        write_file(path, drafter.draft(kernel, Path(way).as_posix()).encode())
-        yield path
+def write_drafts(
+    path: Path,
+    entry: str | None,
+    output: Path | None,
+    options: Sequence[str] = (),
+    backend: str | None = None,
+) -> Iterator[Drafted]:
+    """Gives each draft once it is written. No file is replaced, and nothing enters the project's database."""
+    project = find_project()
+    path = under_root(project.root, path)
+    source = Source(path, Sources(SourceTree(project.root)), _options_for(project, path, options))
+    drafts = _files(source, entry, output)
+    with Machine(1) as machine, closing(Store(machine.scratch / "drafts.db", create=True)) as store:
+        timeout, tree = min(project.settings.timeout, _LAUNCH_SECONDS), SourceTree(project.root)
+        sanitize: Sanitize = "off" if project.settings.sanitize is False else "usual"
+        evaluator = Evaluator(
+            machine, Builder(machine, store), new_id(), timeout, tree, timed=False, sanitize=sanitize
+        )
+        # A wrong guess does no harm on the cpu, which also has the sanitizer.
+        backends = dict.fromkeys(["cpu", chosen_backends([backend] if backend else [], project)[0]])
+        devices = [device for device in map(machine.device, backends) if not isinstance(device, str)]
+        if backend and isinstance(reason := machine.device(backend), str):
+            raise UsageError(f"the {backend} backend cannot be used: {reason}")
+        for file, function in drafts.items():
+            placed = under_root(project.root, file)
+            drafted = Fitter(evaluator, project.root, placed, devices).fit(
+                Guesser(source, function, entry or "", placed.parent)
+            )
+            write_file(file, drafted.text.encode())
+            yield drafted
+
+
+def _options_for(project: Project, source: Path, given: Sequence[str]) -> list[str]:
+    """All the options that a source is read with, and that its drafts get. Paths count from the working directory."""
+    return list(given)
+
+
+def _files(source: Source, entry: str | None, output: Path | None) -> dict[Path, Function]:
+    kernels = [f for f in source.functions if f.is_kernel and not f.is_specialization]
+    own = _by_name([f for f in kernels if source.is_in_main(f)] or kernels)
+    if entry:
+        name = re.sub(r"\s|^::", "", entry.partition("<")[0])
+        named = [f for f in (*own, *kernels, *source.functions) if name in (f.name, bare_name(f.name))]
+        if not named:
+            raise unknown("kernel", name, [f.name for f in (*own, *_launchers(source))])
+        chosen = [min(named, key=lambda function: function.name != name)]
+    elif not own:
+        cause = f", but {source.problem}" if source.problem else ". `init` reads CUDA C++"
+        raise CaseError(f"{source.path.name} defines no __global__ function{cause}")
+    elif output and len(own) > 1:
+        raise UsageError(f"{source.path.name} has {', '.join(f.name for f in own)}. Choose one with --entry")
+    else:
+        chosen = own if output else [*own, *_launchers(source)]
+    files = {}
+    for function in chosen:
+        part = "" if own == [function] else "." + function.name.replace("::", ".")
+        files[file := output or source.path.with_name(f"{source.path.stem}{part}.case.toml")] = function
+        if file.exists():
+            raise UsageError(f"{file.name} exists, and is left as it is. Choose another name with -o")
+    return files
+
+
+def _launchers(source: Source) -> list[Function]:
+    """The main file's host functions that hand their own pointers to a kernel, and take nothing but plain data."""
+    return _by_name(
+        [
+            call.caller
+            for call in source.calls
+            if call.configuration and not call.caller.is_kernel and source.is_in_main(call.caller)
+            if any(p.stars == 1 and p.name in words_in(call.node) for p in call.caller.parameters)
+            if len(source.named(call.caller.name)) == 1 and call.caller.is_plain
+        ]
+    )
+
+
+def _by_name(functions: Sequence[Function]) -> list[Function]:
+    return list({function.name: function for function in functions}.values())

@@ -60,6 +60,8 @@ def _allocations(case: Case, build: Build) -> Iterator[Allocation]:
             raise CaseError(
                 f"symbols.{buffer.name}: the variable holds {held}, but is given {describe(buffer.dtype)}"
             )
+        if symbol.elements:
+            _check_fields(f"symbols.{buffer.name}", symbol.elements.struct, buffer.dtype)
         yield Allocation(buffer.name, buffer.size, symbol=symbol.symbol)
 
 
@@ -76,10 +78,32 @@ def _check_launch(launch: Launch, entry: Entry, arguments: list[Buffer | Value])
             f"({', '.join(map(_spelled, entry.parameters))}), but is given {len(arguments)} "
             f"({', '.join(launch.arguments)}). Correct [args], or list them in `arguments`"
         )
+    # Two swapped pointers pass every check of types, so only their names can give them away.
+    declared, given = [p.name for p in entry.parameters[: len(launch.arguments)]], list(launch.arguments)
+    if _has_swap(declared, given):
+        raise CaseError(
+            f"arguments: {launch.entry} takes ({', '.join(declared)}), but is given "
+            f"({', '.join(given)}). Put them in that order, or rename them if the swap is meant"
+        )
     for position, (parameter, argument) in enumerate(zip(entry.parameters, arguments, strict=True), 1):
+        _check_fields(f"args.{argument.name}", parameter.struct, argument.dtype)
         if problem := _misfit(parameter, argument):
             expected = f"argument {position} of {launch.entry} is {_spelled(parameter)}"
             raise CaseError(f"args.{argument.name}: {expected}, but {problem}")
+
+
+def _has_swap(declared: list[str], given: list[str]) -> bool:
+    return declared != given and sorted(declared) == sorted(given)
+
+
+def _check_fields(key: str, declared: DType | None, given: DType) -> None:
+    if not (isinstance(declared, Record) and isinstance(given, Record)):
+        return
+    types = {field.name: field.dtype for field in declared.fields}
+    if _has_swap(list(types), [field.name for field in given.fields]):
+        raise CaseError(f"{key}.dtype: the kernel's struct has these fields in the order {', '.join(types)}")
+    for field in given.fields:
+        _check_fields(key, types.get(field.name), field.dtype)
 
 
 def _misfit(parameter: Parameter, argument: Buffer | Value) -> str | None:

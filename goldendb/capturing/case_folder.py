@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from goldendb.capturing.sources import renamed
 from goldendb.compare.golden import input_digests
-from goldendb.formats.native.declarations import declarations
+from goldendb.compilers.syntax import kernels
 from goldendb.formats.native.writer import SUFFIX, file_name, write_case
 from goldendb.model.blob import fingerprint
 from goldendb.model.case import Case
@@ -55,7 +55,7 @@ def _placed(kernel: Kernel, folder: Path) -> Kernel:
         names = (f"{stem}.cubin" for stem in _numbered(file_name(kernel.entries[0])))
         copies = (replace(kernel, main=name, files={name: kernel.files[kernel.main]}) for name in names)
         return next(copy for copy in copies if _claims_source(folder, copy))
-    declared = declarations(kernel.files[kernel.main].text)
+    declared = kernels(kernel.files[kernel.main].text)
     stem = file_name(declared[0].name) if len(declared) == 1 else "kernels"
     return next(k for k in (renamed(kernel, name) for name in _numbered(stem)) if _claims_source(folder, k))
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from goldendb.compilers.signature import demangled
-from goldendb.formats.native.declarations import DeclaredParameter, declarations, without_comments
+from goldendb.compilers.syntax import DeclaredParameter, kernels
 from goldendb.formats.native.dtypes import read_dtype
 from goldendb.formats.native.spelling import NO_PARAMS
 from goldendb.model.build import Parameter
 from goldendb.model.dtypes import SCALARS, DType, size_of
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import Kernel
+from goldendb.model.text import without_comments
 from goldendb.pool.machine import warm_machine
 from goldendb.worker import tasks
 
@@ -56,7 +57,7 @@ def signature_of(kernel: Kernel, target: str) -> Signature:
         raise Unsupported(f"goldendb cannot compile it: {cause}") from None
     (name,) = kernel.entries
     entry, texts = build.entries[name], [blob.text for blob in kernel.files.values()]
-    fitting = [d for text in texts for d in declarations(text) if d.name == name.partition("<")[0]]
+    fitting = [d for text in texts for d in kernels(text) if d.name == name.partition("<")[0]]
     is_declared = len(fitting) == 1 and len(fitting[0].parameters) == len(entry.parameters)
     slots = tuple(
         _slot(index, parameter, fitting[0].parameters[index] if is_declared else None)
@@ -68,9 +69,7 @@ def signature_of(kernel: Kernel, target: str) -> Signature:
 
 
 def _slot(index: int, parameter: Parameter, declared: DeclaredParameter | None) -> Slot:
-    return slot_of(
-        (declared and declared.name) or f"arg{index}", parameter, declared.type if declared else ""
-    )
+    return slot_of(parameter.name or f"arg{index}", parameter, declared.type if declared else "")
 
 
 def slot_of(name: str, parameter: Parameter, spelled: str) -> Slot:

@@ -1,5 +1,6 @@
 """`goldendb init`."""
 
+import os
 import shlex
 from pathlib import Path
 
@@ -11,19 +12,42 @@ from goldendb.report.text import safe
 
 @click.command()
 @click.argument("source", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--entry", metavar="NAME", help="Only this kernel. [default: a case file for each]")
+@click.option(
+    "--entry",
+    metavar="NAME",
+    help="Only this kernel or launcher, as in 'scale<float, 4>'. [default: a case file for each]",
+)
+@click.option(
+    "-I",
+    "folders",
+    metavar="FOLDER",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False),
+    help="Search it for headers.",
+)
+@click.option("-D", "macros", metavar="NAME[=VALUE]", multiple=True, help="Define a macro.")
+@click.option(
+    "--backend", type=click.Choice(["cpu", "cuda"]), help="Where to run the drafts. [default: as for run]"
+)
 @click.option("-o", "--output", type=OUTPUT_FILE, help="[default: NAME.case.toml beside the source]")
 @db_option
-def init(source: Path, entry: str | None, output: Path | None, db: str | None) -> None:
-    """Draft a case file from a CUDA kernel's signature."""
+def init(
+    source: Path,
+    entry: str | None,
+    folders: tuple[str, ...],
+    macros: tuple[str, ...],
+    backend: str | None,
+    output: Path | None,
+    db: str | None,
+) -> None:
+    """Draft case files for a CUDA file's kernels and launchers, and run each once."""
     from goldendb.api.drafts import write_drafts
 
-    drafts = []
-    for path in write_drafts(source, entry, output):
-        drafts.append(path)
-        click.echo(safe(f"Wrote {path}"))
-    click.echo(
-        safe(
-            f"Its sizes and values are guesses. Check them, then: goldendb run {shlex.join(map(str, drafts))}"
-        )
-    )
+    options = [*(f"-I{folder}" for folder in folders), *(f"-D{macro}" for macro in macros)]
+    paths = []
+    for drafted in write_drafts(source, entry, output, options, backend):
+        paths.append(os.path.relpath(drafted.path))
+        click.echo(safe(f"Wrote {paths[-1]}: {drafted.verdict}"))
+        for note in drafted.notes:
+            click.echo(safe(f"  {note}"))
+    click.echo(safe(f"Check that the values suit the kernel, then: goldendb run {shlex.join(paths)}"))

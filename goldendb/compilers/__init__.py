@@ -52,6 +52,7 @@ class Toolchain(ABC):
 
     def __init__(self, spec: ToolchainSpec, backend: str, cache: UserCache) -> None:
         self._options, self._cache = spec.options, cache
+        self._is_second_build = spec.kind == "sanitizer"  # of a case that has been bound already
 
     @property
     @abstractmethod
@@ -90,6 +91,10 @@ class Toolchain(ABC):
             with workspace(kernel, layout) as space:
                 try:
                     outcome = self.compile(space, architecture)
+                    if kernel.language == "cuda" and outcome.entries and not self._is_second_build:
+                        from goldendb.compilers.names import with_names
+
+                        outcome = with_names(outcome, space, self._cache)
                 except (CaseError, Unsupported) as error:
                     outcome = error
                 for path in () if space.trace.is_whole else guessed_paths(kernel):

@@ -7,6 +7,7 @@ from typing import Literal
 from goldendb.model.base import Data
 from goldendb.model.blob import Blob
 from goldendb.model.device import DeviceInfo
+from goldendb.model.dtypes import Record
 from goldendb.model.targets import LANGUAGES, TOOLCHAINS
 
 # `other` is void, an incomplete type, or a reference.
@@ -23,6 +24,8 @@ class Parameter(Data, frozen=True):
     pointee_kind: TypeKind = "other"
     pointee_size: int = 0
     pointee_const: bool = False
+    name: str = ""
+    struct: Record | None = None  # that it is or points to, if the kernel `has_structs`
 
 
 class Entry(Data, frozen=True):

@@ -63,6 +63,7 @@ class Kernel(Data, frozen=True):
     is_function: bool = False  # its entry is a host function, which makes the launches itself
     # A test's own compile lines, without the program and the output. They are in a build's key, but not the hash.
     commands: tuple[tuple[str, ...], ...] = ()
+    has_structs: bool = False  # its case lists fields, so a build finds the real ones. It is not in the hash
 
     def __post_init__(self) -> None:
         require_utf8(self.base, *self.files, *self.include_dirs, *self.options)

@@ -153,31 +153,6 @@ def test_odd_paths_and_line_ends_change_nothing(tmp_path):
     assert project.buffer(project.run().only, "y").tolist() == list(range(1, 81, 2))
 
 
-def test_init_drafts_cases_that_run(project):
-    project.write(
-        "k.cu",
-        """
-        __constant__ float scales[2];
-        struct Step { float rate, decay[2]; int count; };
-        namespace ops {
-        template <typename T, int TILE> __global__ void transpose(int rows, int cols, const T* in, T* out) {
-          int x = blockIdx.x * TILE + threadIdx.x, y = blockIdx.y * TILE + threadIdx.y;
-          if (x < cols && y < rows) out[x * rows + y] = in[y * cols + x];
-        } }
-        __global__ void update(size_t n, Step step, float* grad, float* w) {
-          size_t i = blockIdx.x * blockDim.x + threadIdx.x;
-          if (i < n) w[i] -= step.rate * grad[i] * scales[1];
-        }""",
-    )
-    assert project.cli("init", "k.cu").status == 0
-    result = project.run()
-    assert [run["verdict"] for run in result.runs] == ["new", "new"], result.output
-    run = result["k.ops.transpose"]
-    assert np.array_equal(project.buffer(run, "out"), project.buffer(run, "in").T)
-    assert project.buffer(result["k.update"], "scales").shape == (2,)
-    assert "left as it is" in project.cli("init", "k.cu").output
-
-
 def test_a_reader_that_leaves_does_not_fail_the_batch(project):
     project.add_scale()
     with project.spawn("run", ".", "--backend", "cpu") as process:

@@ -7,7 +7,6 @@ import pytest
 
 from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext
-from goldendb.formats.native.declarations import declarations
 from goldendb.model.device import DeviceInfo
 from goldendb.model.dtypes import to_numpy, view
 from goldendb.runner.read_ahead import read_files
@@ -137,11 +136,6 @@ def test_a_file_is_read_in_any_byte_and_memory_order(scale, saved):
         ("n = 40", 'n = 40\nreference = "ref.py:f"', "params.reference: nothing uses this param"),
         ('"out"', '"out", tolerance = 1e-5', "Write it as { atol = 1e-5 }"),
         (X, 'x = { address = "z" }', "args.x: unknown buffer 'z'"),
-        (
-            "block = [32]",
-            'block = 32\narguments = ["n", "a", "y", "x"]',
-            "takes (n, a, x, y), but is given (n, a, y, x)",
-        ),
         ("block = [32]", 'block = 32\nbackends = ["gpu"]', "backends: unknown backend 'gpu'"),
     ],
 )
@@ -182,24 +176,6 @@ def test_the_hash_follows_includes_but_not_place_line_ends_or_bom(project):
         project.edit(header, "one", "two")
         hashes.add(read(project)[0].kernel.hash)
     assert len(hashes) == 3
-
-
-def test_declarations_of_real_files():
-    found = declarations("""
-        // __global__ void commented(int a);
-        namespace a::b { extern "C" { __global__ void proto(float*, int); } }
-        namespace a { namespace b {
-        template <typename T, int N = (1 > 0)> static __global__ void __launch_bounds__(256, 2)
-        tiled(const T* __restrict__ in, Pair<int, 2> p, unsigned long long n, float out[]) { if (n) { puts("}"); } }
-        } }
-        template __global__ void a::b::tiled<float, 1>(const float*, Pair<int, 2>, unsigned long long, float*);
-        __global__ void none(void) {}
-    """)
-    assert {d.name: [(p.name, p.stars) for p in d.parameters] for d in found} == {
-        "a::b::proto": [(None, 1), (None, 0)],
-        "a::b::tiled": [("in", 1), ("p", 0), ("n", 0), ("out", 1)],
-        "none": [],
-    }
 
 
 def test_many_files_are_read_ahead_in_order(scale):

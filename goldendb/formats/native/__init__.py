@@ -11,11 +11,10 @@ from goldendb.compilers.nvcc_options import expanded, parse
 from goldendb.formats.context import ReadContext, read_text
 from goldendb.formats.includes import gather_kernel
 from goldendb.formats.native.arguments import ArgumentReader, BufferArgument
+from goldendb.formats.native.dtypes import source_dtype
 from goldendb.formats.native.functions import language_for, read_call, unbuilt_kernel
 from goldendb.formats.native.launches import (
-    check_argument_order,
     check_entries,
-    check_field_order,
     read_launches,
 )
 from goldendb.formats.native.limits import read_limits
@@ -23,7 +22,8 @@ from goldendb.formats.native.params import Param, Params, variants_of
 from goldendb.formats.native.tables import ArgumentTable, CaseTable, Number, Table, at, read_table, unknown
 from goldendb.formats.sources import Sources
 from goldendb.model.case import MAX_TIMEOUT_SECONDS, Buffer, Case, Launch, Unrunnable, Value
-from goldendb.model.errors import CaseError
+from goldendb.model.dtypes import DType
+from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.expectations import Expectation, Reference
 from goldendb.model.kernel import Kernel, names_shader
 from goldendb.model.targets import BACKENDS, LANGUAGES
@@ -45,8 +45,10 @@ def read_cases(path: Path, context: ReadContext) -> Iterator[Case | Unrunnable]:
             case = _read_case(table, params, path, context)
             if table.explore:
                 read_limits(table, params)
-        except CaseError as error:
-            yield Unrunnable(name, params.variant, "error", str(error))
+        except (CaseError, Unsupported) as error:
+            yield Unrunnable(
+                name, params.variant, "error" if isinstance(error, CaseError) else "skip", str(error)
+            )
             continue
         if table.backends is not None and backend not in table.backends and not context.ignore_conditions:
             yield Unrunnable(
@@ -54,6 +56,12 @@ def read_cases(path: Path, context: ReadContext) -> Iterator[Case | Unrunnable]:
             )
         else:
             yield case
+
+
+def case_from(text: str, path: Path, context: ReadContext) -> Case:
+    """The first case of a file that is not written yet. Raises `CaseError`."""
+    table = _parse(text)
+    return _read_case(table, next(variants_of(table.params, table.variants)), path, context)
 
 
 class Template:
@@ -115,17 +123,23 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
         source = _existing(path.parent, params.text(table.binary or table.source or ""))
     language = language_for(table, source)
     is_shader = names_shader(language, source.name)
-    reader = ArgumentReader(params, path.parent, context.sources.file_for)
+
+    def of_source(name: str) -> tuple[DType, int]:
+        bare = read_kernel(table, params, (), source, language, path.parent, context.sources)
+        return source_dtype(name, bare, context.sources)
+
+    reader = ArgumentReader(
+        params, path.parent, context.sources.file_for, of_source if language == "cuda" else None
+    )
     arguments = {name: _table(raw, f"args.{name}") for name, raw in table.args.items()}
     buffers, values = _read_arguments(table, arguments, reader, is_shader)
     launches = launches_of(table, params, arguments, language, is_shader)
     kernel = read_kernel(table, params, launches, source, language, path.parent, context.sources)
     kernel = msgspec.structs.replace(kernel, symbols=tuple(table.symbols)) if table.symbols else kernel
-    if language == "cuda":
-        for name, dtype in [(a.buffer.name, a.buffer.dtype) for a in buffers] + [
-            (v.name, v.dtype) for v in values
-        ]:
-            check_field_order(kernel, name, dtype)
+    if language == "cuda" and any(
+        isinstance(t.get("dtype"), list) for t in (*table.args.values(), *table.symbols.values())
+    ):
+        kernel = msgspec.structs.replace(kernel, has_structs=True)
     returns = []
     for name, raw in table.returns.items():
         returned = _table(raw, f"returns.{name}")
@@ -193,7 +207,6 @@ def read_kernel(
     kernel = msgspec.structs.replace(kernel, is_function=table.call is not None)
     if not kernel.is_shader:
         check_entries(kernel)
-        check_argument_order(kernel, launches)
     return kernel
 
 

@@ -9,7 +9,7 @@ from typing import cast, get_args
 import numpy as np
 
 from goldendb.formats.native import literals
-from goldendb.formats.native.dtypes import read_dtype, read_shape
+from goldendb.formats.native.dtypes import OfSource, names_source_type, read_dtype, read_shape
 from goldendb.formats.native.params import Params
 from goldendb.formats.native.tables import (
     ArgumentTable,
@@ -56,6 +56,7 @@ class ArgumentReader:
     params: Params
     folder: Path
     file_for: Callable[[Path], Path] = Path  # what to open in a path's place
+    of_source: OfSource | None = None
 
     def value(self, name: str, table: ArgumentTable) -> Value:
         if table.stream:
@@ -69,7 +70,7 @@ class ArgumentReader:
         _only(table, "a value", "value", "dtype", "shape")
         dtype, shape = self._type(table, table.value)
         with at("value"):
-            data, pointers = literals.encode(table.value, dtype, shape, self.params)
+            data, pointers = self._encode(table.value, table, dtype, shape)
         is_pointer = dtype == "uint64" and isinstance(table.value, dict)
         return Value(name, dtype, data, shape, pointers, is_pointer)
 
@@ -94,7 +95,7 @@ class ArgumentReader:
         expected = None
         if table.expect is not None:
             with at("expect"):
-                expected = ExpectedValues(name, self._expected(table.expect, buffer), expect_tolerance)
+                expected = ExpectedValues(name, self._expected(table, buffer), expect_tolerance)
         return BufferArgument(buffer, expected, expect_tolerance)
 
     def returned(self, name: str, table: ArgumentTable) -> Return:
@@ -147,7 +148,7 @@ class ArgumentReader:
             dtype = (
                 casting.from_numpy(cast(Array, stored).dtype)
                 if inferred
-                else read_dtype(table.dtype, self.params)
+                else read_dtype(table.dtype, self.params, self.of_source)
             )
         shape = default_shape
         if table.shape is not None:
@@ -175,15 +176,20 @@ class ArgumentReader:
                 if key == "random":
                     return self._random(read_table(table.random, RandomTable), dtype), ()
                 if key == "fill":
-                    return self._fill(table.fill, dtype), ()
-                data, pointers = literals.encode(getattr(table, key), dtype, shape, self.params)
+                    return self._fill(table, dtype), ()
+                data, pointers = self._encode(getattr(table, key), table, dtype, shape)
                 return Bytes(Blob(data, word_of(dtype))), pointers
         return None, ()
 
-    def _fill(self, raw: object, dtype: DType) -> Fill:
-        if not isinstance(raw, list | dict):  # in a struct, one number serves every field
+    def _encode(
+        self, raw: object, table: ArgumentTable, dtype: DType, shape: tuple[int, ...]
+    ) -> tuple[bytes, tuple[Pointer, ...]]:
+        return literals.encode(raw, dtype, shape, self.params, names_source_type(table.dtype, self.params))
+
+    def _fill(self, table: ArgumentTable, dtype: DType) -> Fill:
+        if not isinstance(raw := table.fill, list | dict):  # in a struct, one number serves every field
             return Fill(_filled_struct(raw, dtype, self.params))
-        element, pointers = literals.encode(raw, dtype, (), self.params)
+        element, pointers = self._encode(raw, table, dtype, ())
         if pointers:
             raise CaseError("addresses cannot be filled in. List them in `data`")
         return Fill(element)
@@ -236,14 +242,14 @@ class ArgumentReader:
             raise CaseError("a tolerance cannot be negative, nor ulp as large as 2**63")
         return Tolerance(ulp, atol, rtol)
 
-    def _expected(self, raw: object, buffer: Buffer) -> Blob:
-        if isinstance(raw, str) and (buffer.shape or raw.endswith(".npy")):
+    def _expected(self, table: ArgumentTable, buffer: Buffer) -> Blob:
+        if isinstance(raw := table.expect, str) and (buffer.shape or raw.endswith(".npy")):
             data = casting.cast(self._load(raw), buffer.dtype, buffer.shape, pad=buffer.partial)
         else:
             shape = buffer.shape
             if buffer.partial and len(shape) == 1 and isinstance(raw, list):
                 shape = (min(len(raw), shape[0]),)
-            data = literals.encode(raw, buffer.dtype, shape, self.params)[0].ljust(buffer.size, b"\0")
+            data = self._encode(raw, table, buffer.dtype, shape)[0].ljust(buffer.size, b"\0")
         return Blob(data, word_of(buffer.dtype))
 
     def _load(self, name: str) -> Array:

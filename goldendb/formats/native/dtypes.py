@@ -1,12 +1,16 @@
-"""Reads a `dtype`: a name, or a struct's fields laid out as in C."""
+"""Reads a `dtype`: one of our names, a type of the source, or a struct's fields laid out as in C."""
 
 import re
+from collections.abc import Callable
+from difflib import get_close_matches
 from typing import Any
 
 from goldendb.formats.native.params import Params
 from goldendb.formats.native.tables import at, unknown
+from goldendb.formats.sources import Sources
 from goldendb.model.dtypes import SCALARS, DType, Field, Record, alignment_of, size_of
-from goldendb.model.errors import CaseError
+from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.kernel import Kernel
 
 MAX_STRUCT_BYTES = 1 << 24
 MAX_RANK = 16
@@ -31,10 +35,46 @@ C_NAMES = {
     "pointer": "uint64",
 }
 VECTOR = re.compile(r"(u?char|u?short|u?int|u?long|u?longlong|float|double|half)([234])")
+_TYPE_NAME = re.compile(r"[\w:<>,*() +-]+")
 
 
-def read_dtype(raw: object, params: Params) -> DType:
-    return _read(raw, params)[0]
+OfSource = Callable[[str], tuple[DType, int]]  # gives a type of the source, with its alignment
+
+
+def read_dtype(raw: object, params: Params, of_source: OfSource | None = None) -> DType:
+    return _read(raw, params, of_source)[0]
+
+
+def names_source_type(raw: object, params: Params) -> bool:
+    """Of a dtype that has been read."""
+    if isinstance(raw, list):
+        return any(names_source_type(field[1], params) for field in raw)
+    name = params.text(raw) if isinstance(raw, str) else "bool"
+    return not (VECTOR.fullmatch(name) or C_NAMES.get(name, name) in SCALARS)
+
+
+def source_dtype(name: str, kernel: Kernel, sources: Sources) -> tuple[DType, int]:
+    from goldendb.compilers.source_types import QUESTIONS
+    from goldendb.formats.inspection import types_in  # which most batches do without
+
+    mistake = unknown("dtype", name, SCALARS)
+    is_named = any(name.encode() in blob.data for blob in kernel.files.values())
+    if not _TYPE_NAME.fullmatch(name) or (get_close_matches(name, SCALARS, cutoff=0.8) and not is_named):
+        raise mistake
+    try:
+        (found,) = types_in(kernel, sources, [name])
+    except Unsupported as reason:
+        raise Unsupported(f"the layout of {name} is not known, since {reason}") from None
+    except CaseError as error:
+        if not str(error).startswith(QUESTIONS):
+            raise
+        cause = str(error).partition("error: ")[2].partition("\n")[0]
+        raise CaseError(f"{mistake}\nNor is it a type of {kernel.main}: {cause}") from None
+    if not found.dtype or found.shape:
+        raise CaseError(f"{name} is an array, a function or an incomplete type. Name a struct or a number")
+    if size_of(found.dtype) > MAX_STRUCT_BYTES:
+        raise CaseError(f"the struct is larger than the limit of {MAX_STRUCT_BYTES >> 20} MiB")
+    return found.dtype, found.alignment
 
 
 def read_shape(raw: Any, params: Params, least: int = 0) -> tuple[int, ...]:
@@ -46,10 +86,10 @@ def read_shape(raw: Any, params: Params, least: int = 0) -> tuple[int, ...]:
     return shape
 
 
-def _read(raw: object, params: Params) -> tuple[DType, int]:
+def _read(raw: object, params: Params, of_source: OfSource | None) -> tuple[DType, int]:
     """With its alignment, which for CUDA's vectors is more than their members need."""
     if isinstance(raw, list) and raw:
-        return _struct(raw, params)
+        return _struct(raw, params, of_source)
     if not isinstance(raw, str):
         raise CaseError('expected a name such as "float32", or a list of fields')
     name = params.text(raw)
@@ -60,11 +100,13 @@ def _read(raw: object, params: Params) -> tuple[DType, int]:
         return Record(fields, count * size), size if count == 3 else min(count * size, 16)
     name = C_NAMES.get(name, name)
     if name not in SCALARS:
+        if of_source:
+            return of_source(name)
         raise unknown("dtype", name, SCALARS)
     return name, alignment_of(name)
 
 
-def _struct(raw: list[Any], params: Params) -> tuple[Record, int]:
+def _struct(raw: list[Any], params: Params, of_source: OfSource | None) -> tuple[Record, int]:
     fields: dict[str, Field] = {}
     end, struct_alignment = 0, 1
     for item in raw:
@@ -73,7 +115,7 @@ def _struct(raw: list[Any], params: Params) -> tuple[Record, int]:
         with at(item[0]):
             if item[0] in fields:
                 raise CaseError("two fields have this name")
-            dtype, alignment = _read(item[1], params)
+            dtype, alignment = _read(item[1], params, of_source)
             shape = read_shape(item[2], params, least=1) if len(item) == 3 else ()
         fields[item[0]] = field = Field(item[0], dtype, end + -end % alignment, shape)
         end = field.offset + size_of(dtype, shape)

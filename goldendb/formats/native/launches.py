@@ -2,18 +2,14 @@
 
 import math
 import re
-from collections.abc import Collection, Sequence
-from functools import lru_cache
+from collections.abc import Collection
 from typing import cast
 
 import msgspec
 
-from goldendb.formats.native.declarations import declarations, parameter_names, struct_members
 from goldendb.formats.native.params import Params
 from goldendb.formats.native.tables import CaseTable, Extents, LaunchTable, at, read_table, unknown
-from goldendb.model.blob import Blob
 from goldendb.model.case import Dim3, Launch
-from goldendb.model.dtypes import DType
 from goldendb.model.errors import CaseError
 from goldendb.model.kernel import Kernel
 
@@ -80,45 +76,8 @@ def _dimensions(raw: Extents, params: Params, limits: Dim3) -> Dim3:
     return cast(Dim3, (*extents, 1, 1)[:3])
 
 
-@lru_cache(maxsize=8192)  # the cases of a library share hundreds of headers
-def _has_kernels(source: Blob) -> bool:
-    return b"__global__" in source.data
-
-
 def _plain_name(entry: str) -> str:
     return entry.partition("<")[0].rpartition("::")[2].strip()
-
-
-def check_argument_order(kernel: Kernel, launches: Sequence[Launch]) -> None:
-    """Two swapped pointers pass every check of sizes, so only their names can give them away."""
-    kernels = [blob for blob in kernel.files.values() if kernel.is_function or _has_kernels(blob)]
-    for launch in launches:
-        name = _plain_name(launch.entry).encode()
-        texts = [blob.text for blob in kernels if name in blob.data]
-        declared = parameter_names(texts, launch.entry, kernel.is_function)
-        given = list(launch.arguments)
-        if declared and declared != given and sorted(map(str, declared)) == sorted(given):
-            raise CaseError(
-                f"arguments: {launch.entry} takes ({', '.join(map(str, declared))}), but is given "
-                f"({', '.join(given)}). Put them in that order, or rename them if the swap is meant"
-            )
-
-
-def check_field_order(kernel: Kernel, name: str, dtype: DType) -> None:
-    """As with arguments, only names can give two swapped fields away."""
-    if isinstance(dtype, str):
-        return
-    given = tuple(field.name for field in dtype.fields)
-    names = sorted((field.encode() for field in given), key=len, reverse=True)
-    texts = [blob.text for blob in kernel.files.values() if all(field in blob.data for field in names)]
-    structs = [members for text in texts for members in struct_members(text)]
-    alike = [members for members in structs if sorted(members) == sorted(given)]
-    if alike and given not in alike:
-        raise CaseError(
-            f"args.{name}.dtype: the kernel's struct has these fields in the order {', '.join(alike[0])}"
-        )
-    for field in dtype.fields:
-        check_field_order(kernel, name, field.dtype)
 
 
 def check_entries(kernel: Kernel, complaint: str = "") -> None:
@@ -137,5 +96,7 @@ def check_entries(kernel: Kernel, complaint: str = "") -> None:
         if is_missed and not any(name in text for text in texts):
             if kernel.is_function:
                 raise CaseError(f"call: {kernel.main} has no function {entry!r}")
+            from goldendb.compilers.syntax import kernels
+
             with at("entry"):
-                raise unknown("kernel", entry, [found.name for text in texts for found in declarations(text)])
+                raise unknown("kernel", entry, [found.name for text in texts for found in kernels(text)])

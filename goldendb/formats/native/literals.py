@@ -21,9 +21,10 @@ def shape_of(raw: object, dtype: DType) -> tuple[int, ...]:
 
 
 def encode(
-    raw: object, dtype: DType, shape: tuple[int, ...], params: Params
+    raw: object, dtype: DType, shape: tuple[int, ...], params: Params, sparse: bool = False
 ) -> tuple[bytes, tuple[Pointer, ...]]:
-    encoder = _Encoder(params)
+    """With `sparse`, the fields that a struct's table leaves out are zero."""
+    encoder = _Encoder(params, sparse)
     return encoder.array(raw, dtype, shape, 0), tuple(encoder.pointers)
 
 
@@ -35,7 +36,8 @@ def _is_element(raw: list[Any], dtype: DType) -> bool:
     if len(raw) != len(dtype.fields):
         return False
     if isinstance(raw[0], dict):
-        return first.name not in raw[0]  # the first field's own table, and not a whole struct's
+        # The first field's own table, and not a whole struct's, which may leave fields out.
+        return not raw[0].keys() <= {field.name for field in dtype.fields} and first.name not in raw[0]
     return _depth(raw[0]) == len(first.shape) + _depth_of(first.dtype)
 
 
@@ -50,8 +52,8 @@ def _depth_of(dtype: DType) -> int:
 
 
 class _Encoder:
-    def __init__(self, params: Params) -> None:
-        self._params = params
+    def __init__(self, params: Params, sparse: bool) -> None:
+        self._params, self._sparse = params, sparse
         self.pointers: list[Pointer] = []
 
     def array(self, raw: object, dtype: DType, shape: tuple[int, ...], offset: int) -> bytes:
@@ -91,6 +93,8 @@ class _Encoder:
                 raise unknown("field", key, names)
         data = bytearray(dtype.size)
         for field in dtype.fields:
+            if self._sparse and field.name not in raw:
+                continue
             with at(field.name):
                 if field.name not in raw:
                     raise CaseError("this field has no value")

@@ -1,0 +1,180 @@
+"""Writes the first form of a draft's arguments, from their types."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from goldendb.compilers.source_types import SourceType
+from goldendb.compilers.syntax import DeclaredParameter
+from goldendb.drafting.draft import Draft, Memory
+from goldendb.drafting.sizes import words_of
+from goldendb.drafting.terms import Term
+from goldendb.formats.native.dtypes import read_dtype
+from goldendb.formats.native.spelling import NO_PARAMS, spell_dtype
+from goldendb.formats.native.tables import Table
+from goldendb.model.dtypes import DType, Record, leaves, to_numpy
+from goldendb.model.errors import CaseError
+
+_STREAM = "CUstream_st"
+_HANDLES = {"cudaTextureObject_t", "cudaSurfaceObject_t", "CUtensorMap"}
+_LONGEST_LIST = 16  # of an array within a struct; a longer one is left zero
+_OF_VOID = SourceType("float32")
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A parameter, or a `__constant__` variable."""
+
+    name: str
+    type: SourceType
+    spelled: str = ""  # as a dtype, where that follows a template argument
+    is_symbol: bool = False
+
+    @property
+    def is_stream(self) -> bool:
+        return (
+            bool(self.type.pointee and self.type.pointee.name == _STREAM)
+            or "cudaStream_t" in self.type.aliases
+        )
+
+    @property
+    def integers(self) -> Iterator[str]:
+        """The paths of those that may be sizes."""
+        return _integers(self.name, self.type)
+
+
+def _integers(path: str, given: SourceType) -> Iterator[str]:
+    if given.shape or given.pointee or given.enumerators or _HANDLES.intersection(given.aliases):
+        return
+    if given.dtype in ("int16", "uint16", "int32", "uint32", "int64", "uint64"):
+        yield path
+    for name, member in given.members.items():
+        yield from _integers(f"{path}.{name}", member)
+
+
+def as_declared(parameter: DeclaredParameter, template: Mapping[str, object]) -> SourceType:
+    """For where no compiler can tell."""
+    found = SourceType(None, aliases=(parameter.type,), const=parameter.const)
+    with suppress(CaseError):
+        dtype = read_dtype(str(template.get(parameter.type, parameter.type)), NO_PARAMS)
+        found = SourceType(dtype, const=parameter.const)
+    return SourceType("uint64", pointee=found) if parameter.stars else found
+
+
+def kinds_of(dtype: DType) -> set[str]:
+    """`b` for bool, `i` and `u` for integers, and `f` for floats."""
+    kinds = {leaf.dtype.kind for _, leaf in leaves(np.empty(0, to_numpy(dtype)))}
+    return {kind if kind in "biu" else "f" for kind in kinds}
+
+
+@dataclass
+class ArgumentWriter:
+    draft: Draft
+    integers: Mapping[str, Term]
+    indices: int | str  # integer contents stay below this, since they may be indices
+    is_positive: bool  # floats, for kernels that take roots and logarithms
+    is_counting: bool  # integer contents, for kernels that scatter by them or take them for offsets
+
+    @cached_property
+    def _seeds(self) -> Iterator[int]:
+        return itertools.count(1)
+
+    @cached_property
+    def _reals(self) -> Iterator[float]:
+        """Distinct, and between 0 and 1, which suits a rate, a probability and a scale alike."""
+        return (round(0.1 + 0.8 * ((0.8125 + 0.618034 * number) % 1), 3) for number in itertools.count())
+
+    @cached_property
+    def _flags(self) -> Iterator[bool]:
+        return itertools.cycle((True, False))
+
+    def write(self, slots: list[Slot]) -> None:
+        draft = self.draft
+        draft.args |= {slot.name: {} for slot in slots if not slot.is_symbol}
+        for slot in slots:
+            (draft.symbols if slot.is_symbol else draft.args)[slot.name] = self._table(slot)
+        if len(draft.args) > len(passed := [slot.name for slot in slots if not slot.is_symbol]):
+            draft.head["arguments"] = passed
+
+    def _table(self, slot: Slot) -> Table:
+        given = slot.type
+        if slot.is_stream:
+            return {"stream": True} if "call" in self.draft.head else {"null": True}
+        if given.pointee and not (slot.is_symbol or given.pointee.pointee):
+            return self._buffer(slot.name, given.pointee, slot.spelled)
+        if given.pointee and not given.shape:
+            return dict(self._value(slot.name, given))
+        dtype = slot.spelled or _spelled(given)
+        if given.shape:
+            return {"dtype": dtype, "shape": given.shape, **self._contents(given.dtype or "uint8")}
+        if not given.dtype or _HANDLES.intersection(given.aliases):
+            self.draft.notes.append(
+                f"Write {slot.name} yourself: init cannot make a {(*given.aliases, 'value')[0]}."
+            )
+            return {"dtype": dtype, "value": {} if isinstance(given.dtype, Record) else 0}
+        return {"dtype": dtype, "value": self._value(slot.name, given)}
+
+    def _buffer(self, name: str, given: SourceType, spelled: str = "") -> Table:
+        element = given if given.dtype else _OF_VOID
+        if not given.dtype:
+            self.draft.notes.append(f"The type of {name}'s elements is not known, and float32 is a guess.")
+        assert element.dtype
+        table = {"dtype": spelled or _spelled(element), "shape": (), **self._contents(element.dtype)}
+        self.draft.memory[name] = Memory(table, element.dtype, given.const)
+        return table
+
+    def _contents(self, dtype: DType) -> Table:
+        kinds, seed = kinds_of(dtype), next(self._seeds)
+        low, high = (0.5, 1.5) if self.is_positive else (-1, 1)
+        if "f" not in kinds and self.is_counting and "b" not in kinds:
+            return {"arange": True}
+        if kinds == {"f"}:
+            return {"random": {"seed": seed, "low": low, "high": high}}
+        if dtype in ("int8", "uint8", "bool"):
+            return {"random": {"seed": seed}}
+        most = 2 if "b" in kinds else self.indices if isinstance(dtype, str) else 16
+        return {"random": {"seed": seed, "low": 0, "high": most}}
+
+    def _value(self, path: str, given: SourceType, is_element: bool = False) -> Any:
+        if path in self.integers:
+            return self.integers[path].spelled
+        if given.shape and not is_element:
+            return [self._value(f"{path}{number}", given, True) for number in range(math.prod(given.shape))]
+        if given.pointee:
+            return self._address(path, given.pointee)
+        if isinstance(given.dtype, Record):
+            members = given.members
+            if not (members or given.name or given.aliases):  # a vector that no compiler has described
+                members = {field.name: SourceType(field.dtype) for field in given.dtype.fields}
+            short = {name: m for name, m in members.items() if math.prod(m.shape) <= _LONGEST_LIST}
+            return {name: self._value(f"{path}.{name}", member) for name, member in short.items()}
+        if given.enumerators:
+            return next(iter(given.enumerators.values()))
+        if given.dtype == "bool":
+            return next(self._flags)
+        if kinds_of(given.dtype or "uint8") != {"f"}:
+            return next(self._seeds) % 7 + 1
+        return round(next(self._reals) / (100 if words_of(path) & {"eps", "epsilon"} else 1), 5)
+
+    def _address(self, path: str, pointee: SourceType) -> Table:
+        if pointee.pointee or pointee.name == _STREAM:
+            self.draft.notes.append(f"Write {path} yourself: it points to pointers, and is null here.")
+            return {"null": True}
+        taken = self.draft.args.keys() | self.draft.symbols.keys()
+        names = [path.rpartition(".")[2], path.replace(".", "_")] if "." in path else []
+        name = next((name for name in names if name not in taken), path.replace(".", "_") + "_data")
+        self.draft.args[name] = self._buffer(name, pointee)
+        return {"address": name}
+
+
+def _spelled(given: SourceType) -> Any:
+    """A struct goes by its name in the source, so that the case follows its changes."""
+    plain = spell_dtype(given.dtype or "uint8")
+    is_ours = isinstance(given.dtype, str) or not (given.name or given.aliases)
+    return plain if is_ours else given.name or given.aliases[-1]

@@ -1,0 +1,140 @@
+"""One guess, with the shapes and access that its launches call for, and how good it is."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+from goldendb.drafting.arguments import kinds_of
+from goldendb.drafting.draft import Draft, Memory
+from goldendb.drafting.guesses import Guess
+from goldendb.drafting.reach import Reach
+from goldendb.drafting.shapes import Length
+from goldendb.model.dtypes import size_of
+from goldendb.model.run import Run
+from goldendb.model.text import listed
+
+_MOST_ELEMENTS, _MOST_BYTES = 1 << 22, 32 << 20  # of a buffer whose length is not known
+_OVERRUN = re.compile(r"past the end of (\w+)|out of bounds, at (\w+)\[\d|(\w+): written past its end")
+_OF_ATOMICS, _OF_NARROW_ATOMICS = {"rtol": 1e-4, "atol": 1e-4}, {"rtol": 0.05, "atol": 0.05}
+
+
+class Grade(IntEnum):
+    """Of an attempt. The least is the best."""
+
+    GOOD = 0
+    ODD = 1  # it runs, but the sizes do not explain its buffers' lengths, or an output has gaps or NaNs
+    FAILS = 2  # a check, which may well be the kernel's fault
+    EMPTY = 3  # it would pass while it checks nothing
+    BROKEN = 4
+
+
+@dataclass
+class Attempt:
+    guess: Guess
+    draft: Draft
+    grade: Grade = Grade.BROKEN
+    problem: str = ""
+    run: Run | None = None
+    lengths: dict[str, int] = field(default_factory=dict)
+    has_nans: bool = False
+
+    def oversize(self, times: int = 1) -> None:
+        """Makes each buffer ample, and compares whatever may be written."""
+        for name, memory in self.draft.memory.items():
+            count = min(times * self.guess.ample, _MOST_ELEMENTS // (8 if times == 1 else 1))
+            count = min(count, _MOST_BYTES // size_of(memory.element))
+            self._resize(name, Length(count, count, False))
+            if not memory.is_const:
+                self._compare(memory)
+
+    def shape(self, reach: Mapping[str, Reach]) -> None:
+        """Gives each buffer the length and the access that were measured."""
+        lengths, problems = self.guess.lengths, []
+        found = {
+            name: lengths.holding(seen.read) if seen.read > seen.written else lengths.exactly(seen.written)
+            for name, seen in reach.items()
+            if seen.read or seen.written
+        }
+        longest = max(found.values(), key=lambda length: length.elements, default=Length(1, 1, True))
+        for name, memory in self.draft.memory.items():
+            seen, length = reach[name], found.get(name, longest)
+            self._resize(name, length)
+            # An integer that was written may have had that value already, and so looks like a gap.
+            is_unsure = seen.has_gaps and "f" not in kinds_of(memory.element)
+            if not seen.written:
+                _remove(memory, "access", "tolerance")
+            elif not (seen.read or is_unsure):
+                _remove(memory, "random", "arange", "tolerance")
+                memory.table["access"] = "out"
+                if seen.has_gaps or seen.written < length.elements:
+                    memory.table["partial"] = True
+                    problems.append(f"it leaves some of {name} unwritten")
+        if odd := [name for name, length in found.items() if not length.is_natural]:
+            problems.append(f"the sizes do not explain how much it uses of {listed(odd)}")
+        self._judge(reach, problems)
+
+    def _judge(self, reach: Mapping[str, Reach], problems: list[str]) -> None:
+        values = {name: seen.values for name, seen in reach.items() if seen.values is not None}
+        unreal = [name for name, numbers in values.items() if not np.isfinite(numbers).all()]
+        telling = [name for name, numbers in values.items() if (np.isfinite(numbers) & (numbers != 0)).any()]
+        idle = [name for name, seen in reach.items() if not (seen.read or seen.written)]
+        self.has_nans = bool(unreal)
+        is_clearing = len(values) == len(reach) and not (unreal or any(seen.read for seen in reach.values()))
+        if not values or not (telling or is_clearing):
+            self.grade = Grade.EMPTY
+            self.problem = "its outputs are all zero, NaN or infinite" if values else "it writes nothing"
+            return
+        problems += [f"{listed(unreal)} has NaNs or infinities"] * bool(unreal)
+        problems += [f"{name} is all zeros" for name in values if name not in (*telling, *unreal)]
+        if idle and not any(seen.read for seen in reach.values()):
+            problems.append("no input has any effect")
+        self.grade, self.problem = Grade.ODD if problems else Grade.GOOD, "; ".join(problems)
+        self.draft.notes += [f"Check why {problem}." for problem in problems]
+        if idle:
+            self.draft.notes.append(
+                f"The outputs do not depend on {listed(idle, 8)}, whose length is a guess."
+            )
+
+    def correct(self, run: Run, turn: int) -> bool:
+        """Says whether a run's findings have led to a change. A read that changes no output shows only there."""
+        changed = set()
+        for finding in run.findings:
+            overrun = _OVERRUN.search(finding.message)
+            name = "".join(overrun.groups("")) if overrun else finding.buffer or ""
+            if name in changed or not (memory := self.draft.memory.get(name)):
+                continue
+            if overrun:
+                self._resize(name, self.guess.lengths.holding(self.lengths[name] * 4**turn + 1))
+                memory.table |= {"partial": True} if memory.table.get("access") == "out" else {}
+                self.problem = f"it reaches further into {name} than the outputs need"
+                if (note := f"Check why {self.problem}.") not in self.draft.notes:
+                    self.draft.notes.append(note)
+                self.grade = max(self.grade, Grade.ODD)
+                changed.add(name)
+            elif (
+                finding.verdict == "flaky"
+                and self.guess.subject.has_atomics
+                and "unordered" not in memory.table
+            ):
+                memory.table["unordered"] = True  # as after an atomic append
+                self.draft.notes.append(f"Check that the order of {name} is meant to vary.")
+                changed.add(name)
+        return bool(changed)
+
+    def _resize(self, name: str, length: Length) -> None:
+        self.lengths[name], self.draft.memory[name].table["shape"] = length.elements, [length.spelled]
+
+    def _compare(self, memory: Memory) -> None:
+        memory.table["access"] = "inout"
+        if kinds_of(memory.element) == {"f"} and self.guess.subject.has_atomics:
+            memory.table["tolerance"] = (
+                _OF_NARROW_ATOMICS if "float16" in str(memory.element) else _OF_ATOMICS
+            )
+
+
+def _remove(memory: Memory, *keys: str) -> None:
+    for key in keys:
+        memory.table.pop(key, None)

@@ -1,0 +1,208 @@
+"""Tries a function's guesses until one runs, passes every check, and has outputs that are worth comparing."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec import structs
+
+from goldendb.drafting.arguments import kinds_of
+from goldendb.drafting.attempts import Attempt, Grade
+from goldendb.drafting.draft import Draft
+from goldendb.drafting.guesses import Guess, Guesser
+from goldendb.drafting.reach import Arrays, Failed, Reach, measure
+from goldendb.drafting.source import first_error
+from goldendb.formats import native
+from goldendb.formats.context import ReadContext
+from goldendb.model.build import Build
+from goldendb.model.case import Case
+from goldendb.model.device import DeviceInfo
+from goldendb.model.errors import CallFailed, CaseError, DeviceUnavailable, KernelFault, Unsupported
+from goldendb.pool.processes import WorkerLost
+from goldendb.pool.steps import Steps, drive
+from goldendb.runner.evaluation import Evaluator
+from goldendb.worker import tasks
+
+T = TypeVar("T")
+
+_MOST_GUESSES, _MOST_CHECKS, _MOST_HANGS, _MOST_CORRECTIONS = 14, 6, 2, 4
+_CLEAN = ("new", "pass", "skip")
+
+
+@dataclass(frozen=True)
+class Drafted:
+    path: Path
+    text: str
+    verdict: str  # of its run, as in "it runs on cpu"
+    notes: Sequence[str]
+
+
+class _NotBuilt(Exception):
+    pass
+
+
+@dataclass
+class Fitter:
+    evaluator: Evaluator
+    root: Path
+    path: Path  # of the case file
+    devices: Sequence[DeviceInfo]  # the first that can run it corrects the draft, and the last is the user's
+    _hangs: int = 0
+
+    def fit(self, guesser: Guesser) -> Drafted:
+        groups = guesser.groups()
+        first, reason = next(groups, None), ""
+        if not first:
+            raise CaseError(f"no launch fits {self.path.name}'s kernel. Write that case file by hand")
+        for device in () if guesser.problem else self.devices:
+            try:
+                best = self._best(itertools.chain([first], groups), device)
+            except (Unsupported, DeviceUnavailable, _NotBuilt) as error:
+                reason, groups = first_error(error), itertools.islice(guesser.groups(), 1, None)
+                continue
+            if device != self.devices[-1] and best.grade < Grade.EMPTY:
+                best.run = None
+                self._check(best, self.devices[-1])
+            return self._drafted(best)
+        guess = next((guess for guess in first if guess.kind == "aligned"), first[0])
+        Attempt(guess, draft := guess.draft()).oversize()
+        cause = guesser.problem or reason
+        draft.notes.append(f"It has not run, so its sizes are guesses and its buffers are oversized: {cause}")
+        return Drafted(self.path, draft.text, "it has not run", draft.notes)
+
+    def _best(self, groups: Iterable[list[Guess]], device: DeviceInfo) -> Attempt:
+        attempts: list[Attempt] = []
+        unbuilt: list[tuple[object, _NotBuilt]] = []
+        for group in groups:
+            if group[0].subject.template in (template for template, _ in unbuilt):
+                continue
+            try:
+                for guess in group[: 6 if attempts else 9]:
+                    attempts += self._attempts(guess, device, attempts)
+                    odd = [attempt for attempt in attempts if attempt.grade == Grade.ODD]
+                    if attempts[-1].grade == Grade.GOOD or len(odd) >= 3 or self._is_spent(attempts):
+                        break
+            except _NotBuilt as error:
+                unbuilt.append((group[0].subject.template, error))
+            for attempt in attempts if all(a.grade > Grade.GOOD for a in attempts) else ():
+                if attempt.grade == Grade.ODD and self._check(attempt, device).grade == Grade.ODD:
+                    break
+            if any(attempt.grade <= Grade.ODD for attempt in attempts) or self._is_spent(attempts):
+                break
+        if not attempts:
+            raise unbuilt[0][1]
+        best, first = min(attempts, key=lambda attempt: attempt.grade), attempts[0]
+        if best.guess.params != first.guess.params and best.guess.origin == first.guess.origin:
+            sizes = ", ".join(f"{name} = {value}" for name, value in first.guess.params.items())
+            best.draft.notes.append(
+                f"With {sizes}: {first.problem.rstrip('.')}. If those sizes should work, that is a bug."
+            )
+        elif best.guess.origin != first.guess.origin:
+            best.draft.notes.append(f"The source's own launch did not work: {first.problem.rstrip('.')}.")
+        return best
+
+    def _is_spent(self, attempts: Sequence[Attempt]) -> bool:
+        checks = sum(attempt.grade == Grade.FAILS for attempt in attempts)
+        return len(attempts) >= _MOST_GUESSES or checks >= _MOST_CHECKS or self._hangs >= _MOST_HANGS
+
+    def _attempts(self, guess: Guess, device: DeviceInfo, earlier: Sequence[Attempt]) -> list[Attempt]:
+        """With other contents too, where those may be the trouble. The best is the last."""
+        is_positive = False
+        found = [self._attempt(guess, guess.draft(), device)]
+        if found[0].has_nans or (found[0].grade == Grade.EMPTY and not earlier):
+            found.insert(0, self._attempt(guess, guess.draft(is_positive := True), device))
+        has_indices = any(
+            "f" not in kinds_of(memory.element) and "access" not in memory.table
+            for memory in found[0].draft.memory.values()
+        )
+        if min(attempt.grade for attempt in found) > Grade.ODD and has_indices and len(earlier) < 4:
+            found.append(self._attempt(guess, guess.draft(is_positive, is_counting=True), device))
+        return [min(found, key=lambda attempt: (attempt.grade, attempt.has_nans))]
+
+    def _attempt(self, guess: Guess, draft: Draft, device: DeviceInfo) -> Attempt:
+        attempt, hangs = Attempt(guess, draft), self._hangs
+        for times in (1, 64):
+            attempt.oversize(times)
+            try:
+                attempt.shape(self._measured(attempt, device))
+                return self._check(attempt, device) if attempt.grade == Grade.GOOD else attempt
+            except Failed as failure:
+                attempt.problem = str(failure) or "it writes far outside its buffers"
+                if self._hangs > hangs or "assert" in attempt.problem.lower():
+                    break
+        attempt.oversize()
+        return attempt
+
+    def _measured(self, attempt: Attempt, device: DeviceInfo) -> dict[str, Reach]:
+        draft, rooms, lengths = attempt.draft, attempt.lengths, attempt.guess.lengths
+        if all(memory.is_const for memory in draft.memory.values()):
+            return dict.fromkeys(draft.memory, Reach())
+        try:
+            case = self._case(draft, device)
+            built = _finish(self.evaluator.builder.build(case.kernel, device.target, 0, self.evaluator.tree))
+        except (CaseError, WorkerLost) as error:
+            raise _NotBuilt(error) from None
+        launch = partial(self._launch, built.build, device)
+        reach = measure(case, launch, {name: lengths.up_to(room) for name, room in rooms.items()})
+        for name, seen in reach.items():
+            if max(seen.read, seen.written) >= rooms[name]:
+                raise Failed(f"it reaches the end of {name}, however long that is")
+        return reach
+
+    def _launch(self, build: Build, device: DeviceInfo, case: Case) -> Arrays:
+        evaluator = self.evaluator
+        try:
+            if case.kernel.is_called_apart(device.backend):
+                run = _finish(replace(evaluator, sanitize="off").evaluate(case, device, build))
+                if (outputs := run.outputs) is None:
+                    raise Failed(first_error(run.reason))
+            else:
+                bare = structs.replace(case, kernel=structs.replace(case.kernel, files={}))
+                pool = evaluator.machine.pool(device.backend)
+                outputs = pool.submit(
+                    tasks.execute_once, bare, build, device.backend, evaluator.timeout
+                ).result()
+        except (KernelFault, CallFailed, WorkerLost, CaseError) as failure:
+            self._hangs += isinstance(failure, WorkerLost) and failure.timed_out
+            raise Failed(first_error(failure)) from None
+        if outputs is None:
+            raise Failed
+        return {output.name: output.array.reshape(-1) for output in outputs}
+
+    def _check(self, attempt: Attempt, device: DeviceInfo) -> Attempt:
+        """Runs it as `goldendb run` would, once more after each correction."""
+        for turn in () if attempt.run else range(_MOST_CORRECTIONS + 1):
+            attempt.run = run = _finish(self.evaluator.evaluate(self._case(attempt.draft, device), device))
+            if run.verdict in _CLEAN:
+                break
+            if turn == _MOST_CORRECTIONS or not attempt.correct(run, turn):
+                attempt.grade, attempt.problem = Grade.FAILS, first_error(run.reason)
+                break
+        return attempt
+
+    def _case(self, draft: Draft, device: DeviceInfo) -> Case:
+        return native.case_from(draft.text, self.path, ReadContext(self.root, device))
+
+    def _drafted(self, best: Attempt) -> Drafted:
+        draft, run = best.draft, best.run
+        if best.grade == Grade.EMPTY:
+            draft.is_disabled = True
+            key = "entry" if "entry" in draft.head else "call"
+            draft.notes.append(
+                f"It would check nothing, since {best.problem}. Correct its inputs, and remove the # before `{key}`."
+            )
+        elif best.grade > Grade.ODD:
+            draft.notes.append(f"It fails, which the draft's inputs or a bug may cause: {best.problem}")
+        if any("tolerance" in memory.table for memory in draft.memory.values()):
+            draft.notes.append("The tolerances allow for the order of atomics. Tighten them if you can.")
+        verdict = "it checks nothing" if draft.is_disabled else "it fails"
+        if run and best.grade <= Grade.ODD:
+            verdict = f"it {'skips' if run.verdict == 'skip' else 'runs'} on {run.device.backend}"
+        return Drafted(self.path, draft.text, verdict, draft.notes)
+
+
+def _finish(job: Steps[T]) -> T:
+    return next(result for result in drive([job], 1) if result is not None)

@@ -1,0 +1,243 @@
+"""The drafts that are worth trying for one function, the likeliest first."""
+
+import itertools
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from goldendb.compilers.syntax import Function, bare_name, text_of
+from goldendb.drafting import templates
+from goldendb.drafting.arguments import ArgumentWriter, Slot, as_declared
+from goldendb.drafting.draft import Draft
+from goldendb.drafting.launches import (
+    MOST_THREADS,
+    FromSite,
+    Launch,
+    Launcher,
+    OfFunction,
+    Subject,
+    from_body,
+)
+from goldendb.drafting.shapes import Lengths
+from goldendb.drafting.sizes import Role, role_of, size_choices
+from goldendb.drafting.source import Source, first_error, words_in
+from goldendb.drafting.terms import Term, Unknown, param
+from goldendb.formats.native.tables import Table
+from goldendb.model.errors import CaseError, Unsupported
+
+_MOST_TEMPLATES, _MOST_SITES = 4, 2
+_MANY_THREADS, _MOST_THREADS_IN_ALL, _MOST_SHARED_BYTES = 1 << 17, 1 << 20, 200 << 10
+_PATH_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter")
+
+
+@dataclass(frozen=True)
+class Guess:
+    subject: Subject
+    slots: list[Slot]
+    head: Table
+    launch: Launch
+    origin: str
+    kind: str  # of its sizes
+    params: dict[str, int]
+    roles: dict[str, Role]
+
+    @property
+    def sizes(self) -> list[Term]:
+        """The params that a buffer's length may be a product of."""
+        return [
+            param(n, value)
+            for n, value in self.params.items()
+            if self.roles.get(n) not in ("small", "threads", None)
+        ]
+
+    @property
+    def indices(self) -> int | str:
+        """An integer below this is in range, whichever size it is an index for."""
+        return min(
+            (n for n in self.params if self.roles.get(n) == "size"), key=self.params.__getitem__, default=16
+        )
+
+    @property
+    def ample(self) -> int:
+        """A length that few buffers need more than."""
+        largest = sorted(int(term.value) for term in self.sizes)[-3:]
+        return max(8 * self.launch.all_threads, 4 * math.prod(largest), 1 << 14)
+
+    def draft(self, is_positive: bool = False, is_counting: bool = False) -> Draft:
+        """Its buffers have no shapes yet."""
+        draft = Draft(
+            dict(self.head), {**self.params, **self.subject.template}, notes=[self.origin] * bool(self.origin)
+        )
+        ArgumentWriter(draft, self.launch.integers, self.indices, is_positive, is_counting).write(self.slots)
+        return draft
+
+    @property
+    def lengths(self) -> Lengths:
+        return Lengths(self.sizes, self.launch)
+
+
+class Guesser:
+    """`entry` may have template arguments. The case file is to lie in `folder`."""
+
+    def __init__(self, source: Source, function: Function, entry: str, folder: Path) -> None:
+        self._source, self._function, self._folder = source, function, folder
+        self._choices = list(templates.choices(source, function, entry))
+        self.problem = ""  # why no compiler gave its types
+
+    def groups(self) -> Iterator[list[Guess]]:
+        """One for each way to launch it, with its sizes. There is at least one."""
+        distinct = list({tuple(found.items()): found for found, _ in self._choices}.values())
+        # Those that need nothing from the source come last, and are always tried.
+        tried = distinct if len(distinct) <= _MOST_TEMPLATES else distinct[:2] + distinct[-2:]
+        is_typed = False
+        for template in tried:
+            try:
+                slots = self._slots(template)
+            except (CaseError, Unsupported) as error:
+                self.problem = self.problem or first_error(error)
+                continue
+            is_typed, self.problem = True, ""
+            yield from self._groups(template, slots)
+        if not is_typed:
+            pairs = zip(self._names(), self._function.parameters, strict=True)
+            yield from self._groups(tried[0], [Slot(name, as_declared(p, tried[0])) for name, p in pairs])
+
+    def _names(self) -> list[str]:
+        return [
+            parameter.name or f"arg{number}" for number, parameter in enumerate(self._function.parameters)
+        ]
+
+    def _slots(self, template: templates.Arguments) -> list[Slot]:
+        function, source = self._function, self._source
+        used = {word for reached in source.reached(function) for word in words_in(reached.body)}
+        symbols = [
+            name
+            for name, (node, value) in source.variables.items()
+            if function.is_kernel and bare_name(name) in used and not value
+            if "__constant__" in (words := set(map(text_of, node.children)))
+            and not words & {"const", "extern"}
+        ]
+        listed = ", ".join(
+            str(value).lower() if isinstance(value, bool) else str(value) for value in template.values()
+        )
+        entry = function.name + f"<{listed}>" * bool(function.template)
+        address, *variables = source.types(
+            [f"decltype(&{entry})", *(f"decltype({name})" for name in symbols)]
+        )
+        types = address.pointee.parameters if address.pointee else ()
+        names = [*self._names(), *(f"arg{n}" for n in range(len(function.parameters), len(types)))]
+        # A dtype follows the template argument that it is, unless that is a pointer.
+        plain = {name for name, value in template.items() if "*" not in str(value)}
+        follows = {p.name: f"${{{p.type}}}" for p in function.parameters if p.type in plain and p.stars < 2}
+        return [
+            *(Slot(name, given, follows.get(name, "")) for name, given in zip(names, types, strict=False)),
+            *(Slot(name, given, is_symbol=True) for name, given in zip(symbols, variables, strict=True)),
+        ]
+
+    def _groups(self, template: templates.Arguments, slots: list[Slot]) -> Iterator[list[Guess]]:
+        subject = Subject(
+            self._source, self._function, template, [p for slot in slots for p in slot.integers]
+        )
+        sites: dict[object, Launcher] = {}
+        for found, call in self._choices:
+            if call and found == template:
+                sites.setdefault(tuple(map(text_of, call.configuration)), FromSite(subject, call))
+        launchers: Sequence[Launcher] = [OfFunction(subject)]
+        if self._function.is_kernel:
+            launchers = [*list(sites.values())[:_MOST_SITES], *from_body(subject)]
+        for launcher in launchers:
+            with suppress(Unknown):
+                if guesses := list(self._guesses(subject, slots, launcher)):
+                    yield guesses
+
+    def _guesses(self, subject: Subject, slots: list[Slot], launcher: Launcher) -> Iterator[Guess]:
+        first, most = launcher({}), subject.bound or MOST_THREADS
+        roles = {name: role for name, role in _roles(first, subject).items() if name not in first.required}
+        found: dict[object, Guess] = {}
+        for kind, values in size_choices(roles, most, sum(bool(term.names) for term in first.grid)):
+            with suppress(Unknown):
+                launch = launcher(values | first.required)
+                used = {name for term in launch.terms for name in term.names} - subject.template.keys()
+                value_of = subject.interpreter(values | first.required).param
+                params = {name: int(value_of(name).value) for name in (*roles, *sorted(used)) if name in used}
+                if _is_valid(launch, most):
+                    head = self._head(subject, launch)
+                    guess = Guess(subject, slots, head, launch, launcher.origin, kind, params, roles)
+                    found.setdefault(tuple(params.items()), guess)
+        return iter(sorted(found.values(), key=_unlikeliness))
+
+    def _head(self, subject: Subject, launch: Launch) -> Table:
+        function = self._function
+        name = function.name + ("<" + ", ".join(f"${{{name}}}" for name in subject.template) + ">") * bool(
+            function.template
+        )
+        head: Table = {
+            "source": self._relative(self._source.path),
+            "entry" if function.is_kernel else "call": name,
+        }
+        if options := list(map(self._option, self._source.options)):
+            head["options"] = options
+        if function.is_kernel:
+            head |= {"grid": _extents(launch.grid), "block": _extents(launch.block)}
+            head |= {"shared_bytes": launch.shared_bytes.spelled} if launch.shared_bytes.value else {}
+            head |= {"cooperative": True} if subject.is_cooperative else {}
+        return head
+
+    def _relative(self, path: str | Path) -> str:
+        locate = self._source.sources.locate
+        return Path(os.path.relpath(locate(path), locate(self._folder))).as_posix()
+
+    def _option(self, option: str) -> str:
+        """A folder of the project counts from the case file."""
+        sources = self._source.sources
+        for name in (name for name in _PATH_OPTIONS if option.startswith(name)):
+            folder = sources.locate(option.removeprefix(name))
+            return name + (self._relative(folder) if sources.ours(folder) else folder)
+        return option
+
+
+def _roles(launch: Launch, subject: Subject) -> dict[str, Role]:
+    """A param's name tells its role, or that of the argument that it is, or its place in the launch."""
+    names = (name for term in launch.terms for name in term.names if name not in subject.template)
+    roles = {name: role_of(name) for name in names}
+    for path, term in launch.integers.items():
+        if roles.get(str(term.spelled)) == "size":
+            roles[str(term.spelled)] = role_of(path)
+    passed = {name for term in launch.integers.values() for name in term.names}
+    for name in roles:
+        is_named_so = "block" in name.lower() or "thread" in name.lower()
+        is_block = name not in passed and any(term.spelled == name for term in launch.block)
+        if is_block or (is_named_so and any(name in term.names for term in launch.block)):
+            roles[name] = "threads"
+        elif any(term.spelled == name for term in launch.grid) and name not in passed:
+            roles[name] = "few"
+    return roles
+
+
+def _unlikeliness(guess: Guess) -> tuple[bool, ...]:
+    """One block, whatever the sizes are, suits little ones."""
+    is_lone = all(term.spelled == 1 for term in guess.launch.grid) and "entry" in guess.head
+    return (
+        guess.launch.all_threads > _MANY_THREADS,
+        not guess.launch.is_taken,
+        is_lone and guess.kind != "little",
+    )
+
+
+def _is_valid(launch: Launch, most_threads: int) -> bool:
+    counts = [term.value for term in (*launch.grid, *launch.block)]
+    return (
+        min(counts) > 0
+        and launch.threads <= most_threads
+        and counts[-1] <= 64
+        and math.prod(counts) <= _MOST_THREADS_IN_ALL
+        and 0 <= launch.shared_bytes.value <= _MOST_SHARED_BYTES
+    )
+
+
+def _extents(dims: Sequence[Term]) -> list[int | float | str]:
+    spelled = [term.spelled for term in dims]
+    return list(itertools.dropwhile(lambda extent: extent == 1, spelled[::-1]))[::-1] or [1]

@@ -1,0 +1,229 @@
+"""A CUDA file as `init` sees it: parsed after its macros, with a compiler to ask about its types."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from tree_sitter import Node
+
+from goldendb.compilers.host.diagnostics import absent_header
+from goldendb.compilers.inspection import PLACE
+from goldendb.compilers.source_types import SourceType
+from goldendb.compilers.syntax import (
+    Function,
+    bare_name,
+    declared_name,
+    descendants,
+    functions_in,
+    parse,
+    parts_of,
+    text_of,
+    top_level,
+)
+from goldendb.formats.includes import gather_kernel
+from goldendb.formats.inspection import text_after_macros, types_in
+from goldendb.formats.sources import Sources
+from goldendb.model.errors import CaseError, Unsupported
+
+
+@dataclass(frozen=True)
+class Call:
+    """A launch, or a plain call."""
+
+    node: Node
+    caller: Function
+    source: "Source"
+
+    @property
+    def configuration(self) -> list[Node]:
+        """What stands between `<<<` and `>>>`."""
+        return parts_of(
+            next((part for part in self.node.children if part.type == "kernel_call_syntax"), None)
+        )
+
+    @property
+    def callee(self) -> str:
+        return bare_name(text_of(self.node.child_by_field_name("function")))
+
+    @property
+    def arguments(self) -> list[Node]:
+        return parts_of(self.node.child_by_field_name("arguments"))
+
+    @property
+    def template_arguments(self) -> list[Node]:
+        return template_arguments(self.node.child_by_field_name("function"))
+
+
+def template_arguments(name: Node | None) -> list[Node]:
+    return parts_of(next(descendants(name, "template_argument_list"), None))
+
+
+class Source:
+    """`options` count from the working directory. It adds an `-I` for each header that lies elsewhere in the project."""
+
+    def __init__(self, path: Path, sources: Sources, options: Sequence[str]) -> None:
+        self.path, self.sources, self.options = path, sources, list(options)
+        self._others: dict[str, Source] = {}
+        self.problem = ""  # why its macros are not expanded
+        while True:
+            self.kernel = gather_kernel(path, sources, "cuda", (), self.options, Path.cwd())
+            try:
+                text = text_after_macros(self.kernel, sources)
+                break
+            except (CaseError, Unsupported) as error:
+                header = absent_header(str(error))
+                if (folder := header and self._folder_with(header)) and f"-I{folder}" not in self.options:
+                    self.options.append(f"-I{folder}")
+                    continue
+                self.problem = (
+                    f"{header} was not found. Name its folder with -I" if header else first_error(error)
+                )
+                names = sorted(self.kernel.files, key=lambda name: name != self.kernel.main)
+                text = "\n".join(f'//# 1 "{self._from_root(n)}"\n{self.kernel.files[n].text}' for n in names)
+                break
+        self._root, self._lines = parse(text), text.split("\n")
+        self.functions = [function for function in functions_in(self._root) if function.body]
+        self._by_name = defaultdict[str, list[Function]](list)
+        for function in self.functions:
+            self._by_name[bare_name(function.name)].append(function)
+
+    @cached_property
+    def _folders(self) -> dict[str, list[str]]:
+        """Those of the repository with their files, the nearest first."""
+        found, here = {}, self.sources.locate(self.path)
+        for folder, inner, files in os.walk(self.sources.top):
+            inner[:] = [name for name in inner if not name.startswith(".")]
+            found[folder] = sorted(files)
+        return dict(
+            sorted(found.items(), key=lambda item: (-len(os.path.commonpath([item[0], here])), item[0]))
+        )
+
+    @cached_property
+    def _cuda_files(self) -> list[str]:
+        paths = (f"{folder}/{name}" for folder, files in self._folders.items() for name in files)
+        return [
+            path
+            for path in paths
+            if path.endswith((".cu", ".cuh")) and path != self.sources.locate(self.path)
+        ]
+
+    def _folder_with(self, header: str) -> str | None:
+        return next((folder for folder in self._folders if Path(folder, header).is_file()), None)
+
+    def _from_root(self, name: str) -> str:
+        return os.path.normpath(Path(self.kernel.base, name))
+
+    def place(self, node: Node) -> tuple[str, int]:
+        """Its file, from the project's root, and its line."""
+        row = node.start_point[0]
+        at, marker = next((at, m) for at in range(row, -1, -1) if (m := PLACE.fullmatch(self._lines[at])))
+        return os.path.normpath(marker[2]), int(marker[1]) + row - at - 1
+
+    def is_in_main(self, function: Function) -> bool:
+        return self.place(function.node)[0] == self._from_root(self.kernel.main)
+
+    def named(self, name: str) -> list[Function]:
+        return self._by_name.get(bare_name(name), [])
+
+    def is_struct(self, name: str) -> bool:
+        found = (
+            node for node, _ in top_level(self._root) if node.type in ("struct_specifier", "class_specifier")
+        )
+        return any(text_of(node.child_by_field_name("name")) == bare_name(name) for node in found)
+
+    def types(self, names: Sequence[str]) -> list[SourceType]:
+        if self.problem:
+            raise CaseError(self.problem)
+        return types_in(self.kernel, self.sources, names)
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        found = ((node, f) for f in self.functions for node in descendants(f.body, "call_expression"))
+        return [Call(node, function, self) for node, function in found]
+
+    def calls_of(self, function: Function) -> list[Call]:
+        name, count = bare_name(function.name), len(function.parameters)
+        least = sum(parameter.default is None for parameter in function.parameters)
+        return [call for call in self._calls_by_name[name] if least <= len(call.arguments) <= count]
+
+    def launches_elsewhere(self, kernel: Function) -> list[Call]:
+        """Those of the nearest other file that has any, as a header's kernels have."""
+        launch = re.compile(rf"\b{re.escape(bare_name(kernel.name))}\s*(<[^;{{}}]*>)?\s*<<<")
+        for path in self._cuda_files:
+            with suppress(CaseError):
+                if launch.search(self.sources.read(path).text):
+                    if path not in self._others:
+                        self._others[path] = Source(Path(path), self.sources, self.options)
+                    other = self._others[path]
+                    # It may launch a kernel of its own that has this name.
+                    if all(
+                        other.place(twin.node)[0] == self.place(kernel.node)[0]
+                        for twin in other.named(kernel.name)
+                    ):
+                        return other.calls_of(kernel)
+        return []
+
+    @cached_property
+    def _calls_by_name(self) -> dict[str, list[Call]]:
+        found = defaultdict[str, list[Call]](list)
+        for call in self.calls:
+            found[call.callee].append(call)
+        return found
+
+    def instantiations(self, function: Function) -> Iterator[list[Node]]:
+        """The template arguments with which the source names it."""
+        for node in descendants(self._root, "template_function"):
+            if bare_name(text_of(node)) == bare_name(function.name):
+                yield template_arguments(node)
+
+    @cached_property
+    def variables(self) -> dict[str, tuple[Node, Node | None]]:
+        """The declaration and the value of each global, by its name with its scopes."""
+        return {
+            scope + name: (
+                node,
+                part.child_by_field_name("value") or node.child_by_field_name("default_value"),
+            )
+            for node, scope in top_level(self._root)
+            if node.type in ("declaration", "field_declaration")
+            for part in node.children_by_field_name("declarator")
+            if (name := declared_name(part))
+        }
+
+    @cached_property
+    def constants(self) -> dict[str, Node]:
+        """The values of globals and enumerators, by their bare names."""
+        found = {
+            text_of(enumerator.child_by_field_name("name")): value
+            for enumerator in descendants(self._root, "enumerator")
+            if (value := enumerator.child_by_field_name("value"))
+        }
+        # A variable that starts as zero is set when the program runs.
+        return found | {
+            bare_name(name): value
+            for name, (node, value) in self.variables.items()
+            if value and (text_of(value) != "0" or "const" in text_of(node))
+        }
+
+    def reached(self, function: Function) -> list[Function]:
+        """It, and all that it names."""
+        found, seen = [function], {bare_name(function.name)}
+        for current in found:
+            for word in sorted(words_in(current.body) - seen):
+                seen.add(word)
+                found += self.named(word)
+        return found
+
+
+def words_in(node: Node | None) -> set[str]:
+    return set(map(text_of, descendants(node, "identifier", "field_identifier")))
+
+
+def first_error(error: Exception | str) -> str:
+    lines = str(error).splitlines() or [""]
+    return next((line for line in lines if "error" in line), lines[0]).strip()

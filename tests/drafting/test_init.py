@@ -1,0 +1,102 @@
+"""`goldendb init`, from outside, and its guesses without any build."""
+
+import tomllib
+
+import numpy as np
+import pytest
+
+from goldendb.drafting.guesses import Guesser
+from goldendb.drafting.source import Source
+from goldendb.formats.sources import Sources, SourceTree
+
+KERNELS = """
+#include "step.h"
+#define KERNEL(name) __global__ void name
+__constant__ float scales[2];
+namespace ops {
+template <typename T, int TILE> __global__ void transpose(int rows, int cols, const T* in, T* out) {
+  int x = blockIdx.x * TILE + threadIdx.x, y = blockIdx.y * TILE + threadIdx.y;
+  if (x < cols && y < rows) out[x * rows + y] = in[y * cols + x];
+}
+void flip(const double* in, double* out, int rows, int cols) {
+  dim3 grid((cols + SIDE - 1) / SIDE, (rows + SIDE - 1) / SIDE), block(SIDE, SIDE);
+  transpose<double, SIDE><<<grid, block>>>(rows, cols, in, out);
+} }
+KERNEL(unguarded)(size_t n, Step step, float* w) {
+  size_t i = blockIdx.x * blockDim.x + threadIdx.x;
+  w[i] -= step.rate * sqrtf(step.grad[i]) * scales[1] + step.decay + 0 * n;
+  if (i < n) return;
+}
+KERNEL(idle)(const float* x, float* y) { y[threadIdx.x] = x[threadIdx.x] > 100; }
+"""
+
+
+def test_drafts_run_and_compare_something(project):
+    project.write("include/step.h", "struct Step { float rate, decay; const float* grad; };")
+    project.write("k.cu", KERNELS)
+    said = project.cli("init", "k.cu", "-DSIDE=8")
+    assert said.status == 0, said.output
+    assert "k.idle.case.toml: it checks nothing" in said.output
+    assert "With n = 1000: the sizes do not explain how much it uses of grad, w" in said.output
+
+    result = project.run()
+    verdicts = {run["case"].split(".")[-3]: run["verdict"] for run in result.runs}
+    assert verdicts == {"transpose": "new", "flip": "new", "unguarded": "new", "idle": "error"}, result.output
+    for name in ("transpose", "flip"):
+        params = tomllib.loads((project.root / f"k.ops.{name}.case.toml").read_text())["params"]
+        given, got = (project.buffer(result[f"k.ops.{name}"], buffer) for buffer in ("in", "out"))
+        assert given.dtype == np.float64 and params["rows"] % 8 and params["rows"] != params["cols"]
+        assert np.array_equal(got, given.reshape(params["rows"], params["cols"]).T.ravel())
+    step = tomllib.loads((project.root / "k.unguarded.case.toml").read_text())["args"]["step"]
+    assert step["dtype"] == "Step" and step["value"]["rate"] != step["value"]["decay"]
+    assert np.isfinite(project.buffer(result["k.unguarded"], "w")).all()
+    assert "left as it is" in project.cli("init", "k.cu", "-DSIDE=8").output
+
+
+SITES = """
+#define N (1 << 20)
+constexpr int kThreads = 4 * 32;
+template <class T> T divide_up(T a, T b) { if (a % b) return a / b + 1; return a / b; }
+__global__ void whole(float* y, int n) {}
+__global__ void helped(float* y, int count, int offset) {}
+__global__ void rounded(float* y, int width, int height) {}
+template <class T, int THREADS> __global__ void chosen(T* y, int n) {}
+template <int THREADS> __global__ void __launch_bounds__(THREADS) bounded(float* y, int n) {
+  int i = (blockIdx.x * blockDim.x + threadIdx.x) * 4;
+  if (i >= n) return;
+}
+void launch(float* y, int rows, int cols, int threads) {
+  whole<<<(N + 255) / 256, 256>>>(y, N);
+  const int total = rows * cols;
+  helped<<<divide_up(total, kThreads), kThreads, kThreads * sizeof(double)>>>(y, total, 0);
+  dim3 block(32, 8), grid;
+  grid.x = (int)ceil(cols / (float)block.x);
+  grid.y = (rows - 1) / block.y + 1;
+  rounded<<<grid, block>>>(y, cols, rows);
+  switch (threads) { case 512: chosen<float, 512><<<rows, threads>>>(y, rows); }
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def sites(tmp_path_factory):
+    (path := tmp_path_factory.mktemp("sites") / "k.cu").write_text(SITES)
+    source = Source(path, Sources(SourceTree(path.parent)), [])
+    source.problem = "no compiler is asked for types, which keeps these tests quick"
+    return source
+
+
+@pytest.mark.parametrize(
+    ("entry", "launch", "params"),
+    [
+        ("whole", {"grid": ["cdiv(n, 256)"], "block": [256]}, {"n": 1000}),
+        ("helped", {"grid": ["rows * cols // 128 + 1"], "block": [128], "shared_bytes": 1024}, {}),
+        ("rounded", {"grid": ["cdiv(cols, 32)", "cdiv(rows, 8)"], "block": [32, 8]}, {}),
+        ("chosen", {"grid": ["rows"], "block": ["threads"]}, {"T": "float", "THREADS": 512, "threads": 512}),
+        ("bounded<64>", {"grid": ["cdiv(n, 256)"], "block": ["THREADS"]}, {"THREADS": 64}),
+    ],
+)
+def test_a_launch_follows_the_source(sites, entry, launch, params):
+    (function,) = sites.named(entry)
+    draft = next(Guesser(sites, function, entry, sites.path.parent).groups())[0].draft()
+    assert launch.items() <= draft.head.items() and params.items() <= draft.params.items(), draft.text

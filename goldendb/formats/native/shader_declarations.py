@@ -8,8 +8,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from goldendb.formats.native.declarations import without_comments
 from goldendb.model.shader import LOOSE_GLOBALS, Declared
+from goldendb.model.text import without_comments
 
 _TOKEN = re.compile(r"\w+|::|\S")
 _CONDITIONAL = re.compile(r"^(?=[ \t]*#[ \t]*(?:if|el|endif|include))", re.M)

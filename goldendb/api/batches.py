@@ -126,6 +126,7 @@ class Progress:
     notes: list[str] = field(default_factory=list)
     has_left_out: bool = False  # cases that `last_failed` knows to be fine
     unchecked: list[Unchecked] = field(default_factory=list)
+    groups: list[list[Run]] = field(default_factory=list)  # of `same_across`, without payloads
     threshold: float = 0.0  # for the compile time over all cases, in percent
     began: float = field(default_factory=time.monotonic)
 
@@ -143,6 +144,9 @@ class Progress:
 
     def finished(self, run: Run) -> None:
         self.runs.append(run.without_payloads())
+
+    def compared(self, group: Sequence[Run]) -> None:
+        self.groups.append([run.without_payloads() for run in group])
 
     def passed_over(self, parts: Sequence[Unchecked]) -> None:
         self.unchecked += parts
@@ -242,7 +246,7 @@ def wanted_cases(
     matching_files = cache(lambda: {e.path for e in session.goldens.approvals() if matches(e.name)})
 
     def is_wanted(case: Case | Unrunnable) -> bool:
-        if not is_in_shard(case.name):
+        if not is_in_shard(case.group):
             return False
         if matches(case.name) or (stands_for_file(case) and case.path in matching_files()):
             return True

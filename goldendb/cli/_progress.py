@@ -10,6 +10,7 @@ from goldendb.model.hints import command
 from goldendb.model.run import Batch, Run
 from goldendb.report.summary import device_line, run_lines, steps_after, totals, warnings_about
 from goldendb.report.text import duration, safe
+from goldendb.report.tuning import ranking_lines
 
 
 class _Display(Progress):
@@ -63,6 +64,9 @@ class BatchDisplay(_Display):
     def ended(self, batch: Batch) -> None:
         if self._bar:
             self._bar.stop()
+        for group in [] if self._quiet else sorted(self.groups, key=lambda group: group[0].name):
+            if lines := list(ranking_lines(group)):
+                say(["", *lines])
         if self.runs:
             say(
                 [

@@ -154,6 +154,13 @@ def case_name(path: str, variant: str) -> str:
     return f"{path}[{variant}]" if variant else path
 
 
+class Tuning(Data, frozen=True):
+    """The cases of a file that have the same one must agree."""
+
+    params: tuple[str, ...]  # those of `same_across`
+    others: str  # the rest, with their values
+
+
 class Case(Data, frozen=True):
     path: str  # from the project root, with forward slashes
     variant: str
@@ -175,10 +182,16 @@ class Case(Data, frozen=True):
     allowed_races: dict[str, str] = {}  # noqa: RUF012 (the reasons, by variable)
     tolerance: Tolerance | None = None  # an override's: see `with_tolerance`
     xfail_origin: str = ""  # the override or the list that gave `xfail`, unless its own file did
+    tuning: Tuning | None = None
 
     @property
     def name(self) -> str:
         return case_name(self.path, self.variant)
+
+    @property
+    def group(self) -> str:
+        """A name that it shares with the cases that it must agree with."""
+        return case_name(self.path, self.tuning.others) if self.tuning else self.name
 
     @property
     def rules(self) -> Rules:
@@ -224,3 +237,5 @@ class Unrunnable(Data, frozen=True):
     @property
     def name(self) -> str:
         return case_name(self.path, self.variant)
+
+    group = name

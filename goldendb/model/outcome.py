@@ -41,6 +41,9 @@ NO_GOLDEN = Finding("new", "golden", "it has no golden yet")
 OF_XFAIL_TEST = Finding("warning", "setup", "its test is expected to fail")
 OF_FAILED_TEST = Finding("warning", "setup", "a test that ran it failed by itself")
 COLLECTED = Finding("warning", "database", "its sources and buffers are gone: `goldendb gc` dropped them")
+NOT_ALL_VARIANTS = Finding(
+    "warning", "golden", "same_across did not compare it with the variants that were not selected"
+)
 NEWLY_FAILS = Finding("warning", "toolchain", "it does not fail with the old toolchain")
 FAILS_WITH_BOTH = Finding("warning", "toolchain", "it fails with the old toolchain too")
 FIXED = Finding("warning", "toolchain", "it fails only with the old toolchain")

@@ -29,7 +29,7 @@ from goldendb.model.overrides import Override
 from goldendb.model.run import Batch, Run, new_id
 from goldendb.model.text import escaped, listed
 from goldendb.pool.machine import Machine, chosen_backends
-from goldendb.pool.steps import Steps, drive
+from goldendb.pool.steps import Steps, drive, together
 from goldendb.project import Project, name_from
 from goldendb.runner.cache import Builder
 from goldendb.runner.evaluation import Evaluator
@@ -39,6 +39,7 @@ from goldendb.runner.rivals import OldToolchain, case_among
 from goldendb.runner.sanitizing import Sanitize
 from goldendb.runner.selection import Selected
 from goldendb.runner.toolchains import names_of
+from goldendb.runner.tuning import checked_across
 from goldendb.store import Store
 from goldendb.store.writer import begin_batch, finish_batch, save_runs
 
@@ -80,6 +81,8 @@ class Observer(Protocol):
 
     def finished(self, run: Run) -> None: ...
 
+    def compared(self, group: Sequence[Run]) -> None: ...
+
     def passed_over(self, parts: Sequence[Unchecked]) -> None: ...
 
 
@@ -114,6 +117,7 @@ class CaseFinder:
     devices: Sequence[DeviceInfo]
     missing: dict[str, str] = field(default_factory=dict)
     baselines: Baselines | None = None
+    incomplete: set[str] = field(default_factory=set)  # the groups of which a case was not selected
 
     @cached_property
     def _contexts(self) -> list[ReadContext]:
@@ -171,7 +175,10 @@ class CaseFinder:
 
     def _is_wanted(self, case: Case | Unrunnable, file: Selected) -> bool:
         is_named = file.is_whole or case.variant in file.variants or stands_for_file(case)
-        return is_named and self.options.wanted(case)
+        is_wanted = is_named and self.options.wanted(case)
+        if not is_wanted and isinstance(case, Case) and case.tuning:
+            self.incomplete.add(case.group)
+        return is_wanted
 
     def _placed(self, readings: Readings) -> list[Placed]:
         by_name: dict[str, Placed] = {}
@@ -181,7 +188,14 @@ class CaseFinder:
                 if device.backend in self.missing and not is_error:
                     case = Unrunnable(case.path, case.variant, "skip", self.missing[device.backend])
                 by_name.setdefault(case.name, []).append((case, device))
-        return list(filter(self.options.needed, by_name.values()))
+        needed = {_group_of(placed) for placed in by_name.values() if self.options.needed(placed)}
+        return [placed for placed in by_name.values() if _group_of(placed) in needed]
+
+
+def _group_of(placed: Placed) -> tuple[str, bool]:
+    """Its name, and whether `same_across` made it."""
+    tuned = next((case for case, _ in placed if isinstance(case, Case) and case.tuning), None)
+    return (tuned.group, True) if tuned else (placed[0][0].name, False)
 
 
 def run_files(
@@ -252,6 +266,13 @@ def _jobs(
             runs.append((yield from evaluate(case, device)))
         return cross_checked(runs) if finder.options.cross_check else runs
 
+    def group_job(name: str, members: list[Placed]) -> Steps[list[Run]]:
+        """None has its verdict until all have run."""
+        results = yield from together(map(job, members), 2 * readers)
+        runs = checked_across([run for runs in results for run in runs], name not in finder.incomplete)
+        observer.compared(runs)
+        return runs
+
     count, unchecked, imported = 0, list[Unchecked](), set[str]()
     for files_read, (file, cases) in enumerate(zip(files, finder.cases(files, readers), strict=True), 1):
         count += sum(map(len, cases))
@@ -260,7 +281,11 @@ def _jobs(
         imported.update(posixpath.join(kernel.base, name) for kernel in kernels for name in kernel.files)
         if isinstance(file, Selected) and file.is_whole and (cases or finder.is_wanted_whole(file.path)):
             unchecked += finder.unchecked(file.path)
-        yield from map(job, cases)
+        groups: dict[tuple[str, bool], list[Placed]] = {}
+        for placed in cases:
+            groups.setdefault(_group_of(placed), []).append(placed)
+        for (name, is_tuned), members in groups.items():
+            yield group_job(name, members) if is_tuned else job(*members)
     observer.passed_over([part for part in unchecked if part.line or part.path not in imported])
 
 

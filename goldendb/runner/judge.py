@@ -125,13 +125,15 @@ def _has_outputs_of(run: Run, known: Baseline) -> bool:
     return not any(compare(wrong[o.name], o, EXACT, run.case.buffer(o.name).unordered) for o in run.outputs)
 
 
+def is_rejected(run: Run) -> bool:
+    """Whether its output is known to be wrong, and so says nothing of another."""
+    return bool(run.known_failure) and run.verdict == "xfail"
+
+
 def cross_checked(runs: list[Run]) -> list[Run]:
     """Both runs of a pair that disagrees fail, since either may be the wrong one."""
     findings: dict[str, list[Finding]] = {run.id: [] for run in runs}
-    # An output that was rejected is known to be wrong, and says nothing of another.
-    sound = [
-        run for run in runs if run.outputs is not None and not (run.known_failure and run.verdict == "xfail")
-    ]
+    sound = [run for run in runs if run.outputs is not None and not is_rejected(run)]
     for first, second in combinations(sound, 2):
         found = _disagreements(first, second)
         findings[second.id] += found
@@ -141,7 +143,7 @@ def cross_checked(runs: list[Run]) -> list[Run]:
 
 def _disagreements(first: Run, second: Run) -> list[Finding]:
     assert first.case and first.outputs is not None and second.outputs is not None
-    slack = _slack(first.case)
+    slack = slack_of(first.case)
     pair = f"{second.device.backend} disagrees with {first.device.backend}"
     others = {output.name: output for output in second.outputs}
     findings = []
@@ -159,8 +161,8 @@ def _disagreements(first: Run, second: Run) -> list[Finding]:
     return findings
 
 
-def _slack(case: Case) -> dict[str, Tolerance]:
-    """Another backend is another implementation, and gets the slack that the author gives the expectation."""
+def slack_of(case: Case) -> dict[str, Tolerance]:
+    """Another backend or variant is another implementation, and gets the slack that the author gives the expectation."""
     slack = {}
     for expectation in case.expectations:
         if isinstance(expectation, ExpectedValues):

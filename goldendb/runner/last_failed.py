@@ -11,6 +11,7 @@ from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.expectations import ExpectedValues, OffloadExpectation, Reference
+from goldendb.model.outcome import NOT_ALL_VARIANTS
 from goldendb.model.run import Run
 from goldendb.pool.machine import Machine
 from goldendb.runner.sanitizing import Sanitize, is_checked
@@ -86,6 +87,7 @@ class LastFailed:
             if (against or not of_revision[run.id])
             and specs.get((run.batch, latest[run.id].toolchain)) == toolchain
             and not is_in_doubt(run)
+            and NOT_ALL_VARIANTS not in run.findings
             and all(run.finished_at > time for time in (interrupted, unread.get(run.path)) if time)
         }
         # A pass of other code, as during `git stash` or in a colleague's checkout, does not show a failure to be fixed.
@@ -154,6 +156,7 @@ def _settings(case: Case) -> object:
         case.timeout,
         case.xfail,
         case.allowed_races,
+        case.tuning,
         case.tolerance,
         case.kernel.commands,
     )

@@ -162,6 +162,7 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
         fixed_params=params.fixed,
         returns=tuple(returns),
         allowed_races=allowed_races(table),
+        tuning=params.tuning(table.same_across),
     )
     check_addresses(case)
     # In TOML, a key that is written below [params] belongs to it.

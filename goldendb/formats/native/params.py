@@ -11,6 +11,7 @@ from functools import lru_cache
 import simpleeval
 
 from goldendb.formats.native.tables import Extents, Table, at, unknown
+from goldendb.model.case import Tuning
 from goldendb.model.errors import CaseError
 
 MAX_VARIANTS = 4096
@@ -72,6 +73,17 @@ class Params:
         self.used: set[str] = set()
         self.variant = ",".join(f"{name}={_spelled(values[name])}" for name in sorted(varying))
         self.fixed = {name: _spelled(value) for name, value in values.items() if name not in varying}
+
+    def tuning(self, same_across: list[str] | None) -> Tuning | None:
+        if same_across is None:
+            return None
+        with at("same_across"):
+            if not same_across:
+                raise CaseError("list the params that must not change the result, or remove the key")
+            if strangers := [name for name in same_across if name not in self.values]:
+                raise unknown("param", strangers[0], self.values)
+        others = sorted(self.values.keys() - set(same_across))
+        return Tuning(tuple(same_across), ",".join(f"{n}={_spelled(self.values[n])}" for n in others))
 
     def number(self, raw: object) -> int | float:
         if isinstance(raw, str):

@@ -37,6 +37,7 @@ class CaseTable(LaunchTable, kw_only=True):
     arch: str | None = None
     params: Table = {}
     variants: list[Table] = []
+    same_across: list[str] | None = None
     args: Table = {}
     symbols: Table = {}
     launches: list[Table] = []

@@ -1,13 +1,17 @@
 """What guard bands, poison and inputs show of a kernel's use of memory."""
 
+import math
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from goldendb.model.case import Buffer
+from goldendb.model.chunks import in_parallel, spans
 from goldendb.model.dtypes import Array, bits_of, leaves, size_of, view
 from goldendb.model.plan import HUGE, NAN, TINY
 
+_CHUNK_BYTES = 2 << 20
 _HUGE_BYTES = 32  # from HUGE on, so many bytes are huge and finite in every float type
 
 
@@ -47,35 +51,59 @@ def overruns(buffer: Buffer, before: Array, after: Array, patterns: tuple[int, i
     return messages
 
 
-def changed_input(buffer: Buffer, initial: Array, final: Array) -> str | None:
-    changed = initial != final
-    if not changed.any():
-        return None
-    place = _place(buffer, int(changed.argmax()) // size_of(buffer.dtype))
+def changed_input(buffer: Buffer, first_byte: int) -> str:
+    place = _place(buffer, first_byte // size_of(buffer.dtype))
     return (
         f'{buffer.name}: an `in` buffer was changed, first at {place}. If that is meant, set access = "inout"'
     )
 
 
-def unwritten_numbers(buffer: Buffer, results: list[tuple[Array, int]]) -> list[Array]:
-    """For each of the buffer's leaves, where it still holds the poison of every one of these launches."""
-    masks: list[Array] = []
-    for data, poison in results:
-        found = [
-            bits_of(leaf) == int.from_bytes(bytes([poison]) * leaf.itemsize)
-            for _, leaf in leaves(view(data, buffer.dtype, buffer.shape))
-        ]
-        masks = [old & new for old, new in zip(masks, found, strict=True)] if masks else found
-    return masks
+def unwritten_numbers(buffer: Buffer, results: list[tuple[Array, int]]) -> Array | None:
+    """Where it still holds the poison of every one of these launches, as in `Output.unwritten`. None if nowhere."""
+    sides = [([leaf for _, leaf in leaves(view(data, buffer.dtype, (-1,)))], p) for data, p in results]
+    marks = np.zeros(sum(leaf.size for leaf in sides[0][0]), bool)  # a page takes memory once it is written
+
+    def mark(span: slice) -> bool:
+        is_marked = False
+        for index, mask in enumerate(_by_leaf(buffer, marks)):
+            found = np.ones(mask[span].shape, bool)
+            for fields, poison in sides:
+                found &= bits_of(fields[index][span]) == int.from_bytes(
+                    bytes([poison]) * fields[index].itemsize
+                )
+            if found.any():
+                mask[span], is_marked = found, True
+        return is_marked
+
+    return marks if sum(in_parallel(mark, _spans(buffer))) else None
 
 
-def never_written(buffer: Buffer, masks: list[Array]) -> str:
-    count, first = _marked(buffer, masks)
+def clear_unwritten(buffer: Buffer, data: Array, marks: Array) -> None:
+    for (_, leaf), mask in zip(leaves(view(data, buffer.dtype, (-1,))), _by_leaf(buffer, marks), strict=True):
+        np.copyto(bits_of(leaf), 0, where=mask)
+
+
+def _by_leaf(buffer: Buffer, marks: Array) -> Iterator[Array]:
+    """Each has a row for each element."""
+    total, start = buffer.size // size_of(buffer.dtype), 0
+    for _, leaf in leaves(view(b"", buffer.dtype, (0,))):
+        count = total * math.prod(leaf.shape[1:])
+        yield marks[start : start + count].reshape(total, *leaf.shape[1:])
+        start += count
+
+
+def _spans(buffer: Buffer) -> Iterator[slice]:
+    size = size_of(buffer.dtype)
+    return spans(buffer.size // size, max(_CHUNK_BYTES // size, 1))
+
+
+def never_written(buffer: Buffer, marks: Array) -> str:
+    count, first = _marked(buffer, marks)
     return f"{buffer.name}: {count} were never written, first {first}. If that is meant, set partial = true"
 
 
-def copied_unset(buffer: Buffer, masks: list[Array]) -> str:
-    count, first = _marked(buffer, masks)
+def copied_unset(buffer: Buffer, marks: Array) -> str:
+    count, first = _marked(buffer, marks)
     return f"{buffer.name}: {count} are copies of memory that nothing set, first {first}"
 
 
@@ -92,15 +120,17 @@ def poison_read(area: Area | None, needs_nan: bool) -> str:
     return cause + ". That shows when all its bits are set, which makes a NaN: 0 * NaN is NaN" * needs_nan
 
 
-def _marked(buffer: Buffer, masks: list[Array]) -> tuple[str, str]:
+def _marked(buffer: Buffer, marks: Array) -> tuple[str, str]:
     """How many elements have a marked number, and the first of them."""
-    total = buffer.size // size_of(buffer.dtype)
-    by_field = np.array([np.reshape(mask, (total, -1)).any(axis=1) for mask in masks])
-    elements = by_field.any(axis=0)
-    first = int(elements.argmax())
+    masks, count, place = list(_by_leaf(buffer, marks)), 0, ""
     paths = [path for path, _ in leaves(view(b"", buffer.dtype, (0,)))]
-    field = "" if by_field[:, first].all() else paths[int(by_field[:, first].argmax())]
-    return f"{int(elements.sum()):,} of {total:,} elements", _place(buffer, first) + field
+    for span in _spans(buffer):
+        by_field = np.array([mask[span].any(axis=tuple(range(1, mask.ndim))) for mask in masks])
+        count += int(np.count_nonzero(elements := by_field.any(axis=0)))
+        if count and not place:
+            fields = by_field[:, first := int(elements.argmax())]
+            place = _place(buffer, span.start + first) + ("" if fields.all() else paths[int(fields.argmax())])
+    return f"{count:,} of {len(masks[0]):,} elements", place
 
 
 def _place(buffer: Buffer, position: int) -> str:

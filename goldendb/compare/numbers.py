@@ -6,10 +6,12 @@
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import ml_dtypes
 import numpy as np
 
+from goldendb.model.chunks import spans
 from goldendb.model.dtypes import Array, bits_of, is_float
 from goldendb.model.tolerance import EXACT, Tolerance
 
@@ -30,6 +32,26 @@ def ordered(values: Array) -> Array:
         magnitude = bits & ~sign
         return np.asarray(np.where(bits >= sign, sign - magnitude, sign + magnitude))
     return np.asarray(bits ^ sign) if values.dtype.kind == "i" else bits
+
+
+def can_sort(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biu" or (is_float(dtype) and dtype.itemsize > 1)
+
+
+def sort(values: Array) -> None:
+    """In place, with NaN last. Floats are sorted by their bits, which NumPy's own sort may not keep."""
+    if not is_float(values.dtype):
+        values.sort()
+        return
+    bits = bits_of(values)
+    sign = bits.dtype.type(1 << (8 * bits.itemsize - 1))
+    negative_nans = bits.dtype.type((1 << ml_dtypes.finfo(values.dtype).nmant) - 1)  # which wrap to the end
+    for part in (bits[span] for span in spans(len(bits), _CHUNK)):
+        part[:] = np.where(part >= sign, ~part, part | sign) - negative_nans
+    bits.sort()
+    for part in (bits[span] for span in spans(len(bits), _CHUNK)):
+        part += negative_nans
+        part[:] = np.where(part >= sign, part ^ sign, ~part)
 
 
 def absolute_error(expected: Array, actual: Array) -> Array:
@@ -75,6 +97,10 @@ def _passes(expected: Array, actual: Array, tolerance: Tolerance) -> Array:
             allowed = tolerance.atol + tolerance.rtol * np.abs(expected.astype(np.float64))
             passes |= finite & (absolute_error(expected, actual) <= allowed)
     return passes
+
+
+def is_all_zeros(values: Array) -> bool:
+    return all(is_zero(values[span]).all() for span in spans(len(values), _CHUNK))
 
 
 def is_zero(values: Array) -> Array:

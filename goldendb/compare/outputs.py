@@ -3,13 +3,25 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from goldendb.compare.numbers import absolute_error, is_zero, mismatches, ordered, ulp_distance
-from goldendb.model.dtypes import Array, bits_of, is_float, leaves
+from goldendb.compare.numbers import (
+    absolute_error,
+    can_sort,
+    is_all_zeros,
+    mismatches,
+    ordered,
+    sort,
+    ulp_distance,
+)
+from goldendb.model.chunks import spans
+from goldendb.model.dtypes import Array, bits_of, is_float, leaves, to_numpy, view
 from goldendb.model.outcome import Difference, Element, Output
 from goldendb.model.tolerance import EXACT, Tolerance
+
+_CHUNK = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -34,13 +46,17 @@ class Column:
         return Element(outer, field, expected, actual, expected_hex, actual_hex)
 
     def differing(self, tolerance: Tolerance) -> Iterator[Array]:
-        found = mismatches(self.expected, self.actual, EXACT if self.always_exact else tolerance)
+        """The positions of the numbers that do, in order, a chunk at a time."""
+        tolerance = EXACT if self.always_exact else tolerance
         if self.expected_unwritten is None or self.actual_unwritten is None:
-            return found
-        merged = self.expected_unwritten != self.actual_unwritten
-        for positions in found:
-            merged[positions] = True
-        return iter([np.flatnonzero(merged)] if merged.any() else [])
+            yield from mismatches(self.expected, self.actual, tolerance)
+            return
+        for span in spans(len(self.actual), _CHUNK):
+            merged = self.expected_unwritten[span] != self.actual_unwritten[span]
+            for positions in mismatches(self.expected[span], self.actual[span], tolerance):
+                merged[positions] = True
+            if merged.any():
+                yield span.start + np.flatnonzero(merged)
 
 
 def columns(
@@ -48,32 +64,58 @@ def columns(
 ) -> list[Column]:
     """With `by_writes`, a number that only one side wrote differs, whatever its value."""
     with_masks = by_writes and bool(expected.unwritten or actual.unwritten)
-    arrays, masks = zip(*(_arranged(side, unordered, with_masks) for side in (expected, actual)), strict=True)
-    has_floats = any(is_float(leaf.dtype) for _, leaf in leaves(arrays[0]))
-    result = []
-    for index, ((path, first), (_, second)) in enumerate(zip(*map(leaves, arrays), strict=True)):
-        unwritten = [side[index].reshape(-1) for side in masks if with_masks]
-        inner = first.shape[len(actual.shape) :]
-        exact = has_floats and not is_float(first.dtype)
-        result.append(
-            Column(path, actual.shape, inner, first.reshape(-1), second.reshape(-1), exact, *unwritten)
+    old, new = (_fields(side, unordered, with_masks) for side in (expected, actual))
+    has_floats = any(is_float(field.numbers.dtype) for field in old)
+    return [
+        Column(
+            *(first.path, actual.shape, first.inner, first.numbers, second.numbers),
+            has_floats and not is_float(first.numbers.dtype),
+            *(first.unwritten, second.unwritten),
         )
-    return result
+        for first, second in zip(old, new, strict=True)
+    ]
+
+
+class _Field(NamedTuple):
+    path: str
+    inner: tuple[int, ...]
+    numbers: Array
+    unwritten: Array | None
+
+
+def _fields(output: Output, unordered: bool, with_masks: bool) -> list[_Field]:
+    array, masks = _arranged(output, unordered, with_masks)
+    found = list(leaves(array))
+    # Where one field must be copied to be flat, all are, so that the whole need not stay in memory.
+    is_copied = any(leaf.ndim > array.ndim and not leaf.flags.c_contiguous for _, leaf in found)
+    return [
+        _Field(
+            path,
+            leaf.shape[array.ndim :],
+            leaf.flatten() if is_copied else leaf.reshape(-1),
+            masks[index].reshape(-1) if with_masks else None,
+        )
+        for index, (path, leaf) in enumerate(found)
+    ]
 
 
 def compare(
     expected: Output, actual: Output, tolerance: Tolerance, unordered: bool = False, by_writes: bool = True
 ) -> Difference | None:
     """Both have one dtype and shape. Of an `unordered` buffer, indices count its sorted elements."""
-    if expected.data.data == actual.data.data and (not by_writes or expected.unwritten == actual.unwritten):
+    if expected.data.has_bytes_of(actual.data) and (not by_writes or expected.unwritten == actual.unwritten):
         return None
     total = math.prod(actual.shape)
-    differs = np.zeros(0, bool)
+    fields = columns(expected, actual, unordered, by_writes)
+    # In a struct, several numbers may differ in one element.
+    differs = np.zeros(total, bool) if any(column.path for column in fields) else None
+    count = 0
     firsts, worsts, errors = [], [], []
-    for column in columns(expected, actual, unordered, by_writes):
+    for column in fields:
         for chunk, positions in enumerate(column.differing(tolerance)):
-            differs = differs if len(differs) else np.zeros(total, bool)
-            differs[positions // math.prod(column.inner)] = True
+            count += len(positions)
+            if differs is not None:
+                differs[positions // math.prod(column.inner)] = True
             absolute, relative, ulp = errors_of(column.expected[positions], column.actual[positions])
             if chunk == 0:
                 firsts.append(column.element(positions[0]))
@@ -84,9 +126,8 @@ def compare(
     _, column, position = max(worsts, key=lambda worst: worst[0])
     first = min(firsts, key=lambda element: element.index)
     maxima = map(float, np.max(errors, axis=0))
-    return Difference(
-        actual.name, int(np.count_nonzero(differs)), total, first, column.element(position), *maxima
-    )
+    count = count if differs is None else int(np.count_nonzero(differs))
+    return Difference(actual.name, count, total, first, column.element(position), *maxima)
 
 
 def errors_of(expected: Array, actual: Array) -> tuple[Array, Array, Array]:
@@ -110,8 +151,11 @@ def summarize(difference: Difference, against: str = "expected") -> str:
 
 def _arranged(output: Output, unordered: bool, with_masks: bool) -> tuple[Array, list[Array]]:
     """Its array and, for each leaf, where nothing was written. In sorted order, the unwritten come last."""
+    if unordered and not with_masks and can_sort(to_numpy(output.dtype)):
+        sort(numbers := view(output.data.copied(), output.dtype, (-1,)))
+        return numbers.reshape(output.shape), []
     array, masks, start = output.array, [], 0
-    stored = np.frombuffer(output.unwritten.data, bool) if output.unwritten else None
+    stored = output.unwritten.array.view(bool) if output.unwritten else None
     for _, leaf in leaves(array) if with_masks else ():
         masks.append(np.zeros(leaf.size, bool) if stored is None else stored[start : start + leaf.size])
         start += leaf.size
@@ -144,4 +188,4 @@ def _spelled(values: Array, unwritten: Array | None, position: int) -> tuple[str
 
 
 def is_all_zero(output: Output) -> bool:
-    return all(is_zero(leaf).all() for _, leaf in leaves(output.array))
+    return all(is_all_zeros(leaf) for _, leaf in leaves(output.array.reshape(-1)))

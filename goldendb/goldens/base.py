@@ -49,6 +49,7 @@ class Goldens(ABC):
     def __init__(self, store: Store, project: Project) -> None:
         self.store, self.project = store, project
         self.relatives = Relatives(store, self._keys_in, self.entries)
+        self._read_ahead: dict[tuple[str, str], Baseline] = {}
 
     @abstractmethod
     def entries(self, name: str, scope: str) -> list[Baseline]:
@@ -81,7 +82,17 @@ class Goldens(ABC):
 
     def standing(self, run: Run) -> Steps[Standing]:
         yield from ()
-        return self.lookup(run)
+        standing, early = self.lookup(run), self._read_ahead.pop((run.name, run.device.target), None)
+        now = standing.golden
+        is_same = early and now and (early.name, early.scope, early.run) == (now.name, now.scope, now.run)
+        return replace(standing, golden=early) if is_same else standing
+
+    def read_ahead(self, name: str, device: DeviceInfo) -> None:
+        """Verifies a case's golden for the next `standing`, while a worker is busy with the case."""
+        with suppress(Damaged):  # which the comparison then meets
+            if golden := self._own_golden(name, device.target):
+                golden.outputs()
+                self._read_ahead[name, device.target] = golden
 
     def skipped(self, run: Run) -> Steps[Finding | None]:
         yield from ()
@@ -113,9 +124,12 @@ class Goldens(ABC):
 
     def golden_id(self, name: str, target: str) -> str | None:
         with suppress(Damaged):
-            entries = (entry for scope in Target.parse(target).scopes for entry in self.entries(name, scope))
-            return next((entry.run for entry in entries if entry.kind == "output"), None)
+            return golden.run if (golden := self._own_golden(name, target)) else None
         return None
+
+    def _own_golden(self, name: str, target: str) -> Baseline | None:
+        entries = (entry for scope in Target.parse(target).scopes for entry in self.entries(name, scope))
+        return next((entry for entry in entries if entry.kind == "output"), None)
 
     def state(self, run: Run, against: bool = False) -> State:
         """What has become of a stored run. One that met a stand-in for its golden cannot be outdated."""

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from goldendb.model.blob import in_memory
+from goldendb.model.blob import in_memory, verified
 from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
@@ -48,9 +48,19 @@ class Baseline(ABC):
     @abstractmethod
     def facts(self) -> Facts: ...
 
-    @abstractmethod
     def outputs(self) -> tuple[Output, ...]:
-        """With their bytes read and verified."""
+        """With their bytes verified."""
+        return self._verified_outputs
+
+    @cached_property
+    def _verified_outputs(self) -> tuple[Output, ...]:
+        return tuple(
+            replace(o, data=verified(o.data), unwritten=o.unwritten and verified(o.unwritten))
+            for o in self._stored_outputs()
+        )
+
+    @abstractmethod
+    def _stored_outputs(self) -> tuple[Output, ...]: ...
 
     @abstractmethod
     def case(self) -> Case:
@@ -114,11 +124,8 @@ class RunBaseline(Baseline):
             run.device.target, run.device.name, run.inputs_digest, run.code_digest, run.findings, *timed
         )
 
-    def outputs(self) -> tuple[Output, ...]:
-        return tuple(
-            replace(o, data=in_memory(o.data), unwritten=o.unwritten and in_memory(o.unwritten))
-            for o in self._run.outputs or ()
-        )
+    def _stored_outputs(self) -> tuple[Output, ...]:
+        return self._run.outputs or ()
 
     def case(self) -> Case:
         assert self._run.case

@@ -1,14 +1,15 @@
 """Finds the outputs that would test little as goldens."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
 
 from goldendb.compare.outputs import columns, is_all_zero
-from goldendb.model.blob import Blob
+from goldendb.model.blob import CHUNK_BYTES, Blob, in_memory
 from goldendb.model.case import Buffer, Bytes, Case
-from goldendb.model.dtypes import is_float, leaves
+from goldendb.model.dtypes import is_float, leaves, size_of
 from goldendb.model.masks import MASK_SUFFIX
 from goldendb.model.outcome import Output
 from goldendb.model.run import Run
@@ -32,7 +33,22 @@ def _caution(output: Output, buffer: Buffer) -> str | None:
         return f"{output.name} is empty"
     initial = buffer.contents.data if isinstance(buffer.contents, Bytes) else None
     is_unchanged = initial == output.data
-    output = replace(output, data=Blob(output.data.data))  # read once
+    initial = None if isinstance(initial, AbsentBlob) or buffer.tolerance == EXACT else initial
+    # The start of nearly every output shows that none of this holds for the whole.
+    if output.data.is_large and size_of(output.dtype) <= CHUNK_BYTES and not is_unchanged:
+        count = CHUNK_BYTES // size_of(output.dtype)
+        start = partial(_start, size=size_of(output.dtype, (count,)))
+        first = replace(output, shape=(count,), data=start(output.data), unwritten=None)
+        if not _weakness(first, buffer, False, initial and start(initial)):
+            return None
+    return _weakness(replace(output, data=in_memory(output.data)), buffer, is_unchanged, initial)
+
+
+def _start(blob: Blob, size: int) -> Blob:
+    return Blob(next(blob.chunks())[:size])
+
+
+def _weakness(output: Output, buffer: Buffer, is_unchanged: bool, initial: Blob | None) -> str | None:
     if is_all_zero(output) and not output.name.endswith(MASK_SUFFIX):
         return f"{output.name} is all zero"
     if is_unchanged:
@@ -45,11 +61,11 @@ def _caution(output: Output, buffer: Buffer) -> str | None:
             )
     if buffer.tolerance == EXACT:
         return None
-    trivial = {"zeros": Blob(bytes(output.data.size))}
-    if initial and not isinstance(initial, AbsentBlob):
-        trivial["its initial values"] = Blob(initial.data)
-    for name, data in trivial.items():
-        if _passes(replace(output, data=data), output, buffer):
+    for name, data in (
+        ("zeros", Blob(np.zeros(output.data.size, np.uint8))),
+        ("its initial values", initial),
+    ):
+        if data and _passes(replace(output, data=data), output, buffer):
             return f"{name} would pass for {output.name}, within its tolerance ({buffer.tolerance})"
     return None
 

@@ -32,8 +32,8 @@ class _Logged(Baseline):
             row.run_target, row.device, row.inputs_digest, row.code_digest, findings, row.median, row.method
         )
 
-    def outputs(self) -> tuple[Output, ...]:
-        return self.store.load(self.row.outputs_document, tuple[Output, ...], eager=True)
+    def _stored_outputs(self) -> tuple[Output, ...]:
+        return self.store.load(self.row.outputs_document, tuple[Output, ...])
 
     def case(self) -> Case:
         return self.store.load(self.row.case_document, Case)

@@ -19,7 +19,7 @@ from goldendb.model.tolerance import EXACT, Tolerance
 Access = Literal["in", "out", "inout", "scratch"]
 Dim3 = tuple[int, int, int]
 
-MAX_BUFFER_BYTES = 4 << 30
+MAX_BUFFER_BYTES = 32 << 30
 MAX_TIMEOUT_SECONDS = 86400
 
 

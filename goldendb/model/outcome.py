@@ -62,7 +62,7 @@ class Output(Data, frozen=True):
 
     @property
     def array(self) -> Array:
-        return view(self.data.data, self.dtype, self.shape)
+        return view(self.data.array, self.dtype, self.shape)
 
 
 class Timing(Data, frozen=True):

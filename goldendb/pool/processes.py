@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import os
-import pickle
 import queue
 import signal
 import socket
@@ -19,11 +18,14 @@ from typing import Any, TypeVar
 
 from goldendb.compilers.trace import preloading
 from goldendb.model.errors import GoldenDBError, Outdated
+from goldendb.worker import channel
+from goldendb.worker.channel import Message
 from goldendb.worker.supervision import IDLE_SECONDS, StageBoard
 
 _WATCH_SECONDS = 0.1
 _MAX_LOG_FILE = 64 << 20
 _LAST_WORDS = 4000
+_SOCKET_BYTES = 2 << 20
 
 
 class WorkerLost(GoldenDBError):
@@ -37,6 +39,8 @@ class WorkerLost(GoldenDBError):
 class Worker:
     def __init__(self, environment: dict[str, str]) -> None:
         ours, theirs = socket.socketpair()
+        for end in (ours, theirs):  # the system may grant less
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)  # so that writing starts over when it is emptied
         with theirs, tempfile.TemporaryFile() as board:
@@ -55,19 +59,19 @@ class Worker:
             )
         self._connection = Connection(ours.detach())
 
-    def send(self, call: bytes, is_idle: bool = True) -> None:
-        """A pickled function and its arguments. If the process has died, `receive` says so."""
+    def send(self, call: Message, is_idle: bool = True) -> None:
+        """A function and its arguments. If the process has died, `receive` says so."""
         if is_idle:
             self._board.write("the worker", IDLE_SECONDS)
         with contextlib.suppress(OSError):
-            self._connection.send_bytes(call)
+            channel.send(self._connection, call)
 
     def receive(self) -> tuple[bool, Any, bool]:
         """Whether the oldest call succeeded, its value or error, and whether the process is fit for more."""
         try:
             while not self._connection.poll(_WATCH_SECONDS):
                 self._watch()
-            succeeded, value, reusable = self._connection.recv()
+            succeeded, value, reusable = channel.receive(self._connection)
         except (EOFError, OSError):
             raise WorkerLost(
                 self._board.read()[0], self._cause_of_death(), False, self._last_words()
@@ -119,11 +123,11 @@ class _Task:
     future: Future[Any]
     call: tuple[Callable[..., Any], tuple[Any, ...]]
     is_sent: bool = False
-    _pickled: bytes = b""
+    _message: Message | None = None
 
-    def pickled(self) -> bytes:
-        self._pickled = self._pickled or pickle.dumps(self.call, pickle.HIGHEST_PROTOCOL)
-        return self._pickled
+    def message(self) -> Message:
+        self._message = self._message or Message.of(self.call)
+        return self._message
 
 
 class Pool:
@@ -165,7 +169,7 @@ class Pool:
                 try:
                     worker = worker or self._start_worker()
                     if not task.is_sent:
-                        worker.send(task.pickled())
+                        worker.send(task.message())
                     following = following or self._send_ahead(worker)
                     succeeded, value, reusable = worker.receive()
                 except Exception as error:
@@ -190,8 +194,8 @@ class Pool:
         if self._size > 1 or self._tasks.empty() or not (task := self._tasks.get()):
             return None
         with contextlib.suppress(Exception):  # it is raised again when the task's turn comes
-            if len(task.pickled()) <= _AHEAD_BYTES:
-                worker.send(task.pickled(), is_idle=False)
+            if task.message().size <= _AHEAD_BYTES:
+                worker.send(task.message(), is_idle=False)
                 task.is_sent = True
         return task
 

@@ -159,7 +159,7 @@ def buffer_array(run: Run, buffer: Buffer, initial: bool = False) -> Array | Non
     if buffer.is_output and not initial:
         return next((output.array for output in run.outputs or () if output.name == buffer.name), None)
     if isinstance(buffer.contents, Bytes):
-        return view(buffer.contents.data.data, buffer.dtype, buffer.shape)
+        return view(buffer.contents.data.array, buffer.dtype, buffer.shape)
     return None
 
 

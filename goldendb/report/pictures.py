@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from goldendb.compare.numbers import absolute_error
-from goldendb.compare.outputs import Column, columns
+from goldendb.compare.outputs import columns
 from goldendb.model.dtypes import Array, describe
 from goldendb.model.shader import Texture
 from goldendb.triage.diagnosis import Pair
-from goldendb.triage.kinds import moved_numbers
+from goldendb.triage.moved import Moved, moved_numbers
 
 _POINTS, _CELLS, _PIXELS = 240, 64, 96  # of a line, and along a side of a heat map and of an image
 _SHORTEST_SIDE = 4  # a narrower matrix is a list of vectors, and is drawn as a line
@@ -31,13 +31,9 @@ def picture(pair: Pair, texture: Texture | None = None) -> Picture | None:
     fields = [c for c in columns(pair.expected, pair.actual, pair.unordered, pair.by_writes) if c.actual.size]
     if not fields:
         return None
-    moved = moved_numbers(fields, pair.tolerance)
-    column, positions = max(moved, key=lambda found: len(found[1]), default=(fields[0], np.zeros(0, int)))
-    errors = np.zeros(len(column.actual))
-    # -0 against 0 has no size, but must show.
-    errors[positions] = np.maximum(
-        absolute_error(column.expected[positions], column.actual[positions]), 5e-324
-    )
+    found = moved_numbers(fields, pair.tolerance)
+    moved = max(found, key=lambda field: field.count) if found else Moved(fields[0], pair.tolerance)
+    column = moved.column
     shape = tuple(extent for extent in column.shape + column.inner if extent > 1)
     if (
         texture
@@ -53,57 +49,70 @@ def picture(pair: Pair, texture: Texture | None = None) -> Picture | None:
     title = f"{pair.actual.name}{column.path}{', sorted' * pair.unordered}"
     about = {"title": title, "type": describe(pair.actual.dtype, pair.actual.shape), "against": pair.against}
     if pair.unordered:
-        return about | _line(column, errors)
+        return about | _line(moved)
     if len(shape) == 3 and shape[2] in (3, 4) and min(shape[:2]) >= _SHORTEST_SIDE:
-        return about | _image(column, errors, shape)
+        return about | _image(moved, shape)
     if len(shape) > 1 and min(shape[-1], math.prod(shape[:-1])) > _SHORTEST_SIDE:
-        return about | _heat_map(column, errors.reshape(-1, shape[-1]))
-    return about | _line(column, errors)
+        return about | _heat_map(moved, math.prod(shape[:-1]), shape[-1])
+    return about | _line(moved)
 
 
-def _worst_in_cells(errors: Array, most: int) -> Array:
-    """Divides a matrix into at most `most` cells a side, and gives the flat index of each one's worst error."""
-    rows, width = (np.array_split(np.arange(extent), min(extent, most)) for extent in errors.shape)
-    # Short parts repeat their last index, so that all have one length.
-    across = np.array([np.pad(part, (0, len(width[0]) - len(part)), "edge") for part in width])
-    chosen = []
-    for band in rows:
-        block = errors[band[0] : band[-1] + 1]
-        worst = across[np.arange(len(across)), block.max(axis=0)[across].argmax(axis=1)]
-        chosen.append((band[0] + block[:, worst].argmax(axis=0)) * errors.shape[1] + worst)
-    return np.array(chosen)
+def _worst_in_cells(
+    moved: Moved, tops: Array, lefts: Array, width: int, channels: int = 1
+) -> tuple[Array, Array]:
+    """The flat index and the size of each cell's worst error, in a matrix of pixels whose cells start at these edges."""
+    indices = (tops[:, None] * width + lefts).reshape(-1)
+    worst = np.zeros(len(indices))
+    for positions, pair in zip(moved.positions(), moved.pairs(), strict=True):
+        errors = np.maximum(absolute_error(*pair), 5e-324)  # -0 against 0 has no size, but must show
+        rows, across = np.divmod(pixels := positions // channels, width)
+        cells = (tops.searchsorted(rows, "right") - 1) * len(lefts) + lefts.searchsorted(across, "right") - 1
+        before = worst[cells]
+        np.maximum.at(worst, cells, errors)
+        winners = np.flatnonzero((errors > before) & (errors == worst[cells]))
+        won, firsts = np.unique(cells[winners], return_index=True)
+        indices[won] = pixels[winners[firsts]]
+    return indices.reshape(len(tops), -1), worst.reshape(len(tops), -1)
 
 
-def _line(column: Column, errors: Array) -> Picture:
-    step = math.ceil(len(errors) / _POINTS)
-    bins = np.pad(errors, (0, -len(errors) % step)).reshape(-1, step)
-    indices = np.arange(len(bins)) * step + bins.argmax(axis=1)
+def _edges(extent: int, most: int) -> Array:
+    """Where each of at most `most` nearly equal parts starts."""
+    parts = np.arange(min(extent, most))
+    size, longer = divmod(extent, len(parts))
+    return parts * size + np.minimum(parts, longer)
+
+
+def _line(moved: Moved) -> Picture:
+    column, size = moved.column, len(moved.column.actual)
+    lefts = np.arange(0, size, math.ceil(size / _POINTS))
+    (indices,), (errors,) = _worst_in_cells(moved, np.array([0]), lefts, size)
     series = {"expected": column.expected[indices], "actual": column.actual[indices]}
     # As text, which keeps NaN, every digit of an int64, and no more digits of a float32 than it has.
     spelled = {name: [str(value) for value in _printable(values)] for name, values in series.items()}
-    error = [float(f"{e:.3g}") if math.isfinite(e) else "inf" for e in errors[indices].tolist()]
-    return {"form": "line", "size": len(errors), "indices": indices.tolist(), **spelled, "error": error}
+    error = [float(f"{e:.3g}") if math.isfinite(e) else "inf" for e in errors.tolist()]
+    return {"form": "line", "size": size, "indices": indices.tolist(), **spelled, "error": error}
 
 
 def _printable(values: Array) -> Array:
     return values.astype({"bfloat16": np.float32, "bool": np.uint8}.get(values.dtype.name, values.dtype))
 
 
-def _heat_map(column: Column, errors: Array) -> Picture:
-    cells = _worst_in_cells(errors, _CELLS)
+def _heat_map(moved: Moved, height: int, width: int) -> Picture:
+    column = moved.column
+    cells, errors = _worst_in_cells(moved, _edges(height, _CELLS), _edges(width, _CELLS), width)
     old, new = (side[cells].astype(np.float64) for side in (column.expected, column.actual))
     # The golden sets the scale, so that one wild value does not flatten both maps.
     low, high = _range(old) if len(set(_range(old))) > 1 else _range(old, new)
     maps = {
         name: _png(_shades(v, low, high), _VALUE_STOPS) for name, v in (("expected", old), ("actual", new))
     }
-    facts = {"form": "map", "rows": errors.shape[0], "columns": errors.shape[1], "low": low, "high": high}
-    return facts | maps | _error_map(errors.reshape(-1)[cells])
+    facts = {"form": "map", "rows": height, "columns": width, "low": low, "high": high}
+    return facts | maps | _error_map(errors)
 
 
-def _image(column: Column, errors: Array, shape: tuple[int, ...]) -> Picture:
-    by_pixel = errors.reshape(shape).max(axis=2)
-    cells = _worst_in_cells(by_pixel, _PIXELS)
+def _image(moved: Moved, shape: tuple[int, ...]) -> Picture:
+    column = moved.column
+    cells, errors = _worst_in_cells(moved, _edges(shape[0], _PIXELS), _edges(shape[1], _PIXELS), *shape[1:])
     old, new = (
         side.reshape(-1, shape[2])[cells][..., :3].astype(np.float64)
         for side in (column.expected, column.actual)
@@ -115,7 +124,7 @@ def _image(column: Column, errors: Array, shape: tuple[int, ...]) -> Picture:
         pixels[~np.isfinite(values).all(axis=2)] = _NOT_FINITE
         images[name] = _png(pixels)
     facts = {"form": "image", "rows": shape[0], "columns": shape[1], "low": low, "high": high}
-    return facts | images | _error_map(by_pixel.reshape(-1)[cells])
+    return facts | images | _error_map(errors)
 
 
 def _error_map(errors: Array) -> Picture:

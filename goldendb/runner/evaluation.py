@@ -11,10 +11,12 @@ from goldendb.binding.returns import as_recorded
 from goldendb.compare.speed import environment_change
 from goldendb.formats.includes import outside_places
 from goldendb.formats.sources import SourceTree
+from goldendb.goldens import Goldens
 from goldendb.goldens.baselines import Baseline, Baselines
 from goldendb.model.blob import Blob, fingerprint
 from goldendb.model.build import Build, ToolchainSpec
 from goldendb.model.case import MAX_TIMEOUT_SECONDS, Case, Unrunnable
+from goldendb.model.chunks import LARGE_BYTES
 from goldendb.model.device import DeviceInfo
 from goldendb.model.draws import draw_hang_advice
 from goldendb.model.errors import (
@@ -184,6 +186,9 @@ class Evaluator:
                 runner = FunctionRunner(self.machine, device.backend, self.batch, sources, *settings)
                 return (yield from runner.trial(case, kernel, build))
             task = self.machine.pool(device.backend).submit(tasks.execute, *arguments, *settings)
+            is_large = any(buffer.is_output and buffer.size >= LARGE_BYTES for buffer in case.buffers)
+            if is_large and isinstance(self.baselines, Goldens):
+                self.baselines.read_ahead(case.name, device)
             return (yield from result_of(task)), kernel, build
         except WorkerLost as lost:
             if lost.stage != supervision.KERNEL:

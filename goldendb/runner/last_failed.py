@@ -11,13 +11,13 @@ from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.expectations import ExpectedValues, OffloadExpectation, Reference
+from goldendb.model.inputs import materialize
 from goldendb.model.outcome import NOT_ALL_VARIANTS
 from goldendb.model.run import Run
 from goldendb.pool.machine import Machine
 from goldendb.runner.sanitizing import Sanitize, is_checked
 from goldendb.store import history
 from goldendb.store.runs import load_runs
-from goldendb.worker.inputs import materialize
 
 
 class LastFailed:

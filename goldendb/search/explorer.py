@@ -20,12 +20,12 @@ from goldendb.formats.native.limits import KINDS
 from goldendb.formats.native.params import Params
 from goldendb.model.case import Buffer, Random
 from goldendb.model.errors import CaseError
+from goldendb.model.inputs import materialize
 from goldendb.pool.steps import Steps, together
 from goldendb.search.contents import Pattern, Range, declared_range, patterns_for, with_pattern
 from goldendb.search.sides import Input
 from goldendb.search.sizes import Point, Sizes
 from goldendb.search.trials import Dropped, Failure, Patterns, Trials
-from goldendb.worker.inputs import materialize
 
 _SHRINK_SECONDS = 10.0
 

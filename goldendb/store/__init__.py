@@ -9,11 +9,12 @@ from typing import Any, TypeVar
 import msgspec
 import sqlalchemy as sa
 
-from goldendb.model.blob import Blob, LazyBlob
+from goldendb.model.blob import Blob, Chunk, LazyBlob, in_memory, verified
+from goldendb.model.chunks import LARGE_BYTES
 from goldendb.model.errors import Damaged, StoreError
 from goldendb.model.run import Batch as Batch
 from goldendb.model.run import Run as Run
-from goldendb.store.blobs import CHUNK_BYTES, CHUNKS, expanded, read_blob, verify_blob
+from goldendb.store.blobs import CHUNKS, expanded, read_chunks
 from goldendb.store.documents import BODY, decode, insert, verified_body
 from goldendb.store.engine import (
     Lookups,
@@ -116,28 +117,28 @@ class Store:
                 known = set(connection.scalars(sa.select(damage.c.digest)))
                 insert(connection, damage, [{"digest": digest} for digest in self.damaged - known])
 
-    def fetch(self, digest: str, size: int | None = None) -> bytes:
+    def blob(self, digest: str, size: int) -> Blob:
+        return LazyBlob(digest, size, partial(self._read, digest, size))
+
+    def _read(self, digest: str, size: int) -> Iterator[Chunk]:
         with self._noting_damage(digest):
-            if size is not None and size <= 4 * CHUNK_BYTES:
-                return b"".join(expanded(self.rows(CHUNKS, digest=digest), digest))
+            if size < LARGE_BYTES:
+                yield from expanded(self.rows(CHUNKS, digest=digest), digest)
+                return
             with self.reading() as connection:
-                return read_blob(connection, digest)
+                yield from read_chunks(connection, digest)
 
     def verify(self, blob: Blob) -> None:
         try:
-            if blob.size <= CHUNK_BYTES:
-                self.fetch(blob.digest, blob.size)
-                return
-            with self.reading() as connection, self._noting_damage(blob.digest):
-                verify_blob(connection, blob.digest)
+            verified(self.blob(blob.digest, blob.size))
         except Damaged:
             self.remember_damage()
             raise
 
-    def fetch_absent(self, digest: str) -> bytes:
+    def _read_absent(self, digest: str) -> Iterator[Chunk]:
         with self.reading() as connection:
             try:
-                return read_blob(connection, digest)
+                yield from read_chunks(connection, digest)
             except Damaged:
                 raise StoreError(
                     "this run came from the goldens folder, which keeps no inputs and no binary. "
@@ -148,16 +149,13 @@ class Store:
         """A document. Its blobs are fetched and verified at once if `eager`, and else whenever they are used."""
 
         def blob_of(blob_digest: str, size: int) -> Blob:
-            if not eager:
-                return LazyBlob(blob_digest, size, partial(self.fetch, size=size))
-            blob = Blob(self.fetch(blob_digest, size))
-            blob.digest = blob_digest
-            return blob
+            blob = self.blob(blob_digest, size)
+            return in_memory(blob) if eager else blob
 
         with self._noting_damage(digest):
             rows = self.rows(BODY, digest=digest)
             body = verified_body(digest, rows[0].body if rows else None)
         try:
-            return decode(body, shape, blob_of, self.fetch_absent)
+            return decode(body, shape, blob_of, self._read_absent)
         except msgspec.DecodeError as error:
             raise StoreError(f"the record {digest[:12]} needs a newer goldendb: {error}") from None

@@ -1,21 +1,30 @@
-"""Bytes in compressed chunks, so that no blob has to fit a row or be copied whole."""
+"""Bytes in compressed chunks, so that no blob has to fit a row or be copied whole. A generated input is its recipe."""
 
-import hashlib
-import io
+import itertools
+import threading
 from collections.abc import Iterable, Iterator
-from typing import Any
+from contextlib import suppress
+from typing import Any, cast
 
+import msgspec
 import numpy as np
 import sqlalchemy as sa
 import zstandard
 
-from goldendb.model.blob import Blob
-from goldendb.model.errors import Damaged
+from goldendb.model.blob import CHUNK_BYTES, Blob, Chunk
+from goldendb.model.case import MAX_BUFFER_BYTES
+from goldendb.model.chunks import Hasher, in_parallel
+from goldendb.model.dtypes import Array
+from goldendb.model.errors import Damaged, StoreError
 from goldendb.model.hints import command
+from goldendb.model.inputs import Generated, Recipe
 from goldendb.store.schema import blob_chunks, blobs
 
-CHUNK_BYTES = 1 << 20
+_RECIPE = 0  # as a blob's `word`: its one chunk is a `Recipe` in MessagePack
 _BYTES_PER_INSERT = 4 << 20
+_THREADS = 4  # these keep up with the database, and with SHA-256
+
+_local = threading.local()
 
 CHUNKS = (
     sa.select(blobs.c.word, blob_chunks.c.data)
@@ -33,20 +42,34 @@ def write_blobs(connection: sa.Connection, new: list[Blob]) -> None:
 
 
 def write_chunks(connection: sa.Connection, new: list[Blob]) -> None:
-    compressor = zstandard.ZstdCompressor(level=1)
     rows, waiting = [], 0
     for blob in new:
-        data = np.frombuffer(blob.data, np.uint8)
-        for position, start in enumerate(range(0, blob.size, CHUNK_BYTES)):
-            # Neighbouring numbers share their high bytes, which compress well side by side.
-            shuffled = data[start : start + CHUNK_BYTES].reshape(-1, _word(blob)).T.tobytes()
-            rows.append({"blob": blob.digest, "position": position, "data": compressor.compress(shuffled)})
-            waiting += len(shuffled)
+        for position, frame in enumerate(_frames(blob)):
+            rows.append({"blob": blob.digest, "position": position, "data": frame})
+            waiting += min(blob.size, CHUNK_BYTES)  # a frame keeps the room that was made for it
             if waiting >= _BYTES_PER_INSERT:
                 connection.execute(blob_chunks.insert(), rows)
                 rows, waiting = [], 0
     if rows:
         connection.execute(blob_chunks.insert(), rows)
+
+
+def _frames(blob: Blob) -> Iterable[bytes]:
+    if isinstance(blob, Generated):
+        return [msgspec.msgpack.encode(blob.recipe)]
+
+    def compressed(chunk: Array) -> bytes:
+        # Neighbouring numbers share their high bytes, which compress well side by side.
+        return _compressor().compress(np.ascontiguousarray(chunk.reshape(-1, _word(blob)).T).data)
+
+    return in_parallel(compressed, blob.chunks(), _THREADS)
+
+
+def _compressor() -> zstandard.ZstdCompressor:
+    """One for each thread."""
+    if not hasattr(_local, "compressor"):
+        _local.compressor = zstandard.ZstdCompressor(level=1)
+    return cast(zstandard.ZstdCompressor, _local.compressor)
 
 
 def rewrite_blob(connection: sa.Connection, blob: Blob) -> None:
@@ -58,36 +81,62 @@ def rewrite_blob(connection: sa.Connection, blob: Blob) -> None:
 
 
 def _word(blob: Blob) -> int:
+    if isinstance(blob, Generated):
+        return _RECIPE
     return blob.word if blob.size % blob.word == 0 == CHUNK_BYTES % blob.word else 1
 
 
-def read_chunks(connection: sa.Connection, digest: str) -> Iterator[bytes]:
+def read_chunks(connection: sa.Connection, digest: str) -> Iterator[Chunk]:
     with connection.execute(CHUNKS, {"digest": digest}, execution_options={"yield_per": 4}) as rows:
         yield from expanded(rows, digest)
 
 
-def expanded(rows: Iterable[Any], digest: str) -> Iterator[bytes]:
+def expanded(rows: Iterable[Any], digest: str) -> Iterator[Chunk]:
     """Of the rows of `CHUNKS`. Raises `Damaged`, at the latest after the last."""
-    found = hashlib.sha256()
-    for word, frame in rows:
-        try:
-            if zstandard.frame_content_size(frame) > CHUNK_BYTES:
-                break
-            chunk = np.frombuffer(zstandard.decompress(frame), np.uint8).reshape(word, -1).T.tobytes()
-        except (zstandard.ZstdError, ValueError, TypeError):
-            break
-        found.update(chunk)
-        yield chunk
+    rest, found = iter(rows), Hasher()
+    first = list(itertools.islice(rest, 1))
+    if first and first[0][0] == _RECIPE:
+        yield _made(first[0][1], digest)
+        return
+    with suppress(zstandard.ZstdError, ValueError, TypeError):
+        for chunk in in_parallel(_expanded, itertools.chain(first, rest), _THREADS):
+            found.update(chunk)
+            yield chunk
     if found.hexdigest() != digest:
-        raise Damaged(f"the stored bytes {digest[:12]} are damaged or missing. See: {command('check')}")
+        raise _damage(digest)
+
+
+def _expanded(row: Any) -> Array:
+    word, frame = row
+    if zstandard.frame_content_size(frame) > CHUNK_BYTES:
+        raise ValueError
+    planes = np.frombuffer(zstandard.decompress(frame), np.uint8).reshape(word, -1)
+    if word == 1:
+        return planes.reshape(-1)
+    chunk = np.empty(planes.size, np.uint8)
+    for place, plane in enumerate(planes):  # several times as fast as a transposed copy
+        chunk[place::word] = plane
+    return chunk
+
+
+def _made(stored: bytes, digest: str) -> Array:
+    try:
+        recipe = msgspec.msgpack.decode(stored, type=Recipe)
+        if recipe.size <= MAX_BUFFER_BYTES:
+            return recipe.make(digest)
+    except Damaged as damage:
+        raise Damaged(f"{damage}. See: {command('check')}") from None
+    except MemoryError:
+        raise StoreError(f"this machine has too little memory to make the input {digest[:12]}") from None
+    except (msgspec.DecodeError, ArithmeticError, LookupError, TypeError, ValueError):
+        pass
+    raise _damage(digest)
+
+
+def _damage(digest: str) -> Damaged:
+    return Damaged(f"the stored bytes {digest[:12]} are damaged or missing. See: {command('check')}")
 
 
 def verify_blob(connection: sa.Connection, digest: str) -> None:
     for _ in read_chunks(connection, digest):
         pass
-
-
-def read_blob(connection: sa.Connection, digest: str) -> bytes:
-    data = io.BytesIO()
-    data.writelines(read_chunks(connection, digest))
-    return data.getvalue()

@@ -4,15 +4,17 @@ import base64
 import hashlib
 import math
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
 import sqlalchemy as sa
 
-from goldendb.model.blob import Blob, LazyBlob
+from goldendb.model.blob import Blob, Chunk, LazyBlob
 from goldendb.model.errors import Damaged
 from goldendb.model.hints import command
+from goldendb.model.inputs import Generated
 from goldendb.store.blobs import rewrite_blob, write_blobs
 from goldendb.store.schema import blobs, document_blobs, documents
 
@@ -59,12 +61,12 @@ def _with_non_finite_as_text(value: object) -> object:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def decode(body: bytes, shape: type[T], blob_of: BlobOf, fetch_absent: Callable[[str], bytes]) -> T:
+def decode(body: bytes, shape: type[T], blob_of: BlobOf, read_absent: Callable[[str], Iterable[Chunk]]) -> T:
     def decode_blob(_: type, stored: dict[str, Any]) -> Blob:
         if "bytes" in stored:
             return Blob(base64.b64decode(stored["bytes"]))
         if "absent" in stored:
-            return AbsentBlob(stored["absent"], stored["size"], fetch_absent)
+            return AbsentBlob(stored["absent"], stored["size"], partial(read_absent, stored["absent"]))
         return blob_of(stored["blob"], stored["size"])
 
     if b":null" in body:
@@ -110,7 +112,10 @@ class DocumentWriter:
             damaged.remove(digest)
         for named in self._blobs.values():
             for digest in damaged & named.keys():
-                if type(named[digest]) is Blob:  # not one that would be read from the damaged copy
+                if type(named[digest]) in (
+                    Blob,
+                    Generated,
+                ):  # not one that would be read from the damaged copy
                     rewrite_blob(connection, named[digest])
                     damaged.remove(digest)
 

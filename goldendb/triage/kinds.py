@@ -1,19 +1,20 @@
 """Names the way in which a buffer differs."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import ml_dtypes
 import numpy as np
 
-from goldendb.compare.numbers import is_zero, mismatches, ordered
-from goldendb.compare.outputs import Column, columns, compare, errors_of
+from goldendb.compare.numbers import is_all_zeros, is_zero, mismatches, ordered
+from goldendb.compare.outputs import Column, columns, compare
 from goldendb.model.dtypes import Array, is_float
 from goldendb.model.outcome import Output
 from goldendb.model.tolerance import Tolerance
 from goldendb.triage import rounding
+from goldendb.triage.moved import Moved, moved_numbers
 from goldendb.triage.places import pattern_of
-from goldendb.triage.rounding import Moved
 
 # Worst first.
 KINDS = {
@@ -30,7 +31,7 @@ KINDS = {
     "rounding": "rounding",
     "signed-zeros": "signed zeros only",
 }
-_CHUNK = 1 << 18
+_CHUNK = 1 << 16
 _TOO_FEW = 3  # elements, to show any pattern
 
 
@@ -46,83 +47,102 @@ class Kind:
         return self.name in ("subnormals", "rounding", "signed-zeros")
 
 
-def differing_elements(moved: Moved, shape: tuple[int, ...]) -> Array:
-    differs = np.zeros(math.prod(shape), bool)
-    for column, positions in moved:
-        differs[positions // math.prod(column.inner)] = True
-    return differs.reshape(shape)
-
-
-def moved_numbers(fields: list[Column], tolerance: Tolerance) -> Moved:
-    found = ((column, list(column.differing(tolerance))) for column in fields)
-    return [(column, np.concatenate(chunks)) for column, chunks in found if chunks]
-
-
 @np.errstate(all="ignore")
 def classify(
     expected: Output, actual: Output, tolerance: Tolerance, unordered: bool = False, by_writes: bool = True
 ) -> Kind | None:
     """None where they agree within the tolerance. The most specific kind that explains every element wins."""
-    fields = columns(expected, actual, unordered, by_writes)
+    kind, may_be_reordered = _in_order(columns(expected, actual, unordered, by_writes), tolerance, unordered)
+    # Last, so that the buffers are no longer in memory beside their sorted copies.
+    if kind and may_be_reordered and not compare(expected, actual, tolerance, True, by_writes):
+        return Kind("reordered", KINDS["reordered"], kind.tolerance)
+    return kind
+
+
+def _in_order(fields: list[Column], tolerance: Tolerance, unordered: bool) -> tuple[Kind | None, bool]:
+    """The kind, unless the values are only reordered; and whether they may be."""
     if not (moved := moved_numbers(fields, tolerance)):
-        return None
-    differs = differing_elements(moved, actual.shape)
-    place = None if unordered else pattern_of(differs)
+        return None, False
+    count, place = _places(moved, unordered)
     found = _by_values(fields, moved, f", {place[1]}" if place else "")
-    may_be_reordered = not (found or unordered) and all(_has_same_values(*pair, tolerance) for pair in moved)
-    if may_be_reordered and not compare(expected, actual, tolerance, True, by_writes):
-        found = "reordered", KINDS["reordered"]
+    may_be_reordered = not (found or unordered) and all(_has_same_values(field, tolerance) for field in moved)
     found = found or _affine(moved) or place
     smallest = rounding.smallest_tolerance(moved, tolerance)
-    count = np.count_nonzero(differs)
     if found:
         is_vague = found is place and count < _TOO_FEW
-        return Kind(*found, smallest, frozenset(("tail", "row", "stride") if is_vague else ()))
-    might_be = {"tail", "row", "stride"} if count < _TOO_FEW or differs.size <= 32 else set()
-    if all(np.ptp(rounding.sample(column.expected)) == 0 for column, _ in moved):
+        return Kind(
+            *found, smallest, frozenset(("tail", "row", "stride") if is_vague else ())
+        ), may_be_reordered
+    might_be = {"tail", "row", "stride"} if count < _TOO_FEW or math.prod(fields[0].shape) <= 32 else set()
+    if all(np.ptp(rounding.sample(field.column.expected)) == 0 for field in moved):
         might_be |= {"factor", "offset"}
-    return Kind("general", KINDS["general"], smallest, frozenset(might_be))
+    return Kind("general", KINDS["general"], smallest, frozenset(might_be)), may_be_reordered
 
 
-def _by_values(fields: list[Column], moved: Moved, where: str) -> tuple[str, str] | None:
-    pairs = [(column.expected[positions], column.actual[positions]) for column, positions in moved]
-    is_arithmetic = all(is_float(c.actual.dtype) and not rounding.writes_differ(c) for c, _ in moved)
+def _places(moved: list[Moved], unordered: bool) -> tuple[int, tuple[str, str] | None]:
+    """How many elements differ, and in what pattern."""
+    differs = np.zeros(moved[0].column.shape, bool)
+    for field in moved:
+        for positions in field.positions():
+            differs.reshape(-1)[positions // math.prod(field.column.inner)] = True
+    return int(np.count_nonzero(differs)), None if unordered else pattern_of(differs)
+
+
+def _by_values(fields: list[Column], moved: list[Moved], where: str) -> tuple[str, str] | None:
+    def everywhere(was: Callable[[Array], Array], now: Callable[[Array], Array]) -> bool:
+        return all(was(old).all() and now(new).all() for field in moved for old, new in field.pairs())
+
+    is_arithmetic = all(
+        is_float(m.column.actual.dtype) and not rounding.writes_differ(m.column) for m in moved
+    )
     if is_arithmetic:
-        if all(is_zero(old).all() and is_zero(new).all() for old, new in pairs):
+        if everywhere(is_zero, is_zero):
             return "signed-zeros", KINDS["signed-zeros"]
-        if all(_is_tiny(old).all() and is_zero(new).all() for old, new in pairs):
+        if everywhere(_is_tiny, is_zero):
             return "subnormals", "subnormals flushed to zero"
-        if all(is_zero(old).all() and _is_tiny(new).all() for old, new in pairs):
+        if everywhere(is_zero, _is_tiny):
             return "subnormals", "subnormals no longer flushed to zero"
-    if all(is_zero(column.actual).all() for column in fields):
+    if all(is_all_zeros(column.actual) for column in fields):
         return "all-zero", KINDS["all-zero"]
-    floats = [new for _, new in pairs if is_float(new.dtype)]
-    nans, infinities = (sum(np.count_nonzero(test(new)) for new in floats) for test in (np.isnan, np.isinf))
+    nans = infinities = 0
+    for _, new in (pair for field in moved if is_float(field.column.actual.dtype) for pair in field.pairs()):
+        nans += int(np.count_nonzero(np.isnan(new)))
+        infinities += int(np.count_nonzero(np.isinf(new)))
     if nans or infinities:
         counts = ((nans, "NaN"), (infinities, "infinity" if infinities == 1 else "infinities"))
         return "nan-or-inf", " and ".join(f"{n:,} new {noun}" for n, noun in counts if n) + where
-    if is_arithmetic and all(rounding.is_rounding(*pair) for pair in moved):
-        absolute, _, ulp = np.max([[errors.max() for errors in errors_of(*pair)] for pair in pairs], axis=0)
-        if ulp <= max(rounding.rounding_ulps(old) for old, _ in pairs):
+    if is_arithmetic and all(map(rounding.is_rounding, moved)):
+        absolute, ulp = np.max([[errors.max() for errors in pair] for pair in rounding.errors(moved)], axis=0)
+        if ulp <= max(rounding.rounding_ulps(field.column.expected) for field in moved):
             return "rounding", f"rounding within {ulp:,.0f} ULP"
         return "rounding", f"rounding within {absolute:.2g}, which near zero is up to {ulp:,.0f} ULP"
     return None
 
 
-def _has_same_values(column: Column, positions: Array, tolerance: Tolerance) -> bool:
-    """Among those that moved: a test that spares most buffers the sorting of whole elements."""
-    old, new = (v[np.argsort(ordered(v))] for v in (column.expected[positions], column.actual[positions]))
+def _has_same_values(moved: Moved, tolerance: Tolerance) -> bool:
+    """Among the lowest of those that moved: a test that spares most buffers the sorting of whole elements."""
+    old, new = (_lowest(pair[side] for pair in moved.pairs()) for side in (0, 1))
     zeros_alike = Tolerance(max(tolerance.ulp, 1), tolerance.atol, tolerance.rtol)
     return next(mismatches(old, new, zeros_alike), None) is None
+
+
+def _lowest(chunks: Iterator[Array]) -> Array:
+    """A chunk's worth of them, in order."""
+    kept = next(chunks)
+    for chunk in chunks:
+        kept = np.concatenate([kept, chunk])
+        if len(kept) > 4 * _CHUNK:
+            kept = kept[np.argpartition(ordered(kept), _CHUNK)[:_CHUNK]]
+    return kept[np.argsort(ordered(kept))[:_CHUNK]]
 
 
 def _is_tiny(values: Array) -> Array:
     return np.asarray(np.abs(values) < ml_dtypes.finfo(values.dtype).smallest_normal)
 
 
-def _affine(moved: Moved) -> tuple[str, str] | None:
+def _affine(moved: list[Moved]) -> tuple[str, str] | None:
     """One factor or one offset that turns the whole of each field that moved into what it is now."""
-    fields = [column for column, _ in moved]
+    fields = [field.column for field in moved]
     old = np.concatenate([rounding.sample(column.expected) for column in fields])
     new = np.concatenate([rounding.sample(column.actual) for column in fields])
     finite = np.isfinite(old) & np.isfinite(new)

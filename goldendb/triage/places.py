@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
+from goldendb.model.chunks import spans
 from goldendb.model.dtypes import Array
 
 _PERIODS = tuple(1 << power for power in range(1, 11))
 _WARP = 32
+_CHUNK = 1 << 16
 _FEWEST_REPEATS = 3
 _DENSE = 0.75  # of the places that a pattern predicts; at the others the wrong value may be right by chance
 
@@ -55,21 +57,24 @@ def _trailing(flat: Array) -> int:
 def _column(differs: Array) -> Pattern | None:
     if differs.ndim < 2 or np.count_nonzero(differs) < 2:
         return None
-    columns = np.flatnonzero(differs.reshape(-1, differs.shape[-1]).any(axis=0))
-    return ("stride", f"only column {columns[0]}") if len(columns) == 1 else None
+    columns = differs.reshape(-1, differs.shape[-1]).any(axis=0)
+    return ("stride", f"only column {columns.argmax()}") if np.count_nonzero(columns) == 1 else None
 
 
 def _stride(flat: Array) -> Pattern | None:
-    positions = np.flatnonzero(flat)
-    if len(positions) < _FEWEST_REPEATS:
+    if (count := np.count_nonzero(flat)) < _FEWEST_REPEATS:
         return None
-    step = int(np.gcd.reduce(np.diff(positions)))
-    if step > 1 and flat[positions[0] % step :: step].mean() >= _DENSE:
-        return "stride", _lanes([int(positions[0] % step)], step)
+    first, step, hit = int(flat.argmax()), 0, np.zeros(_PERIODS[-1], bool)
+    for span in spans(len(flat), _CHUNK):
+        positions = span.start + np.flatnonzero(flat[span])
+        step = step if step == 1 else int(np.gcd.reduce(positions - first, initial=step))
+        hit[positions % len(hit)] = True
+    if step > 1 and flat[first % step :: step].mean() >= _DENSE:
+        return "stride", _lanes([first % step], step)
     for period in (period for period in _PERIODS if _FEWEST_REPEATS * period <= len(flat)):
-        lanes = np.flatnonzero(np.bincount(positions % period))
+        lanes = np.flatnonzero(hit.reshape(-1, period).any(axis=0))
         expected = len(lanes) * len(flat) / period
-        if len(lanes) < period and len(positions) >= 0.95 * expected:
+        if len(lanes) < period and count >= 0.95 * expected:
             return "stride", _lanes(lanes.tolist(), period)
     return None
 

@@ -1,20 +1,20 @@
 """What counts as rounding, and the smallest tolerance that would let a difference pass."""
 
 import decimal
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import ml_dtypes
 import numpy as np
 
 from goldendb.compare.outputs import Column, errors_of
+from goldendb.model.chunks import first_difference
 from goldendb.model.dtypes import Array, is_float
 from goldendb.model.tolerance import EXACT, Tolerance
+from goldendb.triage.moved import Moved
 
 _SAMPLE = 1 << 16
 _FEW_ULPS = 4
 _TWO_DIGITS_UP = decimal.Context(prec=2, rounding=decimal.ROUND_CEILING)
-
-Moved = Sequence[tuple[Column, Array]]  # the fields that differ, each with the positions at which it does
 
 
 def rounding_ulps(values: Array) -> int:
@@ -40,28 +40,35 @@ def typical_size(values: Array) -> float:
     return float(np.sort(sizes)[(len(sizes) - 1) // 2]) if len(sizes) else 0.0
 
 
-def is_rounding(column: Column, positions: Array) -> bool:
+def is_rounding(moved: Moved) -> bool:
     """A sum that nearly cancels is many of its own ULP off, so its error is compared with its neighbours' size."""
-    if not is_float(column.expected.dtype):
+    if not is_float((expected := moved.column.expected).dtype):
         return False
-    absolute, _, ulp = errors_of(column.expected[positions], column.actual[positions])
-    floor = noise(column.expected) * typical_size(column.expected)
-    return bool(((ulp <= rounding_ulps(column.expected)) | (absolute <= floor)).all())
+    floor, most = noise(expected) * typical_size(expected), rounding_ulps(expected)
+    return all(((ulp <= most) | (absolute <= floor)).all() for absolute, ulp in errors([moved]))
 
 
-def smallest_tolerance(moved: Moved, current: Tolerance) -> Tolerance | None:
+def errors(moved: Sequence[Moved]) -> Iterator[tuple[Array, Array]]:
+    """The absolute and the ULP errors, a chunk at a time."""
+    for pair in (pair for field in moved for pair in field.pairs()):
+        absolute, _, ulp = errors_of(*pair)
+        yield absolute, ulp
+
+
+def smallest_tolerance(moved: Sequence[Moved], current: Tolerance) -> Tolerance | None:
     """`current`, widened: by `ulp` while that is small, and by `atol` for the rest. None where none can hold."""
-    if any(column.always_exact or writes_differ(column) for column, _ in moved):
+    if any(field.column.always_exact or writes_differ(field.column) for field in moved):
         return None
-    errors = [errors_of(column.expected[positions], column.actual[positions]) for column, positions in moved]
-    absolute, _, ulp = (np.concatenate(parts) for parts in zip(*errors, strict=True))
-    if not np.isfinite(absolute).all():
-        return None
-    far = ulp > min(rounding_ulps(column.expected) for column, _ in moved)
-    needed, plainer = (float(absolute[beyond].max(initial=0)) for beyond in (far, far | (ulp > _FEW_ULPS)))
+    near = min(rounding_ulps(field.column.expected) for field in moved)
+    needed = plainer = 0.0
+    for absolute, ulp in errors(moved):
+        if not np.isfinite(absolute).all():
+            return None
+        needed = max(needed, float(absolute[ulp > near].max(initial=0)))
+        plainer = max(plainer, float(absolute[ulp > min(near, _FEW_ULPS)].max(initial=0)))
     # Where `atol` is needed anyway, a little more of it is tighter than dozens of ULP for every element.
     atol = float(_TWO_DIGITS_UP.create_decimal(repr(plainer if plainer <= 2 * needed else needed)))
-    steps = int(ulp[absolute > atol].max(initial=0))
+    steps = max(int(ulp[absolute > atol].max(initial=0)) for absolute, ulp in errors(moved))
     widened = Tolerance(max(current.ulp, steps), max(current.atol, atol), current.rtol)
     return Tolerance(ulp=1) if widened == EXACT else widened  # under any tolerance, -0 equals 0
 
@@ -69,4 +76,4 @@ def smallest_tolerance(moved: Moved, current: Tolerance) -> Tolerance | None:
 def writes_differ(column: Column) -> bool:
     if column.expected_unwritten is None or column.actual_unwritten is None:
         return False
-    return not np.array_equal(column.expected_unwritten, column.actual_unwritten)
+    return first_difference(column.expected_unwritten, column.actual_unwritten) is not None

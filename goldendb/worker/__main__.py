@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 
 from goldendb.compilers.trace import stop_preloading
 from goldendb.model.errors import CaseError, GoldenDBError, Outdated, Unsupported
-from goldendb.worker import supervision
+from goldendb.worker import channel, supervision
 
 _PR_SET_PDEATHSIG = 1
 
@@ -18,7 +18,7 @@ _PR_SET_PDEATHSIG = 1
 def serve(connection: Connection) -> None:
     while supervision.state.reusable:
         try:
-            function, arguments = connection.recv()
+            function, arguments = channel.receive(connection)
         except EOFError:
             return
         supervision.take_output()
@@ -34,17 +34,17 @@ def serve(connection: Connection) -> None:
             supervision.retire()
             answer = False, CaseError(f"a bug in goldendb; please report it\n{traceback.format_exc()}")
         supervision.stage("the worker", supervision.IDLE_SECONDS)
-        connection.send((*answer, supervision.state.reusable))
+        channel.send(connection, channel.Message.of((*answer, supervision.state.reusable)))
         del answer, arguments
 
 
 if __name__ == "__main__":
     if sys.platform == "linux":  # a hung kernel must not outlive a parent that is killed
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    channel, board, parent = map(int, sys.argv[1:])
+    descriptor, board, parent = map(int, sys.argv[1:])
     if os.getppid() == parent:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         stop_preloading()
-        os.set_inheritable(channel, False)
+        os.set_inheritable(descriptor, False)
         supervision.state.board = supervision.StageBoard(board)
-        serve(Connection(channel))
+        serve(Connection(descriptor))

@@ -1,23 +1,22 @@
 """The checks of every run: launches a case with each poison, and sees what the launches reveal."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-
-import numpy as np
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from goldendb.compare import memory
 from goldendb.compare.memory import Area
 from goldendb.compare.outputs import compare, summarize
 from goldendb.model.blob import Blob
 from goldendb.model.case import Buffer, Case
-from goldendb.model.dtypes import Array, bits_of, leaves, view, without_padding, word_of
+from goldendb.model.dtypes import Array, word_of
 from goldendb.model.hints import override, takes_overrides
 from goldendb.model.outcome import Difference, Finding, Output
 from goldendb.model.plan import NAN, POISONS
 from goldendb.worker import supervision
 from goldendb.worker.loaded_case import LoadedCase, Observation
 
-Unwritten = dict[str, list[Array]]
+Unwritten = dict[str, Blob]  # by buffer, as in `Output.unwritten`
 
 
 @dataclass(frozen=True)
@@ -33,28 +32,63 @@ def launch_and_check(loaded: LoadedCase, launches: int = 2) -> Checked:
     rules = loaded.case.rules
     poisons, may_reorder = POISONS[:2] if rules.may_overrun else POISONS, not rules.may_rely_on_order
 
-    def observe(launch: int) -> Observation:
-        return loaded.observe(poisons[launch % len(poisons)], may_reorder and launch % 2 == 1)
+    def observe(launch: int, like: Observation | None = None) -> Observation:
+        return loaded.observe(poisons[launch % len(poisons)], may_reorder and launch % 2 == 1, like=like)
 
-    checked = [observe(launch) for launch in range(len(poisons))]
-    case, first = loaded.case, checked[0]  # the case now has what a function returns
+    first = observe(0)
+    case = loaded.case  # which now has what a function returns
+    hopeful = _outputs(case, first, {})
+    for output in hopeful:
+        output.data.hash_ahead()
+    seen = observe(1, first)
+    unwritten = _unwritten(case, first, seen)  # arithmetic may change the bits of the third poison, a NaN
+    outputs = tuple(
+        _output(case.buffer(o.name), first, unwritten) if o.name in unwritten else o for o in hopeful
+    )
+    checked, dissent = [first], None
+    for launch in range(1, max(launches, len(poisons))):
+        if launch >= len(poisons) and dissent:
+            break
+        seen = seen if launch == 1 else observe(launch, first)
+        dissent = dissent or _dissent(case, launch, outputs, first, seen, unwritten)
+        seen = replace(seen, outputs={})  # their memory is free for the next launch's
+        checked += [seen] * (launch < len(poisons))
+
     if any(seen.overruns for seen in checked):
         supervision.retire()
-    unwritten = _unwritten(case, *checked[:2])  # arithmetic may change the bits of the third poison, a NaN
     findings = list(_memory_findings(loaded, checked, unwritten))
-    outputs = _outputs(case, first, unwritten)
+    if not dissent:
+        return Checked(outputs, None, findings, first.log)
+    launch, repeat, disagreements = dissent
+    experiment = _Experiment(loaded, unwritten, outputs, poisons[launch % len(poisons)])
+    if launch < len(poisons) and experiment.follows_poison(repeat, may_reorder, launch % 2 == 1):
+        findings += map(experiment.finding, disagreements)
+    else:
+        findings += (_flaky(case, difference) for difference in disagreements)
+    return Checked(outputs, repeat, findings, first.log)
 
-    for launch in range(1, max(launches, len(checked))):
-        seen = checked[launch] if launch < len(checked) else observe(launch)
-        repeat = _outputs(case, seen, unwritten)
-        if disagreements := _disagreements(case, outputs, repeat):
-            experiment = _Experiment(loaded, unwritten, outputs, seen.poison)
-            if launch < len(checked) and experiment.follows_poison(repeat, may_reorder, launch % 2 == 1):
-                findings += map(experiment.finding, disagreements)
-            else:
-                findings += (_flaky(case, difference) for difference in disagreements)
-            return Checked(outputs, repeat, findings, first.log)
-    return Checked(outputs, None, findings, first.log)
+
+class _Dissent(NamedTuple):
+    launch: int
+    outputs: tuple[Output, ...]
+    disagreements: list[Difference]
+
+
+def _dissent(
+    case: Case,
+    launch: int,
+    outputs: Sequence[Output],
+    first: Observation,
+    seen: Observation,
+    unwritten: Unwritten,
+) -> _Dissent | None:
+    """`outputs` are those of `first`."""
+    repeat = tuple(
+        o if seen.outputs[o.name] is first.outputs[o.name] else _output(case.buffer(o.name), seen, unwritten)
+        for o in outputs
+    )
+    disagreements = _disagreements(case, outputs, repeat)
+    return _Dissent(launch, repeat, disagreements) if disagreements else None
 
 
 def launch_once(loaded: LoadedCase) -> tuple[Output, ...] | None:
@@ -66,15 +100,13 @@ def launch_once(loaded: LoadedCase) -> tuple[Output, ...] | None:
     return _outputs(loaded.case, seen, {})
 
 
-def _unwritten(case: Case, *launches: Observation) -> Unwritten:
+def _unwritten(case: Case, first: Observation, second: Observation) -> Unwritten:
     found = {}
-    for buffer in case.buffers:
-        if buffer.access == "out" and buffer.contents is None:
-            masks = memory.unwritten_numbers(
-                buffer, [(seen.outputs[buffer.name], seen.poison) for seen in launches]
-            )
-            if any(mask.any() for mask in masks):
-                found[buffer.name] = masks
+    for buffer in (buffer for buffer in case.buffers if buffer.access == "out" and buffer.contents is None):
+        results = [(seen.outputs[buffer.name], seen.poison) for seen in (first, second)]
+        is_alike = results[0][0] is results[1][0]  # and no number can hold both poisons
+        if buffer.size and not is_alike and (marks := memory.unwritten_numbers(buffer, results)) is not None:
+            found[buffer.name] = Blob(marks.view("uint8"))
     return found
 
 
@@ -86,21 +118,21 @@ def _memory_findings(
         messages = next((list(seen.overruns[name]) for seen in launches if name in seen.overruns), [])
         messages += [seen.changed_inputs[name] for seen in launches if name in seen.changed_inputs][:1]
         if name in unwritten and not buffer.partial:
-            messages.append(_why_unset(loaded, buffer, unwritten[name]))
+            messages.append(_why_unset(loaded, buffer, unwritten[name].array.view(bool)))
         for message in messages:
             yield _memory_finding(loaded.case, message, name)
 
 
-def _why_unset(loaded: LoadedCase, buffer: Buffer, masks: list[Array]) -> str:
+def _why_unset(loaded: LoadedCase, buffer: Buffer, marks: Array) -> str:
     """Numbers that nothing wrote follow the buffer's own poison, and copies follow that of their source."""
     own = Area(buffer.name, "body")
     if own in loaded.areas:
         data = loaded.observe(POISONS[1], only=[own]).outputs[buffer.name]
-        foreign = memory.unwritten_numbers(buffer, [(data, POISONS[0])])
-        copied = [mask & other for mask, other in zip(masks, foreign, strict=True)]
-        if any(mask.any() for mask in copied):
-            return memory.copied_unset(buffer, copied)
-    return memory.never_written(buffer, masks)
+        if (copied := memory.unwritten_numbers(buffer, [(data, POISONS[0])])) is not None:
+            copied &= marks
+            if copied.any():
+                return memory.copied_unset(buffer, copied)
+    return memory.never_written(buffer, marks)
 
 
 def _memory_finding(case: Case, message: str, buffer: str) -> Finding:
@@ -108,23 +140,20 @@ def _memory_finding(case: Case, message: str, buffer: str) -> Finding:
 
 
 def _outputs(case: Case, seen: Observation, unwritten: Unwritten) -> tuple[Output, ...]:
-    return tuple(_output(b, seen.outputs[b.name], unwritten.get(b.name)) for b in case.buffers if b.is_output)
+    return tuple(_output(buffer, seen, unwritten) for buffer in case.buffers if buffer.is_output)
 
 
-def _output(buffer: Buffer, data: Array, masks: list[Array] | None) -> Output:
-    mask = None
-    if masks:
-        data = data.copy()
-        for (_, leaf), unwritten in zip(leaves(view(data, buffer.dtype, buffer.shape)), masks, strict=True):
-            bits_of(leaf)[unwritten] = 0
-        mask = Blob(np.concatenate([np.ravel(unwritten) for unwritten in masks]).tobytes())
-    blob = Blob(without_padding(data, buffer.dtype), word_of(buffer.dtype))
-    return Output(buffer.name, buffer.dtype, buffer.shape, blob, mask)
+def _output(buffer: Buffer, seen: Observation, unwritten: Unwritten) -> Output:
+    """It takes the observation's array, in which it sets the unwritten numbers to zero."""
+    data, marks = seen.outputs[buffer.name], unwritten.get(buffer.name)
+    if marks:
+        memory.clear_unwritten(buffer, data, marks.array.view(bool))
+    return Output(buffer.name, buffer.dtype, buffer.shape, Blob(data, word_of(buffer.dtype)), marks)
 
 
 def _disagreements(case: Case, first: Sequence[Output], second: Sequence[Output]) -> list[Difference]:
     pairs = [(a, b, case.buffer(a.name)) for a, b in zip(first, second, strict=True)]
-    found = (compare(a, b, buffer.tolerance, buffer.unordered) for a, b, buffer in pairs)
+    found = (compare(a, b, buffer.tolerance, buffer.unordered) for a, b, buffer in pairs if a is not b)
     return [difference for difference in found if difference]
 
 

@@ -16,7 +16,7 @@ from goldendb.compilers.host.sanitized import Layout, Variable
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build
 from goldendb.model.case import Buffer, Case
-from goldendb.model.dtypes import Array, without_padding
+from goldendb.model.dtypes import Array
 from goldendb.model.errors import CallFailed, KernelFault, Unsupported
 from goldendb.model.hazards import findings_of
 from goldendb.model.outcome import Finding, Output
@@ -96,7 +96,7 @@ class _Checker:
             try:
                 seen = loaded.observe(POISONS[0], reorder).outputs
                 outputs = [
-                    (b, Output(b.name, b.dtype, b.shape, Blob(without_padding(seen[b.name], b.dtype))))
+                    (b, Output(b.name, b.dtype, b.shape, Blob(seen[b.name])))
                     for b in loaded.case.buffers
                     if b.is_output
                 ]

@@ -123,8 +123,12 @@ def _arguments(function: Callable[..., object], reference: Reference, case: Case
     for buffer in case.buffers:
         offered[buffer.name] = None
         if takes_all or buffer.name in wanted:
-            data = buffer.contents.data.data if isinstance(buffer.contents, Bytes) else bytes(buffer.size)
-            offered[buffer.name] = view(np.frombuffer(data, np.uint8).copy(), buffer.dtype, buffer.shape)
+            data = (
+                buffer.contents.data.copied()
+                if isinstance(buffer.contents, Bytes)
+                else np.zeros(buffer.size, np.uint8)
+            )
+            offered[buffer.name] = view(data, buffer.dtype, buffer.shape)
     for parameter in parameters:
         is_required = parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD
         if is_required and parameter.name not in offered:

@@ -24,6 +24,7 @@ from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CallFailed, CaseError, KernelFault, NotRecorded, Unsupported
 from goldendb.model.expectations import Expectation, Reference
+from goldendb.model.inputs import materialize
 from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Finding, Output, Timing
 from goldendb.model.pipeline import RegisterBindings
@@ -33,8 +34,8 @@ from goldendb.model.targets import Target
 from goldendb.worker import supervision
 from goldendb.worker.checks import launch_and_check, launch_once
 from goldendb.worker.gpu_lock import exclusive
-from goldendb.worker.inputs import materialize
 from goldendb.worker.loaded_case import LoadedCase
+from goldendb.worker.room import room_for
 from goldendb.worker.timing import Rematch, measure, measure_steps, rematch
 
 COMPILE_SECONDS = supervision.COMPILE_SECONDS
@@ -110,8 +111,9 @@ def resolve(case: Case, cwd: str | None = None) -> Case:
         if isinstance(expectation, Reference):
             from goldendb.worker.reference import expected_values
 
-            supervision.stage(f"the reference {expectation.label}", _PREPARE_SECONDS)
-            values, returned = expected_values(expectation, case, cwd)
+            with room_for(case, on_host=True):  # it gets copies of the buffers
+                supervision.stage(f"the reference {expectation.label}", _PREPARE_SECONDS)
+                values, returned = expected_values(expectation, case, cwd)
             expectations += values
             returns |= {rules.name: rules for rules in returned}
         else:
@@ -164,7 +166,7 @@ def try_case(
 ) -> Trial:
     """Launches, checks and times a case. `then` gets it while it is still loaded, unless it failed a check."""
     bound = Bound(bound.case.with_tolerance(), bound.plan, bound.layouts)
-    case, inputs, timings = bound.case, _inputs_of(bound.case), list[Timing]()
+    case, timings = bound.case, list[Timing]()
     try:
         with exclusive(on.uuid), closing(LoadedCase(on, build, bound, timeout)) as loaded:
             start = time.perf_counter()
@@ -180,7 +182,7 @@ def try_case(
         subject = case.launches[0].entry if case.kernel.is_function else "the kernel"
         lead = f"{subject} faulted:" if is_fault else subject
         finding = Finding("crash", "execution", f"{lead} {failure}")
-        return Trial(case, bound.plan, inputs, (finding,), log=supervision.take_output())
+        return Trial(case, bound.plan, _inputs_of(bound.case), (finding,), log=supervision.take_output())
     supervision.stage("checking the expectation", _PREPARE_SECONDS)
     unmet = check_expectations(case, {output.name: output for output in checked.outputs}, checked.log)
     findings = (*checked.findings, *unmet)
@@ -193,7 +195,7 @@ def try_case(
     return Trial(
         case,
         bound.plan,
-        inputs,
+        _inputs_of(bound.case),
         findings,
         checked.outputs,
         checked.repeat_outputs,

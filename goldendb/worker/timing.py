@@ -28,7 +28,7 @@ def measure(loaded: LoadedCase, launch_seconds: float) -> Timing:
     start = time.perf_counter()
     budget = _HOST_BUDGET_SECONDS if loaded.program.timing_method == "thread-time" else _BUDGET_SECONDS
     affordable = int(budget / launch_seconds)
-    samples = loaded.time(1 if launch_seconds > 1 else max(_FEWEST, min(_USUAL, affordable)))
+    samples = loaded.time(1 if loaded.launch_seconds > 1 else max(_FEWEST, min(_USUAL, affordable)))
     while len(samples) < _MOST and 2 * (time.perf_counter() - start) < budget and not _is_settled(samples):
         samples += loaded.time(min(len(samples), _MOST - len(samples)))
     return Timing("run", loaded.program.timing_method, tuple(samples))
@@ -121,6 +121,7 @@ def _observations(
                 yield programs[0].program.timing_method, typical(new), typical(old)
     while True:
         with _loaded(device, contenders, timeout) as programs:
+            _held = [program.inputs for program in programs]  # or large ones would be made anew for each load
             new, old = _alternate(programs, per_turn)
         with _loaded(device, contenders[::-1], timeout) as programs:
             old_again, new_again = _alternate(programs, per_turn)

@@ -162,7 +162,7 @@ def test_a_wrong_type_is_an_error_and_no_wrong_number(db):
         (lambda: scale(x=np.zeros(2, ml_dtypes.float8_e5m2)), "args.x: arrays of float8_e5m2"),
         (lambda: scale(y=X), "nothing would be compared"),
         (lambda: scale(y=Out(-1, "float32")), "args.y.shape: must be at least 0"),
-        (lambda: scale(y=Out(2**31, "float32")), "the limit is 4 GiB"),
+        (lambda: scale(y=Out(2**33 + 1, "float32")), "the limit is 32 GiB"),
         (lambda: scale(y=Out(4, "flaot32")), "Did you mean 'float32'"),
         (lambda: scale(y=Out(4, 17)), "expected a NumPy dtype"),
         (lambda: scale(y=Out(4, "float32", tolerance=1e-5)), "args.y.tolerance: expected a dict"),

@@ -11,7 +11,7 @@ from goldendb.model.blob import Blob
 from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError
-from goldendb.worker.inputs import materialize
+from goldendb.model.inputs import materialize
 
 CORPUS = sorted((REPOSITORY / "corpus").rglob("*.case.toml"))
 

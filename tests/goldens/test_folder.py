@@ -238,3 +238,39 @@ def test_an_approval_into_the_folder_moves_no_golden_of_the_database(approved):
     (approved.root / "away").rename(approved.root / "scale.case.toml")
     approved.write("goldendb.toml", "")
     assert approved.run().only["verdict"] == "pass"
+
+
+def test_a_header_is_kept_once_and_survives_a_merge(approved):
+    header = "// a comment that makes the header too long to lie inside a document\n" * 3 + "#define ONE 1\n"
+    approved.write("one.h", header)
+    approved.edit("scale.cu", "__global__", '#include "one.h"\n__global__')
+    approved.edit("scale.cu", "+ 1", "+ ONE")
+    case = (approved.root / "scale.case.toml").read_text()
+
+    def approve(*names):
+        for name in names:
+            approved.write(name, case)
+            assert approved.cli("approve", approved.run(name, "--no-timing").only["id"]).status == 0
+        approved.commit()
+
+    approve("a.case.toml", "b.case.toml")
+    (kept,) = (
+        f for f in approved.root.rglob("*.zst") if b"#define ONE" in zstandard.decompress(f.read_bytes())
+    )
+    approved.git("checkout", "-b", "other")
+    approve("c.case.toml")
+    approved.git("checkout", "main")
+    approved.git("rm", "a.case.toml", "b.case.toml")  # no golden here needs the header any more
+    assert approved.cli("prune", "--delete").status == 0
+    approved.commit()
+    approved.git("merge", "other")
+    assert sorted(path.parts[-3] for path in approved.root.rglob("golden.json")) == [
+        "c.case.toml",
+        "scale.case.toml",
+    ]
+    assert approved.cli("check").status == 0
+    kept.unlink()
+    assert "c.case.toml" in (damage := approved.cli("check").output)
+    assert (
+        f"its header @headers/{hashlib.sha256(header.encode()).hexdigest()[:32]}-*.zst is missing" in damage
+    )

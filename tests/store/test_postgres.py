@@ -11,6 +11,7 @@ import pytest
 import sqlalchemy as sa
 from fixtures.samples import count, dump, saved
 
+from goldendb.model.chunks import LARGE_BYTES
 from goldendb.model.errors import StoreError
 from goldendb.store import Store, schema, views
 from goldendb.store.check import check
@@ -129,8 +130,8 @@ def remote(relay, location):
 @pytest.mark.parametrize(
     "read",
     [
-        lambda store, blob: store.fetch(blob.digest, blob.size),
-        lambda store, blob: store.fetch(blob.digest),
+        lambda store, blob: store.blob(blob.digest, blob.size).data,
+        lambda store, blob: store.blob(blob.digest, LARGE_BYTES).data,
         lambda store, blob: views.query(store, "SELECT * FROM runs", []),
     ],
     ids=["rows", "cursor", "sql"],

@@ -5,12 +5,17 @@ import numpy as np
 import pytest
 import sqlalchemy as sa
 from fixtures.samples import approve, count, flip_a_byte, make_run, saved, standing
+from msgspec.structs import replace
 
+from goldendb.model import inputs
 from goldendb.model.blob import Blob
+from goldendb.model.case import Arange, Buffer
 from goldendb.model.errors import Damaged
+from goldendb.model.inputs import materialize
 from goldendb.model.outcome import Output
 from goldendb.store import Store, schema, tables
 from goldendb.store.check import check
+from goldendb.store.merge import merge
 from goldendb.store.runs import find_builds, load_run
 
 
@@ -68,7 +73,7 @@ def test_no_flipped_byte_changes_what_is_read(store):
     for at in [*range(16), *range(16, 160, 8)]:
         flip_a_byte(store, blob.digest, at)
         with suppress(Damaged):  # a frame's header has bits that mean nothing
-            assert store.fetch(blob.digest) == blob.data
+            assert store.blob(blob.digest, blob.size).data == blob.data
             assert at < 16
         flip_a_byte(store, blob.digest, at)
 
@@ -133,3 +138,19 @@ def test_the_latest_runs_of_several_cases_are_found(store):
     for limit in (1, 2, 3, 6, 9):
         wanted = tables.Filter(names=[run.name for run in runs], backend="cuda", limit=limit)
         assert tables.listing(store, tables.RUNS, wanted)["id"] == ids[-limit:]
+
+
+def test_a_generated_input_is_its_recipe_which_must_still_give_its_digest(store, new_store, monkeypatch):
+    run = make_run()
+    buffer = Buffer("x", "int32", (1000,), contents=Arange())
+    case = replace(run.case, buffers=(replace(buffer, contents=materialize(buffer)),))
+    run = saved(store, case=case)
+    merge(copy := new_store(), store)
+    (stored,) = load_run(copy, run.id).case.buffers
+    assert stored.contents.data.data == np.arange(1000, dtype=np.int32).tobytes()
+    assert check(copy).problems == []
+
+    monkeypatch.setattr(inputs, "_count", lambda leaf: leaf.fill(1))
+    with pytest.raises(Damaged, match="no longer gives those bytes"):
+        _ = stored.contents.data.array
+    assert "in the case of run" in check(copy).problems[0]

@@ -1,4 +1,5 @@
 import re
+import tracemalloc
 from pathlib import Path
 
 import ml_dtypes
@@ -7,10 +8,12 @@ import pytest
 from support import Project
 
 from goldendb.compare.outputs import compare
-from goldendb.model.blob import Blob
+from goldendb.model.blob import Blob, LazyBlob
 from goldendb.model.dtypes import Field, Record
 from goldendb.model.outcome import Output
 from goldendb.model.tolerance import EXACT, Tolerance
+from goldendb.report.pictures import picture
+from goldendb.triage.diagnosis import Pair
 from goldendb.triage.kinds import classify
 
 # In the order of the kernel's cases: the bug, its kind, and what is said of it.
@@ -146,3 +149,28 @@ def test_no_tolerance_is_suggested_where_none_can_hold():
     record = Record((Field("mass", "float32", 0), Field("id", "int32", 4)), 8)
     old, new = (np.array([(1.0, n)], [("mass", "f4"), ("id", "i4")]) for n in (1, 2))
     assert classify(output(old, record), output(new, record), EXACT).tolerance is None
+
+
+@pytest.mark.parametrize(
+    ("change", "kind"),
+    [
+        (lambda x: x * 2, "factor"),
+        (lambda x: x[::-1], "reordered"),
+        (lambda x: np.nextafter(x, 9), "rounding"),
+    ],
+)
+def test_naming_and_drawing_a_stored_difference_takes_under_three_buffers(change, kind):
+    values = np.random.default_rng(0).random(4 << 20, np.float32) + 1
+
+    def stored(array):
+        blob = Blob(np.ascontiguousarray(array).view(np.uint8))
+        return Output("y", "float32", array.shape, LazyBlob(blob.digest, blob.size, blob.chunks))
+
+    old, new = stored(values), stored(change(values))
+    tracemalloc.start()
+    try:
+        assert classify(old, new, EXACT).name == kind
+        assert picture(Pair("golden", old, new, EXACT, False))["size"] == len(values)
+        assert tracemalloc.get_traced_memory()[1] < 3 * values.nbytes
+    finally:
+        tracemalloc.stop()

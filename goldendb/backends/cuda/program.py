@@ -4,15 +4,16 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 import pycuda.driver as cuda
+from cuda.bindings import driver
 
 from goldendb.backends import Memory
 from goldendb.backends.cuda import versions
-from goldendb.backends.cuda.errors import translated_errors
+from goldendb.backends.cuda.errors import checked, translated_errors
 from goldendb.backends.cuda.modules import (
     DriverModule,
     Launcher,
@@ -31,12 +32,19 @@ from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.plan import Allocation, Plan
 
 _SPARE_MODULES = 4
+_STAGING_BYTES = 64 << 20
 # These headers leave dozens of constants among the variables, and each would cost every launch two copies.
 _CONSTANT = re.compile(r"(_INTERNAL_\w+::)?(goldendb|cuda::std|thrust|cub)::")
 
 
 def driver_version() -> versions.Version:
     return versions.driver_version(cuda.get_driver_version())
+
+
+@cache
+def _staging() -> Array:
+    """Page-locked, so that the GPU writes to it directly."""
+    return np.asarray(cuda.pagelocked_empty(_STAGING_BYTES, np.uint8))
 
 
 class DeviceMemory:
@@ -58,6 +66,28 @@ class DeviceMemory:
         with translated_errors("read a buffer"):
             cuda.memcpy_dtoh(data, self.start)
         return data
+
+    # NVIDIA's bindings take 64-bit sizes where some of PyCUDA's functions take 32.
+
+    def write_at(self, start: int, data: Array) -> None:
+        with translated_errors("write a buffer"):
+            checked(driver.cuMemcpyHtoD(self.start + start, data.ctypes.data, len(data)))
+            cuda.Context.synchronize()  # the bindings may be set to a stream that a launch does not wait for
+
+    def fill(self, start: int, size: int, byte: int) -> None:
+        with translated_errors("write a buffer"):
+            checked(driver.cuMemsetD8(self.start + start, byte, size))
+            cuda.Context.synchronize()
+
+    def read_at(self, start: int, size: int) -> Array:
+        with translated_errors("read a buffer"):
+            data = _staging()[:size] if size <= _STAGING_BYTES else np.empty(size, np.uint8)
+            if size:
+                checked(driver.cuMemcpyDtoH(data.ctypes.data, self.start + start, size))
+        return data
+
+    def queue_copy_of(self, source: "DeviceMemory", stream: Any) -> None:
+        checked(driver.cuMemcpyDtoDAsync(self.start, source.start, self.span, driver.CUstream(stream.handle)))
 
     def close(self) -> None:
         if self._owned is not None:
@@ -115,12 +145,12 @@ class CudaProgram(ABC):
     def _copy_of(self, memory: DeviceMemory) -> DeviceMemory:
         copy = DeviceMemory(memory.span)
         self._resources.callback(copy.close)
-        cuda.memcpy_dtod_async(copy.start, memory.start, memory.span, self._stream)
+        copy.queue_copy_of(memory, self._stream)
         return copy
 
     def _restore(self) -> None:
         for memory, copy in self._device_copies:
-            cuda.memcpy_dtod_async(memory.start, copy.start, memory.span, self._stream)
+            memory.queue_copy_of(copy, self._stream)
 
     def time(self, count: int) -> list[float]:
         with translated_errors("time the kernel"):
@@ -210,7 +240,7 @@ class BuiltProgram(CudaProgram):
     def _restore(self) -> None:
         super()._restore()
         for variable, copy in self._initial_copies.items():
-            cuda.memcpy_dtod_async(variable.start, copy.start, variable.span, self._stream)
+            variable.queue_copy_of(copy, self._stream)
 
 
 @lru_cache(maxsize=8)

@@ -82,7 +82,7 @@ def read_shape(raw: Any, params: Params, least: int = 0) -> tuple[int, ...]:
     if len(shape) > MAX_RANK:
         raise CaseError(f"it has {len(shape)} dimensions; the limit is {MAX_RANK}")
     if max(shape, default=0) >> 40:
-        raise CaseError(f"a dimension of {max(shape):,} is past the limit of 4 GiB a buffer")
+        raise CaseError(f"a dimension of {max(shape):,} is past the limit of 32 GiB a buffer")
     return shape
 
 

@@ -36,7 +36,7 @@ class GoldensFolder:
         return self._place("/".join([*parts, variant + _file_name(target.replace("/", "-"), r"\w.-")]))
 
     def _place(self, relative: str) -> Place:
-        return Place(self.root / relative, f"{self._label}/{relative}/{RECORD_FILE}")
+        return Place(self.root / relative, f"{self._label}/{relative}/{RECORD_FILE}", self.root)
 
     def places(self, path: str | None = None) -> list[Place]:
         """All of them, or those of one file's cases. One that has lost its record shows by its objects."""

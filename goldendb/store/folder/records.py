@@ -1,6 +1,6 @@
 """One case's approvals for one target, as a small text file with its objects beside it.
 
-Records share no file, so approvals of different cases cannot conflict in a merge. Git stores equal objects once.
+Records share only headers, which are never changed, so approvals of different cases cannot conflict in a merge.
 """
 
 import re
@@ -8,21 +8,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache, partial
 from pathlib import Path
+from typing import NoReturn
 
 import msgspec
 
 from goldendb.model.base import Data
-from goldendb.model.blob import Blob, LazyBlob
+from goldendb.model.blob import Blob, LazyBlob, verified
 from goldendb.model.dtypes import describe, word_of
 from goldendb.model.errors import Damaged, StoreError
-from goldendb.model.run import Approval, ApprovalKind
+from goldendb.model.run import Approval, ApprovalKind, Run
 from goldendb.store.documents import decode, encode
 from goldendb.store.folder import objects
 from goldendb.store.folder.snapshots import OutputSummary, Snapshot, summary_of
 
 RECORD_FILE = "golden.json"
-FORMAT = 1
+FORMAT = 2  # the first kept each header among the sources of every record
 
 _MAX_DOCUMENT_BYTES = 256 << 20
 _CONFLICT = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
@@ -39,7 +41,7 @@ class Entry(Data, frozen=True):
     toolchain: str
     inputs: str  # a digest, as are the next two
     details: str  # the object that holds the `Snapshot`
-    sources: str  # the object that holds the snapshot's blobs, other than outputs
+    sources: str  # the object that holds the snapshot's blobs, other than outputs and headers
     outputs: dict[str, OutputSummary]
 
     def object_names(self) -> set[str]:
@@ -83,6 +85,7 @@ class Place:
 
     folder: Path
     label: str  # the record's path, as messages give it
+    root: Path  # of the goldens folder
 
     @contextmanager
     def _named(self) -> Iterator[None]:
@@ -115,20 +118,17 @@ class Place:
     def snapshot(self, entry: Entry) -> Snapshot:
         """Its blobs are read and verified whenever they are used."""
         output_digests = {output.sha256 for output in entry.outputs.values()}
-        sources: dict[str, bytes] = {}
+        sources, headers = cache(partial(self._sources, entry)), objects.Headers(self.root)
 
-        def fetch(digest: str, size: int) -> bytes:
+        def read(digest: str, size: int) -> Iterator[bytes]:
             with self._named():
                 if digest in output_digests:
-                    return objects.read_object(self.folder, digest, size)
-                if not sources:
-                    sources.update(self._sources(entry))
-                if digest not in sources:
-                    raise Damaged("its sources are not those of its run")
-                return sources[digest]
+                    yield from objects.read_chunks(self.folder, digest, size)
+                else:
+                    yield sources()[digest] if digest in sources() else headers.read(digest, size)
 
         def blob_of(digest: str, size: int) -> Blob:
-            return LazyBlob(digest, size, lambda _: fetch(digest, size))
+            return LazyBlob(digest, size, partial(read, digest, size))
 
         with self._named():
             body = objects.read_object(self.folder, entry.details, _MAX_DOCUMENT_BYTES)
@@ -152,16 +152,19 @@ class Place:
 
     def verify(self, entry: Entry) -> None:
         for blob in encode(self.snapshot(entry))[1].values():
-            _ = blob.data
+            verified(blob)
 
     def add_objects(self, approval: Approval, snapshot: Snapshot) -> Entry:
         run = snapshot.run
         assert run.outputs is not None
         body, blobs = encode(snapshot)
         outputs = {output.data.digest: output.data for output in run.outputs}
-        sources = Blob(msgspec.msgpack.encode([blobs[d].data for d in sorted(blobs.keys() - outputs.keys())]))
+        headers = _headers_of(run) & blobs.keys() - outputs.keys()
+        own = sorted(blobs.keys() - outputs.keys() - headers)
+        sources = Blob(msgspec.msgpack.encode([blobs[digest].data for digest in own]))
         details = Blob(body)
         self._begin()
+        objects.Headers(self.root).add(blobs[digest] for digest in headers)
         # A small output is inside the details.
         for blob in (details, sources, *(outputs[digest] for digest in outputs.keys() & blobs.keys())):
             objects.write_object(self.folder, blob)
@@ -238,7 +241,12 @@ class Place:
         self.stage(data)
 
 
-def _never_kept(_: str) -> bytes:
+def _headers_of(run: Run) -> set[str]:
+    kernel = run.case.kernel if run.case else None
+    return {blob.digest for path, blob in kernel.files.items() if path != kernel.main} if kernel else set()
+
+
+def _never_kept(_: str) -> NoReturn:
     raise StoreError("a goldens folder keeps no inputs and no binary")
 
 

@@ -1,6 +1,8 @@
 """What a goldens folder keeps of a run: enough to compare with it, explain it and build it again."""
 
+from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -8,6 +10,7 @@ from msgspec.structs import replace
 from goldendb.model.base import Data
 from goldendb.model.blob import Blob
 from goldendb.model.case import Buffer, Bytes
+from goldendb.model.chunks import in_parallel, spans
 from goldendb.model.dtypes import Array, describe, is_float, leaves
 from goldendb.model.outcome import Output
 from goldendb.model.run import Batch, Run
@@ -50,7 +53,7 @@ def _without_contents(buffer: Buffer) -> Buffer:
 
 
 def _absent(blob: Blob) -> AbsentBlob:
-    return AbsentBlob(blob.digest, blob.size, lambda _: blob.data)
+    return AbsentBlob(blob.digest, blob.size, blob.chunks)
 
 
 class OutputSummary(Data, frozen=True):
@@ -77,18 +80,20 @@ def _lines(numbers: Array) -> Iterator[str]:
 
 
 def _statistics(numbers: Array) -> str:
-    ends, total, counts = [], 0.0, {"zero": 0, "NaN": 0, "infinite": 0}
-    with np.errstate(all="ignore"):
-        for start in range(0, numbers.size, _CHUNK):
-            part = numbers[start : start + _CHUNK]
-            counts["zero"] += int(np.count_nonzero(part == 0))
-            if is_float(part.dtype):
-                counts["NaN"] += int(np.isnan(part).sum())
-                counts["infinite"] += int(np.isinf(part).sum())
-                part = part[np.isfinite(part)]
-            if part.size:
-                ends += [part.min(), part.max()]
-                total += float(part.astype(np.float64).sum())
+    def measured(span: slice) -> tuple[dict[str, int], list[Any], float]:
+        with np.errstate(all="ignore"):
+            part = numbers[span]
+            counts = {"zero": int(np.count_nonzero(part == 0))}
+            if is_float(part.dtype) and not (finite := np.isfinite(part)).all():
+                counts |= {"NaN": int(np.isnan(part).sum()), "infinite": int(np.isinf(part).sum())}
+                part = part[finite]
+            return counts, [part.min(), part.max()] if part.size else [], float(part.astype(np.float64).sum())
+
+    ends, total, counts = [], 0.0, Counter({"zero": 0, "NaN": 0, "infinite": 0})
+    for some, extremes, subtotal in in_parallel(measured, spans(numbers.size, _CHUNK)):
+        counts.update(some)
+        ends += extremes
+        total += subtotal
     finite = numbers.size - counts["NaN"] - counts["infinite"]
     figures = [f"min {min(ends)!s}", f"max {max(ends)!s}", f"mean {total / finite:.7g}"] if finite else []
     return ", ".join([*figures, *(f"{count} {name}" for name, count in counts.items() if count)])

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 
-from goldendb.model.case import Arange, Buffer, Random
+from goldendb.model.case import Arange, Buffer, Fill, Random
 from goldendb.model.dtypes import Field, Record, view
-from goldendb.worker.inputs import materialize
+from goldendb.model.inputs import materialize
 
 # The first outputs of PCG64 for the seed 0xdeadbeaf, from NumPy's own test vectors (pcg64-testset-1.csv).
 SEED = 0xDEADBEAF
@@ -51,3 +51,20 @@ def test_rounding_never_reaches_high(dtype):
 def test_struct_padding_is_zero():
     dtype = Record((Field("a", "int8", 0), Field("b", "int32", 4)), 8)
     assert made(Arange(), dtype, 2).tobytes() == bytes(8) + b"\1\0\0\0\1\0\0\0"
+
+
+PAIR = Record((Field("a", "float16", 0), Field("v", "float32", 4, (2,))), 16)
+
+
+@pytest.mark.parametrize(
+    ("contents", "dtype", "digest"),
+    [
+        (Random(1, "uniform", (-1, 3)), "bfloat16", "69f4c553544732eb"),
+        (Random(2, "integer", (-5, 95)), "int64", "cd1227a7c57a3495"),
+        (Random(3, "normal", (1, 2)), PAIR, "08e4012f758921bf"),
+        (Arange(), PAIR, "32f1a00cb5d1f4d2"),
+        (Fill(bytes(range(16))), PAIR, "2d2a0eeccfd27bae"),
+    ],
+)
+def test_many_chunks_give_the_bytes_of_the_first_release(contents, dtype, digest):
+    assert materialize(Buffer("x", dtype, (600_001,), contents=contents)).data.digest.startswith(digest)

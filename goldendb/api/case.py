@@ -15,7 +15,7 @@ from goldendb.formats.includes import completed_by_guess
 from goldendb.formats.native import shader
 from goldendb.formats.native.functions import language_for
 from goldendb.formats.native.spelling import NO_PARAMS
-from goldendb.formats.native.tables import ArgumentTable, CaseTable, at, read_table, unknown
+from goldendb.formats.native.tables import CaseTable, at, read_table, unknown
 from goldendb.formats.native.writer import file_name, write_case
 from goldendb.formats.sources import Sources, SourceTree
 from goldendb.model import case as model
@@ -148,7 +148,7 @@ class Case:
         )
         native.check_addresses(case)
         if self._is_shader:
-            return shader.complete(case, dict.fromkeys(self._arguments, ArgumentTable()), NO_PARAMS)
+            return shader.complete(case, self._arguments)
         return case
 
     def __repr__(self) -> str:

@@ -9,8 +9,10 @@ from goldendb.model.case import Buffer, Case, Launch, Packed, Pointer, Value
 from goldendb.model.dtypes import DType, Record, describe, size_of, view
 from goldendb.model.errors import CaseError
 from goldendb.model.plan import STREAM, Allocation, Binding, Dispatch, Plan
+from goldendb.model.shader import CUDA_SAMPLER
 
 _ADDRESS = Blob(bytes(8))
+_KEYS = {("unsigned", 8): "a `value` or a `texture`", ("struct", 128): "a `value` or a `tensor_map`"}
 
 
 def bind_arguments(case: Case, build: Build) -> Bound:
@@ -47,6 +49,11 @@ def bind_arguments(case: Case, build: Build) -> Bound:
 
 def _allocations(case: Case, build: Build) -> Iterator[Allocation]:
     for buffer in (buffer for buffer in case.buffers if not buffer.returned):
+        if buffer.texture:
+            sampler = next((s for s in case.samplers if s.name == buffer.texture.sampler), CUDA_SAMPLER)
+            texel = str(buffer.dtype)
+            yield Allocation(buffer.name, buffer.size, texture=buffer.texture, texel=texel, sampler=sampler)
+            continue
         if not buffer.symbol:
             yield Allocation(buffer.name, buffer.size, guard_for(buffer.size))
             continue
@@ -68,7 +75,8 @@ def _allocations(case: Case, build: Build) -> Iterator[Allocation]:
 def _packed(argument: Buffer | Value) -> Packed:
     if isinstance(argument, Buffer):
         return Packed(_ADDRESS, (Pointer(0, argument.name),))
-    return Packed(Blob(argument.data), (Pointer(0, STREAM),) if argument.is_stream else argument.pointers)
+    pointers = (Pointer(0, STREAM),) if argument.is_stream else argument.pointers
+    return Packed(Blob(argument.data), pointers, argument.tensor_map)
 
 
 def _check_launch(launch: Launch, entry: Entry, arguments: list[Buffer | Value]) -> None:
@@ -117,11 +125,18 @@ def _misfit(parameter: Parameter, argument: Buffer | Value) -> str | None:
     if parameter.kind == "stream":
         is_null = isinstance(argument, Value) and argument.is_pointer and not argument.pointers
         return None if is_null else "this is none. Write it as { stream = true }, or check the order"
+    if isinstance(argument, Value) and argument.tensor_map:
+        fits = parameter.kind in ("struct", "other") and parameter.size == len(argument.data)
+        return None if fits else "this is a tensor map, for a `const __grid_constant__ CUtensorMap`"
+    if isinstance(argument, Buffer) and argument.texture:
+        fits = parameter.kind in ("unsigned", "other") and parameter.size == _ADDRESS.size
+        return None if fits else "this is a texture, for a cudaTextureObject_t or cudaSurfaceObject_t"
     if isinstance(argument, Buffer):
         if (parameter.kind, parameter.size) == ("other", 8):  # of a binary that does not tell its types
             return None
         if parameter.kind != "pointer":
-            return "this is a buffer. Give it a `value`, or check the order"
+            key = _KEYS.get((parameter.kind, parameter.size), "a `value`")
+            return f"this is a buffer. Give it {key}, or check the order"
         if not _may_point_to(parameter, argument):
             return f"this buffer is {given}. Change its dtype, or pass an `address` if the cast is meant"
     elif parameter.kind == "pointer":

@@ -75,7 +75,7 @@ def _slot(index: int, parameter: Parameter, declared: DeclaredParameter | None) 
 def slot_of(name: str, parameter: Parameter, spelled: str) -> Slot:
     """`spelled` is its type without qualifiers or stars, where that is known."""
     if spelled in ("cudaTextureObject_t", "cudaSurfaceObject_t"):
-        raise Unsupported(f"it takes a {spelled}, which a case file cannot hold")
+        raise Unsupported(f"it takes a {spelled}, which cannot be captured")
     is_pointer = parameter.kind == "pointer"
     kind = parameter.pointee_kind if is_pointer else parameter.kind
     size = parameter.pointee_size if is_pointer else parameter.size

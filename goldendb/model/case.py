@@ -1,6 +1,7 @@
 """A case: one thing to run, as plain data."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -8,12 +9,14 @@ from msgspec.structs import replace
 
 from goldendb.model.base import Data
 from goldendb.model.blob import Blob
-from goldendb.model.dtypes import DType, has_floats, size_of
+from goldendb.model.device import DeviceInfo
+from goldendb.model.dtypes import DType, has_floats, is_packed, size_of
 from goldendb.model.expectations import Expectation
 from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Output
 from goldendb.model.pipeline import Draw, RegisterBindings
 from goldendb.model.shader import PathBindings, Sampler, Texture
+from goldendb.model.tensor_map import TensorMap
 from goldendb.model.tolerance import EXACT, Tolerance
 
 Access = Literal["in", "out", "inout", "scratch"]
@@ -36,6 +39,7 @@ class Packed(Data, frozen=True):
 
     data: Blob
     pointers: tuple[Pointer, ...] = ()
+    tensor_map: TensorMap | None = None  # which the driver encodes in place of `data`, for the one pointer
 
     def resolve(self, address_of: Callable[[str], int]) -> bytes:
         if not self.pointers:
@@ -89,6 +93,11 @@ class Buffer(Data, frozen=True):
         return size_of(self.dtype, self.shape)
 
     @property
+    def device_size(self) -> int:
+        """Packed numbers take a byte each everywhere else, as in NumPy."""
+        return (self.size + 1) // 2 if is_packed(self.dtype) else self.size
+
+    @property
     def is_output(self) -> bool:
         return self.access in ("out", "inout")
 
@@ -103,6 +112,7 @@ class Value(Data, frozen=True):
     pointers: tuple[Pointer, ...] = ()
     is_pointer: bool = False  # an address or null, and nothing else
     is_stream: bool = False
+    tensor_map: TensorMap | None = None  # of what its one pointer points to
 
 
 class Return(Data, frozen=True):
@@ -199,6 +209,16 @@ class Case(Data, frozen=True):
 
     def buffer(self, name: str) -> Buffer:
         return next(buffer for buffer in self.buffers if buffer.name == name)
+
+    def obstacle(self, device: DeviceInfo) -> str | None:
+        """Why the device cannot take its arguments. That is known before the source, which would not compile."""
+        if any(value.tensor_map for value in self.values):
+            number = re.search(r"\d+", device.architecture)
+            if device.backend != "cuda" or (number and int(number[0]) < 90):
+                return "tensor maps need the cuda backend, and sm_90 or later"
+        if device.backend != "cuda" and not self.kernel.is_shader and any(b.texture for b in self.buffers):
+            return "the textures and surfaces of CUDA C++ need the cuda backend"
+        return None
 
     def with_tolerance(self) -> "Case":
         """Hands `tolerance` to the outputs, once they have their types.

@@ -13,6 +13,12 @@ from goldendb.model.base import Data
 
 Array = NDArray[Any]
 
+# A device holds two of these in a byte. `int4` and `uint4` are CUDA's vectors.
+PACKED: dict[str, np.dtype[Any]] = {
+    "float4_e2m1fn": np.dtype(ml_dtypes.float4_e2m1fn),
+    "packed_int4": np.dtype(ml_dtypes.int4),
+    "packed_uint4": np.dtype(ml_dtypes.uint4),
+}
 SCALARS: dict[str, np.dtype[Any]] = {
     **{f"{sign}int{bits}": np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)},
     **{name: np.dtype(name) for name in ("bool", "float16", "float32", "float64", "complex64", "complex128")},
@@ -65,6 +71,10 @@ def alignment_of(dtype: DType) -> int:
 def word_of(dtype: DType) -> int:
     """The size of the numbers that the type is made of."""
     return min(alignment_of(dtype), 8)
+
+
+def is_packed(dtype: DType) -> bool:
+    return dtype in PACKED
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:

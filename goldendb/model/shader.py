@@ -1,4 +1,4 @@
-"""What Slang and HLSL kernels have that CUDA kernels lack: textures, and binding by parameter path."""
+"""Textures and samplers, and how shaders bind by parameter path."""
 
 from typing import Literal
 
@@ -36,6 +36,7 @@ class Texture(Data, frozen=True):
     writable: bool = False
     samples: int = 1
     sampler: str | None = None  # of a combined texture and sampler
+    linear_memory: bool = False  # of a CUDA kernel, for tex1Dfetch
 
     @property
     def images(self) -> int:
@@ -62,6 +63,11 @@ class Sampler(Data, frozen=True):
     min_lod: float = 0.0
     max_lod: float | None = None
     lod_bias: float = 0.0
+    normalized_coordinates: bool = True
+
+
+# What a cudaTextureDesc of zeros does.
+CUDA_SAMPLER = Sampler("", "nearest", "nearest", "nearest", "clamp", normalized_coordinates=False)
 
 
 class Raw(Data, frozen=True, tag="Raw"):

@@ -136,6 +136,10 @@ def _data_rows(run: Run, case: Case) -> Iterator[tuple[str, str, str, str]]:
     for value in case.values:
         pointer = value.pointers[0] if value.pointers else None
         shown = "a stream" if value.is_stream else _preview(view(value.data, value.dtype, value.shape))
+        if (found := value.tensor_map) and pointer:
+            shown = f"of {pointer.target}, in boxes of {list(found.box)}, with swizzle {found.swizzle}"
+            yield value.name, "tensor map", describe(found.dtype, found.shape), shown
+            continue
         if value.is_pointer:
             shown = f"{pointer.target} + {pointer.offset} bytes" if pointer else "null"
         yield (

@@ -102,6 +102,8 @@ class Evaluator:
                 refusal := self.toolchain.refusal(case.kernel.language, run.device.backend)
             ):
                 raise Unsupported(refusal)
+            if obstacle := case.obstacle(run.device):
+                raise Unsupported(obstacle)
             if build is None and case.kernel.runs_in_place:
                 build = _UNBUILT
             elif build is None:

@@ -93,7 +93,8 @@ class PyCudaModule:
 
 
 def needs_driver_module(dispatches: Sequence[Dispatch]) -> bool:
-    return any(dispatch.cluster or dispatch.cooperative for dispatch in dispatches)
+    """With a tensor map, the driver aligns the parameters itself."""
+    return any(d.cluster or d.cooperative or any(p.tensor_map for p in d.parameters) for d in dispatches)
 
 
 def load_module(cubin: bytes, dispatches: Sequence[Dispatch], stream: Any) -> DriverModule | PyCudaModule:

@@ -22,6 +22,7 @@ from goldendb.backends.cuda.modules import (
     needs_driver_module,
 )
 from goldendb.backends.cuda.stopwatch import Stopwatch
+from goldendb.backends.cuda.tensor_maps import parameter_bytes
 from goldendb.backends.variables import Variables, symbol_spans, without
 from goldendb.compilers.cubins import cubins_in
 from goldendb.compilers.signature import demangled
@@ -121,7 +122,7 @@ class CudaProgram(ABC):
         if allocation.texture or allocation.sampler:
             from goldendb.backends.cuda import textures
 
-            return textures.create(allocation)
+            return textures.create(allocation, DeviceMemory)
         return DeviceMemory(allocation.size, allocation.guard)
 
     def _enqueue(self) -> None:
@@ -208,7 +209,9 @@ class BuiltProgram(CudaProgram):
         spans = without(self._writable_spans(), symbol_spans(plan, self._address_of))
         self._variables = Variables(DeviceMemory(len(span), address=span.start) for span in spans)
         return [
-            self._module.launcher(dispatch, [p.resolve(self._address_of) for p in dispatch.parameters])
+            self._module.launcher(
+                dispatch, [parameter_bytes(p, self._address_of) for p in dispatch.parameters]
+            )
             for dispatch in plan.dispatches
         ]
 

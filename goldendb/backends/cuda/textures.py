@@ -1,6 +1,6 @@
 """Texture and surface objects, which PyCUDA lacks. Both live in its primary context."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
@@ -25,9 +25,34 @@ _FORMATS = {
 _ADDRESS_MODES = {"repeat": "WRAP", "clamp": "CLAMP", "mirror": "MIRROR", "border": "BORDER"}
 
 
-def create(allocation: Allocation) -> Memory:
+def create(allocation: Allocation, allocate: Callable[[int], Memory]) -> Memory:
     assert allocation.texture, "on cuda a sampler is part of its texture"
-    return TextureMemory(allocation.texture, allocation.texel, allocation.sampler or Sampler(""))
+    description = allocation.texture, allocation.texel, allocation.sampler or Sampler("")
+    if allocation.texture.linear_memory:
+        return LinearTexture(*description, allocate(allocation.size))
+    return TextureMemory(*description)
+
+
+class LinearTexture:
+    """Plain memory, which a kernel reads by index."""
+
+    def __init__(self, texture: Texture, texel: str, sampler: Sampler, memory: Memory) -> None:
+        with ExitStack() as resources:
+            resources.callback(memory.close)
+            self.write, self.read = memory.write, memory.read
+            source = driver.CUDA_RESOURCE_DESC()
+            source.resType = driver.CUresourcetype.CU_RESOURCE_TYPE_LINEAR
+            linear = source.res.linear
+            linear.devPtr, linear.sizeInBytes = (
+                memory.address,
+                texture.texels * texture.channels * size_of(texel),
+            )
+            linear.format, linear.numChannels = _format(texel), texture.channels
+            self.address = _texture_object(source, texture, texel, sampler, resources)
+            self._resources = resources.pop_all()
+
+    def close(self) -> None:
+        self._resources.close()
 
 
 class TextureMemory:
@@ -38,19 +63,18 @@ class TextureMemory:
             resources.callback(driver.cuMipmappedArrayDestroy, array)
             self._levels = [checked(driver.cuMipmappedArrayGetLevel(array, n)) for n in range(texture.mips)]
             source = driver.CUDA_RESOURCE_DESC()
-            if texture.writable:
+            if texture.writable or not sampler.normalized_coordinates:  # which a mipmapped array must have
                 source.resType = driver.CUresourcetype.CU_RESOURCE_TYPE_ARRAY
                 source.res.array.hArray = self._levels[0]
-                handle = checked(driver.cuSurfObjectCreate(source))
-                resources.callback(driver.cuSurfObjectDestroy, handle)
             else:
                 source.resType = driver.CUresourcetype.CU_RESOURCE_TYPE_MIPMAPPED_ARRAY
                 source.res.mipmap.hMipmappedArray = array
-                handle = checked(
-                    driver.cuTexObjectCreate(source, _describe_sampling(texture, texel, sampler), None)
-                )
-                resources.callback(driver.cuTexObjectDestroy, handle)
-            self.address = int(handle)
+            if texture.writable:
+                handle = checked(driver.cuSurfObjectCreate(source))
+                resources.callback(driver.cuSurfObjectDestroy, handle)
+                self.address = int(handle)
+            else:
+                self.address = _texture_object(source, texture, texel, sampler, resources)
             self._resources = resources.pop_all()
 
     def write(self, data: Array) -> None:
@@ -92,6 +116,16 @@ class TextureMemory:
         self._resources.close()
 
 
+def _texture_object(source: Any, texture: Texture, texel: str, sampler: Sampler, resources: ExitStack) -> int:
+    handle = checked(driver.cuTexObjectCreate(source, _describe_sampling(texture, texel, sampler), None))
+    resources.callback(driver.cuTexObjectDestroy, handle)
+    return int(handle)
+
+
+def _format(texel: str) -> Any:
+    return getattr(driver.CUarray_format, f"CU_AD_FORMAT_{_FORMATS[texel]}")
+
+
 def _new_array(texture: Texture, texel: str) -> Any:
     try:
         return checked(driver.cuMipmappedArrayCreate(_describe_array(texture, texel), texture.mips))
@@ -113,7 +147,7 @@ def _describe_array(texture: Texture, texel: str) -> Any:
     array.Width, array.Height = width, 0 if texture.kind == "1d" else height
     stacked = texture.layers or texture.kind == "cube"
     array.Depth = texture.images if stacked else depth if texture.kind == "3d" else 0
-    array.Format = getattr(driver.CUarray_format, f"CU_AD_FORMAT_{_FORMATS[texel]}")
+    array.Format = _format(texel)
     array.NumChannels = texture.channels
     array.Flags = (
         driver.CUDA_ARRAY3D_LAYERED * bool(texture.layers)
@@ -133,7 +167,10 @@ def _describe_sampling(texture: Texture, texel: str, sampler: Sampler) -> Any:
     sampling.addressMode = [address] * 3
     sampling.filterMode = modes[sampler.mag_filter == "linear" and not as_integers]
     sampling.mipmapFilterMode = modes[sampler.mip_filter == "linear" and not as_integers]
-    sampling.flags = driver.CU_TRSF_NORMALIZED_COORDINATES | driver.CU_TRSF_READ_AS_INTEGER * as_integers
+    sampling.flags = (
+        driver.CU_TRSF_NORMALIZED_COORDINATES * sampler.normalized_coordinates
+        | driver.CU_TRSF_READ_AS_INTEGER * as_integers
+    )
     sampling.mipmapLevelBias = sampler.lod_bias
     sampling.minMipmapLevelClamp = sampler.min_lod
     sampling.maxMipmapLevelClamp = texture.mips - 1 if sampler.max_lod is None else sampler.max_lod

@@ -20,6 +20,8 @@ from goldendb.formats.native.launches import (
 from goldendb.formats.native.limits import read_limits
 from goldendb.formats.native.params import Param, Params, variants_of
 from goldendb.formats.native.tables import ArgumentTable, CaseTable, Number, Table, at, read_table, unknown
+from goldendb.formats.native.tensor_maps import read_tensor_map
+from goldendb.formats.native.textures import with_textures
 from goldendb.formats.sources import Sources
 from goldendb.model.case import MAX_TIMEOUT_SECONDS, Buffer, Case, Launch, Unrunnable, Value
 from goldendb.model.dtypes import DType
@@ -133,7 +135,8 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
     )
     arguments = {name: _table(raw, f"args.{name}") for name, raw in table.args.items()}
     buffers, values = _read_arguments(table, arguments, reader, is_shader)
-    launches = launches_of(table, params, arguments, language, is_shader)
+    passed = [name for name, argument in arguments.items() if argument.sampler is None]
+    launches = launches_of(table, params, passed, language, is_shader)
     kernel = read_kernel(table, params, launches, source, language, path.parent, context.sources)
     kernel = msgspec.structs.replace(kernel, symbols=tuple(table.symbols)) if table.symbols else kernel
     if language == "cuda" and any(
@@ -172,11 +175,12 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
         )
     if not (kernel.is_function or any(buffer.is_output for buffer in case.buffers)):
         raise CaseError('args: nothing would be compared. Give a buffer access = "out" or "inout"')
+    case = with_textures(case, arguments, params)
     if not is_shader:
         return case
     from goldendb.formats.native import shader
 
-    return shader.complete(case, arguments, params)
+    return shader.complete(case, arguments)
 
 
 def launches_of(
@@ -224,14 +228,25 @@ def _read_arguments(
     buffers, values = [], []
     for name, argument in arguments.items():
         with at(f"args.{name}"):
-            if not is_shader and argument.given("texture", "sampler"):
-                raise CaseError("textures and samplers are for shaders")
+            if table.call is not None and (made := argument.given("texture", "sampler", "tensor_map")):
+                raise CaseError(f"a function takes no {made[0]}. Pass the buffer, and let it make its own")
+            if argument.tensor_map is not None:
+                if is_shader or argument.given() != ["tensor_map"]:
+                    raise CaseError(
+                        "a tensor map is an argument of its own, for a CUDA kernel. Name its buffer in `of`"
+                    )
+                continue
             if argument.stream and table.call is None:
                 raise CaseError("only a host function takes a stream")
             if argument.given("value", "address", "null", "stream"):
                 values.append(reader.value(name, argument))
             elif argument.given() != ["sampler"]:
                 buffers.append(reader.buffer(name, argument))
+    plain = {a.buffer.name: a.buffer for a in buffers if arguments[a.buffer.name].texture is None}
+    for name, argument in arguments.items():
+        if argument.tensor_map is not None:
+            with at(f"args.{name}.tensor_map"):
+                values.append(read_tensor_map(name, argument.tensor_map, plain, reader.params))
     for name, raw in table.symbols.items():
         symbol = _table(raw, f"symbols.{name}")
         with at(f"symbols.{name}"):
@@ -241,6 +256,8 @@ def _read_arguments(
                 )
             if not re.fullmatch(r"[\w:<>, ]+", name):
                 raise CaseError("this is not the name of a variable")
+            if misplaced := symbol.given("texture", "sampler", "tensor_map"):
+                raise CaseError(f"a variable takes no {misplaced[0]!r}. Put it in [args]")
             if symbol.given("address", "null"):
                 pointer = {key: getattr(symbol, key) for key in symbol.given("address", "offset", "null")}
                 symbol = ArgumentTable(dtype="pointer", value=pointer)
@@ -304,7 +321,7 @@ def allowed_races(table: CaseTable) -> dict[str, str]:
 
 
 def check_addresses(case: Case) -> None:
-    sizes = {buffer.name: buffer.size for buffer in case.buffers}
+    sizes = {buffer.name: buffer.device_size for buffer in case.buffers}
     holders: list[Buffer | Value] = [*case.buffers, *case.values]
     for holder in holders:
         for pointer in holder.pointers:

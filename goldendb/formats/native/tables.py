@@ -73,6 +73,7 @@ class ArgumentTable(msgspec.Struct):
     texture: Table | None = None
     sampler: Table | None = None
     stream: bool = False
+    tensor_map: Table | None = None
 
     def given(self, *keys: str) -> list[str]:
         """Those of the keys, or of all keys, that the file sets."""

@@ -15,6 +15,7 @@ from goldendb.compilers.workspace import write_sources
 from goldendb.formats.native.functions import source_language
 from goldendb.formats.native.spelling import spell_dtype, spell_values, toml_key, toml_value
 from goldendb.formats.native.tables import Table, at
+from goldendb.formats.native.tensor_maps import spell_tensor_map
 from goldendb.model.blob import Blob
 from goldendb.model.case import Arange, Buffer, Bytes, Case, Dim3, Fill, Launch, Random, Return, Value
 from goldendb.model.dtypes import DType, describe, view
@@ -189,7 +190,7 @@ class _Document:
             partial=buffer.partial,
             unordered=buffer.unordered,
             tolerance=_tolerance(buffer.tolerance),
-            texture=buffer.texture and _texture(buffer.texture),
+            texture=buffer.texture and _texture(buffer.texture, self._case.kernel.is_shader),
         )
         expectations = (e for e in self._case.expectations if isinstance(e, ExpectedValues))
         if expected := next((e for e in expectations if e.buffer == buffer.name), None):
@@ -283,6 +284,8 @@ def _dtype(dtype: DType) -> str | list[Any]:
 def _value(value: Value) -> Table:
     if value.is_stream:
         return {"stream": True}
+    if value.tensor_map:
+        return {"tensor_map": spell_tensor_map(value.tensor_map, *value.pointers)}
     with at(value.name):
         spelled = spell_values(value.data, value.dtype, value.shape, value.pointers)
         if value.is_pointer:
@@ -294,7 +297,7 @@ def _tolerance(tolerance: Tolerance) -> Table:
     return _given(**msgspec.structs.asdict(tolerance))
 
 
-def _texture(texture: Texture) -> Table:
+def _texture(texture: Texture, is_shader: bool) -> Table:
     return _given(
         size=texture.extent[: {"1d": 1, "3d": 3}.get(texture.kind, 2)],
         cube=texture.kind == "cube",
@@ -302,8 +305,11 @@ def _texture(texture: Texture) -> Table:
         mips=texture.mips > 1 and texture.mips,
         normalized=texture.normalized,
         sampler=texture.sampler,
+        surface=texture.writable and not is_shader,
+        linear_memory=texture.linear_memory,
     )
 
 
 def _sampler(sampler: Sampler) -> Table:
-    return {"filter": sampler.min_filter, "mip_filter": sampler.mip_filter, "address": sampler.address}
+    names = ("mip_filter", "address", "normalized_coordinates")
+    return {"filter": sampler.min_filter, **{name: getattr(sampler, name) for name in names}}

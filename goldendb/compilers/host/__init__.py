@@ -3,28 +3,26 @@
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import msgspec
 
-from goldendb.compilers import Toolchain, toolchain_for
+from goldendb.compilers import Toolchain
 from goldendb.compilers.cxx import Cxx
 from goldendb.compilers.host import diagnostics, sanitized, toolkit, wrapper
 from goldendb.compilers.host.launcher import LauncherRewrite
-from goldendb.compilers.host.options import Options, translate_options
+from goldendb.compilers.host.options import translate_options
 from goldendb.compilers.host.passes import host_words, join_passes
 from goldendb.compilers.host.rewrite import Rewrite
+from goldendb.compilers.host.second_opinion import judged_refusal
 from goldendb.compilers.host.stages import Stages
 from goldendb.compilers.host.tokens import Tokens
-from goldendb.compilers.nvcc_options import Role
 from goldendb.compilers.tools import UserCache
 from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, ToolchainSpec
-from goldendb.model.errors import CaseError, SeemsUnsupported, Unsupported
+from goldendb.model.errors import CaseError, Unsupported
 
-_SECOND_OPINION_ON = 90  # the architecture whose limits the host has
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([\w/.]+)[">]')
 
 
@@ -51,12 +49,9 @@ class HostToolchain(Toolchain):
         try:
             rewrite, library = job.build()
         except diagnostics.Refusal as refusal:
-            if not self._is_sanitized and (compiler := self._accepted_by(space, job.options)):
-                cause = next((line for line in str(refusal).splitlines() if "error" in line), str(refusal))
-                raise SeemsUnsupported(
-                    f"the cpu backend cannot compile this file, although {compiler} can: {cause}"
-                ) from None
-            raise CaseError(str(refusal)) from None
+            if self._is_sanitized:
+                raise CaseError(str(refusal)) from None
+            raise judged_refusal(str(refusal), space, job.options, self._cache) from None
         return Build(
             binary=Blob(library),
             toolchain=self.name,
@@ -67,16 +62,6 @@ class HostToolchain(Toolchain):
             reflection=job.layout(rewrite.tokens, library) if self._is_sanitized else None,
             unapplied=job.options.unapplied,
         )
-
-    def _accepted_by(self, space: Workspace, options: Options) -> str | None:
-        """The name of a compiler of NVIDIA's that finds no mistake in the kernel, if there is one here."""
-        device = options.architecture.number if options.given.of(Role.ARCHITECTURE) else _SECOND_OPINION_ON
-        for kind in ("nvrtc", "nvcc"):
-            with suppress(CaseError, Unsupported):
-                toolchain = toolchain_for("cuda", "cuda", ToolchainSpec(kind), self._cache)
-                toolchain.compile(space, f"sm_{device}")
-                return toolchain.cuda_compilers[0].name
-        return None
 
 
 class _Job:
@@ -190,6 +175,13 @@ class _Job:
                 if name in wanted:
                     raise Unsupported(f"the cpu backend cannot run {feature}")
                 self.missing[name] = feature
+            elif rewrite.opened and name not in wanted and not kernel.is_function:
+                self.missing[name] = diagnostics.guessed_feature(name, rewrite.opened)
+        if (
+            len(self.missing) == known
+        ):  # a file that adds to a library's namespace hides that the library is absent
+            used = set(toolkit.NAMESPACES).intersection(rewrite.tokens.words) - self.missing.keys()
+            self.missing |= {name: feature for name in sorted(used) if (feature := self._feature_of(name))}
         return len(self.missing) > known
 
     def _feature_of(self, name: str) -> str | None:

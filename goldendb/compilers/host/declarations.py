@@ -38,7 +38,7 @@ def declarations(tokens: Tokens, scope: range) -> list[Declaration]:
     found = []
     index = scope.start
     while index < scope.stop:
-        if (brace := _namespace_brace(tokens, index)) is not None:
+        if (brace := namespace_brace(tokens, index)) is not None:
             index = tokens.after(brace)
             found += declarations(tokens, range(brace + 1, index - 1))
         elif tokens.word(index) in ("public", "protected", "private"):
@@ -55,7 +55,7 @@ def with_members(outer: Iterable[Declaration]) -> Iterator[Declaration]:
         yield from with_members(declaration.members)
 
 
-def _namespace_brace(tokens: Tokens, index: int) -> int | None:
+def namespace_brace(tokens: Tokens, index: int) -> int | None:
     index += tokens.word(index) == "inline"
     if tokens.word(index) == "extern" and tokens.word(index + 1).startswith('"'):
         index += 2

@@ -8,6 +8,7 @@ from goldendb.compilers.workspace import Workspace
 from goldendb.model.errors import CaseError, GoldenDBError, Unsupported
 
 _MOST_LINES = 40
+_GUESSED = " is not declared, unless it belongs to"
 _ABSENT_HEADER = re.compile(r"fatal error: (?:(.+): No such file or directory|'(.+)' file not found)")
 # GCC's ways of saying it, then Clang's.
 _UNDECLARED = re.compile(
@@ -20,6 +21,10 @@ _UNDECLARED = re.compile(
 
 class Refusal(CaseError):
     """The host compiler or the linker finds a mistake, which may be only one of goldendb's translation."""
+
+
+def guessed_feature(name: str, library: str) -> str:
+    return f"`{name}`{_GUESSED} {library}"
 
 
 def absent_header(messages: str) -> str | None:
@@ -59,7 +64,7 @@ def reached_obstacles(messages: str, obstacles: Sequence[Obstacle]) -> list[Obst
 
 def link_error(messages: str, obstacles: Sequence[Obstacle], space: Workspace) -> GoldenDBError:
     if reached := reached_obstacles(messages, obstacles):
-        return obstacle_error(max(reached, key=lambda o: o.is_mistake), space)
+        return obstacle_error(max(reached, key=lambda o: o.is_mistake or _GUESSED in o.what), space)
     names = dict.fromkeys(re.findall(r"undefined (?:reference to [`']|symbol: )([^'\n]+)", messages))
     if names:
         return Refusal(f"{space.kernel.main} uses what it declares and never defines: {', '.join(names)}")
@@ -68,6 +73,8 @@ def link_error(messages: str, obstacles: Sequence[Obstacle], space: Workspace) -
 
 def obstacle_error(obstacle: Obstacle, space: Workspace) -> GoldenDBError:
     place = f"{space.in_users_terms(obstacle.file)}:{obstacle.line}"
+    if _GUESSED in obstacle.what:  # it may as well be misspelled
+        return Refusal(f"{place}: error: {obstacle.what}")
     if obstacle.is_mistake:
         return Refusal(f"{place}: device code calls the host function `{obstacle.what}`. Mark it __device__")
     return Unsupported(f"{place}: the cpu backend cannot run {obstacle.what}")

@@ -8,9 +8,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 
-from goldendb.compilers.host.declarations import Declaration, declarations, with_members
+from goldendb.compilers.host.declarations import Declaration, declarations, namespace_brace, with_members
 from goldendb.compilers.host.tokens import Tokens
+from goldendb.compilers.host.toolkit import NAMESPACES
 
 _ON_DEVICE = {"goldendb_global", "goldendb_device"}
 _CONSTANT = {"constexpr", "consteval"}
@@ -37,8 +39,10 @@ class Rewrite:
         self.assertions: list[tuple[str, int]] = []
         self._missing = {**missing, "goldendb_cluster_dims": "thread block clusters (`__cluster_dims__`)"}
         self._declarations = declarations(tokens, range(len(tokens.words)))
+        self.opened = self._opened_library()
         if not all_device_code:
             self._drop_host_bodies()
+        self._remove_additions()
         for declaration in self._declarations:
             self._remove_missing(declaration)
         for declaration in self._declarations:
@@ -48,6 +52,17 @@ class Rewrite:
         """Whether there are functions of this name, and none of them is a kernel."""
         named = [d for d in self._declarations if d.name == name and d.parameters]
         return bool(named) and not any("goldendb_global" in self.tokens.within(d.head) for d in named)
+
+    def _opened_library(self) -> str | None:
+        """The feature of a missing namespace that a `using namespace` opens, so that any name may be its own."""
+        words = self.tokens.words
+        starts = (
+            i for i, word in enumerate(words) if word == "using" and self.tokens.word(i + 1) == "namespace"
+        )
+        named = (word for start in starts for word in takewhile(";".__ne__, words[start + 2 : start + 12]))
+        return next(
+            (self._missing[word].partition(" (`")[0] for word in named if word in self._missing), None
+        )
 
     def needs_lockstep(self, entries: Iterable[str]) -> bool:
         """Goes by names alone, so it may say yes without need, which only costs time."""
@@ -117,6 +132,19 @@ class Rewrite:
 
     def _feature_at(self, index: int) -> str:
         return self._missing[self.tokens.word(index)]
+
+    def _remove_additions(self) -> None:
+        """What a file adds to the namespace of a missing library builds on that library."""
+        for index, word in enumerate(self.tokens.words):
+            if (
+                word in NAMESPACES
+                and word in self._missing
+                and (brace := namespace_brace(self.tokens, index - 1))
+            ):
+                inside = range(brace, self.tokens.after(brace))
+                for added in (d for d in self._declarations if d.span.start in inside):
+                    self.removed[added.name] = Obstacle(self._feature_at(index), *self.tokens.place(index))
+                    self.tokens.replace(added.span)
 
     def _remove_missing(self, declaration: Declaration) -> None:
         for function in with_members([declaration]):

@@ -9,7 +9,8 @@ _IN_PRELUDE = re.compile(
     r"|cuda_pipeline|device_(launch_parameters|functions|atomic_functions|double_functions|types)"
     r"|vector_(types|functions)|driver_(types|functions)|(builtin|library|texture|surface)_types"
     r"|(math|common)_functions|host_defines|channel_descriptor|(texture|surface)_indirect_functions"
-    r"|sm_\d+_(intrinsics|atomic_functions)|cuda_occupancy|cuda_gl_interop)\.h"
+    r"|sm_\d+_(intrinsics|atomic_functions)|cuda_occupancy|cuda_(gl|egl|vdpau)_interop|cuda(GL|EGL|VDPAU|Profiler)"
+    r"|cuda_stdint|host_config|crt/(host_config|host_defines|(common|device|math)_functions))\.h"
 )
 # A header from outside the project, which is not scanned, must not find the real ones.
 USUAL_HEADERS = ("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "vector_types.h", "vector_functions.h")
@@ -34,13 +35,21 @@ _VERSIONS = """
 #define CCCL_MINOR_VERSION 0
 """
 
+NAMESPACES = ("cutlass", "cute", "cub", "thrust")  # of libraries that projects add to
+_CUFFT_TYPES = """
+using cufftReal = float;
+using cufftDoubleReal = double;
+using cufftComplex = float2;
+using cufftDoubleComplex = double2;
+"""
+
 # The headers that a library's own bring along, on which files come to rely.
 _BROUGHT = {
     r"cuda_fp[46]\.h": ("cuda_fp8.h",),
     r"(cub|cutlass|cute)/.+|cublas\w*\.h": ("cuda_bf16.h", "stdint.h"),
     r"(cublas|cufft|cusparse|cusolver)\w*\.h": ("cuComplex.h",),
     r"cusparse\w*\.h|nccl\.h": ("cuda_fp16.h",),
-    r"cuda\.h|cudnn\w*\.h|(cuda|thrust)/.+": ("stdint.h",),
+    r"cuda(_stdint|_pipeline\w*|_awbarrier\w*)?\.h|cudnn\w*\.h|(cuda|thrust)/.+": ("stdint.h",),
 }
 
 # What it is called, the headers that bring it (or none, if it is built in), and its names.
@@ -55,21 +64,29 @@ _MISSING = (
     ("CUTLASS", r"(cutlass|cute)/.+", r"cutlass|cute|CUT(E|LASS)_\w+"),
     ("cuRAND", r"curand(_kernel|_mtgp32\w*|_philox4x32_x|_normal|_uniform)?\.h", r"curand\w*|skipahead\w*"),
     ("6 and 4-bit floats", r"cuda_fp[46]\.h", r"__nv_(fp[46]|cvt_)\w+|__NV_\w+"),
-    ("asynchronous barriers", r"cuda_awbarrier\w*\.h", r"nvcuda|awbarrier\w*|__mbarrier\w+"),
+    (
+        "asynchronous barriers",
+        r"cuda_(awbarrier\w*|pipeline)\.h",
+        r"nvcuda|experimental|awbarrier\w*|__mbarrier\w+",
+    ),
     (
         "libcu++ beyond the basics of cuda::std",
-        r"cuda/[\w/]+|nv/target",
+        r"cuda/[\w/]+|nv/target|nvfunctional",
         r"cuda|atomic(_ref|_flag)?|barrier|latch|\w+_semaphore|(make_)?pipeline\w*|thread_scope\w*"
-        r"|memory_order\w*|memcpy_async|ptx|(md)?span|chrono|ceil_div|NV_\w+",
+        r"|memory_order\w*|memcpy_async|ptx|(md)?span|chrono|ceil_div|nvstd|NV_\w+",
     ),
     (
         "a toolkit library",
         r"(cublas(_v2|_api|Lt|Xt)?|cufft(Xt|w)?|cusparse(_v2|Lt)?|cusolver(Dn|Sp|_common)|cudnn|cutensor|nccl"
-        r"|npp[is]?|nvrtc|nvml|nvjpeg|cupti|nvToolsExt\w*|cudaTypedefs)\.h|nvtx3/.+",
+        r"|npp[is]?|nvrtc|nvml|nvjpeg|cupti\w*|nvToolsExt\w*|cudaTypedefs)\.h|nvtx3/.+",
         r"(?i:cublas|cufft|cusparse|cusolver|cudnn|cutensor|nccl|npp|nvrtc|nvml|nvjpeg|cupti|nvtx)\w*",
     ),
     ("textures and surfaces", "", r"(tex|surf)([123]D|Cubemap)\w*|texture|surface|cudaBoundaryMode\w+"),
-    ("thread block clusters", "", r"this_cluster|cluster_group|__cluster\w+|cluster(Idx|Dim)"),
+    (
+        "thread block clusters",
+        "",
+        r"this_cluster|cluster_group|__cluster\w+|cluster(Idx|Dim)|__is(Cluster|Cta)Shared|__threadfence_cluster",
+    ),
     ("address space conversion", "", r"__cvta_\w+|__isConstant|__isGridConstant"),
     ("named barriers", "", r"__barrier_sync(_count)?"),
     ("scoped atomics", "", r"__nv_atomic_\w+|__NV_(ATOMIC|THREAD_SCOPE)_\w+"),
@@ -79,6 +96,12 @@ _MISSING = (
         "",
         r"invoke_one(_broadcast)?|\w+_(update|store)_async|\w+_scan_update|barrier_(arrive|wait)",
     ),
+    (
+        "a built-in of NVIDIA's compilers",
+        "",
+        r"__nvvm_\w+|__nv_(associate|memcpy_async|aligned)_\w+|__pm[0-3]",
+    ),
+    ("a rare constant of math_constants.h", "", r"CUDART_\w+_(HI|LO|TO_M?\d+|X_\d+|PLOSS)(_F)?"),
     ("the CUDA runtime API", "", r"cuda[A-Z]\w+|CU[a-z_]\w+|CUDA_[A-Z_]+_(DESC|PARAMS)"),
 )
 # What only host code uses, and include/host/goldendb/host/api.h leaves out.
@@ -111,7 +134,11 @@ def stand_in(header: str) -> str | None:
         return None
     brought = [name for pattern, names in _BROUGHT.items() if re.fullmatch(pattern, header) for name in names]
     includes = "".join(f"#include <{name}>\n" for name in brought)
-    return includes + _VERSIONS * header.startswith(("cub/", "thrust/", "cuda/"))
+    return (
+        includes
+        + _CUFFT_TYPES * header.startswith("cufft")
+        + _VERSIONS * header.startswith(("cub/", "thrust/", "cuda/"))
+    )
 
 
 def missing_feature(name: str, headers: Collection[str], on_host: bool = False) -> str | None:

@@ -3,12 +3,16 @@
 import pytest
 from compilers.host.harness import build, ints, launch
 
-from goldendb.compilers.nvidia import toolkit
 from goldendb.model.errors import CaseError, Unsupported
 
 SOURCE = """
 #include <cub/cub.cuh>
 #include <cublas_v2.h>
+#include <cufft.h>
+using namespace cub;
+namespace cub { template <> struct Traits<half> : NumericTraits<short> {}; }
+__global__ void guessed(int* y) { *y = LaneId(); }
+__global__ void stored(volatile half* v, cufftComplex* c) { v[0] = __float2half(c->x), v[1] = v[2]; }
 inline auto second() { return 1L; }
 inline auto ticks() { return second(); }
 auto allocated() { void* p; cudaMalloc(&p, 1); return p; }
@@ -16,8 +20,6 @@ using Memory = decltype(allocated());
 struct Stamp { decltype(ticks()) when; };
 void convert(half*, nv_bfloat16*, cuComplex*, uint8_t*) {}
 __device__ half operator+(const half& a, const half& b) { return __hsub(a, b); }
-template <cub::BlockReduceAlgorithm A> __global__ void reduce(int* y) {}
-template <int A> __global__ void numbered(int* y) {}
 __global__ void k(int* y) { y[0] = sizeof(Stamp), y[1] = __half2int_rn(__int2half_rn(5) + __int2half_rn(3)); }
 
 """
@@ -28,10 +30,15 @@ def test_host_code_around_a_kernel_keeps_its_meaning():
     assert launch(build(SOURCE, "k", options=OPTIONS), "k", 1, 1, ints(2))[0].tolist() == [8, 2]
 
 
-@pytest.mark.parametrize("entry", ["reduce<cub::BLOCK_REDUCE_RAKING>", "numbered<cub::BLOCK_REDUCE_RAKING>"])
-def test_an_entry_that_names_a_library_skips(entry):
+def test_an_entry_that_names_a_library_skips():
+    source = "#include <cub/cub.cuh>\ntemplate <int A> __global__ void k() {}"
     with pytest.raises(Unsupported, match="CUB"):
-        build(SOURCE, entry, options=OPTIONS)
+        build(source, "k<cub::BLOCK_REDUCE_RAKING>")
+
+
+def test_a_misspelling_is_not_put_down_to_an_open_namespace():
+    with pytest.raises(CaseError, match=r"k\.cu:3: error: `__synchthreads` is not declared"):
+        build("#include <cuda/atomic>\nusing namespace cuda;\n__global__ void k() { __synchthreads(); }", "k")
 
 
 def test_device_code_may_not_call_a_host_function_whose_body_was_kept():
@@ -40,8 +47,6 @@ def test_device_code_may_not_call_a_host_function_whose_body_was_kept():
 
 
 def test_what_only_nvidias_compilers_take_skips_unless_it_has_a_golden(project):
-    if not toolkit.program("nvcc"):
-        pytest.skip("nvcc is not installed")
     case = 'source = "k.cu"\nentry = "k"\ngrid = 1\nblock = 1\nargs.y = { dtype = "int32", shape = 1, access = "out" }'
     project.write("k.case.toml", case)
     project.write("k.cu", "__global__ void k(int* y) { *y = 1; }")

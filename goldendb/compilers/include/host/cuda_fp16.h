@@ -8,6 +8,8 @@ using nv_half = __half;
 using nv_half2 = __half2;
 using __nv_half = __half;
 using __nv_half2 = __half2;
+using __nv_half_raw = __half_raw;
+using __nv_half2_raw = __half2_raw;
 #define CUDART_INF_FP16 __ushort_as_half(0x7C00)
 #define CUDART_NAN_FP16 __ushort_as_half(0x7FFF)
 #define CUDART_MIN_DENORM_FP16 __ushort_as_half(0x0001)

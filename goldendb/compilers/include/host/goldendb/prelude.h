@@ -5,6 +5,7 @@
 // First, since it changes what <math.h> defines.
 #include "device/libm.h"
 
+#include <ctype.h>
 #include <fenv.h>
 #include <float.h>
 #include <goldendb/launch.h>

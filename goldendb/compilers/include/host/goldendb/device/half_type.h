@@ -2,7 +2,7 @@
 #define H GOLDENDB_H
 #define H2 GOLDENDB_H2
 #define NAME GOLDENDB_NAME
-// A template gives way to the operator that a file defines itself under __CUDA_NO_HALF_OPERATORS__.
+// A template gives way to a plain function, such as the operator that a file defines under __CUDA_NO_HALF_OPERATORS__.
 #define WEAK template <int = 0> inline
 
 struct GOLDENDB_RAW { unsigned short x; };
@@ -18,6 +18,9 @@ struct H {
   explicit H(T other_format) : H(float(other_format)) {}
   template <class T, goldendb::IfNumber<T> = 0> void operator=(T x) volatile { __x = H(x).__x; }
   template <class T, goldendb::IfNumber<T> = 0> H& operator=(T x) { return *this = H(x); }
+  WEAK void operator=(GOLDENDB_RAW raw) volatile { __x = raw.x; }
+  WEAK H& operator=(GOLDENDB_RAW raw) { return __x = raw.x, *this; }
+  operator GOLDENDB_RAW() const volatile { return {__x}; }
   operator float() const { return GOLDENDB_FORMAT::widen(__x); }
   operator GOLDENDB_RAW() const { return {__x}; }
   template <class T, goldendb::IfInteger<T> = 0> operator T() const {

@@ -7,6 +7,7 @@
 #define __shared__ __attribute__((goldendb_shared))
 #define __launch_bounds__(...) __attribute__((goldendb_launch_bounds(__VA_ARGS__)))
 #define __cluster_dims__(...) __attribute__((goldendb_cluster_dims))
+#define __block_size__(...) __cluster_dims__()
 #define __host__
 #ifdef GOLDENDB_SANITIZE
 #define __constant__ __attribute__((__retain__))  // a mark that shows in the assembly
@@ -16,6 +17,9 @@
 #define __managed__
 #define __grid_constant__
 #define __maxnreg__(count)
+#define __local_maxnreg__(count)
+#define __nv_pure__
+#define __cdecl
 #define __forceinline__ inline
 #define __inline_hint__
 #define __noinline__
@@ -36,6 +40,7 @@
 #define __CUDACC_VER_MINOR__ 0
 #define __CUDACC_VER_BUILD__ 0
 #define __CUDACC_EXTENDED_LAMBDA__ 1
+#define __CUDA_ARCH_HAS_FEATURE__(feature) __CUDA_ARCH_FEAT_##feature
 #define CUDA_VERSION 13000
 #define CUDART_VERSION 13000
 #define __CUDA_RUNTIME_H__

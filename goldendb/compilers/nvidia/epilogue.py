@@ -13,16 +13,16 @@ _ORDINARY_NAME = re.compile(r"\b(?!goldendb_|GOLDENDB_|defined\b)[A-Za-z]\w*")
 
 
 def addresses(kernel: Kernel) -> dict[str, str]:
-    """For each entry and symbol, the constant that `descriptions` gives its address."""
+    """For each entry and symbol, an expression for its address that needs no macro. See `descriptions`."""
     return {
-        name: f"goldendb_address_{index}" for index, name in enumerate((*kernel.entries, *kernel.symbols))
+        name: f"goldendb_address_{index}()" for index, name in enumerate((*kernel.entries, *kernel.symbols))
     }
 
 
 def descriptions(kernel: Kernel) -> str:
     """Empty kernels whose mangled names spell the entries' parameters and the symbols' sizes."""
     place, constants = '#line 1 "the entries and symbols of the case file"', addresses(kernel)
-    codes = [f"goldendb::signature<decltype(+{constants[entry]})>::type" for entry in kernel.entries]
+    codes = [f"goldendb::signature<decltype({constants[entry]})>::type" for entry in kernel.entries]
     codes += [
         f"goldendb::codes<sizeof(*{constants[s]}), goldendb::variable<decltype({constants[s]})>::value>"
         for s in kernel.symbols
@@ -33,7 +33,11 @@ def descriptions(kernel: Kernel) -> str:
         place,
         *(f"template __global__ void goldendb::described<{i}, {code}>();" for i, code in enumerate(codes)),
     ]
-    named = (f"constexpr auto {constant} = &{name};" for name, constant in constants.items())
+    # Functions, since NVRTC would put constants in the cubin.
+    named = (
+        f"__host__ __device__ constexpr decltype(&{name}) {call} {{ return &{name}; }}"
+        for name, call in constants.items()
+    )
     return "\n".join(["", place, *named, _without_macros("\n".join(lines)), ""])
 
 

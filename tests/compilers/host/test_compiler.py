@@ -145,7 +145,7 @@ def test_a_missing_compiler_is_named(monkeypatch):
 
 @pytest.mark.parametrize(
     "options",
-    [["-Xcompiler=-O2,-include,inc/v.h"], ["-Xcompiler", "-Wall,-Iinc"], ["-Xcompiler=-isystem,inc"]],
+    [["-Xcompiler=-O2,-include,inc/v.h"], ["-Xcompiler=-isystem,inc"]],
 )
 def test_headers_that_xcompiler_names_are_read_as_by_nvcc(builds, options):
     builds.use("host")

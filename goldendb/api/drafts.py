@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from goldendb.api.files import write_file
@@ -11,8 +12,10 @@ from goldendb.drafting.fitting import Drafted as Drafted
 from goldendb.drafting.fitting import Fitter
 from goldendb.drafting.guesses import Guesser
 from goldendb.drafting.source import Source, words_in
+from goldendb.formats import as_built
 from goldendb.formats.native.tables import unknown
-from goldendb.formats.sources import Sources, SourceTree
+from goldendb.formats.sources import SourceTree
+from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError, UsageError
 from goldendb.model.run import new_id
 from goldendb.pool.machine import Machine, chosen_backends
@@ -35,7 +38,9 @@ def write_drafts(
     """Gives each draft once it is written. No file is replaced, and nothing enters the project's database."""
     project = find_project()
     path = under_root(project.root, path)
-    source = Source(path, Sources(SourceTree(project.root)), _options_for(project, path, options))
+    source = _source(
+        project, path, under_root(project.root, output or path.with_suffix(".case.toml")), options
+    )
     drafts = _files(source, entry, output)
     with Machine(1) as machine, closing(Store(machine.scratch / "drafts.db", create=True)) as store:
         timeout, tree = min(project.settings.timeout, _LAUNCH_SECONDS), SourceTree(project.root)
@@ -50,16 +55,19 @@ def write_drafts(
             raise UsageError(f"the {backend} backend cannot be used: {reason}")
         for file, function in drafts.items():
             placed = under_root(project.root, file)
-            drafted = Fitter(evaluator, project.root, placed, devices).fit(
+            drafted = Fitter(evaluator, project, placed, devices).fit(
                 Guesser(source, function, entry or "", placed.parent)
             )
             write_file(file, drafted.text.encode())
             yield drafted
 
 
-def _options_for(project: Project, source: Path, given: Sequence[str]) -> list[str]:
-    """All the options that a source is read with, and that its drafts get. Paths count from the working directory."""
-    return list(given)
+def _source(project: Project, path: Path, case_file: Path, options: Sequence[str]) -> Source:
+    """A source gets its options here: the user's, which its drafts repeat, and those that the project gives any case."""
+    context = project.context(DeviceInfo.missing("cpu"))
+    return Source(
+        path, context.sources, options, partial(as_built, path=case_file, variant="", context=context)
+    )
 
 
 def _files(source: Source, entry: str | None, output: Path | None) -> dict[Path, Function]:

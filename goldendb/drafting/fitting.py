@@ -16,19 +16,20 @@ from goldendb.drafting.guesses import Guess, Guesser
 from goldendb.drafting.reach import Arrays, Failed, Reach, measure
 from goldendb.drafting.source import first_error
 from goldendb.formats import native
-from goldendb.formats.context import ReadContext
+from goldendb.formats.overrides import overridden
 from goldendb.model.build import Build
-from goldendb.model.case import Case
+from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CallFailed, CaseError, DeviceUnavailable, KernelFault, Unsupported
 from goldendb.pool.processes import WorkerLost
 from goldendb.pool.steps import Steps, drive
+from goldendb.project import Project
 from goldendb.runner.evaluation import Evaluator
 from goldendb.worker import tasks
 
 T = TypeVar("T")
 
-_MOST_GUESSES, _MOST_CHECKS, _MOST_HANGS, _MOST_CORRECTIONS = 14, 6, 2, 4
+_MOST_GUESSES, _MOST_ODD, _MOST_CHECKS, _MOST_HANGS, _MOST_CORRECTIONS = 16, 3, 7, 2, 4
 _CLEAN = ("new", "pass", "skip")
 
 
@@ -47,7 +48,7 @@ class _NotBuilt(Exception):
 @dataclass
 class Fitter:
     evaluator: Evaluator
-    root: Path
+    project: Project
     path: Path  # of the case file
     devices: Sequence[DeviceInfo]  # the first that can run it corrects the draft, and the last is the user's
     _hangs: int = 0
@@ -67,7 +68,7 @@ class Fitter:
                 best.run = None
                 self._check(best, self.devices[-1])
             return self._drafted(best)
-        guess = next((guess for guess in first if guess.kind == "aligned"), first[0])
+        guess = next((guess for guess in first if guess.kind == "square"), first[0])
         Attempt(guess, draft := guess.draft()).oversize()
         cause = guesser.problem or reason
         draft.notes.append(f"It has not run, so its sizes are guesses and its buffers are oversized: {cause}")
@@ -80,16 +81,9 @@ class Fitter:
             if group[0].subject.template in (template for template, _ in unbuilt):
                 continue
             try:
-                for guess in group[: 6 if attempts else 9]:
-                    attempts += self._attempts(guess, device, attempts)
-                    odd = [attempt for attempt in attempts if attempt.grade == Grade.ODD]
-                    if attempts[-1].grade == Grade.GOOD or len(odd) >= 3 or self._is_spent(attempts):
-                        break
+                self._try(group[: 6 if attempts else 10], device, attempts)
             except _NotBuilt as error:
                 unbuilt.append((group[0].subject.template, error))
-            for attempt in attempts if all(a.grade > Grade.GOOD for a in attempts) else ():
-                if attempt.grade == Grade.ODD and self._check(attempt, device).grade == Grade.ODD:
-                    break
             if any(attempt.grade <= Grade.ODD for attempt in attempts) or self._is_spent(attempts):
                 break
         if not attempts:
@@ -104,12 +98,27 @@ class Fitter:
             best.draft.notes.append(f"The source's own launch did not work: {first.problem.rstrip('.')}.")
         return best
 
+    def _try(self, guesses: Sequence[Guess], device: DeviceInfo, attempts: list[Attempt]) -> None:
+        """An odd one is checked, which is slow, only once a few more guesses have been no better."""
+        for guess in guesses:
+            attempts.append(self._with_best_contents(guess, device, attempts))
+            if attempts[-1].grade == Grade.GOOD:
+                return
+            odd = [attempt for attempt in attempts if attempt.grade == Grade.ODD]
+            is_last = guess is guesses[-1] or self._is_spent(attempts)
+            if (is_last or len(odd) >= _MOST_ODD) and any(
+                self._check(a, device).grade == Grade.ODD for a in odd
+            ):
+                return
+            if is_last:
+                return
+
     def _is_spent(self, attempts: Sequence[Attempt]) -> bool:
         checks = sum(attempt.grade == Grade.FAILS for attempt in attempts)
         return len(attempts) >= _MOST_GUESSES or checks >= _MOST_CHECKS or self._hangs >= _MOST_HANGS
 
-    def _attempts(self, guess: Guess, device: DeviceInfo, earlier: Sequence[Attempt]) -> list[Attempt]:
-        """With other contents too, where those may be the trouble. The best is the last."""
+    def _with_best_contents(self, guess: Guess, device: DeviceInfo, earlier: Sequence[Attempt]) -> Attempt:
+        """It tries other contents too, where those may be the trouble."""
         is_positive = False
         found = [self._attempt(guess, guess.draft(), device)]
         if found[0].has_nans or (found[0].grade == Grade.EMPTY and not earlier):
@@ -120,7 +129,7 @@ class Fitter:
         )
         if min(attempt.grade for attempt in found) > Grade.ODD and has_indices and len(earlier) < 4:
             found.append(self._attempt(guess, guess.draft(is_positive, is_counting=True), device))
-        return [min(found, key=lambda attempt: (attempt.grade, attempt.has_nans))]
+        return min(found, key=lambda attempt: (attempt.grade, attempt.has_nans))
 
     def _attempt(self, guess: Guess, draft: Draft, device: DeviceInfo) -> Attempt:
         attempt, hangs = Attempt(guess, draft), self._hangs
@@ -184,7 +193,11 @@ class Fitter:
         return attempt
 
     def _case(self, draft: Draft, device: DeviceInfo) -> Case:
-        return native.case_from(draft.text, self.path, ReadContext(self.root, device))
+        context = self.project.context(device)
+        case = overridden(native.case_from(draft.text, self.path, context), context)
+        if isinstance(case, Unrunnable):
+            raise (Unsupported if case.verdict == "skip" else CaseError)(case.reason)
+        return structs.replace(case, xfail=None)
 
     def _drafted(self, best: Attempt) -> Drafted:
         draft, run = best.draft, best.run

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,6 +29,7 @@ from goldendb.formats.includes import gather_kernel
 from goldendb.formats.inspection import text_after_macros, types_in
 from goldendb.formats.sources import Sources
 from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.kernel import Kernel
 
 
 @dataclass(frozen=True)
@@ -64,14 +65,23 @@ def template_arguments(name: Node | None) -> list[Node]:
 
 
 class Source:
-    """`options` count from the working directory. It adds an `-I` for each header that lies elsewhere in the project."""
+    """`options` go into its drafts, and count from the working directory. `shared` adds those of the project.
 
-    def __init__(self, path: Path, sources: Sources, options: Sequence[str]) -> None:
-        self.path, self.sources, self.options = path, sources, list(options)
+    It adds an `-I` for each header that lies elsewhere in the repository.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        sources: Sources,
+        options: Sequence[str],
+        shared: Callable[[Kernel], Kernel] = lambda kernel: kernel,
+    ) -> None:
+        self.path, self.sources, self.options, self._shared = path, sources, list(options), shared
         self._others: dict[str, Source] = {}
         self.problem = ""  # why its macros are not expanded
         while True:
-            self.kernel = gather_kernel(path, sources, "cuda", (), self.options, Path.cwd())
+            self.kernel = shared(gather_kernel(path, sources, "cuda", (), self.options, Path.cwd()))
             try:
                 text = text_after_macros(self.kernel, sources)
                 break
@@ -158,7 +168,7 @@ class Source:
             with suppress(CaseError):
                 if launch.search(self.sources.read(path).text):
                     if path not in self._others:
-                        self._others[path] = Source(Path(path), self.sources, self.options)
+                        self._others[path] = Source(Path(path), self.sources, self.options, self._shared)
                     other = self._others[path]
                     # It may launch a kernel of its own that has this name.
                     if all(

@@ -8,10 +8,13 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+from msgspec.structs import replace
+
 from goldendb.formats.context import ReadContext
 from goldendb.formats.overrides import overridden
 from goldendb.model.case import Case, Unchecked, Unrunnable
 from goldendb.model.errors import CaseError, require_utf8
+from goldendb.model.kernel import Kernel
 from goldendb.model.text import escaped
 
 _READERS = {
@@ -28,6 +31,18 @@ def read_cases(path: Path, context: ReadContext) -> list[Case | Unrunnable]:
     """With the context's overrides. Gives nothing for a file that holds no test, such as a module."""
     cases = _as_written(path, context)
     return [overridden(case, context) for case in cases] if context.overrides else cases
+
+
+def as_built(kernel: Kernel, path: Path, variant: str, context: ReadContext) -> Kernel:
+    """With the options that the project and the toolchain add for this case, on which its types may depend."""
+    case = overridden(Case(context.relative(path), variant, kernel, (), ()), context)
+    kernel = case.kernel if isinstance(case, Case) else kernel
+    macros = (
+        [word for word in context.toolchain.options if word[:2] in ("-D", "-U") and word[2:]]
+        if context.toolchain
+        else []
+    )
+    return replace(kernel, options=(*macros, *kernel.options))
 
 
 def _as_written(path: Path, context: ReadContext) -> list[Case | Unrunnable]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from goldendb import formats
 from goldendb.compilers.nvcc_options import expanded, parse
 from goldendb.formats.context import ReadContext, read_text
 from goldendb.formats.includes import gather_kernel
@@ -61,7 +62,7 @@ def read_cases(path: Path, context: ReadContext) -> Iterator[Case | Unrunnable]:
 
 
 def case_from(text: str, path: Path, context: ReadContext) -> Case:
-    """The first case of a file that is not written yet. Raises `CaseError`."""
+    """The first case of a file that is not written yet, without overrides. Raises `CaseError`."""
     table = _parse(text)
     return _read_case(table, next(variants_of(table.params, table.variants)), path, context)
 
@@ -128,7 +129,7 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
 
     def of_source(name: str) -> tuple[DType, int]:
         bare = read_kernel(table, params, (), source, language, path.parent, context.sources)
-        return source_dtype(name, bare, context.sources)
+        return source_dtype(name, formats.as_built(bare, path, params.variant, context), context.sources)
 
     reader = ArgumentReader(
         params, path.parent, context.sources.file_for, of_source if language == "cuda" else None

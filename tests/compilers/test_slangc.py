@@ -102,7 +102,7 @@ def test_a_builds_command_gives_the_same_spirv(tmp_path, other_slangc):
     assert compiled(kernel()).commands[0][0] == "slangc"
 
 
-def test_a_wrapper_is_honoured_or_refused(project, vulkan, other_slangc):
+def test_a_wrapper_is_honoured_or_refused(project, other_slangc):
     body = f"""
         case "$*" in
           *dies*) kill -SEGV $$;;
@@ -113,7 +113,7 @@ def test_a_wrapper_is_honoured_or_refused(project, vulkan, other_slangc):
     wrapper = script(project.root / "wrapper", body)
     for name in ("flagged", "dies", "refused", "swapped"):
         project.write(f"{name}.slang", COMPUTE)
-    result = project.run("--backend", vulkan, "--no-timing", "--toolchain", f"slangc={wrapper}")
+    result = project.run("--no-timing", "--toolchain", f"slangc={wrapper}")
     runs = {run["path"].removesuffix(".slang"): run for run in result.runs}
     assert runs["flagged"]["expectation"] == "met"
     assert "crashed (Segmentation fault)" in runs["dies"]["reason"]

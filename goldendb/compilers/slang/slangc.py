@@ -40,6 +40,7 @@ _DEATHS = {
         signal.SIGSEGV,
     )
 }
+_INCLUDED_PRELUDE = re.compile(rb'#include ".*slang-(cpp|cuda)-prelude\.h"')  # where slangc finds its file
 _NO_OPTIMIZER = "100"  # before 2026, slangc reports that even at -O0, and writes its output all the same
 
 
@@ -86,7 +87,7 @@ def translate_through(
         call = _Call(wrapper, space, command_lines(kernel, target, flags, translation.conformances)[0])
     code = call.code()
     if target != "spirv":
-        code = code.replace(slang.prelude(target).encode(), b"", 1)
+        code = _INCLUDED_PRELUDE.sub(b"", code.replace(slang.prelude(target).encode(), b"", 1))
     return replace_fields(translation, code=code, diagnostics=call.log, seconds={"slangc": call.seconds})
 
 

@@ -65,7 +65,7 @@ def command_lines(
         *_unstaged([*flags, *kernel.options]),
         *(f"-I{d}" for d in kernel.include_dirs),
     ]
-    common += ["-embed-prelude"] * (target in ("cpp", "cuda")) + ["-module-name", "main"]
+    common += ["-module-name", "main"]
     common += (word for conformance in conformances for word in ("-conformance", conformance))
     types = [word for name in options.entry_types for word in ("-specialize", name)]
     for file, entries in groupby(() if options.global_types else _entries(kernel), lambda entry: entry[0]):

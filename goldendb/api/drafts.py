@@ -55,9 +55,11 @@ def write_drafts(
             raise UsageError(f"the {backend} backend cannot be used: {reason}")
         for file, function in drafts.items():
             placed = under_root(project.root, file)
-            drafted = Fitter(evaluator, project, placed, devices).fit(
-                Guesser(source, function, entry or "", placed.parent)
-            )
+            fitter = Fitter(evaluator, project, placed, devices)
+            drafted = fitter.fit(Guesser(source, function, entry or "", placed.parent))
+            if not drafted.compiles and (includer := source.includer(function)):
+                second = fitter.fit(Guesser(*includer, entry or "", placed.parent))
+                drafted = second if second.compiles else drafted
             write_file(file, drafted.text.encode())
             yield drafted
 

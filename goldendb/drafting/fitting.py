@@ -39,6 +39,7 @@ class Drafted:
     text: str
     verdict: str  # of its run, as in "it runs on cpu"
     notes: Sequence[str]
+    compiles: bool = True
 
 
 class _NotBuilt(Exception):
@@ -55,13 +56,14 @@ class Fitter:
 
     def fit(self, guesser: Guesser) -> Drafted:
         groups = guesser.groups()
-        first, reason = next(groups, None), ""
+        first, reason, compiles = next(groups, None), "", False
         if not first:
             raise CaseError(f"no launch fits {self.path.name}'s kernel. Write that case file by hand")
         for device in () if guesser.problem else self.devices:
             try:
                 best = self._best(itertools.chain([first], groups), device)
             except (Unsupported, DeviceUnavailable, _NotBuilt) as error:
+                compiles = compiles or not isinstance(error, _NotBuilt)
                 reason, groups = first_error(error), itertools.islice(guesser.groups(), 1, None)
                 continue
             if device != self.devices[-1] and best.grade < Grade.EMPTY:
@@ -72,7 +74,7 @@ class Fitter:
         Attempt(guess, draft := guess.draft()).oversize()
         cause = guesser.problem or reason
         draft.notes.append(f"It has not run, so its sizes are guesses and its buffers are oversized: {cause}")
-        return Drafted(self.path, draft.text, "it has not run", draft.notes)
+        return Drafted(self.path, draft.text, "it has not run", draft.notes, compiles)
 
     def _best(self, groups: Iterable[list[Guess]], device: DeviceInfo) -> Attempt:
         attempts: list[Attempt] = []

@@ -30,6 +30,7 @@ from goldendb.model.errors import CaseError, Unsupported
 
 _MOST_TEMPLATES, _MOST_SITES = 4, 2
 _MANY_THREADS, _MOST_THREADS_IN_ALL, _MOST_SHARED_BYTES = 1 << 17, 1 << 20, 200 << 10
+_SIDE = 16
 _PATH_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter")
 
 
@@ -157,7 +158,10 @@ class Guesser:
         first, most = launcher({}), subject.bound or MOST_THREADS
         roles = {name: role for name, role in _roles(first, subject).items() if name not in first.required}
         found: dict[object, Guess] = {}
-        for kind, values in size_choices(roles, most, sum(bool(term.names) for term in first.grid)):
+        axes = sum(bool(term.names) for term in first.grid)
+        # A param of the block may be the side of a square.
+        is_side = launcher({n: 64 for n in roles if roles[n] == "threads"} | first.required).threads > most
+        for kind, values in size_choices(roles, _SIDE if is_side else most, axes):
             with suppress(Unknown):
                 launch = launcher(values | first.required)
                 used = {name for term in launch.terms for name in term.names} - subject.template.keys()

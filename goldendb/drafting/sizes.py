@@ -74,4 +74,5 @@ def _values(
     for number, name in enumerate([*named.get("pitch", ()), *(() if is_step else strides)], 1):
         is_outer = words_of(name) & {"batch", "b", "n", "sample"}
         values[name] = (whole if is_outer else largest) + 8 * number * (kind in ("ragged", "by eight"))
+        values[name] *= 16 if "pitch" in words_of(name) and kind in ("by eight", "aligned") else 1  # in bytes
     return values | dict.fromkeys(threads, min(128 if len(threads) == 1 else 16, most_threads))

@@ -31,6 +31,8 @@ from goldendb.formats.sources import Sources
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import Kernel
 
+_MOST_OTHERS = 3  # files that are preprocessed in one search
+
 
 @dataclass(frozen=True)
 class Call:
@@ -113,15 +115,6 @@ class Source:
             sorted(found.items(), key=lambda item: (-len(os.path.commonpath([item[0], here])), item[0]))
         )
 
-    @cached_property
-    def _cuda_files(self) -> list[str]:
-        paths = (f"{folder}/{name}" for folder, files in self._folders.items() for name in files)
-        return [
-            path
-            for path in paths
-            if path.endswith((".cu", ".cuh")) and path != self.sources.locate(self.path)
-        ]
-
     def _folder_with(self, header: str) -> str | None:
         return next((folder for folder in self._folders if Path(folder, header).is_file()), None)
 
@@ -163,20 +156,30 @@ class Source:
 
     def launches_elsewhere(self, kernel: Function) -> list[Call]:
         """Those of the nearest other file that has any, as a header's kernels have."""
-        launch = re.compile(rf"\b{re.escape(bare_name(kernel.name))}\s*(<[^;{{}}]*>)?\s*<<<")
-        for path in self._cuda_files:
+        for other in self._others_with(rf"\b{re.escape(bare_name(kernel.name))}\s*(<[^;{{}}]*>)?\s*<<<"):
+            # It may launch a kernel of its own that has this name.
+            if all(other.place(twin.node) == self.place(kernel.node) for twin in other.named(kernel.name)):
+                return other.calls_of(kernel)
+        return []
+
+    def includer(self, function: Function) -> tuple["Source", Function] | None:
+        """The nearest file that includes this one, which may not compile alone, and the function as that has it."""
+        for other in self._others_with(rf'#\s*include\s*["<](.*/)?{re.escape(self.path.name)}[">]'):
+            for twin in other.named(function.name):
+                if other.place(twin.node) == self.place(function.node):
+                    return other, twin
+        return None
+
+    def _others_with(self, pattern: str) -> Iterator["Source"]:
+        paths = (f"{folder}/{name}" for folder, files in self._folders.items() for name in files)
+        own, count = self.sources.locate(self.path), 0
+        for path in (path for path in paths if path.endswith((".cu", ".cuh")) and path != own):
             with suppress(CaseError):
-                if launch.search(self.sources.read(path).text):
+                if count < _MOST_OTHERS and re.search(pattern, self.sources.read(path).text):
                     if path not in self._others:
                         self._others[path] = Source(Path(path), self.sources, self.options, self._shared)
-                    other = self._others[path]
-                    # It may launch a kernel of its own that has this name.
-                    if all(
-                        other.place(twin.node)[0] == self.place(kernel.node)[0]
-                        for twin in other.named(kernel.name)
-                    ):
-                        return other.calls_of(kernel)
-        return []
+                    count += 1
+                    yield self._others[path]
 
     @cached_property
     def _calls_by_name(self) -> dict[str, list[Call]]:

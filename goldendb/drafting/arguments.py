@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +13,7 @@ import numpy as np
 from goldendb.compilers.source_types import SourceType
 from goldendb.compilers.syntax import DeclaredParameter
 from goldendb.drafting.draft import Draft, Memory
+from goldendb.drafting.launches import TextureRead
 from goldendb.drafting.sizes import words_of
 from goldendb.drafting.terms import Term
 from goldendb.formats.native.dtypes import read_dtype
@@ -24,6 +25,7 @@ from goldendb.model.errors import CaseError
 _STREAM = "CUstream_st"
 _HANDLES = {"cudaTextureObject_t", "cudaSurfaceObject_t", "CUtensorMap"}
 _LONGEST_LIST = 16  # of an array within a struct; a longer one is left zero
+_TEXTURES = {"tex1Dfetch": [4096], "tex1D": [4096], "tex2D": [256, 192], "tex3D": [32, 24, 16]}
 _OF_VOID = SourceType("float32")
 
 
@@ -80,6 +82,7 @@ class ArgumentWriter:
     indices: int | str  # integer contents stay below this, since they may be indices
     is_positive: bool  # floats, for kernels that take roots and logarithms
     is_counting: bool  # integer contents, for kernels that scatter by them or take them for offsets
+    texture_reads: Sequence[TextureRead]
 
     @cached_property
     def _seeds(self) -> Iterator[int]:
@@ -110,6 +113,12 @@ class ArgumentWriter:
             return self._buffer(slot.name, given.pointee, slot.spelled)
         if given.pointee and not given.shape:
             return dict(self._value(slot.name, given))
+        if (
+            "cudaTextureObject_t" in given.aliases
+            and not slot.is_symbol
+            and (texture := self._texture(slot.name))
+        ):
+            return texture
         dtype = slot.spelled or _spelled(given)
         if given.shape:
             return {"dtype": dtype, "shape": given.shape, **self._contents(given.dtype or "uint8")}
@@ -119,6 +128,26 @@ class ArgumentWriter:
             )
             return {"dtype": dtype, "value": {} if isinstance(given.dtype, Record) else 0}
         return {"dtype": dtype, "value": self._value(slot.name, given)}
+
+    def _texture(self, name: str) -> Table | None:
+        """Its coordinates are clamped, so any size is safe."""
+        reads = [read for read in self.texture_reads if read.texture == name] or self.texture_reads
+        try:
+            dtype = read_dtype(reads[0].texel, NO_PARAMS)
+        except (CaseError, IndexError):
+            return None
+        scalar, channels = (
+            (dtype.fields[0].dtype, len(dtype.fields)) if isinstance(dtype, Record) else (dtype, 1)
+        )
+        size = _TEXTURES[reads[0].function]
+        texture = {"size": size} | ({"linear_memory": True} if reads[0].function == "tex1Dfetch" else {})
+        self.draft.notes.append(f"The size of the texture {name} is a guess, and it has the default sampler.")
+        return {
+            "dtype": scalar,
+            "shape": [*size[::-1], channels],
+            **self._contents(scalar),
+            "texture": texture,
+        }
 
     def _buffer(self, name: str, given: SourceType, spelled: str = "") -> Table:
         element = given if given.dtype else _OF_VOID

@@ -72,7 +72,8 @@ class Guess:
         draft = Draft(
             dict(self.head), {**self.params, **self.subject.template}, notes=[self.origin] * bool(self.origin)
         )
-        ArgumentWriter(draft, self.launch.integers, self.indices, is_positive, is_counting).write(self.slots)
+        contents = self.indices, is_positive, is_counting, self.subject.texture_reads
+        ArgumentWriter(draft, self.launch.integers, *contents).write(self.slots)
         return draft
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from tree_sitter import Node
 
@@ -46,6 +46,12 @@ class Launch:
     @property
     def threads(self) -> int:
         return int(math.prod(term.value for term in self.block))
+
+
+class TextureRead(NamedTuple):
+    function: str  # such as tex2D
+    texture: str
+    texel: str
 
 
 class Launcher(Protocol):
@@ -113,6 +119,22 @@ class Subject:
     @property
     def is_cooperative(self) -> bool:
         return "this_grid" in self.expressions and any(text.endswith("sync") for text in self.expressions)
+
+    @cached_property
+    def texture_reads(self) -> list[TextureRead]:
+        named = self.interpreter({}).type_named
+        calls = (
+            Call(node, self.function, self.source)
+            for body in self.code
+            for node in descendants(body, "call_expression")
+        )
+        return [
+            TextureRead(call.callee, text_of(call.arguments[0]), named(text_of(call.template_arguments[0])))
+            for call in calls
+            if call.callee in ("tex1Dfetch", "tex1D", "tex2D", "tex3D")
+            and call.arguments
+            and call.template_arguments
+        ]
 
     @property
     def has_atomics(self) -> bool:

@@ -65,6 +65,7 @@ template <int THREADS> __global__ void __launch_bounds__(THREADS) bounded(float*
   int i = (blockIdx.x * blockDim.x + threadIdx.x) * 4;
   if (i >= n) return;
 }
+__global__ void sampled(float* y, cudaTextureObject_t image) { y[0] = tex2D<uchar4>(image, 0, 0).x; }
 void launch(float* y, int rows, int cols, int threads) {
   whole<<<(N + 255) / 256, 256>>>(y, N);
   const int total = rows * cols;
@@ -100,3 +101,10 @@ def test_a_launch_follows_the_source(sites, entry, launch, params):
     (function,) = sites.named(entry)
     draft = next(Guesser(sites, function, entry, sites.path.parent).groups())[0].draft()
     assert launch.items() <= draft.head.items() and params.items() <= draft.params.items(), draft.text
+
+
+def test_a_texture_follows_its_reads(sites):
+    (function,) = sites.named("sampled")
+    image = next(Guesser(sites, function, "", sites.path.parent).groups())[0].draft().args["image"]
+    width, height = image["texture"]["size"]
+    assert (image["dtype"], image["shape"]) == ("uint8", [height, width, 4])

@@ -72,3 +72,8 @@ def kmeans(points, centroids):
     for cluster in np.unique(labels):
         centroids[cluster] = points[labels == cluster].mean(axis=0)
     return {"labels": labels, "centroids": centroids}
+
+
+def mxfp8(x):
+    scales = 2.0 ** (np.floor(np.log2(np.abs(x.astype(float)).max(axis=1))) - 8)
+    return {"q": np.clip(x / scales[:, None], -448, 448), "scales": scales}

@@ -1,6 +1,6 @@
 """Binders fit a case's buffers and values to a build's parameters, and refuse what does not fit."""
 
-from goldendb.binding.bound import Bound, guard_for
+from goldendb.binding.bound import Bound, guard_for, packings
 from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.pipeline import RegisterBindings
@@ -11,8 +11,11 @@ from goldendb.model.recording import Recording
 def bind(case: Case, build: Build | Recording, backend: str) -> Bound:
     """The case's buffers already hold `Bytes` or nothing. Raises `CaseError` or `Unsupported`."""
     if isinstance(build, Recording) or case.kernel.runs_in_place:
-        buffers = tuple(Allocation(b.name, b.size, guard_for(b.size)) for b in case.buffers if not b.returned)
-        return Bound(case, Plan(buffers, (), recording=build if isinstance(build, Recording) else None))
+        buffers = tuple(
+            Allocation(b.name, b.device_size, guard_for(b.size)) for b in case.buffers if not b.returned
+        )
+        plan = Plan(buffers, (), recording=build if isinstance(build, Recording) else None)
+        return Bound(case, plan, packings(case))
     if not case.kernel.is_shader:
         from goldendb.binding.arguments import bind_arguments
 

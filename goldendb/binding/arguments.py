@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 
-from goldendb.binding.bound import Bound, guard_for
+import numpy as np
+from msgspec.structs import replace
+
+from goldendb.binding.bound import Bound, guard_for, packings
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, Entry, Parameter
 from goldendb.model.case import Buffer, Case, Launch, Packed, Pointer, Value
-from goldendb.model.dtypes import DType, Record, describe, size_of, view
+from goldendb.model.dtypes import NARROW, DType, Record, describe, is_packed, size_of, view
 from goldendb.model.errors import CaseError
+from goldendb.model.packing import packed
 from goldendb.model.plan import STREAM, Allocation, Binding, Dispatch, Plan
 from goldendb.model.shader import CUDA_SAMPLER
 
@@ -17,7 +21,7 @@ _KEYS = {("unsigned", 8): "a `value` or a `texture`", ("struct", 128): "a `value
 
 def bind_arguments(case: Case, build: Build) -> Bound:
     named: dict[str, Buffer | Value] = {item.name: item for item in case.buffers}
-    named.update({item.name: item for item in case.values})
+    named.update({item.name: _as_passed(item) for item in case.values})
     dispatches, bindings = [], []
     for launch in case.launches:
         entry = build.entries[launch.entry]
@@ -38,13 +42,20 @@ def bind_arguments(case: Case, build: Build) -> Bound:
                 result=_scalar_name(entry.result.kind, entry.result.size) if entry.result else None,
             )
         )
-        for position, (argument, packed) in enumerate(zip(arguments, parameters, strict=True)):
+        for position, (argument, passed) in enumerate(zip(arguments, parameters, strict=True)):
             name, block = argument.name, f"{launch.entry}, argument {position + 1}"
-            bindings += [Binding(name, block, p.at, p.target) for p in packed.pointers] or [
+            bindings += [Binding(name, block, p.at, p.target) for p in passed.pointers] or [
                 Binding(name, block, 0, None)
             ]
     bindings += [Binding(b.name, "variable", 0, b.name) for b in case.buffers if b.symbol]
-    return Bound(case, Plan(tuple(_allocations(case, build)), tuple(dispatches), tuple(bindings)))
+    plan = Plan(tuple(_allocations(case, build)), tuple(dispatches), tuple(bindings))
+    return Bound(case, plan, packings(case))
+
+
+def _as_passed(value: Value) -> Value:
+    if not is_packed(value.dtype):
+        return value
+    return replace(value, data=packed(np.frombuffer(value.data, np.uint8)).tobytes())
 
 
 def _allocations(case: Case, build: Build) -> Iterator[Allocation]:
@@ -55,12 +66,12 @@ def _allocations(case: Case, build: Build) -> Iterator[Allocation]:
             yield Allocation(buffer.name, buffer.size, texture=buffer.texture, texel=texel, sampler=sampler)
             continue
         if not buffer.symbol:
-            yield Allocation(buffer.name, buffer.size, guard_for(buffer.size))
+            yield Allocation(buffer.name, buffer.device_size, guard_for(buffer.size))
             continue
         symbol = build.symbols[buffer.name]
         # The start of an array may be filled, as with cudaMemcpyToSymbol.
-        if buffer.size > symbol.size or (buffer.size < symbol.size and not buffer.shape):
-            given = f"{describe(buffer.dtype, buffer.shape)} has {buffer.size}"
+        if (size := buffer.device_size) > symbol.size or (size < symbol.size and not buffer.shape):
+            given = f"{describe(buffer.dtype, buffer.shape)} has {size}"
             raise CaseError(f"symbols.{buffer.name}: the variable has {symbol.size} bytes, but {given}")
         if symbol.elements and not _may_point_to(symbol.elements, buffer):
             held = _spelled(symbol.elements).removeprefix("a pointer to ")
@@ -69,7 +80,7 @@ def _allocations(case: Case, build: Build) -> Iterator[Allocation]:
             )
         if symbol.elements:
             _check_fields(f"symbols.{buffer.name}", symbol.elements.struct, buffer.dtype)
-        yield Allocation(buffer.name, buffer.size, symbol=symbol.symbol)
+        yield Allocation(buffer.name, size, symbol=symbol.symbol)
 
 
 def _packed(argument: Buffer | Value) -> Packed:
@@ -159,6 +170,10 @@ def _is_opaque(parameter: Parameter) -> bool:
 def _reads_as_written(parameter: Parameter, value: Value) -> bool:
     """An integer's signedness matters only where it changes the number."""
     wanted = _scalar_name(parameter.kind, parameter.size)
+    if wanted in NARROW:
+        return _may_hold(wanted, value.dtype)
+    if value.dtype in NARROW:
+        return parameter.kind == "unsigned"  # its bits
     if value.shape or not isinstance(value.dtype, str) or _number_class(wanted) != _number_class(value.dtype):
         return False
     return wanted == value.dtype or int(view(value.data, wanted, ())) == int(
@@ -169,7 +184,13 @@ def _reads_as_written(parameter: Parameter, value: Value) -> bool:
 def _may_point_to(parameter: Parameter, buffer: Buffer) -> bool:
     """Bytes, workspaces and vectors over their scalars are everyday casts."""
     kind, size = parameter.pointee_kind, parameter.pointee_size
-    if kind == "other" or size == 1 or buffer.dtype == "uint8" or buffer.access == "scratch":
+    if kind == "other" or buffer.dtype == "uint8" or buffer.access == "scratch":
+        return True
+    if kind in NARROW:
+        return _may_hold(kind, buffer.dtype)
+    if kind == "unpacked_float4":
+        return not any(name in NARROW or "float" in name for name in _scalars(buffer.dtype))
+    if size == 1 or (buffer.dtype in NARROW and kind in ("signed", "unsigned")):
         return True
     if kind == "struct":
         return not isinstance(buffer.dtype, Record) or buffer.dtype.size == size
@@ -178,6 +199,11 @@ def _may_point_to(parameter: Parameter, buffer: Buffer) -> bool:
         _number_class(name) == _number_class(wanted) and size_of(name) == size
         for name in _scalars(buffer.dtype)
     )
+
+
+def _may_hold(narrow: str, dtype: DType) -> bool:
+    """Plain integers serve as its bits."""
+    return all(name == narrow or name.startswith(("int", "uint")) for name in _scalars(dtype))
 
 
 def _scalars(dtype: DType) -> list[str]:
@@ -198,6 +224,7 @@ def _scalar_name(kind: str, size: int) -> str:
 def _spelled(parameter: Parameter) -> str:
     def name(kind: str, size: int) -> str:
         names = {"struct": f"a struct of {size} bytes", "other": "void", "stream": "a stream"}
+        names["unpacked_float4"] = "__nv_fp4_e2m1, which has a uint8 to itself"
         return names.get(kind) or _scalar_name(kind, size)
 
     if parameter.kind == "other" and parameter.size:

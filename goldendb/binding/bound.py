@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from goldendb.model.case import Case
-from goldendb.model.dtypes import Array
+from goldendb.model.dtypes import Array, is_packed
+from goldendb.model.packing import packed, unpacked
 from goldendb.model.plan import Plan
 
 _MIN_GUARD, _MAX_GUARD = 4 << 10, 64 << 10
@@ -20,6 +21,21 @@ class Layout(Protocol):
 
     def from_device(self, data: Array, initial: Array) -> Array:
         """Bytes that have no place on the device keep their `initial` values."""
+
+
+class _Packing:
+    def device_size(self, size: int) -> int:
+        return (size + 1) // 2
+
+    def to_device(self, data: Array) -> Array:
+        return packed(data)
+
+    def from_device(self, data: Array, initial: Array) -> Array:
+        return unpacked(data)[: len(initial)]
+
+
+def packings(case: Case) -> dict[str, Layout]:
+    return {b.name: _Packing() for b in case.buffers if is_packed(b.dtype) and not b.returned}
 
 
 @dataclass(frozen=True)

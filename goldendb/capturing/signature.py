@@ -10,7 +10,7 @@ from goldendb.compilers.syntax import DeclaredParameter, kernels
 from goldendb.formats.native.dtypes import read_dtype
 from goldendb.formats.native.spelling import NO_PARAMS
 from goldendb.model.build import Parameter
-from goldendb.model.dtypes import SCALARS, DType, size_of
+from goldendb.model.dtypes import SCALARS, DType, is_packed, size_of
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import Kernel
 from goldendb.model.text import without_comments
@@ -80,7 +80,9 @@ def slot_of(name: str, parameter: Parameter, spelled: str) -> Slot:
     kind = parameter.pointee_kind if is_pointer else parameter.kind
     size = parameter.pointee_size if is_pointer else parameter.size
     scalar = f"{_STEMS[kind]}{8 * size}" if kind in _STEMS else kind
-    dtype = scalar if scalar in SCALARS else _named_type(spelled) if spelled else None
+    dtype = (
+        scalar if scalar in SCALARS and not is_packed(scalar) else _named_type(spelled) if spelled else None
+    )
     is_unsized = kind == "other"  # as a vector is in a mangled name
     return Slot(name, parameter, dtype if dtype and (is_unsized or size_of(dtype) == size) else None)
 

@@ -255,7 +255,7 @@ def _type_for(
 def _slack(result: Array) -> Tolerance:
     """The absolute part follows the typical value, since untouched elements may hold anything."""
     floats = [leaf for _, leaf in leaves(result) if is_float(leaf.dtype)]
-    if not floats:
+    if not (floats := [leaf for leaf in floats if leaf.dtype.name in _SLACK]):
         return EXACT
     rtol = max(_SLACK[leaf.dtype.name] for leaf in floats)
     with np.errstate(all="ignore"):

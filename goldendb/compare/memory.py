@@ -8,7 +8,7 @@ import numpy as np
 
 from goldendb.model.case import Buffer
 from goldendb.model.chunks import in_parallel, spans
-from goldendb.model.dtypes import Array, bits_of, leaves, size_of, view
+from goldendb.model.dtypes import Array, bit_width, bits_of, is_packed, leaves, size_of, view
 from goldendb.model.plan import HUGE, NAN, TINY
 
 _CHUNK_BYTES = 2 << 20
@@ -39,11 +39,11 @@ def overruns(buffer: Buffer, before: Array, after: Array, patterns: tuple[int, i
     size = size_of(buffer.dtype)
     messages = []
     for band, pattern, start, side in (
-        (after, patterns[1], buffer.size, "past its end"),
+        (after, patterns[1], buffer.device_size, "past its end"),
         (before, patterns[0], -len(before), "before its start"),
     ):
         if (touched := band != pattern).any():
-            index = (start + int(touched.argmax())) // size
+            index = (start + int(touched.argmax())) * (2 if is_packed(buffer.dtype) else 1) // size
             count = buffer.size // size
             messages.append(
                 f"{buffer.name}: written {side}, first at index {index}; it has {count:,} elements"
@@ -68,9 +68,9 @@ def unwritten_numbers(buffer: Buffer, results: list[tuple[Array, int]]) -> Array
         for index, mask in enumerate(_by_leaf(buffer, marks)):
             found = np.ones(mask[span].shape, bool)
             for fields, poison in sides:
-                found &= bits_of(fields[index][span]) == int.from_bytes(
-                    bytes([poison]) * fields[index].itemsize
-                )
+                numbers = fields[index][span]
+                pattern = int.from_bytes(bytes([poison]) * numbers.itemsize) % (1 << bit_width(numbers.dtype))
+                found &= bits_of(numbers) == pattern
             if found.any():
                 mask[span], is_marked = found, True
         return is_marked

@@ -12,7 +12,7 @@ import ml_dtypes
 import numpy as np
 
 from goldendb.model.chunks import spans
-from goldendb.model.dtypes import Array, bits_of, is_float
+from goldendb.model.dtypes import Array, bits_of, is_float, sign_bit
 from goldendb.model.tolerance import EXACT, Tolerance
 
 _CHUNK = 1 << 15  # numbers; the temporaries of one chunk stay in the cache
@@ -27,11 +27,12 @@ def ulp_distance(a: Array, b: Array) -> Array:
 def ordered(values: Array) -> Array:
     """Unsigned integers in the order of the values, with both zeros alike."""
     bits = bits_of(values)
-    sign = bits.dtype.type(1 << (8 * bits.itemsize - 1))
+    if not (sign := bits.dtype.type(sign_bit(values.dtype))):
+        return bits
     if is_float(values.dtype):
         magnitude = bits & ~sign
         return np.asarray(np.where(bits >= sign, sign - magnitude, sign + magnitude))
-    return np.asarray(bits ^ sign) if values.dtype.kind == "i" else bits
+    return np.asarray(bits ^ sign)
 
 
 def can_sort(dtype: np.dtype[Any]) -> bool:
@@ -67,7 +68,9 @@ def mismatches(expected: Array, actual: Array, tolerance: Tolerance) -> Iterator
     """The indices at which two flat arrays differ, in order, a chunk at a time."""
     expected_bits, actual_bits = bits_of(expected), bits_of(actual)
     # Within fewer steps than a binade holds, subtracting finite numbers' bits cannot wrap into a false pass.
-    can_subtract = is_float(expected.dtype) and 0 < tolerance.ulp < 1 << ml_dtypes.finfo(expected.dtype).nmant
+    # That takes a whole binade of NaNs between the signs, which the narrow floats lack.
+    is_wide = is_float(expected.dtype) and expected.itemsize > 1
+    can_subtract = is_wide and 0 < tolerance.ulp < 1 << ml_dtypes.finfo(expected.dtype).nmant
     for start in range(0, len(expected), _CHUNK):
         part = slice(start, start + _CHUNK)
         if can_subtract:
@@ -106,4 +109,6 @@ def is_all_zeros(values: Array) -> bool:
 def is_zero(values: Array) -> Array:
     """By its bits, as a processor that flushes subnormals would compare them equal to zero."""
     bits = bits_of(values)
-    return np.asarray((bits << 1 if is_float(values.dtype) else bits) == 0)
+    return np.asarray(
+        (bits & ~bits.dtype.type(sign_bit(values.dtype)) if is_float(values.dtype) else bits) == 0
+    )

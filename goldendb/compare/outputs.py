@@ -17,7 +17,7 @@ from goldendb.compare.numbers import (
     ulp_distance,
 )
 from goldendb.model.chunks import spans
-from goldendb.model.dtypes import Array, bits_of, is_float, leaves, to_numpy, view
+from goldendb.model.dtypes import Array, bit_width, bits_of, is_float, leaves, to_numpy, view, widened
 from goldendb.model.outcome import Difference, Element, Output
 from goldendb.model.tolerance import EXACT, Tolerance
 
@@ -182,9 +182,8 @@ def _sort_keys(flat: Array) -> list[Array]:
 def _spelled(values: Array, unwritten: Array | None, position: int) -> tuple[str, str]:
     if unwritten is not None and unwritten[position]:
         return "unwritten", ""
-    value = values[position]
-    text = str(np.float32(value)) if values.dtype.name == "bfloat16" else str(value)
-    return text, f"0x{int(bits_of(values)[position]):0{2 * values.itemsize}x}"
+    value = values[position : position + 1]
+    return str(widened(value)[0]), f"0x{int(bits_of(value)[0]):0{bit_width(values.dtype) // 4}x}"
 
 
 def is_all_zero(output: Output) -> bool:

@@ -23,6 +23,9 @@ _BUILT_IN: dict[str, tuple[TypeKind, int]] = {
     "double": ("float", 8),
     "__half": ("float16", 2),
     "__nv_bfloat16": ("bfloat16", 2),
+    "__nv_fp8_e4m3": ("float8_e4m3fn", 1),
+    "__nv_fp8_e5m2": ("float8_e5m2", 1),
+    "__nv_fp8_e8m0": ("float8_e8m0fnu", 1),
 }
 
 

@@ -160,7 +160,7 @@ class ArgumentWriter:
 
     def _contents(self, dtype: DType) -> Table:
         kinds, seed = kinds_of(dtype), next(self._seeds)
-        low, high = (0.5, 1.5) if self.is_positive else (-1, 1)
+        low, high = (0.5, 1.5) if self.is_positive or dtype == "float8_e8m0fnu" else (-1, 1)
         if "f" not in kinds and self.is_counting and "b" not in kinds:
             return {"arange": True}
         if kinds == {"f"}:

@@ -10,10 +10,12 @@ import numpy as np
 
 from goldendb.interop import driver
 from goldendb.model.device import DeviceInfo
-from goldendb.model.dtypes import SCALARS, Array
+from goldendb.model.dtypes import NARROW, SCALARS, Array
 from goldendb.model.errors import CaseError
 from goldendb.model.masks import as_array, has_mask
+from goldendb.model.packing import unpacked
 
+TORCH_FLOAT4 = "float4_e2m1fn_x2"  # whose shape counts pairs
 _DLPACK_CUDA = (2, 13)  # device and managed memory
 _EXACT_INTEGERS = 2**53  # float64 holds all of those below this
 
@@ -120,10 +122,16 @@ def _settled_gpu(ordinal: int | None) -> DeviceInfo:
 
 
 def _from_torch(tensor: Any, torch: Any) -> Array:
-    """PyTorch's own interfaces refuse bfloat16, and tensors that are lazily conjugated or negated."""
+    """PyTorch's own interfaces refuse the types of ml_dtypes, and tensors that are lazily conjugated or negated."""
+    name = str(tensor.dtype).removeprefix("torch.")
     try:
-        if tensor.dtype == torch.bfloat16:
-            return np.asarray(tensor.cpu().resolve_neg().view(torch.int16).numpy()).view(SCALARS["bfloat16"])
+        if name == TORCH_FLOAT4:
+            pairs = np.atleast_1d(tensor.view(torch.uint8).numpy(force=True))
+            numbers = unpacked(pairs.reshape(-1)).reshape(*pairs.shape[:-1], 2 * pairs.shape[-1])
+            return numbers.view(SCALARS["float4_e2m1fn"])
+        if name == "bfloat16" or name in NARROW:
+            bits = tensor.resolve_neg().view(torch.int16 if name == "bfloat16" else torch.uint8)
+            return np.asarray(bits.numpy(force=True)).view(SCALARS[name])
         return np.asarray(tensor.numpy(force=True))
     except (TypeError, RuntimeError) as error:
         raise CaseError(f"this tensor cannot be read: {error}. Convert it, or view it as integers") from None

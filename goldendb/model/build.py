@@ -10,10 +10,11 @@ from goldendb.model.device import DeviceInfo
 from goldendb.model.dtypes import Record
 from goldendb.model.targets import LANGUAGES, TOOLCHAINS
 
-# `other` is void, an incomplete type, or a reference.
+# `other` is void, an incomplete type, or a reference. A float8 or float4 may be a vector of them.
 TypeKind = Literal[
-    "other", "bool", "signed", "unsigned", "float", "float16", "bfloat16", "struct", "pointer", "stream"
-]
+    "other", "bool", "signed", "unsigned", "float", "float16", "bfloat16", "struct", "pointer", "stream",
+    "float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu", "float4_e2m1fn", "unpacked_float4",
+]  # fmt: skip
 
 
 class Parameter(Data, frozen=True):

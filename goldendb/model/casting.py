@@ -3,24 +3,34 @@
 from collections.abc import Mapping
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from goldendb.model.blob import Blob
 from goldendb.model.dtypes import (
+    NARROW,
     SCALARS,
     Array,
     DType,
     Field,
     Record,
+    bits_of,
     describe,
+    finite_range,
     is_float,
+    is_narrow_float,
+    is_packed,
     size_of,
     to_numpy,
+    widened,
     word_of,
 )
 from goldendb.model.errors import CaseError
 from goldendb.model.masks import as_array, has_mask
 from goldendb.model.outcome import Output
+from goldendb.model.packing import LOW_HALF
+
+_NAMES = {dtype.name: name for name, dtype in SCALARS.items()}
 
 
 def from_numpy(dtype: np.dtype[Any]) -> DType:
@@ -29,10 +39,16 @@ def from_numpy(dtype: np.dtype[Any]) -> DType:
         fields = (
             Field(name, from_numpy(member.base), offset, member.shape) for name, member, offset in members
         )
-        return Record(tuple(fields), dtype.itemsize)
-    if dtype.name not in SCALARS:
+        return Record(tuple(map(unpacked_field, fields)), dtype.itemsize)
+    if (name := _NAMES.get(dtype.name)) is None:
         raise CaseError(f"arrays of {dtype} are not supported")
-    return dtype.name
+    return name
+
+
+def unpacked_field(field: Field) -> Field:
+    if is_packed(field.dtype):
+        raise CaseError(f"a struct cannot hold {field.dtype}. Give its bytes, as uint8")
+    return field
 
 
 def cast(values: Any, dtype: DType, shape: tuple[int, ...], pad: bool = False) -> bytes:
@@ -61,10 +77,33 @@ def _assign(target: Array, values: Any, dtype: DType, pad: bool) -> None:
     ):
         raise CaseError(f"it has the shape {list(source.shape)}, but the buffer's is {list(target.shape)}")
     source = source.reshape(target.shape)
-    with np.errstate(all="ignore"):
+    if source.dtype == target.dtype and not is_packed(dtype):
         target[...] = source
-    if target.dtype.kind in "biu" and not np.array_equal(target, source):
-        raise CaseError(f"{source[target != source].flat[0]} does not fit {dtype}")
+        return
+    source = widened(source)
+    with np.errstate(all="ignore"):
+        target[...] = source.astype(np.float64) if dtype in NARROW else source
+    if is_narrow_float(target.dtype):
+        check_narrow(source, dtype)
+    elif (
+        not (is_float(target.dtype) or target.dtype.kind == "c") and (lost := widened(target) != source).any()
+    ):
+        raise CaseError(f"{source[lost].flat[0]} does not fit {dtype}")
+
+
+def check_narrow(values: Array, dtype: str) -> None:
+    """Past its range a kernel may saturate, or give NaN or infinity, so only the author can say what is meant."""
+    least, most = finite_range(narrow := SCALARS[dtype])
+    with np.errstate(all="ignore"):
+        wide = values.astype(np.float64)
+        rounded = wide.astype(narrow).astype(np.float64)
+        slack = 1 + float(ml_dtypes.finfo(narrow).eps) / 4  # nearly half a step
+        is_within = np.isfinite(rounded) & (np.abs(wide) <= most * slack)
+    if (lost := ~(is_within | (rounded == wide) | (np.isnan(rounded) & np.isnan(wide)))).any():
+        raise CaseError(
+            f"{wide[lost].flat[0]:g} does not fit {dtype}, which runs from {least:g} to {most:g}. "
+            "Clip the values, as a saturating conversion does"
+        )
 
 
 def _as_numbers(values: Any, dtype: str) -> Array:
@@ -78,10 +117,21 @@ def _as_numbers(values: Any, dtype: str) -> Array:
             "Give them values, as with .filled(0)"
         )
     source = np.asarray(source)
-    if source.dtype == np.dtype("V2") and dtype == "bfloat16":  # as a .npy file records that type
-        return source.view(SCALARS[dtype])
-    kinds = "biuc" if dtype.startswith("complex") else "biu"
-    if source.dtype.kind not in kinds and not is_float(source.dtype):
+    if dtype in ("bfloat16", *NARROW) and source.dtype == np.dtype(f"V{size_of(dtype)}"):  # as in a .npy file
+        source = source.view(SCALARS[dtype])
+    if source.dtype == np.uint8 and is_narrow_float(SCALARS[dtype]):
+        raise CaseError(
+            f"its uint8 could be numbers or their bits. Use .astype(float) or .view(ml_dtypes.{dtype})"
+        )
+    if is_packed(name := _NAMES.get(source.dtype.name, "")):
+        bits = bits_of(source)
+        is_extended = (bits >= 0xF8) & (name == "packed_int4")  # with its sign, as some libraries leave it
+        if ((bits > LOW_HALF) & ~is_extended).any():
+            raise CaseError(
+                f"an array of {source.dtype} has one number in a byte, but this has two. Unpack it"
+            )
+    kinds = "biufc" if dtype.startswith("complex") else "biuf"
+    if source.dtype.kind not in kinds and name not in ("bfloat16", *NARROW):
         raise CaseError(f"values of {source.dtype} cannot become {dtype}")
     return source
 

@@ -19,11 +19,18 @@ PACKED: dict[str, np.dtype[Any]] = {
     "packed_int4": np.dtype(ml_dtypes.int4),
     "packed_uint4": np.dtype(ml_dtypes.uint4),
 }
+NARROW = PACKED | {
+    name: np.dtype(getattr(ml_dtypes, name)) for name in ("float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu")
+}
 SCALARS: dict[str, np.dtype[Any]] = {
     **{f"{sign}int{bits}": np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)},
     **{name: np.dtype(name) for name in ("bool", "float16", "float32", "float64", "complex64", "complex128")},
     "bfloat16": np.dtype(ml_dtypes.bfloat16),
+    **NARROW,
 }
+# Those that NumPy lacks, each with a type of its own that holds all their values.
+_WIDER = {SCALARS[n]: np.dtype("int8" if "int" in n else "float32") for n in ("bfloat16", *NARROW)}
+_HALF_BYTES = frozenset(PACKED.values())
 
 
 class Field(Data, frozen=True):
@@ -78,7 +85,34 @@ def is_packed(dtype: DType) -> bool:
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind == "f" or dtype == SCALARS["bfloat16"]
+    return _WIDER.get(dtype, dtype).kind == "f"
+
+
+def is_narrow_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.itemsize == 1 and is_float(dtype)
+
+
+def widened(array: Array) -> Array:
+    """The same values, in a type that NumPy itself can print and save."""
+    return array.astype(_WIDER[array.dtype]) if array.dtype in _WIDER else array
+
+
+def bit_width(dtype: np.dtype[Any]) -> int:
+    return 4 if dtype in _HALF_BYTES else 8 * dtype.itemsize
+
+
+def sign_bit(dtype: np.dtype[Any]) -> int:
+    """Zero for a type that has no negative numbers."""
+    is_unsigned = dtype.kind in "bu" or dtype in (NARROW["packed_uint4"], NARROW["float8_e8m0fnu"])
+    return 0 if is_unsigned else 1 << bit_width(dtype) - 1
+
+
+@cache
+def finite_range(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """The least and the greatest value."""
+    if is_float(dtype):
+        return float(ml_dtypes.finfo(dtype).min), float(ml_dtypes.finfo(dtype).max)
+    return (0, 1) if dtype.kind == "b" else (int(ml_dtypes.iinfo(dtype).min), int(ml_dtypes.iinfo(dtype).max))
 
 
 def has_floats(dtype: DType) -> bool:

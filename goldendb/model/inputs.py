@@ -14,7 +14,18 @@ from goldendb.model.base import Data
 from goldendb.model.blob import CHUNK_BYTES, Chunk, LazyBlob, sha256
 from goldendb.model.case import Arange, Buffer, Bytes, Fill, Random
 from goldendb.model.chunks import for_each, in_parallel, spans
-from goldendb.model.dtypes import Array, DType, bits_of, is_float, leaves, size_of, view, word_of
+from goldendb.model.dtypes import (
+    Array,
+    DType,
+    bits_of,
+    finite_range,
+    is_float,
+    is_narrow_float,
+    leaves,
+    size_of,
+    view,
+    word_of,
+)
 from goldendb.model.errors import Damaged
 
 _CHUNK = 1 << 17
@@ -160,6 +171,8 @@ def _shares(generator: np.random.PCG64, count: int, draws: int) -> Iterator[tupl
 def _converted(values: Array, dtype: np.dtype[Any]) -> Array:
     if values.dtype.kind == "f" and not is_float(dtype):
         values = np.floor(values)
+    if is_narrow_float(dtype):  # which would otherwise give NaN past its range
+        values = np.clip(values.astype(np.float64), *finite_range(dtype))
     with np.errstate(over="ignore"):
         # Narrow floats go by way of float32, where libraries might otherwise differ.
         is_narrow = is_float(dtype) and dtype.itemsize <= 2
@@ -200,6 +213,7 @@ def _log(values: Array) -> Array:
 def _keep_below(values: Array, low: float, high: float) -> None:
     """Rounding to the buffer's type may have reached `high`, or passed `low`."""
     wide = values.astype(np.float64)
-    for outside, toward in ((wide >= high, -np.inf), (wide < low, np.inf)):
+    least, most = finite_range(values.dtype) if is_narrow_float(values.dtype) else (-np.inf, np.inf)
+    for outside, toward in ((wide >= high, least), (wide < low, most)):
         if outside.any():
             bits_of(values)[outside] = bits_of(np.nextafter(values[outside], np.array(toward, values.dtype)))

@@ -1,14 +1,14 @@
 """One run in full."""
 
-import io
 import itertools
 import shlex
 from collections.abc import Iterator
 
 import numpy as np
 
+from goldendb.formats.native import npy
 from goldendb.model.case import Buffer, Bytes, Case
-from goldendb.model.dtypes import SCALARS, Array, describe, view
+from goldendb.model.dtypes import Array, describe, view, widened
 from goldendb.model.errors import Unsupported, UsageError
 from goldendb.model.recording import Copy, KernelLaunch, Recording
 from goldendb.model.run import Batch, Run, short, spelled_labels
@@ -168,12 +168,7 @@ def buffer_array(run: Run, buffer: Buffer, initial: bool = False) -> Array | Non
 
 
 def npy_bytes(array: Array) -> bytes:
-    file = io.BytesIO()
-    # The format cannot name bfloat16, whose every value a float32 holds.
-    np.save(
-        file, array.astype(np.float32) if array.dtype == SCALARS["bfloat16"] else array, allow_pickle=False
-    )
-    return file.getvalue()
+    return npy.saved(widened(array))  # the format cannot name the types of ml_dtypes
 
 
 def _preview(array: Array) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from goldendb.compare.numbers import absolute_error
 from goldendb.compare.outputs import columns
-from goldendb.model.dtypes import Array, describe
+from goldendb.model.dtypes import Array, describe, widened
 from goldendb.model.shader import Texture
 from goldendb.triage.diagnosis import Pair
 from goldendb.triage.moved import Moved, moved_numbers
@@ -94,7 +94,7 @@ def _line(moved: Moved) -> Picture:
 
 
 def _printable(values: Array) -> Array:
-    return values.astype({"bfloat16": np.float32, "bool": np.uint8}.get(values.dtype.name, values.dtype))
+    return values.astype(np.uint8) if values.dtype.kind == "b" else widened(values)
 
 
 def _heat_map(moved: Moved, height: int, width: int) -> Picture:

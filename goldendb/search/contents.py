@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from goldendb.model.blob import Blob
 from goldendb.model.case import Buffer, Bytes, Fill, Random
-from goldendb.model.dtypes import Array, is_float, leaves, to_numpy, view, word_of
+from goldendb.model.dtypes import Array, finite_range, is_float, leaves, to_numpy, view, widened, word_of
 from goldendb.triage.rounding import typical_size
 
 Range = tuple[float, float]  # low, and exclusive high
@@ -107,15 +107,18 @@ _Form = tuple[str, str, float, Sequence[str]]
 def _float_forms(dtype: np.dtype[np.generic]) -> Iterator[_Form]:
     info, whole = ml_dtypes.finfo(dtype), [_EVERYWHERE]
     anywhere = [*whole, *_PLACES, *_PARTS_OF_ROWS]
-    yield "infinities", "{:g}", -math.inf, anywhere
-    yield "infinities", "{:g}", math.inf, _PLACES
-    yield "nan", "{:g}", math.nan, _PLACES
-    for size in _HUGE[info.maxexp]:
+    infinity, nan = np.array([math.inf, math.nan]).astype(dtype)  # which a narrow float may lack
+    if np.isinf(infinity):
+        yield "infinities", "{:g}", -math.inf, anywhere
+        yield "infinities", "{:g}", math.inf, _PLACES
+    if np.isnan(nan):
+        yield "nan", "{:g}", math.nan, _PLACES
+    for size in _HUGE.get(info.maxexp, [float(info.max)]):
         yield "huge", "values near {:g} in size", size, [*whole, "in one element"]
         yield "huge", "negative values near {:g}", -size, whole
     for offset in (100, -100, 1e4, -1e4):
         yield "huge", "{:g} added", offset, whole
-    for size in _TINY[info.maxexp]:
+    for size in _TINY.get(info.maxexp, [float(info.smallest_normal)]):
         yield "tiny", "values near {:g} in size", size, whole
     yield "subnormals", "values near {:g} in size", float(info.smallest_normal) / 16, [*whole, "in one row"]
     for count in (1, 3, 20):
@@ -163,8 +166,7 @@ def _floats(own: Array, pattern: Pattern, limits: Range | None, rng: np.random.G
     with np.errstate(all="ignore"):
         values = _FORMS[pattern.form](own.astype(np.float64), pattern.number, rng)
         if math.isfinite(pattern.number):
-            most = float(ml_dtypes.finfo(own.dtype).max)
-            values = np.clip(values, -most, most)
+            values = np.clip(values, *finite_range(own.dtype))
         values = values.astype(own.dtype)
         if limits:
             wide = values.astype(np.float64)
@@ -174,7 +176,8 @@ def _floats(own: Array, pattern: Pattern, limits: Range | None, rng: np.random.G
 
 def _integers(own: Array, pattern: Pattern, limits: Range | None, rng: np.random.Generator) -> Array:
     assert limits
-    least, most = (0, 1) if own.dtype.kind == "b" else (np.iinfo(own.dtype).min, np.iinfo(own.dtype).max)
+    least, most = finite_range(own.dtype)
+    own = widened(own)
     low, high = (max(least, min(most + 1, bound)) for bound in limits)
     ends = np.array([min(math.ceil(low), most), max(math.ceil(high) - 1, least)], own.dtype)
     # The range's two ends come last, where the forms that want them look.

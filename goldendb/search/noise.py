@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from goldendb.compare.numbers import absolute_error
 from goldendb.compare.outputs import Column, columns
 from goldendb.model.case import Bytes, Case
-from goldendb.model.dtypes import Array, is_float, leaves, view
+from goldendb.model.dtypes import Array, is_float, is_narrow_float, leaves, view
 from goldendb.model.outcome import Output
 from goldendb.model.tolerance import Tolerance
 from goldendb.pool.steps import Steps, together
@@ -269,6 +269,10 @@ class Comparison:
         """With `by_value`, equal numbers stay equal. Zeros and infinities never move."""
 
         def change(values: Array) -> Array:
+            if is_narrow_float(
+                values.dtype
+            ):  # one step of it is no rounding error, and would excuse any result
+                return values
             wide, info = _wide(values), ml_dtypes.finfo(values.dtype)
             if by_value:
                 keys = np.abs(wide).view(np.uint64)

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 
 from msgspec.structs import replace
 
@@ -98,7 +99,7 @@ class Describer:
         if not (dimensions and all(dimensions) and report.extent):
             is_whole = report.region >= 0 and not report.offset
             return name, "" if is_whole else f" (byte {report.offset:,})", f"It has {report.extent:,} bytes"
-        width = report.extent // math.prod(dimensions)
+        width = report.extent // math.prod(dimensions) or Fraction(1, 2)  # packed numbers have no byte each
         # A vector that starts within the array may end outside it.
         is_partly_in = report.kind == Kind.BOUNDS and 0 <= report.offset < report.extent
         position, indices = (report.extent if is_partly_in else report.offset) // width, list[int]()

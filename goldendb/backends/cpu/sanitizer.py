@@ -120,4 +120,4 @@ class WatchedDevice(CpuDevice):
             )
         is_unset = of.contents is None and not of.partial
         traits = _READ_ONLY if of.access == "in" else _UNSET * is_unset
-        return _Region(program.memory[of.name].address, of.size, FENCE, traits)
+        return _Region(program.memory[of.name].address, of.device_size, FENCE, traits)

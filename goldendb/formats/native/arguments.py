@@ -8,7 +8,7 @@ from typing import cast, get_args
 
 import numpy as np
 
-from goldendb.formats.native import literals
+from goldendb.formats.native import literals, npy
 from goldendb.formats.native.dtypes import OfSource, names_source_type, read_dtype, read_shape
 from goldendb.formats.native.params import Params
 from goldendb.formats.native.tables import (
@@ -35,7 +35,17 @@ from goldendb.model.case import (
     Return,
     Value,
 )
-from goldendb.model.dtypes import Array, DType, leaves, size_of, to_numpy, word_of
+from goldendb.model.dtypes import (
+    Array,
+    DType,
+    finite_range,
+    is_float,
+    is_narrow_float,
+    leaves,
+    size_of,
+    to_numpy,
+    word_of,
+)
 from goldendb.model.errors import CaseError
 from goldendb.model.expectations import ExpectedValues
 from goldendb.model.tolerance import EXACT, Tolerance
@@ -143,6 +153,8 @@ class ArgumentReader:
     ) -> tuple[DType, tuple[int, ...]]:
         if table.dtype is None and stored is None:
             raise CaseError('add a dtype, such as dtype = "float32"')
+        if table.dtype is None and stored is not None and stored.dtype.kind == "V" and not stored.dtype.names:
+            raise CaseError("add a dtype. A .npy file cannot name the types of ml_dtypes")
         with at("dtype"):
             inferred = stored is not None and table.dtype is None
             dtype = (
@@ -196,9 +208,8 @@ class ArgumentReader:
 
     def _random(self, table: RandomTable, dtype: DType) -> Random:
         kinds = [leaf.dtype for _, leaf in leaves(np.empty(0, to_numpy(dtype)))]
-        ranges = [
-            (0, 1) if k.kind == "b" else (np.iinfo(k).min, np.iinfo(k).max) for k in kinds if k.kind in "biu"
-        ]
+        ranges = [finite_range(kind) for kind in kinds if not is_float(kind)]
+        narrow = [finite_range(kind) for kind in kinds if is_narrow_float(kind)]
         with at("seed"):
             seed = self.params.integer(table.seed, 0)
             if seed >> 63:
@@ -214,15 +225,17 @@ class ArgumentReader:
                 raise CaseError("a normal distribution needs a float dtype, and a std that is not negative")
             return Random(seed, "normal", (mean, std))
 
-        least = max((low for low, _ in ranges), default=-(2**53))
-        most = min((high for _, high in ranges), default=2**53)
+        least = max((math.ceil(low) for low, _ in ranges + narrow), default=-(2**53))
+        most = min((int(high) for _, high in ranges + narrow), default=2**53)
         whole = distribution == "integer"
-        low = self._finite(table.low, "low", least if whole and not bounds else 0, whole)
+        low = self._finite(table.low, "low", least if whole and not bounds else max(least, 0) * whole, whole)
         high = self._finite(table.high, "high", most + 1 if whole else 1, whole)
         if not low < high:
             raise CaseError(f"low ({low}) must be less than high ({high}), which is never drawn")
         if (ranges or whole) and (low < least or high > most + 1):
             raise CaseError(f"the dtype holds only whole numbers from {least} to {most}")
+        if any(low < min(first, 0) or high > last + whole for first, last in narrow):
+            raise CaseError("the dtype holds only numbers from {:g} to {:g}".format(*narrow[0]))
         return Random(seed, "integer" if whole else "uniform", (low, high))
 
     def _finite(self, raw: object, key: str, default: float, whole: bool = False) -> float:
@@ -255,7 +268,7 @@ class ArgumentReader:
     def _load(self, name: str) -> Array:
         path = self.file_for(self.folder / self.params.text(name))
         try:
-            return cast(Array, np.lib.format.open_memmap(path, mode="r"))
+            return npy.load(path)
         except OSError as error:
             raise CaseError(f"cannot read {name}: {error.strerror}") from None
         except (ValueError, EOFError, SyntaxError) as error:

@@ -8,6 +8,7 @@ from typing import Any
 from goldendb.formats.native.params import Params
 from goldendb.formats.native.tables import at, unknown
 from goldendb.formats.sources import Sources
+from goldendb.model.casting import unpacked_field
 from goldendb.model.dtypes import SCALARS, DType, Field, Record, alignment_of, size_of
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import Kernel
@@ -17,7 +18,7 @@ MAX_RANK = 16
 
 # So that one param can serve as a template's argument and as a dtype.
 C_NAMES = {
-    **{f"{name}_t": name for name in SCALARS if "int" in name},
+    **{f"{name}_t": name for name in SCALARS if name.startswith(("int", "uint"))},
     **dict.fromkeys(("char", "signed char"), "int8"),
     **dict.fromkeys(("unsigned char", "uchar"), "uint8"),
     **dict.fromkeys(("unsigned short", "ushort"), "uint16"),
@@ -27,6 +28,9 @@ C_NAMES = {
     **dict.fromkeys(("half", "__half"), "float16"),
     **dict.fromkeys(("__nv_bfloat16", "nv_bfloat16"), "bfloat16"),
     **dict.fromkeys(("cuComplex", "cuFloatComplex"), "complex64"),
+    "__nv_fp8_e4m3": "float8_e4m3fn",
+    "__nv_fp8_e5m2": "float8_e5m2",
+    "__nv_fp8_e8m0": "float8_e8m0fnu",
     "cuDoubleComplex": "complex128",
     "short": "int16",
     "int": "int32",
@@ -117,7 +121,7 @@ def _struct(raw: list[Any], params: Params, of_source: OfSource | None) -> tuple
                 raise CaseError("two fields have this name")
             dtype, alignment = _read(item[1], params, of_source)
             shape = read_shape(item[2], params, least=1) if len(item) == 3 else ()
-        fields[item[0]] = field = Field(item[0], dtype, end + -end % alignment, shape)
+        fields[item[0]] = field = unpacked_field(Field(item[0], dtype, end + -end % alignment, shape))
         end = field.offset + size_of(dtype, shape)
         struct_alignment = max(struct_alignment, alignment)
         if end > MAX_STRUCT_BYTES:

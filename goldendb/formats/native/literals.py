@@ -9,7 +9,8 @@ import numpy as np
 from goldendb.formats.native.params import Params
 from goldendb.formats.native.tables import PointerTable, at, read_table, unknown
 from goldendb.model.case import Pointer
-from goldendb.model.dtypes import DType, Record, size_of, to_numpy
+from goldendb.model.casting import check_narrow
+from goldendb.model.dtypes import NARROW, DType, Record, finite_range, size_of, to_numpy
 from goldendb.model.errors import CaseError
 
 
@@ -112,9 +113,9 @@ class _Encoder:
                 raise CaseError(f"expected true or false, got {value}")
             return value
         if "int" in dtype:
-            limits = np.iinfo(dtype)
-            if not limits.min <= (value := self._params.integer(raw)) <= limits.max:
-                raise CaseError(f"{value} does not fit {dtype}, which runs from {limits.min} to {limits.max}")
+            least, most = finite_range(to_numpy(dtype))
+            if not least <= (value := self._params.integer(raw)) <= most:
+                raise CaseError(f"{value} does not fit {dtype}, which runs from {least} to {most}")
             return value
         if dtype.startswith("complex") and isinstance(raw, list) and len(raw) == 2:
             return complex(self._real(raw[0], dtype), self._real(raw[1], dtype))
@@ -122,6 +123,8 @@ class _Encoder:
 
     def _real(self, raw: object, dtype: str) -> float:
         value = self._params.number(raw)
+        if dtype in NARROW:
+            check_narrow(np.array([float(value)]), dtype)
         limits = ml_dtypes.finfo(to_numpy(dtype))
         # Up to half a step past the largest value still rounds to it.
         if abs(value) != math.inf and abs(value) / 2 > float(limits.max) / 2 * (1 + float(limits.eps) / 4):

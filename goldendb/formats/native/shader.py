@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from goldendb.formats.native.shader_declarations import declared_parameters
-from goldendb.model.case import Case
+from goldendb.model.case import Buffer, Case, Value
+from goldendb.model.dtypes import is_packed
 from goldendb.model.errors import CaseError
 from goldendb.model.shader import Assignment, Declared, Named, PathBindings
 
@@ -17,6 +18,9 @@ _COUNTER = ".counter"
 def complete(case: Case, arguments: Iterable[str]) -> Case:
     """Adds the bindings, given the names of `[args]`."""
     _check_launches(case)
+    arrays: list[Buffer | Value] = [*case.buffers, *case.values]
+    if packed := next((array for array in arrays if is_packed(array.dtype)), None):
+        raise CaseError(f"args.{packed.name}: a shader takes no {packed.dtype}. Give its words, as uint32")
     language, declared = case.kernel.language, tuple[Declared, ...]()
     if language in ("hlsl", "glsl"):
         declared = declared_parameters((blob.text for blob in case.kernel.files.values()), language == "glsl")

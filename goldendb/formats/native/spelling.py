@@ -11,7 +11,7 @@ from goldendb.formats.native import literals
 from goldendb.formats.native.dtypes import C_NAMES, VECTOR, read_dtype
 from goldendb.formats.native.params import Params
 from goldendb.model.case import Pointer
-from goldendb.model.dtypes import DType, describe, size_of, view, without_padding
+from goldendb.model.dtypes import DType, describe, is_float, size_of, view, without_padding
 from goldendb.model.errors import CaseError
 
 NO_PARAMS = Params({}, [])
@@ -62,7 +62,7 @@ def spell_values(data: bytes, dtype: DType, shape: tuple[int, ...], pointers: Se
 def _number(value: Any) -> Any:
     if value.dtype.kind == "c":
         return [_number(value.real), _number(value.imag)]
-    if value.dtype.kind in "biu":
+    if not is_float(value.dtype):
         return value.item()
     shortest = float(str(value))
     with np.errstate(over="ignore"):

@@ -1,6 +1,5 @@
 """Writes a case as an ordinary `NAME.case.toml`, with its sources and arrays."""
 
-import io
 import os
 import posixpath
 import re
@@ -9,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from goldendb.compilers.workspace import write_sources
+from goldendb.formats.native import npy
 from goldendb.formats.native.functions import source_language
 from goldendb.formats.native.spelling import spell_dtype, spell_values, toml_key, toml_value
 from goldendb.formats.native.tables import Table, at
@@ -221,9 +220,7 @@ class _Document:
         # `a` and `A` are one file on some systems, and `a.b` and `a_b` on all.
         if path.lower() in map(str.lower, self.arrays):
             path = path.removesuffix("npy") + f"{len(self.arrays)}.npy"
-        file = io.BytesIO()
-        np.save(file, view(data.data, buffer.dtype, buffer.shape), allow_pickle=False)
-        self.arrays[path] = file.getvalue()
+        self.arrays[path] = npy.saved(view(data.data, buffer.dtype, buffer.shape))
         return path
 
 

@@ -21,9 +21,9 @@ import numpy as np
 from goldendb.binding.returns import ReturnedArgument
 from goldendb.compilers.probes import user_cache
 from goldendb.formats.native.tables import unknown
-from goldendb.interop.arrays import Strided, on_device, to_host
+from goldendb.interop.arrays import TORCH_FLOAT4, Strided, on_device, to_host
 from goldendb.model.case import Buffer, Case, Value
-from goldendb.model.dtypes import Array, describe, to_numpy, view
+from goldendb.model.dtypes import Array, describe, is_packed, to_numpy, view
 from goldendb.model.errors import (
     CallFailed,
     CaseError,
@@ -137,22 +137,30 @@ class PythonFunction:
 
     def _view(self, buffer: Buffer, address: int) -> Any:
         library, is_on_gpu = self._library, self.backend != "cpu"
+        dtype, shape, size = buffer.dtype, buffer.shape, buffer.device_size
+        if is_packed(dtype):
+            if not shape or shape[-1] % 2:
+                raise CaseError(
+                    f"args.{buffer.name}: a function gets pairs, so the last dimension must be even"
+                )
+            has_pairs = (self._arrays, dtype) == ("torch", "float4_e2m1fn") and hasattr(library, TORCH_FLOAT4)
+            dtype, shape = TORCH_FLOAT4 if has_pairs else "uint8", (*shape[:-1], shape[-1] // 2)
         if is_on_gpu:
             interface = {
-                "shape": (max(buffer.size, 1),),
+                "shape": (max(size, 1),),
                 "typestr": "|u1",
                 "data": (address, False),
                 "version": 2,
             }
             raw: Any = SimpleNamespace(__cuda_array_interface__=interface)
         else:
-            raw = np.ctypeslib.as_array((ctypes.c_uint8 * max(buffer.size, 1)).from_address(address))
+            raw = np.ctypeslib.as_array((ctypes.c_uint8 * max(size, 1)).from_address(address))
         if self._arrays != "torch":
-            return library.asarray(raw)[: buffer.size].view(to_numpy(buffer.dtype)).reshape(buffer.shape)
-        if not isinstance(buffer.dtype, str):
-            raise CaseError(f"args.{buffer.name}: PyTorch has no tensors of {describe(buffer.dtype)}")
-        tensor = library.as_tensor(raw, device="cuda" if is_on_gpu else "cpu")[: buffer.size]
-        return tensor.view(getattr(library, buffer.dtype)).reshape(buffer.shape).detach()
+            return library.asarray(raw)[:size].view(to_numpy(dtype)).reshape(shape)
+        if not (isinstance(dtype, str) and hasattr(library, dtype)):
+            raise CaseError(f"args.{buffer.name}: PyTorch has no tensors of {describe(dtype)}")
+        tensor = library.as_tensor(raw, device="cuda" if is_on_gpu else "cpu")[:size]
+        return tensor.view(getattr(library, dtype)).reshape(shape).detach()
 
     def locate_returned(self) -> dict[str, Strided]:
         return {name: place for name, value in self._returned.items() if (place := _located(value))}
@@ -327,7 +335,7 @@ def _located(value: Any) -> Strided | None:
     torch = sys.modules.get("torch")
     if not (torch and isinstance(value, torch.Tensor)):
         return on_device(value)
-    if not value.is_cuda:
+    if not value.is_cuda or str(value.dtype).endswith(TORCH_FLOAT4):  # which the host unpacks
         return None
     dtype = to_numpy(str(value.dtype).removeprefix("torch."))
     strides = tuple(stride * dtype.itemsize for stride in value.stride())

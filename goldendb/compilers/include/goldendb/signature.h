@@ -5,13 +5,18 @@
 
 struct __half;
 struct __nv_bfloat16;
+struct __nv_fp8_e4m3; struct __nv_fp8x2_e4m3; struct __nv_fp8x4_e4m3;
+struct __nv_fp8_e5m2; struct __nv_fp8x2_e5m2; struct __nv_fp8x4_e5m2;
+struct __nv_fp8_e8m0; struct __nv_fp8x2_e8m0; struct __nv_fp8x4_e8m0;
+struct __nv_fp4_e2m1; struct __nv_fp4x2_e2m1; struct __nv_fp4x4_e2m1;
 
 namespace goldendb {
 
 using code = unsigned long long;
 
 // In the order of TypeKind in model/build.py.
-enum : code { kOther, kBool, kSigned, kUnsigned, kFloat, kHalf, kBfloat16, kStruct, kPointer, kStream };
+enum : code { kOther, kBool, kSigned, kUnsigned, kFloat, kHalf, kBfloat16, kStruct, kPointer, kStream,
+              kE4m3, kE5m2, kE8m0, kE2m1, kUnpackedE2m1 };
 
 template <code _Kind, code _Size> struct type_code { static constexpr code value = _Size << 4 | _Kind; };
 
@@ -31,6 +36,17 @@ template <> struct type<void> : type_code<kOther, 0> {};
 template <> struct type<bool> : type_code<kBool, 1> {};
 template <> struct type<__half> : type_code<kHalf, 2> {};
 template <> struct type<__nv_bfloat16> : type_code<kBfloat16, 2> {};
+#define GOLDENDB_FLOAT8(_Format, _Kind) \
+  template <> struct type<__nv_fp8_##_Format> : type_code<_Kind, 1> {}; \
+  template <> struct type<__nv_fp8x2_##_Format> : type_code<_Kind, 2> {}; \
+  template <> struct type<__nv_fp8x4_##_Format> : type_code<_Kind, 4> {};
+GOLDENDB_FLOAT8(e4m3, kE4m3)
+GOLDENDB_FLOAT8(e5m2, kE5m2)
+GOLDENDB_FLOAT8(e8m0, kE8m0)
+#undef GOLDENDB_FLOAT8
+template <> struct type<__nv_fp4_e2m1> : type_code<kUnpackedE2m1, 1> {};
+template <> struct type<__nv_fp4x2_e2m1> : type_code<kE2m1, 1> {};
+template <> struct type<__nv_fp4x4_e2m1> : type_code<kE2m1, 2> {};
 template <> struct type<float> : type_code<kFloat, 4> {};
 template <> struct type<double> : type_code<kFloat, 8> {};
 template <> struct type<char> : type_code<kSigned, 1> {};

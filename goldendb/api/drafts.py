@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -60,6 +61,9 @@ def write_drafts(
             if not drafted.compiles and (includer := source.includer(function)):
                 second = fitter.fit(Guesser(*includer, entry or "", placed.parent))
                 drafted = second if second.compiles else drafted
+            if drafted.is_broken and not (entry or function.is_kernel):  # nobody asked for this launcher
+                yield replace(drafted, is_written=False, notes=drafted.notes[-1:])
+                continue
             write_file(file, drafted.text.encode())
             yield drafted
 

@@ -46,8 +46,9 @@ def init(
     options = [*(f"-I{folder}" for folder in folders), *(f"-D{macro}" for macro in macros)]
     paths = []
     for drafted in write_drafts(source, entry, output, options, backend):
-        paths.append(os.path.relpath(drafted.path))
-        click.echo(safe(f"Wrote {paths[-1]}: {drafted.verdict}"))
+        path = os.path.relpath(drafted.path)
+        paths += [path] * drafted.is_written
+        click.echo(safe(f"{'Wrote' if drafted.is_written else 'Left out'} {path}: {drafted.verdict}"))
         for note in drafted.notes:
             click.echo(safe(f"  {note}"))
     click.echo(safe(f"Check that the values suit the kernel, then: goldendb run {shlex.join(paths)}"))

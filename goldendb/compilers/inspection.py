@@ -65,7 +65,7 @@ def expanded_text(space: Workspace, cache: UserCache) -> str:
 def types_of(names: Sequence[str], space: Workspace, cache: UserCache) -> list[SourceType]:
     """`names` are C++, such as `Params` or `decltype(&kernel<float>)`."""
     space = _alone(space, source_types.questions(names))
-    failure: GoldenDBError = Unsupported("it needs nvcc and the CUDA toolkit's headers")
+    failure: GoldenDBError | None = None
     try:
         job = _TypesJob(Cxx(cache, options=["-g"]), space, is_sanitized=False)
         if all(found := source_types.answers(job.compiled(), len(names))):
@@ -74,10 +74,13 @@ def types_of(names: Sequence[str], space: Workspace, cache: UserCache) -> list[S
         if str(error).startswith(source_types.QUESTIONS):  # so the source itself compiles
             raise
         failure = error
-    with suppress(CaseError, Unsupported):
+    cause = "it has no debugging information"
+    try:
         if all(found := source_types.answers(_compiled_by_nvcc(space, cache), len(names))):
             return list(filter(None, found))
-    raise failure
+    except (CaseError, Unsupported) as error:
+        cause = next((line for line in str(error).splitlines() if "error" in line), str(error))
+    raise failure or Unsupported(f"it needs the CUDA toolkit's headers, and nvcc cannot tell: {cause}")
 
 
 def _alone(space: Workspace, appended: str, options: Sequence[str] = ()) -> Workspace:
@@ -113,7 +116,7 @@ def _compiled_by_nvcc(space: Workspace, cache: UserCache) -> bytes:
     from goldendb.compilers.nvidia.flags import for_nvcc
 
     if not (nvcc := toolkit.program("nvcc")):
-        raise Unsupported("nvcc was not found")
+        raise Unsupported("it was not found")
     options = for_nvcc(NvccOptions(space.kernel.options), space)
     arguments = [
         *options,

@@ -71,7 +71,8 @@ class Attempt:
                 memory.table["access"] = "out"
                 if seen.has_gaps or seen.written < length.elements:
                     memory.table["partial"] = True
-                    problems.append(f"it leaves some of {name} unwritten")
+        if partial := [name for name, memory in self.draft.memory.items() if "partial" in memory.table]:
+            problems.append(f"it leaves some of {listed(partial)} unwritten")
         if odd := [name for name, length in found.items() if not length.is_natural]:
             problems.append(f"the sizes do not explain how much it uses of {listed(odd)}")
         self._judge(reach, problems)
@@ -87,7 +88,7 @@ class Attempt:
             self.grade = Grade.EMPTY
             self.problem = "its outputs are all zero, NaN or infinite" if values else "it writes nothing"
             return
-        problems += [f"{listed(unreal)} has NaNs or infinities"] * bool(unreal)
+        problems += [f"there are NaNs or infinities in {listed(unreal)}"] * bool(unreal)
         problems += [f"{name} is all zeros" for name in values if name not in (*telling, *unreal)]
         if idle and not any(seen.read for seen in reach.values()):
             problems.append("no input has any effect")

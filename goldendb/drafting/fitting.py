@@ -40,6 +40,8 @@ class Drafted:
     verdict: str  # of its run, as in "it runs on cpu"
     notes: Sequence[str]
     compiles: bool = True
+    is_broken: bool = False
+    is_written: bool = True
 
 
 class _NotBuilt(Exception):
@@ -74,7 +76,7 @@ class Fitter:
         Attempt(guess, draft := guess.draft()).oversize()
         cause = guesser.problem or reason
         draft.notes.append(f"It has not run, so its sizes are guesses and its buffers are oversized: {cause}")
-        return Drafted(self.path, draft.text, "it has not run", draft.notes, compiles)
+        return Drafted(self.path, draft.text, "it has not run", draft.notes, compiles, not compiles)
 
     def _best(self, groups: Iterable[list[Guess]], device: DeviceInfo) -> Attempt:
         attempts: list[Attempt] = []
@@ -216,7 +218,7 @@ class Fitter:
         verdict = "it checks nothing" if draft.is_disabled else "it fails"
         if run and best.grade <= Grade.ODD:
             verdict = f"it {'skips' if run.verdict == 'skip' else 'runs'} on {run.device.backend}"
-        return Drafted(self.path, draft.text, verdict, draft.notes)
+        return Drafted(self.path, draft.text, verdict, draft.notes, is_broken=best.grade > Grade.FAILS)
 
 
 def _finish(job: Steps[T]) -> T:

@@ -28,7 +28,7 @@ from goldendb.drafting.terms import Term, Unknown, param
 from goldendb.formats.native.tables import Table
 from goldendb.model.errors import CaseError, Unsupported
 
-_MOST_TEMPLATES, _MOST_SITES = 4, 2
+_MOST_TEMPLATES, _MOST_SITES = 6, 2
 _MANY_THREADS, _MOST_THREADS_IN_ALL, _MOST_SHARED_BYTES = 1 << 17, 1 << 20, 200 << 10
 _SIDE = 16
 _PATH_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter")
@@ -93,7 +93,7 @@ class Guesser:
         """One for each way to launch it, with its sizes. There is at least one."""
         distinct = list({tuple(found.items()): found for found, _ in self._choices}.values())
         # Those that need nothing from the source come last, and are always tried.
-        tried = distinct if len(distinct) <= _MOST_TEMPLATES else distinct[:2] + distinct[-2:]
+        tried = distinct if len(distinct) <= _MOST_TEMPLATES else distinct[:2] + distinct[2 - _MOST_TEMPLATES :]
         is_typed = False
         for template in tried:
             try:
@@ -104,6 +104,8 @@ class Guesser:
             is_typed, self.problem = True, ""
             yield from self._groups(template, slots)
         if not is_typed:
+            if "overloaded" in self.problem and len(self._source.named(self._function.name)) > 1:
+                self.problem = "it is overloaded, and a case cannot name one overload. Draft a launcher of it"
             pairs = zip(self._names(), self._function.parameters, strict=True)
             yield from self._groups(tried[0], [Slot(name, as_declared(p, tried[0])) for name, p in pairs])
 
@@ -160,9 +162,11 @@ class Guesser:
         roles = {name: role for name, role in _roles(first, subject).items() if name not in first.required}
         found: dict[object, Guess] = {}
         axes = sum(bool(term.names) for term in first.grid)
+        side = 1 if first.block[0].names else max(int(first.block[0].value), 1)
+        unit = side // (side & -side)  # what a power of two lacks to be a multiple of the block
         # A param of the block may be the side of a square.
         is_side = launcher({n: 64 for n in roles if roles[n] == "threads"} | first.required).threads > most
-        for kind, values in size_choices(roles, _SIDE if is_side else most, axes):
+        for kind, values in size_choices(roles, _SIDE if is_side else most, axes, unit):
             with suppress(Unknown):
                 launch = launcher(values | first.required)
                 used = {name for term in launch.terms for name in term.names} - subject.template.keys()

@@ -123,11 +123,8 @@ class Subject:
     @cached_property
     def texture_reads(self) -> list[TextureRead]:
         named = self.interpreter({}).type_named
-        calls = (
-            Call(node, self.function, self.source)
-            for body in self.code
-            for node in descendants(body, "call_expression")
-        )
+        nodes = (node for body in self.code for node in descendants(body, "call_expression"))
+        calls = (Call(node, self.function, self.source) for node in nodes)
         return [
             TextureRead(call.callee, text_of(call.arguments[0]), named(text_of(call.template_arguments[0])))
             for call in calls

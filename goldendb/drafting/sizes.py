@@ -42,26 +42,31 @@ def role_of(name: str) -> Role:
     return next((role for role, known in _WORDS.items() if words.intersection(known.split())), "size")
 
 
-def size_choices(roles: Mapping[str, Role], most_threads: int, axes: int) -> Iterator[Sizes]:
+def size_choices(roles: Mapping[str, Role], most_threads: int, axes: int, unit: int) -> Iterator[Sizes]:
     """The first leaves a partial block and makes all values distinct. Later ones suit kernels that demand more.
 
-    `axes` counts those of the grid that grow with the sizes.
+    `axes` counts those of the grid that grow with the sizes. Aligned sizes are multiples of `unit`.
     """
     named = {role: [name for name in roles if roles[name] == role] for role in set(roles.values())}
     if "size" not in named and "few" in named:
         named["size"] = [named["few"].pop()]
     is_window = any(words_of(name) & {"pad", "padding", "ksize", "kernel", "dilation"} for name in roles)
+    if is_window and "size" in named.get("size", ())[1:]:  # beside a padding, it is the window's
+        named["size"].remove("size")
+        named["few"] = ["size", *named.get("few", ())]
     for is_step in (is_window, not is_window) if "stride" in named else (False,):
         for kind in _SIZES:
-            yield Sizes(kind, _values(named, kind, is_step, most_threads, axes))
+            times = unit if kind == "aligned" and unit <= 25 else 1
+            yield Sizes(kind, _values(named, kind, is_step, most_threads, axes, times))
 
 
 def _values(
-    named: Mapping[Role, Sequence[str]], kind: str, is_step: bool, most_threads: int, axes: int
+    named: Mapping[Role, Sequence[str]], kind: str, is_step: bool, most_threads: int, axes: int, times: int
 ) -> dict[str, int]:
     sizes, few, threads, strides = (named.get(role, ()) for role in ("size", "few", "threads", "stride"))
     row = _SIZES[kind][min(max(len(sizes) + len(few) // 2, axes, 1), len(_SIZES[kind])) - 1]
     values = dict(zip(reversed(sizes), [*reversed(row), *[2] * len(sizes)], strict=False))
+    values |= {name: values[name] * times for name in sizes[-2:]}
     # A count of heads or groups usually divides a size.
     few = sorted(few, key=lambda name: not words_of(name) & {"heads", "head", "nh", "groups", "group"})
     is_odd = kind in ("ragged", "little")

@@ -133,6 +133,9 @@ class Source:
     def named(self, name: str) -> list[Function]:
         return self._by_name.get(bare_name(name), [])
 
+    def mentions(self, word: str) -> bool:
+        return any(word in line for line in self._lines)
+
     def is_struct(self, name: str) -> bool:
         found = (
             node for node, _ in top_level(self._root) if node.type in ("struct_specifier", "class_specifier")

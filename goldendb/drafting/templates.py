@@ -33,7 +33,7 @@ def choices(source: Source, function: Function, entry: str) -> Iterator[tuple[Ar
         yield _completed(function, found | given), call if call.configuration else None
     for listed in source.instantiations(function) if function.template else ():
         yield _completed(function, _read(function, listed, Interpreter(source, {})) | given), None
-    for number in ("float", "int"):
+    for number in ("float", "int", *("half", "half2") * source.mentions("half2")):
         yield _completed(function, given, number), None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from goldendb.compare.outputs import Column, errors_of
 from goldendb.model.chunks import first_difference
-from goldendb.model.dtypes import Array, is_float
+from goldendb.model.dtypes import Array, is_float, is_narrow_float
 from goldendb.model.tolerance import EXACT, Tolerance
 from goldendb.triage.moved import Moved
 
@@ -45,6 +45,7 @@ def is_rounding(moved: Moved) -> bool:
     if not is_float((expected := moved.column.expected).dtype):
         return False
     floor, most = noise(expected) * typical_size(expected), rounding_ulps(expected)
+    floor *= not is_narrow_float(expected.dtype)  # whose one step may be as large as the number
     return all(((ulp <= most) | (absolute <= floor)).all() for absolute, ulp in errors([moved]))
 
 

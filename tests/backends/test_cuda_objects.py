@@ -5,7 +5,7 @@ import pytest
 from support import REPOSITORY
 
 SOURCE = """
-    #include <cuda.h>
+    struct alignas(64) CUtensorMap { unsigned long long opaque[16]; };  // cuda.h would need nvcc, which is slow
     using Texture = cudaTextureObject_t;
     #define I threadIdx.x
     __global__ void flat(Texture t, const float* x, float* y) { y[I] = tex2D<float>(t, x[2 * I], x[2 * I + 1]); }

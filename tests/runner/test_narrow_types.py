@@ -84,6 +84,17 @@ def test_their_bits_are_the_standards_and_every_check_counts_numbers(project, ba
     ] * 3
 
 
+def test_float4_is_packed_as_nvidias_headers_pack_it(project, gpu):
+    source = "__global__ void k(const float2* x, __nv_fp4x2_e2m1* y) { y[threadIdx.x] = __nv_fp4x2_e2m1(x[threadIdx.x]); }"
+    project.write("k.cu", f"#include <cuda_fp4.h>\n{source}")
+    x, y = f'dtype = "float32", data = {E2M1}', f'dtype = "float4_e2m1fn", access = "out", expect = {E2M1}'
+    project.write(
+        "k.case.toml", f'source = "k.cu"\nentry = "k"\ngrid = 1\nblock = 4\n[args]\nx = {{{x}}}\ny = {{{y}}}'
+    )
+    result = project.run("--backend", gpu)
+    assert (result.only["verdict"], result.only["expectation"]) == ("new", "met"), result.output
+
+
 @pytest.mark.parametrize("name", NARROW)
 def test_a_step_is_the_next_value_of_the_type(name):
     numbers = np.arange(256 if "float8" in name else 16, dtype=np.uint8).view(NARROW[name])

@@ -32,15 +32,15 @@ def _arguments(found: TensorMap, address: int) -> list[Any]:
 
     promotion = "NONE" if found.l2_promotion == "none" else f"L2_{found.l2_promotion}"
     return [
-        driver.CUtensorMapDataType[f"CU_TENSOR_MAP_DATA_TYPE_{found.dtype.upper()}"].value,
+        int(getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{found.dtype.upper()}")),
         len(found.shape),
         ctypes.c_void_p(address),
         axes(ctypes.c_uint64, found.shape),
         axes(ctypes.c_uint64, found.strides),
         axes(ctypes.c_uint32, found.box),
         axes(ctypes.c_uint32, found.element_strides),
-        driver.CUtensorMapInterleave[f"CU_TENSOR_MAP_INTERLEAVE_{found.interleave.upper()}"].value,
-        driver.CUtensorMapSwizzle[f"CU_TENSOR_MAP_SWIZZLE_{found.swizzle.upper()}"].value,
-        driver.CUtensorMapL2promotion[f"CU_TENSOR_MAP_L2_PROMOTION_{promotion}"].value,
-        driver.CUtensorMapFloatOOBfill[f"CU_TENSOR_MAP_FLOAT_OOB_FILL_{_FILLS[found.fill]}"].value,
+        int(getattr(driver.CUtensorMapInterleave, f"CU_TENSOR_MAP_INTERLEAVE_{found.interleave.upper()}")),
+        int(getattr(driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{found.swizzle.upper()}")),
+        int(getattr(driver.CUtensorMapL2promotion, f"CU_TENSOR_MAP_L2_PROMOTION_{promotion}")),
+        int(getattr(driver.CUtensorMapFloatOOBfill, f"CU_TENSOR_MAP_FLOAT_OOB_FILL_{_FILLS[found.fill]}")),
     ]

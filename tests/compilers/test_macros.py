@@ -14,7 +14,7 @@ from goldendb.model.kernel import Kernel
 from goldendb.worker.tasks import compile_kernel
 
 KEYWORDS = "void namespace using inline const constexpr char int long unsigned float double return typedef"
-KEYWORDS += " auto sizeof defined assert template class struct"
+KEYWORDS += " auto sizeof decltype defined assert template class struct"
 # The names of CUDA's and NVTX's own interfaces are no kernel's to take.
 NOT_ORDINARY = re.compile(
     r"(?i:goldendb)_.*|cu[A-Z].*|CUDA.*|(?i:nv).*|half2?|wmma|cooperative_groups|NDEBUG"

@@ -1,5 +1,6 @@
 """What nvcc compiles either runs or skips on cpu."""
 
+import numpy as np
 import pytest
 from compilers.host.harness import build, ints, launch
 
@@ -20,6 +21,8 @@ using Memory = decltype(allocated());
 struct Stamp { decltype(ticks()) when; };
 void convert(half*, nv_bfloat16*, cuComplex*, uint8_t*) {}
 __device__ half operator+(const half& a, const half& b) { return __hsub(a, b); }
+struct Owner { int n; Owner(const Owner& o) : n(0) { puts("copied"); } ~Owner() { cudaFree(0); } };
+__global__ void by_value(Owner o, int* y) { y[threadIdx.x] = o.n += threadIdx.x; }
 __global__ void k(int* y) { y[0] = sizeof(Stamp), y[1] = __half2int_rn(__int2half_rn(5) + __int2half_rn(3)); }
 
 """
@@ -27,7 +30,9 @@ OPTIONS = ("-D__CUDA_NO_HALF_OPERATORS__",)
 
 
 def test_host_code_around_a_kernel_keeps_its_meaning():
-    assert launch(build(SOURCE, "k", options=OPTIONS), "k", 1, 1, ints(2))[0].tolist() == [8, 2]
+    built = build(SOURCE, "k", "by_value", options=OPTIONS)
+    assert launch(built, "k", 1, 1, ints(2))[0].tolist() == [8, 2]
+    assert launch(built, "by_value", 1, 3, np.int32(5), ints(3))[0].tolist() == [5, 6, 7]
 
 
 def test_an_entry_that_names_a_library_skips():

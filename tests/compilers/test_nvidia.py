@@ -3,6 +3,7 @@
 from functools import cache
 
 import pytest
+from msgspec.structs import replace
 
 from goldendb.compilers.nvidia import toolkit
 from goldendb.model.blob import Blob
@@ -46,11 +47,11 @@ def test_signature_and_resources(prefix, compiler):
     entry = found.entries["n::k<25>"]
     assert found.toolchain.startswith(compiler)
     assert (entry.symbol, entry.shared_bytes, entry.spill_bytes) == ("_ZN1n1kILi25EEEvPKf4PairtPx", 100, 0)
-    assert entry.parameters == (
-        Parameter("pointer", 8, "float", 4, True),
-        Parameter("struct", 16),
-        Parameter("unsigned", 2),
-        Parameter("pointer", 8, "signed", 8),
+    assert tuple(replace(parameter, struct=None) for parameter in entry.parameters) == (
+        Parameter("pointer", 8, "float", 4, True, name="x"),
+        Parameter("struct", 16, name="p"),
+        Parameter("unsigned", 2, name="i"),
+        Parameter("pointer", 8, "signed", 8, name="y"),
     )
     assert (found.symbols["n::table"].size, found.diagnostics) == (20, "")
 

@@ -5,7 +5,6 @@ The host compiler answers, so no toolkit is needed. nvcc answers for the types t
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import msgspec

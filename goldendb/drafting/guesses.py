@@ -93,7 +93,9 @@ class Guesser:
         """One for each way to launch it, with its sizes. There is at least one."""
         distinct = list({tuple(found.items()): found for found, _ in self._choices}.values())
         # Those that need nothing from the source come last, and are always tried.
-        tried = distinct if len(distinct) <= _MOST_TEMPLATES else distinct[:2] + distinct[2 - _MOST_TEMPLATES :]
+        tried = (
+            distinct if len(distinct) <= _MOST_TEMPLATES else distinct[:2] + distinct[2 - _MOST_TEMPLATES :]
+        )
         is_typed = False
         for template in tried:
             try:

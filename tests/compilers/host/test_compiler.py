@@ -23,9 +23,9 @@ def test_a_whole_program_gives_up_its_kernel():
     built = build(PROGRAM, entry, symbols=("blas::weights", "blas::calls", "blas::total"))
     assert [symbol.size for symbol in built.symbols.values()] == [12, 4, 8]
     assert built.entries[entry].parameters == (
-        Parameter("struct", 8),
-        Parameter("pointer", 8, "float", 4, pointee_const=True),
-        Parameter("pointer", 8, "float", 4),
+        Parameter("struct", 8, name="f"),
+        Parameter("pointer", 8, "float", 4, pointee_const=True, name="in"),
+        Parameter("pointer", 8, "float", 4, name="out"),
     )
     values = np.arange(8, dtype=np.float32)
     affine = np.complex64(2 + 1j)  # two floats

@@ -49,6 +49,7 @@ class Checkout:
     renames: dict[str, str]  # the files' paths at the revision, by today's, as git follows them
     vanished: list[str]  # its other files that may hold cases, and that the work tree lacks
     _options_files: dict[str, set[str]] = field(default_factory=dict)  # by the case file that read them
+    _lent: set[str] = field(default_factory=set)
     _marks: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # by vanished file and target
 
     @property
@@ -63,7 +64,30 @@ class Checkout:
 
     @property
     def tree(self) -> SourceTree:
-        return SourceTree(self.work_root, self.overlay)
+        return SourceTree(self.work_root, self.overlay, self._compile_commands)
+
+    @cached_property
+    def _compile_commands(self) -> str:
+        """The revision's own, if git has it. Otherwise today's build stands in for one that is gone."""
+        today, sources = self.project.tree.compile_commands, Sources(SourceTree(self.work_root, self.overlay))
+        place = sources.resolve(f"{self.work_root}/{SETTINGS_FILE}")
+        if sources.is_borrowed(place.path):
+            return today
+        then = ""
+        if place.kind == "file" and "compile_commands" in sources.read(place.path).text:
+            then = self._project_then().tree.compile_commands
+        if not then:  # its cases had all their options, unlike one that is lent
+            return today if self._lent else ""
+        is_in_git = (
+            is_within(then, sources.top) and sources.resolve(then).kind and not sources.is_borrowed(then)
+        )
+        return then if is_in_git else today or then
+
+    def _project_then(self) -> Project:
+        try:
+            return Project(self.project.root, read_project(self.root).settings)
+        except UsageError as error:
+            raise UsageError(f"at {self.name}, {str(error).removeprefix(f'{self.root}/')}") from None
 
     @cached_property
     def _sources(self) -> Sources:
@@ -81,10 +105,7 @@ class Checkout:
             return today
         then: tuple[Override, ...] = ()
         if place.kind == "file" and "overrides" in self._sources.read(place.path).text:
-            try:
-                then = Project(self.project.root, read_project(self.root).settings).overrides
-            except UsageError as error:
-                raise UsageError(f"at {self.name}, {str(error).removeprefix(f'{self.root}/')}") from None
+            then = self._project_then().overrides
         judging = (replace(override, options=None) for override in today)
         return *judging, *(replace(o, tolerance=None, xfail=None, skip=None, timeout=None) for o in then)
 
@@ -96,6 +117,7 @@ class Checkout:
     def lend(self, path: str) -> None:
         """Gives it today's copy of a file, such as a test that was written later."""
         copy = self.root / path
+        self._lent.add(path)
         if copy.parent.resolve().is_relative_to(self.overlay.mirror):  # a link may lead into the work tree
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.unlink(missing_ok=True)
@@ -211,6 +233,11 @@ def checked_out(project: Project, name: str, toolchain: ToolchainSpec | None = N
         root = project.root.resolve()
         copy.copy_of(root).mkdir(parents=True, exist_ok=True)  # the project's own folder may have moved
         copy.link_surroundings()
+        today = Sources(project.tree)
+        for built in filter(
+            None, (today.tree.compile_commands, today.build_folder)
+        ):  # git need not ignore them
+            copy.ignored.update([built] * any(is_within(built, path) for path in copy.untracked))
         kinds = map(frozenset, (copy.link_ignored(), copy.untracked, copy.absent))
         overlay = Overlay(name, str(copy.top), str(copy.mirror), *kinds)
         moves = project.git(

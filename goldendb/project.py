@@ -16,9 +16,11 @@ from typing import Annotated, Literal
 import msgspec
 
 import goldendb
+from goldendb.formats.compile_commands import FILE_NAME
 from goldendb.formats.context import ReadContext, read_text
 from goldendb.formats.native.tables import Table, read_table, unknown
 from goldendb.formats.overrides import read_overrides
+from goldendb.formats.sources import SourceTree
 from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import MAX_TIMEOUT_SECONDS
 from goldendb.model.device import DeviceInfo
@@ -50,6 +52,7 @@ class Settings(msgspec.Struct, frozen=True):
     slowdown_percent: Annotated[float, msgspec.Meta(gt=0)] = 3.0
     toolchains: dict[str, ToolchainTable] = {}
     overrides: tuple[Table, ...] = ()
+    compile_commands: Annotated[str, msgspec.Meta(min_length=1)] | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,13 @@ class Project:
         named = {name: self.toolchain(name) for name in self.settings.toolchains}
         return read_overrides(self.settings.overrides, named)
 
+    @property
+    def tree(self) -> SourceTree:
+        if not (named := self.settings.compile_commands):
+            return SourceTree(self.root)
+        path = os.path.normpath(self.root.resolve() / os.path.expanduser(named))  # noqa: PTH111
+        return SourceTree(self.root, None, path if path.endswith(".json") else f"{path}/{FILE_NAME}")
+
     def context(
         self,
         device: DeviceInfo,
@@ -88,7 +98,9 @@ class Project:
     ) -> ReadContext:
         """For reading the project's cases. The settings have the last word over a list of expected failures."""
         overrides = (*expected_failures, *self.overrides)
-        return ReadContext(self.root, device, ignore_conditions, toolchain=toolchain, overrides=overrides)
+        return ReadContext(
+            self.root, device, ignore_conditions, None, toolchain, overrides, self.tree.compile_commands
+        )
 
     def git(self, *arguments: str) -> str | None:
         """None where there is no git, no checkout or no answer. Bytes that are not UTF-8 are spelled out."""

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from goldendb.api.batches import Request
 from goldendb.api.session import Session
 from goldendb.formats import read_cases
-from goldendb.formats.sources import SourceTree
 from goldendb.model.case import Case
 from goldendb.model.errors import UsageError
 from goldendb.model.run import Run
@@ -72,7 +71,7 @@ def bisect(
                 batch.id,
                 request.timeout or project.settings.timeout,
             ),
-            tree=SourceTree(project.root),
+            tree=project.tree,
             launches=max(request.repeat, 2),
             timed=request.timing,
             slowdown_percent=project.settings.slowdown_percent,

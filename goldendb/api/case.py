@@ -17,13 +17,13 @@ from goldendb.formats.native.functions import language_for
 from goldendb.formats.native.spelling import NO_PARAMS
 from goldendb.formats.native.tables import CaseTable, at, read_table, unknown
 from goldendb.formats.native.writer import file_name, write_case
-from goldendb.formats.sources import Sources, SourceTree
+from goldendb.formats.sources import Sources
 from goldendb.model import case as model
 from goldendb.model.dtypes import describe
 from goldendb.model.errors import CaseError
 from goldendb.model.kernel import PYTHON, SPIRV, names_shader, normalized
 from goldendb.model.targets import LANGUAGES, language_of
-from goldendb.project import find_project
+from goldendb.project import find_project, read_project
 from goldendb.report.text import table
 
 Extents = int | Sequence[int]
@@ -48,6 +48,8 @@ class Case:
         name: str | None = None,
         language: str | None = None,
         options: Sequence[str] = (),
+        link: Sequence[str] = (),
+        flags_from: str | bool | None = None,
         symbols: Mapping[str, Any] | None = None,
         shared_bytes: int = 0,
         cluster: Extents | None = None,
@@ -78,7 +80,17 @@ class Case:
         }
         file = {"binary" if not is_text and _is_built(Path(source)) else "source": str(source)}
         self._table = read_table(
-            plain({**file, "language": language, "options": options, **launch}), CaseTable
+            plain(
+                {
+                    **file,
+                    "language": language,
+                    "options": options,
+                    "link": link,
+                    "flags_from": flags_from,
+                    **launch,
+                }
+            ),
+            CaseTable,
         )
         self._table.symbols, self._table.returns = dict.fromkeys(symbols or ()), dict.fromkeys(returns or ())
         if language is not None and language not in LANGUAGES:
@@ -104,7 +116,7 @@ class Case:
             raise CaseError(
                 f"only running {self._name} shows which files it needs. Run it, and use `goldendb repro`"
             )
-        kernel = completed_by_guess(case.kernel, Sources(SourceTree(root)))
+        kernel = completed_by_guess(case.kernel, Sources(read_project(root).tree))
         return write_case(replace(case, kernel=kernel), Path(folder), file_name(self._name))
 
     def _read_arguments(self, args: Mapping[str, Any], symbols: Mapping[str, Any]) -> None:
@@ -132,7 +144,7 @@ class Case:
         """Checked as a case file is."""
         buffers = tuple(a for a in self._arguments.values() if isinstance(a, model.Buffer))
         values = tuple(a for a in self._arguments.values() if isinstance(a, model.Value))
-        source = self._main, self._language, self._folder, Sources(SourceTree(root)), self._text
+        source = self._main, self._language, self._folder, Sources(read_project(root).tree), self._text
         kernel = native.read_kernel(self._table, NO_PARAMS, self._launches, *source)
         kernel = replace(kernel, symbols=tuple(buffer.name for buffer in buffers if buffer.symbol))
         case = model.Case(

@@ -13,7 +13,9 @@ from goldendb.api.batches import Progress, Request, reporting
 from goldendb.api.session import Session
 from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext, read_text
-from goldendb.formats.includes import gather_kernel
+from goldendb.formats.native.kernel import KernelReader
+from goldendb.formats.native.spelling import NO_PARAMS
+from goldendb.formats.native.tables import CaseTable
 from goldendb.formats.overrides import overridden
 from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import Case, Unrunnable
@@ -151,7 +153,9 @@ def _plain_kernel(path: Path, context: ReadContext, entries: Sequence[str]) -> C
     if not chosen and LANGUAGES[language].is_shader:
         raise UsageError(f"{path.name} marks no entry with [shader] or [numthreads]. Name one with --entry")
     try:
-        kernel = gather_kernel(path, context.sources, language, chosen)
+        kernel = KernelReader(CaseTable(), NO_PARAMS, path.parent, context.sources).read(
+            path, language, chosen
+        )
     except CaseError as error:
         raise UsageError(str(error)) from None
     if kernel.is_shader:

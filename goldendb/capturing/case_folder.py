@@ -14,7 +14,8 @@ from goldendb.compilers.syntax import kernels
 from goldendb.formats.native.writer import SUFFIX, file_name, write_case
 from goldendb.model.blob import fingerprint
 from goldendb.model.case import Case
-from goldendb.model.kernel import BINARY, Kernel
+from goldendb.model.kernel import BINARY, Kernel, ProjectFlags
+from goldendb.project import find_project
 
 
 def save_case(case: Case, folder: Path, note: str, binary: Path | None = None) -> Path:
@@ -34,6 +35,10 @@ def save_case(case: Case, folder: Path, note: str, binary: Path | None = None) -
         kernel = replace(case.kernel, main=os.path.relpath(binary, folder.resolve()), files={})
     else:
         kernel = _placed(case.kernel, folder)
+    if kernel.language == "cuda" and find_project(folder).settings.compile_commands:
+        kernel = replace(
+            kernel, project_flags=ProjectFlags()
+        )  # it has all the options that it was launched with
     return write_case(replace(case, kernel=kernel), folder, name, f"{heading} {note}")
 
 

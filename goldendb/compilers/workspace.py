@@ -78,6 +78,10 @@ class Workspace:
                 path.write_bytes(blob.data)
         return replace(self, kernel=kernel)
 
+    def of_linked_sources(self) -> list["Workspace"]:
+        """The same folder, as each of them sees it."""
+        return [replace(self, kernel=kernel) for kernel in self.kernel.linked_sources()]
+
     def in_users_terms(self, diagnostics: str) -> str:
         """The compiler's messages, with paths from the project root."""
         text = diagnostics.replace(f"{self.sources}/", posixpath.join(self.kernel.base, ""))
@@ -157,7 +161,9 @@ def _with_neighbours(header: Path) -> dict[str, Blob]:
 def guessed_paths(kernel: Kernel) -> set[str]:
     """For where no compiler can be watched: the file names that directives and options spell, wherever they may be."""
     lines = {name: "\n".join(_DIRECTIVE.findall(blob.text)) for name, blob in kernel.files.items()}
-    names = set(_FILE_NAME.findall("\n".join([*kernel.options, *lines.values()])))
+    names = set(
+        _FILE_NAME.findall("\n".join([*(w for u in kernel.units for w in u.options), *lines.values()]))
+    )
     users = [name for name, text in lines.items() if COMPUTED_INCLUDE.search(text)]
     folders = {*map(posixpath.dirname, users), *(kernel.searched_folders if users else ())}
     return {name for name in names if name.startswith("/")} | {

@@ -7,12 +7,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from goldendb.formats.context import ReadContext
-from goldendb.formats.includes import gather_kernel
-from goldendb.formats.native import read_options
+from goldendb.formats.includes import Linked, gather_kernel
+from goldendb.formats.native.kernel import read_options
 from goldendb.formats.native.spelling import NO_PARAMS
 from goldendb.formats.native.tables import CaseTable
 from goldendb.formats.sources import Sources
-from goldendb.model.kernel import PRE_INCLUDE, SEARCH_VARIABLES, Kernel
+from goldendb.model.kernel import PRE_INCLUDE, SEARCH_VARIABLES, Kernel, Unit
 
 _PROJECT = "project"  # where a test whose files are its own sections keeps the project's headers
 
@@ -30,20 +30,23 @@ def with_options(kernel: Kernel, given: Sequence[str], context: ReadContext) -> 
 
 
 def _with_files(kernel: Kernel, options: list[str], base: str, sources: Sources) -> Kernel:
-    main = Path(base, kernel.main)
-    words = [*_own_options(kernel, base, sources), *options]
-    found = gather_kernel(main, sources, kernel.language, kernel.entries, words, Path(sources.root))
-    gathered = "main", "files", "options", "include_dirs", "base", "search_paths", "links", "folders"
-    return replace(kernel, **{name: getattr(found, name) for name in gathered})
+    (main, words), *linked = (
+        Linked(Path(base, unit.main), [*_own_options(unit, base, sources), *options]) for unit in kernel.units
+    )
+    found = gather_kernel(
+        main, sources, kernel.language, kernel.entries, words, Path(sources.root), None, linked
+    )
+    gathered = "files", "base", "links", "folders"
+    return replace(kernel.with_units(found.units), **{name: getattr(found, name) for name in gathered})
 
 
-def _own_options(kernel: Kernel, base: str, sources: Sources) -> Iterator[str]:
+def _own_options(unit: Unit, base: str, sources: Sources) -> Iterator[str]:
     """Those that would gather it again from any folder."""
-    for option in kernel.options:
-        header = posixpath.join(base, posixpath.dirname(kernel.main), option.removeprefix(PRE_INCLUDE))
+    for option in unit.options:
+        header = posixpath.join(base, posixpath.dirname(unit.main), option.removeprefix(PRE_INCLUDE))
         is_path = option.startswith(PRE_INCLUDE) and sources.resolve(header).kind == "file"
         yield PRE_INCLUDE + header if is_path else option
-    for name, folders in {"-I": kernel.include_dirs, **kernel.search_paths}.items():
+    for name, folders in unit.folders.items():
         for folder in () if name in SEARCH_VARIABLES else folders:
             yield from (name, posixpath.join(base, folder))
 

@@ -24,10 +24,11 @@ class ReadContext:
     revision: Sources | None = None  # of which `root` is the checkout
     toolchain: ToolchainSpec | None = None  # the chosen one, for conditions and for lines that need it
     overrides: tuple[Override, ...] = ()
+    compile_commands: str = ""
 
     @cached_property
     def sources(self) -> Sources:
-        return self.revision or Sources(SourceTree(self.root))
+        return self.revision or Sources(SourceTree(self.root, None, self.compile_commands))
 
     def relative(self, path: Path) -> str:
         return _relative(path, self.root)

@@ -21,7 +21,7 @@ from goldendb.compilers.workspace import guessed_paths
 from goldendb.formats.sources import Place, Sources
 from goldendb.model.blob import Blob
 from goldendb.model.errors import CaseError
-from goldendb.model.kernel import PRE_INCLUDE, SEARCH_VARIABLES, Kernel
+from goldendb.model.kernel import PRE_INCLUDE, SEARCH_VARIABLES, Kernel, Unit
 from goldendb.model.targets import LANGUAGES
 
 _INCLUDE = re.compile(rb'#[ \t]*include(?:_next)?[ \t]*["<]([^">\n]+)[">]')
@@ -31,6 +31,20 @@ _FOLDER_OPTION = re.compile(r"(-I|--include-path)[ =]?(.*)")
 Folders = dict[str, tuple[str, ...]]  # by the option or the variable that names them
 
 
+class Linked(NamedTuple):
+    path: Path
+    options: Sequence[str] = ()
+
+
+class _Start(NamedTuple):
+    """A unit, while its paths are absolute."""
+
+    main: str
+    source: Blob
+    options: tuple[str, ...]
+    folders: Folders
+
+
 def includes(source: Blob) -> list[str]:
     """The names after `#include`, whatever `#if` they stand in: one too many only widens the hash."""
     return [name.decode(errors="replace") for name in _INCLUDE.findall(source.data)]
@@ -38,9 +52,13 @@ def includes(source: Blob) -> list[str]:
 
 def outside_places(kernel: Kernel) -> Iterator[str]:
     """The folders and headers that it names, and that are not stored with it."""
-    first = (option.removeprefix(PRE_INCLUDE) for option in kernel.options if option.startswith(PRE_INCLUDE))
+    first = (name for unit in kernel.units for name in _read_first(unit.options))
     included = (name for source in kernel.files.values() for name in includes(source))
     return filter(posixpath.isabs, chain(kernel.searched_folders, first, included))
+
+
+def _read_first(options: Sequence[str]) -> list[str]:
+    return [option.removeprefix(PRE_INCLUDE) for option in options if option.startswith(PRE_INCLUDE)]
 
 
 @lru_cache(maxsize=8192)
@@ -61,22 +79,29 @@ def gather_kernel(
     options: Sequence[str] = (),
     relative_to: Path | None = None,
     text: str | None = None,
+    linked: Sequence[Linked] = (),
 ) -> Kernel:
     """The paths in `options` count from `relative_to`. `text` stands in for a main file that does not exist."""
-    path = sources.locate(main)
-    source = sources.read(path) if text is None else Blob(text.encode())
-    if b"\0" in source.data:
-        raise CaseError(f"{main.name} holds zero bytes, as UTF-16 text does. Save it as UTF-8")
-    is_shader = LANGUAGES[language].is_shader
-    kept, folders = _take_paths(options, str(relative_to or main.parent), path, sources, is_shader)
+    is_shader, searched = LANGUAGES[language].is_shader, Folders()
     for variable in () if is_shader or sources.root == "/" else SEARCH_VARIABLES:  # `/` would hold them all
         given = value.split(os.pathsep) if (value := os.environ.get(variable)) else []
         named = [sources.locate(folder) for folder in given]  # an empty one is the current folder
         # Otherwise it is the compiling machine's affair.
         if any(map(sources.ours, named)) or not all(map(os.path.isabs, given)):
-            folders[variable] = tuple(named)
-    bare = Kernel(language, "", {}, tuple(dict.fromkeys(entries)), tuple(kept))
-    return _gathered(bare, path, source, folders, {}, sources)
+            searched[variable] = tuple(named)
+
+    def start(file: Path, words: Sequence[str], text: str | None = None) -> _Start:
+        path = sources.locate(file)
+        source = sources.read(path) if text is None else Blob(text.encode())
+        if Unit(path).is_built:
+            return _Start(path, source, (), {})
+        if b"\0" in source.data:
+            raise CaseError(f"{file.name} holds zero bytes, as UTF-16 text does. Save it as UTF-8")
+        kept, folders = _take_paths(words, str(relative_to or main.parent), path, sources, is_shader)
+        return _Start(path, source, tuple(kept), folders | searched)
+
+    starts = [start(main, options, text), *(start(*each) for each in linked)]
+    return _gathered(Kernel(language, "", {}, tuple(dict.fromkeys(entries))), starts, {}, sources)
 
 
 def _take_paths(
@@ -139,14 +164,20 @@ def completed(kernel: Kernel, lookups: Mapping[str, bool], sources: Sources) -> 
     base = sources.locate(prefix + kernel.base)
     if resolve(base).kind != "folder":  # its files are the sections of one
         return kernel
-    named = {"-I": kernel.include_dirs, **kernel.search_paths}
-    folders = {
-        name: tuple(sources.locate(posixpath.join(base, f)) for f in some) for name, some in named.items()
-    }
+    starts = [
+        _Start(
+            posixpath.join(base, unit.main),
+            kernel.files[kernel.links.get(unit.main, unit.main)],
+            unit.options,
+            {
+                name: tuple(sources.locate(posixpath.join(base, folder)) for folder in some)
+                for name, some in unit.folders.items()
+            },
+        )
+        for unit in kernel.units
+    ]
     absolute = {prefix + path: was_found for path, was_found in lookups.items()}
-    return _gathered(
-        kernel, posixpath.join(base, kernel.main), kernel.files[kernel.main], folders, absolute, sources
-    )
+    return _gathered(kernel, starts, absolute, sources)
 
 
 def completed_by_guess(kernel: Kernel, sources: Sources) -> Kernel:
@@ -161,17 +192,18 @@ def completed_by_guess(kernel: Kernel, sources: Sources) -> Kernel:
     return whole
 
 
-def _gathered(
-    kernel: Kernel, main: str, source: Blob, folders: Folders, lookups: Mapping[str, bool], sources: Sources
-) -> Kernel:
+def _gathered(kernel: Kernel, starts: list[_Start], lookups: Mapping[str, bool], sources: Sources) -> Kernel:
     # A workspace has even the include folders that do not exist, which a `..` can get out of only there.
     unreal = [path for path, was_found in lookups.items() if was_found and not sources.resolve(path).kind]
-    for name, some in folders.items():
-        kept = (f for f in some if sources.resolve(f).kind or not any(p.startswith(f"{f}/") for p in unreal))
-        folders[name] = tuple(kept)
+
+    def is_kept(folder: str) -> bool:
+        return bool(sources.resolve(folder).kind) or not any(p.startswith(f"{folder}/") for p in unreal)
+
+    for start in starts:
+        start.folders.update({name: tuple(filter(is_kept, some)) for name, some in start.folders.items()})
     with suppress(_LinkMatters):
-        return _Walk(kernel, sources, folders, keeps_links=False).gather(main, source, lookups)
-    return _Walk(kernel, sources, folders, keeps_links=True).gather(main, source, lookups)
+        return _Walk(kernel, sources, starts, keeps_links=False).gather(lookups)
+    return _Walk(kernel, sources, starts, keeps_links=True).gather(lookups)
 
 
 class _LinkMatters(Exception):
@@ -188,11 +220,11 @@ class _Found(NamedTuple):
 class _Walk:
     """Names are absolute until the end, when the folder that holds them all is known."""
 
-    def __init__(self, kernel: Kernel, sources: Sources, folders: Folders, keeps_links: bool) -> None:
+    def __init__(self, kernel: Kernel, sources: Sources, starts: list[_Start], keeps_links: bool) -> None:
         self._kernel, self._sources, self._keeps_links = kernel, sources, keeps_links
-        ours = {folder: sources.ours(folder) for some in folders.values() for folder in some}
+        ours = {f: sources.ours(f) for start in starts for some in start.folders.values() for f in some}
         self._inside = {given: self._folder(form) for given, form in ours.items() if form}
-        self._folders, self._searched = folders, tuple(self._inside.values())
+        self._starts, self._searched = starts, tuple(self._inside.values())
         self._files: dict[str, Blob] = {}
         self._inodes: dict[tuple[int, int], list[str]] = {}
         self._scanned: set[tuple[tuple[int, int], tuple[int, int]]] = set()
@@ -203,14 +235,18 @@ class _Walk:
     def _folder(self, path: str) -> str:
         return self._sources.resolve(path).path if self._keeps_links else path
 
-    def gather(self, main: str, source: Blob, lookups: Mapping[str, bool]) -> Kernel:
-        beside = self._folder(posixpath.dirname(main))
-        main = posixpath.join(beside, posixpath.basename(main))
-        self._files[main] = source
-        self._inodes[self._sources.resolve(main).inode] = [main]
-        first = [o.removeprefix(PRE_INCLUDE) for o in self._kernel.options if o.startswith(PRE_INCLUDE)]
-        names = [*(name for name in first if name[:1] != "/"), *_references(source, self._kernel.is_shader)]
-        self._add(self._candidates(names, beside))
+    def gather(self, lookups: Mapping[str, bool]) -> Kernel:
+        mains = []
+        for main, source, _, _ in self._starts:
+            mains.append(
+                main := posixpath.join(self._folder(posixpath.dirname(main)), posixpath.basename(main))
+            )
+            self._files[main] = source
+            self._inodes.setdefault(self._sources.resolve(main).inode, []).append(main)
+        for main, (_, source, options, _) in zip(mains, self._starts, strict=True):
+            first = (name for name in _read_first(options) if name[:1] != "/")
+            names = [*first, *_references(source, self._kernel.is_shader)]
+            self._add(self._candidates(names, posixpath.dirname(main)))
         for path, was_found in lookups.items():
             if not (found := self._find(path)):
                 continue
@@ -221,7 +257,7 @@ class _Walk:
                 self._left.update(found.left)
                 self._links.update(found.links)
                 self._empty.update([found.name] * (found.place.kind == "folder"))
-        return self._relative(main)
+        return self._relative(mains)
 
     def _find(self, path: str) -> _Found | None:
         resolve = self._sources.resolve
@@ -272,11 +308,11 @@ class _Walk:
                 self._scanned.add(identity)
                 pending += included
 
-    def _relative(self, main: str) -> Kernel:
+    def _relative(self, mains: list[str]) -> Kernel:
         # For `#pragma once`, a file with several names must stay one file.
         for names in self._inodes.values():
             if len(names) > 1:
-                home = main if main in names else min(names)
+                home = next((main for main in mains if main in names), min(names))
                 self._links.update(
                     (n, home) for n in names if n != home and self._files[n] == self._files[home]
                 )
@@ -289,17 +325,17 @@ class _Walk:
         def relative(path: str) -> str:
             return path[start:] or "."
 
-        folders = {
-            name: tuple(relative(self._inside[f]) if f in self._inside else f for f in some)
-            for name, some in self._folders.items()
-        }
+        def unit(main: str, start: _Start) -> Unit:
+            folders = {
+                name: tuple(relative(self._inside[f]) if f in self._inside else f for f in some)
+                for name, some in start.folders.items()
+            }
+            return Unit(relative(main), start.options, folders.pop("-I", ()), folders)
+
         filled = set(_with_ancestors([*parents, *self._searched])) if needed else set()
         return replace(
-            self._kernel,
-            main=relative(main),
+            self._kernel.with_units(list(map(unit, mains, self._starts))),
             files={name[start:]: self._files[name] for name in files},
-            include_dirs=folders.pop("-I", ()),
-            search_paths=folders,
             links={relative(name): relative(target) for name, target in sorted(self._links.items())},
             folders=tuple(sorted(map(relative, needed - filled))),
             base="" if base == self._sources.root else posixpath.relpath(base, self._sources.root),

@@ -48,7 +48,9 @@ def text_after_macros(kernel: Kernel, sources: Sources) -> str:
 def _answer(
     kernel: Kernel, sources: Sources, question: Callable[[Workspace, UserCache], object], label: object
 ) -> bytes:
-    kernel = msgspec.structs.replace(kernel, entries=(), symbols=(), is_function=False, has_structs=False)
+    kernel = msgspec.structs.replace(
+        kernel, entries=(), symbols=(), is_function=False, has_structs=False, linked=()
+    )
     cache, known = _batches.setdefault(sources, (UserCache(), {}))
     if (key := fingerprint([kernel, label, own_version()])) not in known:
         try:

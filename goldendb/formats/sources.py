@@ -10,11 +10,15 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from goldendb.compilers.probes import by_version
+from goldendb.formats.compile_commands import build_folder
 from goldendb.model.blob import Blob
 from goldendb.model.errors import CaseError
 from goldendb.model.kernel import normalized
 
 Kind = Literal["file", "folder", ""]
+
+# In the project's root, it is taken for a link to the folder where the project's own build happens.
+BUILD_FOLDER = "BUILD_FOLDER"
 
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder"}
 
@@ -38,6 +42,7 @@ class SourceTree:
 
     root: Path  # the project's
     overlay: Overlay | None = None
+    compile_commands: str = ""  # an absolute path
 
 
 class Place(NamedTuple):
@@ -87,6 +92,10 @@ class Sources:
     def __reduce__(self) -> tuple[Any, ...]:
         return Sources, (self.tree,)
 
+    @cached_property
+    def build_folder(self) -> str | None:
+        return build_folder(self.tree.compile_commands, self.root) if self.tree.compile_commands else None
+
     def locate(self, path: str | Path) -> str:
         """The absolute path without `.` and `..`. Its links stay, unless a `..` follows them."""
         spelled = self._in_work_tree(
@@ -130,7 +139,8 @@ class Sources:
             status = os.lstat(on_disk := self._on_disk(path))
             text = os.readlink(on_disk) if stat.S_ISLNK(status.st_mode) else ""
         except (OSError, ValueError):
-            return Place(path, "", at.links, at.left)
+            if not (text := (name == BUILD_FOLDER and at.path == self.root and self.build_folder) or ""):
+                return Place(path, "", at.links, at.left)
         if text:
             following = f"\0{path}"  # a link that is met again while it is followed is a loop
             if following in self._places:
@@ -159,6 +169,12 @@ class Sources:
         if not (overlay := self._overlay):
             return False
         place = self.resolve(path)
+        if (
+            (build := self.build_folder)
+            and is_within(place.path, build)
+            and not is_within(build, overlay.top)
+        ):
+            return bool(place.kind)
         # An ignored link may lead to a build folder on another disk.
         way = [place.path] if is_within(place.path, overlay.top) else [link for link, _ in place.links]
         return any(_is_within_any(step, overlay.ignored if place.kind else overlay.untracked) for step in way)

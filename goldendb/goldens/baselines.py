@@ -93,7 +93,7 @@ class Baseline(ABC):
         """Whether all that a param can set is the same."""
 
         def settings(case: Case) -> tuple[object, ...]:
-            return case.kernel.main, case.kernel.options, case.launches
+            return case.kernel.main, case.kernel.options, case.kernel.linked, case.launches
 
         has_same_inputs = self.facts.inputs_digest == run.inputs_digest
         return has_same_inputs and run.case is not None and settings(self.case()) == settings(run.case)

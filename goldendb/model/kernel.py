@@ -1,6 +1,9 @@
 """A kernel: all that a compiler needs, with no reference to where the checkout lies."""
 
 import posixpath
+from collections.abc import Sequence
+
+from msgspec.structs import asdict, replace
 
 from goldendb.model.base import Data
 from goldendb.model.blob import Blob, fingerprint
@@ -16,6 +19,8 @@ SPIRV = ".spv"  # the suffix of a `binary` that is a shader
 SEARCH_OPTIONS = ("-iquote", "-isystem", "-idirafter")
 SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
 PRE_INCLUDE = "--pre-include="  # the one spelling in a kernel's options; its path counts from the main file
+
+BUILT_SUFFIXES = (".a", ".o")  # of what is linked without being compiled
 
 _MAX_KEPT_BYTES = 1 << 20
 
@@ -43,6 +48,33 @@ def names_shader(language: str, main: str) -> bool:
     )
 
 
+class Unit(Data, frozen=True):
+    """A source that is compiled by itself. Its fields mean what they do in `Kernel`."""
+
+    main: str
+    options: tuple[str, ...] = ()
+    include_dirs: tuple[str, ...] = ()
+    search_paths: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
+
+    @property
+    def is_built(self) -> bool:
+        return self.main.endswith(BUILT_SUFFIXES)
+
+    @property
+    def folders(self) -> dict[str, tuple[str, ...]]:
+        """By the option or the variable that names them."""
+        return {"-I": self.include_dirs, **self.search_paths}
+
+
+class ProjectFlags(Data, frozen=True):
+    """What is known of the options that came from the project's compile_commands.json."""
+
+    origins: tuple[str, ...] = ()  # the sources that they are listed for
+    doubts: tuple[str, ...] = ()
+    # The paths of the checkout and of its build folder, where an option holds one, with what the hash has instead.
+    places: dict[str, str] = {}  # noqa: RUF012
+
+
 class Kernel(Data, frozen=True):
     """Paths are relative to `base`, the deepest folder that holds every file, and never contain `..`."""
 
@@ -64,6 +96,8 @@ class Kernel(Data, frozen=True):
     # A test's own compile lines, without the program and the output. They are in a build's key, but not the hash.
     commands: tuple[tuple[str, ...], ...] = ()
     has_structs: bool = False  # its case lists fields, so a build finds the real ones. It is not in the hash
+    linked: tuple[Unit, ...] = ()
+    project_flags: ProjectFlags | None = None
 
     def __post_init__(self) -> None:
         require_utf8(self.base, *self.files, *self.include_dirs, *self.options)
@@ -83,15 +117,37 @@ class Kernel(Data, frozen=True):
 
     @property
     def searched_folders(self) -> tuple[str, ...]:
-        return *self.include_dirs, *(folder for folders in self.search_paths.values() for folder in folders)
+        return tuple(folder for unit in self.units for some in unit.folders.values() for folder in some)
+
+    @property
+    def units(self) -> tuple[Unit, ...]:
+        """The main file's comes first."""
+        return Unit(self.main, self.options, self.include_dirs, self.search_paths), *self.linked
+
+    def with_units(self, units: Sequence[Unit]) -> "Kernel":
+        return replace(self, **asdict(units[0]), linked=tuple(units[1:]))
+
+    def linked_sources(self) -> list["Kernel"]:
+        """Each as a kernel without entries, among the same files."""
+        bare = replace(self, entries=(), symbols=())
+        return [bare.with_units([unit]) for unit in self.linked if not unit.is_built]
 
     @property
     def hash(self) -> str:
         # The main file's name is left out, so that the hash survives a rename.
         included = {path: blob for path, blob in self.files.items() if path != self.main}
         source = self.language, self.files[self.main], posixpath.dirname(self.main), included
-        later = [{"search_paths": self.search_paths, "links": self.links}] * bool(
+        later: list[object] = [{"search_paths": self.search_paths, "links": self.links}] * bool(
             self.search_paths or self.links
         )
         later += [{"is_function": True}] * self.is_function
-        return fingerprint([source, self.entries, self.options, self.include_dirs, self.shader, *later])
+        own, *linked = (replace(unit, options=self.placeless(unit.options)) for unit in self.units)
+        later += [{"linked": linked}] * bool(linked)
+        return fingerprint([source, self.entries, own.options, self.include_dirs, self.shader, *later])
+
+    def placeless(self, options: tuple[str, ...]) -> tuple[str, ...]:
+        """The same wherever the checkout and its build folder lie."""
+        places = self.project_flags.places if self.project_flags else {}
+        for path in sorted(places, key=len, reverse=True):
+            options = tuple(word.replace(path, places[path]) for word in options)
+        return options

@@ -79,6 +79,10 @@ def _facts(run: Run, batch: Batch) -> Iterator[tuple[str, str | None]]:
         kernel = run.case.kernel
         yield "source", ", ".join(dict.fromkeys([kernel.main, *kernel.files]))
         yield "options", " ".join(kernel.options)
+        if kernel.project_flags:
+            yield "flags from", ", ".join(kernel.project_flags.origins)
+        for unit in kernel.linked:
+            yield "linked", " ".join([unit.main, *unit.options])
         for launch in run.case.launches if kernel.is_function else ():
             yield "call", f"{launch.entry}({', '.join(launch.arguments)})"
         for launch in () if kernel.is_function else run.case.launches:

@@ -17,7 +17,6 @@ import msgspec
 from goldendb.checkout import checked_out
 from goldendb.formats import read_cases, unchecked_parts
 from goldendb.formats.context import ReadContext
-from goldendb.formats.sources import SourceTree
 from goldendb.goldens import Goldens
 from goldendb.goldens.baselines import Baselines
 from goldendb.goldens.revision import Evaluate, RevisionGoldens
@@ -226,7 +225,7 @@ def run_files(
             baselines = RevisionGoldens(store, checkout, then, old.evaluate, options.ignore_conditions)
             batch = msgspec.structs.replace(batch, against=checkout.commit)
         evaluator = Evaluator(
-            *(machine, builder, batch.id, timeout, SourceTree(project.root), options.launches, baselines),
+            *(machine, builder, batch.id, timeout, project.tree, options.launches, baselines),
             slowdown_percent=project.settings.slowdown_percent if options.timed else None,
             sanitize=options.sanitize,
             timed=options.timed,

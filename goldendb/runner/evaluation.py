@@ -97,6 +97,8 @@ class Evaluator:
             any(isinstance(e, Reference) for e in case.expectations),
         )
         run = _with_case(run, case)
+        doubts = case.kernel.project_flags.doubts if case.kernel.project_flags else ()
+        run = replace(run, findings=tuple(Finding("warning", "setup", doubt) for doubt in doubts))
         try:
             if self.toolchain and (
                 refusal := self.toolchain.refusal(case.kernel.language, run.device.backend)
@@ -136,7 +138,7 @@ class Evaluator:
                 key = fingerprint([run.kernel_hash, run.device.target, error.tried])
                 run = replace(run, build=error.tried, build_key=key)
             log = error.log if isinstance(error, WorkerLost) else ""
-            return replace(run, findings=(Finding("error", "setup", str(error)),), log=log)
+            return replace(run, findings=(Finding("error", "setup", str(error)), *run.findings), log=log)
 
         is_checked = trial.outputs is not None and trial.case.expectations
         is_unmet = any(finding.check == "expectation" for finding in trial.findings)

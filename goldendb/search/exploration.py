@@ -266,9 +266,7 @@ def explore_files(
             plain = dataclasses.replace(revision[1], sanitize="off")
             baselines = RevisionGoldens(store, checkout, batch, plain.evaluate, False)
         context = project.context(device)
-        search = _Search(
-            evaluator(SourceTree(project.root)), context, baselines, revision, budget, folder, observer
-        )
+        search = _Search(evaluator(project.tree), context, baselines, revision, budget, folder, observer)
         observer.started(device, reports)
         jobs: Iterator[Steps[None]] = map(search.prepare, cases, reports)
         for _ in drive(jobs, width=machine.jobs + 1):

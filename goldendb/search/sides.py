@@ -44,7 +44,11 @@ class Input(NamedTuple):
 
 def compiled_as(case: Case) -> tuple[object, ...]:
     """All of a kernel that a param can set."""
-    return case.kernel.main, case.kernel.options, case.kernel.entries
+    return case.kernel.main, case.kernel.options, case.kernel.entries, *_linked(case)
+
+
+def _linked(case: Case) -> list[object]:
+    return [(unit.main, unit.options) for unit in case.kernel.linked]
 
 
 class RememberingBuilder(Builder):
@@ -181,7 +185,9 @@ class Golden(Old):
         then, today, case = self._then, self._today, given.case
         kernel, launches = then.kernel, then.launches
         if compiled_as(case) != compiled_as(today):
-            kernel = replace(kernel, options=case.kernel.options, entries=case.kernel.entries)
+            options = {unit.main: unit.options for unit in case.kernel.linked}
+            linked = tuple(replace(u, options=options.get(u.main, u.options)) for u in kernel.linked)
+            kernel = replace(kernel, options=case.kernel.options, entries=case.kernel.entries, linked=linked)
         if len(launches) == len(case.launches):
             launches = tuple(map(_followed, launches, today.launches, case.launches))
         scratch = _scratch(today)

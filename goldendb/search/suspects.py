@@ -75,7 +75,7 @@ class Toolchains:
     def version(self, key: str) -> Iterator[Version]:
         names_of(self.machine, spec := self.specs[key], None, [self.context.device.backend])
         cases = read_cases(self.file, dataclasses.replace(self.context, toolchain=spec))
-        yield Version(cases, SourceTree(self.context.root), spec)
+        yield Version(cases, self.context.sources.tree, spec)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Compares two runs layer by layer, from source to device, to say why their results differ."""
 
+import posixpath
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from goldendb.compare.golden import input_digests
 from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.dtypes import describe, view
-from goldendb.model.kernel import BINARY, PYTHON, Kernel
+from goldendb.model.kernel import BINARY, PYTHON, Kernel, Unit
 from goldendb.model.recording import Recording
 from goldendb.model.run import Run
 from goldendb.model.text import listed
@@ -170,16 +171,37 @@ def _option_changes(old: Sequence[str], new: Sequence[str]) -> list[str]:
     return ["options reordered"] * (old != new)
 
 
+def _from_root(kernel: Kernel, path: str) -> str:
+    return posixpath.normpath(posixpath.join(kernel.base, path))
+
+
+def _folder_changes(old: Kernel, new: Kernel, before: Unit, after: Unit) -> list[str]:
+    if before.folders == after.folders:  # even if they have moved with the kernel
+        return []
+    was, now = (
+        [f"{option} {_from_root(kernel, folder)}" for option, some in unit.folders.items() for folder in some]
+        for kernel, unit in ((old, before), (new, after))
+    )
+    return [f"include folders changed: {change}" for change in _option_changes(was, now)]
+
+
 def _options(old: Kernel, new: Kernel) -> Layer:
-    phrases = _option_changes(old.options, new.options)
+    phrases = _option_changes(old.placeless(old.options), new.placeless(new.options))
     if old.commands and new.commands and old.commands != new.commands:
         was, now = ([word for line in k.commands for word in line] for k in (old, new))
         changes = _option_changes(was, now) or ["split otherwise"]
         phrases += [f"compile line: {change}" for change in changes if change not in phrases]
     if old.shader != new.shader:
         phrases.append("specialization changed")
-    if (old.include_dirs, old.search_paths) != (new.include_dirs, new.search_paths) and old.base == new.base:
-        phrases.append("include folders changed")
+    phrases += _folder_changes(old, new, old.units[0], new.units[0])
+    before, after = ({_from_root(k, unit.main): unit for unit in k.linked} for k in (old, new))
+    for name in {**before, **after}:
+        if name in before and name in after:
+            changes = _option_changes(old.placeless(before[name].options), new.placeless(after[name].options))
+            changes += _folder_changes(old, new, before[name], after[name])
+            phrases += [f"{name}: {change}" for change in changes if change not in phrases]
+        else:
+            phrases.append(f"{name} {'now' if name in after else 'no longer'} linked")
     if not phrases:
         return Layer("options", "same", " ".join(new.options))
     return Layer("options", "changed", ", ".join(phrases), tuple(phrases))

@@ -72,7 +72,8 @@ def with_line_info(case: Case) -> Case:
     kernel = case.kernel
     if kernel.language != "cuda" or kernel.is_function or {"-lineinfo", "-G"} & set(kernel.options):
         return case
-    return replace(case, kernel=replace(kernel, options=(*kernel.options, "-lineinfo")))
+    units = [replace(unit, options=(*unit.options, "-lineinfo")) for unit in kernel.units]
+    return replace(case, kernel=kernel.with_units(units))
 
 
 def check_on_gpu(case: Case, build: Build | Recording, timeout: float) -> tuple[Finding, ...]:

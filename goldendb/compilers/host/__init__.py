@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import msgspec
 
@@ -45,9 +46,11 @@ class HostToolchain(Toolchain):
         return self.cxx.untraced
 
     def compile(self, space: Workspace, architecture: str) -> Build:
-        job = (_FunctionJob if space.kernel.is_function else _Job)(self.cxx, space, self._is_sanitized)
+        kind = _FunctionJob if space.kernel.is_function else _Job
+        job = kind(self.cxx, space, self._is_sanitized)
+        linked = [kind(self.cxx, own, self._is_sanitized) for own in space.of_linked_sources()]
         try:
-            rewrite, library = job.build()
+            rewrites, library = job.build(linked)
         except diagnostics.Refusal as refusal:
             if self._is_sanitized:
                 raise CaseError(str(refusal)) from None
@@ -57,10 +60,12 @@ class HostToolchain(Toolchain):
             toolchain=self.name,
             entries=wrapper.entries(space.kernel, library),
             symbols=wrapper.symbols(space.kernel, library),
-            machine_code=wrapper.machine_code(library, len(rewrite.assertions)),
+            machine_code=wrapper.machine_code(library, len(rewrites[-1].assertions)),
             seconds=job.stages.seconds,
-            reflection=job.layout(rewrite.tokens, library) if self._is_sanitized else None,
-            unapplied=job.options.unapplied,
+            reflection=job.layout([r.tokens for r in rewrites], library) if self._is_sanitized else None,
+            unapplied=tuple(
+                dict.fromkeys(word for each in (job, *linked) for word in each.options.unapplied)
+            ),
         )
 
 
@@ -69,6 +74,7 @@ class _Job:
         self.space = space
         self.options = translate_options(space.kernel.options, space.first_header)
         self.stages = Stages(cxx, space, self.options, lockstep=False, sanitized=is_sanitized)
+        self.earlier: Rewrite | None = None  # of the source before it, where several are linked
         self.spaces: dict[str, sanitized.Space] = {}
         self.roots = set(space.kernel.entries)  # the names from which all that runs is reached
         self.headers: set[str] = set()  # of the toolkit, with a stand-in
@@ -77,28 +83,57 @@ class _Job:
         for header in (*toolkit.USUAL_HEADERS, *included):
             self._stand_in_for(header)
 
-    def build(self) -> tuple[Rewrite, bytes]:
+    def build(self, linked: Sequence["_Job"]) -> tuple[list[Rewrite], bytes]:
+        """Its own rewrite comes last, and has the obstacles and assertions of all."""
+        jobs = [*linked, self]
+        for job in jobs if linked else ():
+            job._join(self, [other for other in jobs if other is not job])
         while True:
-            rewrite = self._compile()
-            if self.stages.sanitized:
-                assembly, self.spaces = sanitized.with_margins(self.stages.assembly.read_text("latin-1"))
-                self.stages.assembly.write_text(assembly, "latin-1")
-            result = self.stages.link()
+            rewrites, assemblies = list[Rewrite](), []
+            for job in jobs:
+                job.earlier = rewrites[-1] if rewrites else None
+                rewrites.append(job._compile())
+                assembly = job.stages.assembly.read_bytes()
+                if self.stages.sanitized:
+                    text, spaces = sanitized.with_margins(assembly.decode("latin-1"))
+                    assembly, self.spaces = text.encode("latin-1"), self.spaces | spaces
+                assemblies.append(assembly)
+            if (
+                len({job.stages.lockstep for job in jobs}) > 1
+            ):  # a warp keeps step in all of its code, or in none
+                for job in jobs:
+                    job.stages = replace(job.stages, lockstep=True)
+                continue
+            result = self.stages.link(assemblies)
             if result.returncode == 0:
-                return rewrite, self.stages.library.read_bytes()
-            if not self._learn_roots(result.stdout, rewrite):
-                raise diagnostics.link_error(result.stdout, rewrite.obstacles, self.space)
+                return rewrites, self.stages.library.read_bytes()
+            if not self._learn_roots(result.stdout, rewrites[-1]):
+                raise diagnostics.link_error(result.stdout, rewrites[-1].obstacles, self.space)
 
-    def layout(self, tokens: Tokens, library: bytes) -> Blob:
-        loops = sanitized.loops_of(tokens)
+    def _join(self, main: "_Job", others: Sequence["_Job"]) -> None:
+        """All have the main file's architecture, as they do on a GPU, and one set of roots."""
+        self.options = replace(self.options, architecture=main.options.architecture)
+        self.stages = replace(self.stages, options=self.options, is_linked=True, seconds=main.stages.seconds)
+        self.roots = main.roots
+        # The linker would show these one round at a time.
+        own, *theirs = (_called_names(job.space.main) for job in (self, *others))
+        self.roots.update(*(own & names for names in theirs))
+
+    def layout(self, units: Sequence[Tokens], library: bytes) -> Blob:
+        loops = [(tokens, sanitized.loops_of(tokens)) for tokens in units]
         layout = sanitized.Layout(
             tuple(sanitized.variables_of(library, self.spaces)),
             {
                 os.path.normpath(file): os.path.normpath(self.space.in_users_terms(file))
+                for tokens in units
                 for file in tokens.files
             },
-            tuple(sanitized.lines_of(tokens, loop) for loop in loops),
-            tuple(sanitized.lines_of(tokens, span) for span in sanitized.exit_conditions(tokens, loops)),
+            tuple(sanitized.lines_of(tokens, loop) for tokens, some in loops for loop in some),
+            tuple(
+                sanitized.lines_of(tokens, span)
+                for tokens, some in loops
+                for span in sanitized.exit_conditions(tokens, some)
+            ),
         )
         return Blob(msgspec.json.encode(layout))
 
@@ -113,12 +148,15 @@ class _Job:
             }:
                 self.missing |= shadowed
                 continue
-            if not self.stages.lockstep and rewrite.needs_lockstep(self.roots):
+            called = rewrite.tokens.words if self.stages.is_linked else self.roots
+            if not self.stages.lockstep and rewrite.needs_lockstep(called):
                 self.stages = replace(self.stages, lockstep=True)
                 source = self._preprocess()
                 continue
             sites = [(self.space.in_users_terms(file), line) for file, line in rewrite.assertions]
-            result = self.stages.compile(rewrite.tokens.text() + wrapper.exports(kernel, self.options, sites))
+            is_main = kernel.linked or not self.stages.is_linked
+            exports = wrapper.exports(kernel, self.options, sites) if is_main else "\n"
+            result = self.stages.compile(rewrite.tokens.text() + exports)
             if result.returncode == 0:
                 return rewrite
             if not self._learn_missing(result.stdout, rewrite):
@@ -156,7 +194,7 @@ class _Job:
         return file.startswith(str(self.space.sources)) or not (is_system or is_ours)
 
     def _rewrite(self, tokens: Tokens) -> Rewrite:
-        rewrite = Rewrite(tokens, self.missing, self.options.all_device_code)
+        rewrite = Rewrite(tokens, self.missing, self.options.all_device_code, self.earlier)
         for entry in self.space.kernel.entries:
             if rewrite.is_plain_function(_bare_name(entry)):
                 raise CaseError(f"the entry {entry} is not a __global__ function")
@@ -211,11 +249,11 @@ class _FunctionJob(_Job):
         return source
 
     def _rewrite(self, tokens: Tokens) -> Rewrite:
-        (call,) = self.space.kernel.entries
+        call = "".join(self.space.kernel.entries)  # a linked source has none
         if feature := self.missing_on_host.get(_bare_name(call)):
             raise Unsupported(f"the cpu backend cannot run {feature}")
-        rewrite = LauncherRewrite(tokens, self.missing, self.missing_on_host, self.roots)
-        if rewrite.is_kernel(_bare_name(call)):
+        rewrite = LauncherRewrite(tokens, self.missing, self.missing_on_host, self.roots, self.earlier)
+        if call and rewrite.is_kernel(_bare_name(call)):
             raise CaseError(f"{call} is a __global__ function. Name it with `entry`, and not with `call`")
         self.explained |= rewrite.lost
         return rewrite
@@ -228,6 +266,10 @@ class _FunctionJob(_Job):
         known = len(self.roots)
         self.roots |= {dropped.what for dropped in diagnostics.reached_obstacles(messages, rewrite.obstacles)}
         return len(self.roots) > known
+
+
+def _called_names(source: Path) -> set[str]:
+    return set(re.findall(r"\w+(?=\s*\()", source.read_text("latin-1")))
 
 
 def _bare_name(entry: str) -> str:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from goldendb.compilers.host.rewrite import Obstacle
+from goldendb.compilers.nvcc_options import NvccOptions, Role
 from goldendb.compilers.workspace import Workspace
-from goldendb.model.errors import CaseError, GoldenDBError, Unsupported
+from goldendb.model.errors import CaseError, GoldenDBError, SeemsUnsupported, Unsupported
 
 _MOST_LINES = 40
 _GUESSED = " is not declared, unless it belongs to"
@@ -66,8 +67,14 @@ def link_error(messages: str, obstacles: Sequence[Obstacle], space: Workspace) -
     if reached := reached_obstacles(messages, obstacles):
         return obstacle_error(max(reached, key=lambda o: o.is_mistake or _GUESSED in o.what), space)
     names = dict.fromkeys(re.findall(r"undefined (?:reference to [`']|symbol: )([^'\n]+)", messages))
+    kernel = space.kernel
+    if names and (
+        any(unit.is_built for unit in kernel.linked) or NvccOptions(kernel.options).of(Role.LIBRARY)
+    ):
+        return SeemsUnsupported(f"the cpu backend links no library, and no source defines {', '.join(names)}")
     if names:
-        return Refusal(f"{space.kernel.main} uses what it declares and never defines: {', '.join(names)}")
+        problem = f"{kernel.main} uses what it declares and never defines: {', '.join(names)}"
+        return Refusal(f"{problem}. Add the file that does to `link`")
     return Refusal(space.in_users_terms(messages))
 
 

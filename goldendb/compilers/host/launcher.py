@@ -22,13 +22,14 @@ class LauncherRewrite(Rewrite):
         missing: Mapping[str, str],
         missing_on_host: Mapping[str, str],
         roots: Collection[str],
+        earlier: Rewrite | None = None,
     ) -> None:
         self._missing_on_host, self._roots = missing_on_host, roots
         self._host_bodies: dict[range, Declaration] = {}
         self._bounds: dict[range, str] = {}  # by the kernel's span
         self._launched: set[str] = set()  # the words of callees, which an edit has moved
         self.lost: dict[str, str] = {}  # the words of what was taken out, with the feature that it needed
-        super().__init__(tokens, missing, all_device_code=False)
+        super().__init__(tokens, missing, all_device_code=False, earlier=earlier)
         for body, function in self._host_bodies.items():
             if any(self.tokens.kept(range(body.start, body.start + 1))):
                 site = self._site(function.span.start)

@@ -29,14 +29,23 @@ class Obstacle:
 
 
 class Rewrite:
-    """`missing` gives the feature behind each name that is known to be undeclared."""
+    """`missing` gives the feature behind each name that is known to be undeclared.
 
-    def __init__(self, tokens: Tokens, missing: Mapping[str, str], all_device_code: bool) -> None:
+    Obstacles and assertions are numbered on from those of an `earlier` file that is linked with this one.
+    """
+
+    def __init__(
+        self,
+        tokens: Tokens,
+        missing: Mapping[str, str],
+        all_device_code: bool,
+        earlier: "Rewrite | None" = None,
+    ) -> None:
         self.tokens = tokens
-        self.obstacles: list[Obstacle] = []
+        self.obstacles: list[Obstacle] = list(earlier.obstacles if earlier else ())
         self.removed: dict[str, Obstacle] = {}  # declarations that needed a missing name
         self._selectable: set[str] = set()  # the names of those that code which runs here could have chosen
-        self.assertions: list[tuple[str, int]] = []
+        self.assertions: list[tuple[str, int]] = list(earlier.assertions if earlier else ())
         self._missing = {**missing, "goldendb_cluster_dims": "thread block clusters (`__cluster_dims__`)"}
         self._declarations = declarations(tokens, range(len(tokens.words)))
         self.opened = self._opened_library()

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -54,6 +55,7 @@ class Stages:
     options: Options
     lockstep: bool
     sanitized: bool
+    is_linked: bool = False  # with other sources, which may use any of its functions
     seconds: dict[str, float] = field(default_factory=dict)  # by stage, without filling the cache
 
     @property
@@ -113,26 +115,29 @@ class Stages:
     def compile(self, text: str) -> CompletedProcess[str]:
         self._write("kernel.ii", text)
         # The whole-program option spares the time of optimising kernels that the case does not use.
-        own = ["-Wno-c++11-narrowing"] if self.cxx.is_clang else ["-fwhole-program", "-Wno-narrowing"]
+        own = ["-Wno-c++11-narrowing"] if self.cxx.is_clang else ["-Wno-narrowing"]
+        own += ["-fwhole-program"] * (not (self.cxx.is_clang or self.is_linked))
         return self._run("compile", *self._flags(), *own, "-S", "kernel.ii", "-o", "kernel.s")
 
     @property
     def assembly(self) -> Path:
         return self.space.scratch / "kernel.s"
 
-    def link(self) -> CompletedProcess[str]:
+    def link(self, assemblies: Sequence[bytes]) -> CompletedProcess[str]:
         # Device code has no static initialisers. In a plain section the host's are garbage like the rest,
         # unless the runtime asks for the section, to run them in a function's first call.
         is_function = self.space.kernel.is_function
         section, main = ("goldendb_init", "host/call") if is_function else (".data.unused", "launch")
-        assembly = _INITIALISERS.sub(f'.section {section},"aw"'.encode(), self.assembly.read_bytes())
-        self.assembly.write_bytes(assembly + _END_OF_VARIABLES)
+        names = [*(f"linked-{number}.s" for number in range(1, len(assemblies))), "kernel.s"]
+        for name, assembly in zip(names, assemblies, strict=True):
+            text = _INITIALISERS.sub(f'.section {section},"aw"'.encode(), assembly)
+            (self.space.scratch / name).write_bytes(text + _END_OF_VARIABLES * (name == names[-1]))
         flags: list[Argument] = ["-std=c++17", "-O2", *_LIBRARY, "-U_FORTIFY_SOURCE", *_OUR_HEADERS]
         flags += _SANITIZED_RUNTIME * self.sanitized
         runtime = self.cxx.compiled_object(f"#include <goldendb/runtime/{main}.cpp>\n", flags, self.space)
         return self._run(
             "link",
-            *("-shared", "kernel.s", runtime, "-o", self.library),
+            *("-shared", *names, runtime, "-o", str(self.library)),
             *([] if self.sanitized else ["-s"]),
             "-Wl,--gc-sections,--no-undefined,--as-needed,--build-id=none,-Bsymbolic,-z,now",
             *(_FOR_HOST_CODE if is_function else ()),

@@ -4,7 +4,7 @@ import re
 import shutil
 import time
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +13,9 @@ from goldendb.compilers.nvcc_options import Architecture, NvccOptions, Role
 from goldendb.compilers.nvidia import cubin, epilogue, toolkit
 from goldendb.compilers.nvidia.cubin import Compiled
 from goldendb.compilers.nvidia.flags import NeedsNvcc, for_nvcc, for_nvrtc
+from goldendb.compilers.nvidia.linking import LinkedCode
 from goldendb.compilers.nvidia.nvrtc import load_nvrtc
+from goldendb.compilers.nvidia.toolkit import Piece
 from goldendb.compilers.signature import decode_parameters, decode_symbol, function_entry
 from goldendb.compilers.tools import UserCache
 from goldendb.compilers.trace import why_untraced
@@ -23,6 +25,7 @@ from goldendb.model.build import Build, CudaCompiler, ToolchainSpec
 from goldendb.model.errors import CaseError, Unsupported
 
 _HOST_HEADER = re.compile(r'source file "([a-z_]+|(std\w+|math|assert|float|limits|string|time|unistd)\.h)"')
+_SHARED_LIBRARY = re.compile(r"\.so[\d.]*$")
 _DESCRIBED = re.compile(rb"\.entry _ZN8goldendb9describedILi(\d+)E(\w+)")
 
 
@@ -73,13 +76,18 @@ class _CudaToolchain(Toolchain):
         for name, entry in entries.items():
             if f".entry {entry.symbol}".encode() not in compiled.ptx:
                 raise CaseError(f"the entry {name} is not a __global__ function that {kernel.main} defines")
+        symbols = [entry.symbol for entry in entries.values()]
+        if compiled.is_linked:
+            linked = LinkedCode(compiled.cubin)
+            entries = {name: linked.with_resources(entry, compiled.log) for name, entry in entries.items()}
+            machine_code = linked.machine_code(symbols, str(space.scratch))
+        else:
+            machine_code = cubin.machine_code(compiled, symbols, str(space.scratch))
         return Build(
             binary=Blob(compiled.cubin),
             toolchain=toolchain,
             entries=entries,
-            machine_code=cubin.machine_code(
-                compiled, [e.symbol for e in entries.values()], str(space.scratch)
-            ),
+            machine_code=machine_code,
             seconds={compiler.name.lower(): seconds},
             symbols={
                 name: decode_symbol(compiled.lowered[addresses[name]], *described[index])
@@ -123,6 +131,8 @@ class NvrtcToolchain(_CudaToolchain):
         options: NvccOptions,
         expressions: list[str],
     ) -> Compiled:
+        if space.kernel.linked:
+            raise NeedsNvcc("linking several files needs nvcc. Put it on PATH")
         if asked != real:
             raise NeedsNvcc(f"building {asked} code for an {real} device needs nvcc. Put it on PATH")
         flags = [*self._options, *for_nvrtc(options, space, self.include_dirs)]
@@ -171,16 +181,35 @@ class NvccToolchain(_CudaToolchain):
         options: NvccOptions,
         expressions: list[str],
     ) -> Compiled:
+        if space.kernel.linked and not options.is_separate:
+            raise CaseError("an `entry` can be linked only with separate compilation. Take -rdc=false out")
+        pieces = self._linked(space, self._nvcc.cubin_of, asked, real)
         space.main.write_bytes(source)
-        return self._nvcc.compile(space, asked, real, for_nvcc(options, space), expressions)
+        flags = for_nvcc(options, space)
+        return self._nvcc.compile(space, asked, real, flags, expressions, pieces, _libraries(space, options))
+
+    @staticmethod
+    def _linked(space: Workspace, make: Callable[..., Piece], asked: str, real: str) -> list[Piece]:
+        """Each has its own options, but the main file's architecture."""
+        return [
+            make(own, asked, real, for_nvcc(NvccOptions(own.kernel.options), own), f"linked-{number}")
+            for number, own in enumerate(space.of_linked_sources(), 1)
+        ]
 
     def _link(self, space: Workspace, asked: str, real: str, options: NvccOptions) -> Build:
         kernel, start = space.kernel, time.perf_counter()
         (call,) = kernel.entries
-        space.main.write_bytes(kernel.files[kernel.main].data + epilogue.call_exports(kernel).encode())
-        libraries = [each.word for each in options.of(Role.LIBRARY)]
+        if shared := next((name for name in kernel.files if _SHARED_LIBRARY.search(name)), None):
+            raise CaseError(
+                f"{shared} is a shared library of the project, which a stored build could not load. "
+                "Link its sources or a static library, or call it with `binary`"
+            )
         try:
-            library, log = self._nvcc.link(space, asked, real, for_nvcc(options, space), libraries)
+            pieces = self._linked(space, self._nvcc.object_of, asked, real)
+            space.main.write_bytes(kernel.files[kernel.main].data + epilogue.call_exports(kernel).encode())
+            flags = for_nvcc(options, space)
+            pieces.insert(0, self._nvcc.object_of(space, asked, real, flags, "function"))
+            library, log = self._nvcc.link(space, asked, real, flags, pieces, _libraries(space, options))
         except CaseError as error:
             raise CaseError(space.in_users_terms(str(error))) from None
         return Build(
@@ -191,6 +220,11 @@ class NvccToolchain(_CudaToolchain):
             seconds={"nvcc": time.perf_counter() - start},
             diagnostics=space.in_users_terms(log),
         )
+
+
+def _libraries(space: Workspace, options: NvccOptions) -> list[str]:
+    built = [str(space.sources / unit.main) for unit in space.kernel.linked if unit.is_built]
+    return [*built, *(each.word for each in options.of(Role.LIBRARY))]
 
 
 class NvrtcOrNvcc(Toolchain):

@@ -10,7 +10,7 @@ from elftools.elf.elffile import ELFFile
 
 from goldendb.model.build import Entry, Parameter
 
-_REPORT_LINE = re.compile(r"^(ptxas info +:|.* \d+ bytes stack frame,).*\n?", re.M)
+_REPORT_LINE = re.compile(r"^((?:ptxas|nvlink) info +:|.* \d+ bytes stack frame,).*\n?", re.M)
 # A variable with its initial value, or a function with its body.
 _DEFINITION = re.compile(
     r"^(?:\.\w+ )*\.(?:global|const)\b[^=;\n]*?([\w$]+)(?:\[\d*\])* = ([^;]*);"
@@ -26,6 +26,7 @@ class Compiled:
     ptx: bytes
     log: str  # with ptxas's report
     lowered: dict[str, str]  # the binary's name for each expression that was asked for
+    is_linked: bool = False
 
 
 def entry_of(symbol: str, log: str, parameters: tuple[Parameter, ...] = ()) -> Entry:

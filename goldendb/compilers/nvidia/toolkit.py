@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from elftools.elf.elffile import ELFFile
 
@@ -28,6 +29,13 @@ _LIBRARIES = {
     "cublas": "cublas(?!Lt)",
     **{name: name for name in ("cublasLt", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nvrtc")},
 }
+
+
+class Piece(NamedTuple):
+    """A compiled source."""
+
+    path: Path
+    log: str
 
 
 def program(name: str) -> Path | None:
@@ -96,28 +104,64 @@ class Nvcc(Program):
             raise CaseError(done.stdout)
         return done.stdout
 
+    def object_of(
+        self, space: Workspace, virtual: str, real: str, options: Sequence[str], name: str
+    ) -> Piece:
+        """The main file's host code and device code."""
+        targets, code = (
+            f"-gencode=arch={virtual.replace('sm_', 'compute_')},code={real}",
+            space.scratch / f"{name}.o",
+        )
+        arguments = targets, "-x", "cu", "-c", _HOST_FLAGS, "-o", code, space.main
+        return Piece(code, self._checked(space, options, *arguments, witness=f"/{space.main.name}"))
+
+    def cubin_of(self, space: Workspace, virtual: str, real: str, options: Sequence[str], name: str) -> Piece:
+        """The main file's device code, for nvlink."""
+        targets, code = (
+            f"-gencode=arch={virtual.replace('sm_', 'compute_')},code={real}",
+            space.scratch / f"{name}.cubin",
+        )
+        arguments = targets, "-x", "cu", "-cubin", "-Xptxas=-v", "-o", code, space.main
+        return Piece(code, self._checked(space, options, *arguments, witness=f"/{space.main.name}"))
+
     def link(
-        self, space: Workspace, virtual: str, real: str, options: Sequence[str], named: Sequence[str]
+        self,
+        space: Workspace,
+        virtual: str,
+        real: str,
+        options: Sequence[str],
+        pieces: Sequence[Piece],
+        named: Sequence[str],
     ) -> tuple[bytes, str]:
-        """A shared library of the main file, with the `named` libraries and the toolkit's, and nvcc's messages."""
-        code, library = space.scratch / "function.o", space.scratch / "function.so"
+        """A shared library of the objects, with the `named` libraries and the toolkit's, and nvcc's messages."""
+        library, called = space.scratch / "function.so", ""
         targets = f"-gencode=arch={virtual.replace('sm_', 'compute_')},code={real}"
-        run = partial(self._checked, space, [*options, targets])
-        log = run("-x", "cu", "-c", _HOST_FLAGS, "-o", code, space.main, witness="/signature.h")
-        with code.open("rb") as file:
-            symbols = ELFFile(file).get_section_by_name(".symtab").iter_symbols()
-            called = "\n".join(symbol.name for symbol in symbols if symbol["st_shndx"] == "SHN_UNDEF")
+        for piece in pieces:
+            with piece.path.open("rb") as file:
+                symbols = ELFFile(file).get_section_by_name(".symtab").iter_symbols()
+                called += "".join(
+                    f"{symbol.name}\n" for symbol in symbols if symbol["st_shndx"] == "SHN_UNDEF"
+                )
         libraries = [
             *named,
             *(f"-l{name}" for name, start in _LIBRARIES.items() if re.search(f"^{start}", called, re.M)),
         ]
         home = Path(self.command[0]).resolve().parents[1]
-        found = [f"-Xlinker=-rpath={folder}" for folder in (home / "lib64", home / "lib") if folder.is_dir()]
-        log += run("-shared", "-Xcompiler=-fPIC", *_LINKER_FLAGS, *found, "-o", library, code, *libraries)
-        return library.read_bytes(), log
+        outside = [Path(word.partition("=")[2]) for word in named if word.startswith("--library-path=/")]
+        found = [f"-Xlinker=-rpath={f}" for f in (*outside, home / "lib64", home / "lib") if f.is_dir()]
+        flags = [*options, targets, "-shared", "-Xcompiler=-fPIC", *_LINKER_FLAGS, *found]
+        log = self._checked(space, flags, "-o", library, *(piece.path for piece in pieces), *libraries)
+        return library.read_bytes(), "".join(piece.log for piece in pieces) + log
 
     def compile(
-        self, space: Workspace, virtual: str, real: str, options: Sequence[str], expressions: Sequence[str]
+        self,
+        space: Workspace,
+        virtual: str,
+        real: str,
+        options: Sequence[str],
+        expressions: Sequence[str],
+        pieces: Sequence[Piece] = (),
+        libraries: Sequence[str] = (),
     ) -> Compiled:
         """Compiles the main file for the `virtual` architecture, and assembles for the `real` one."""
 
@@ -135,7 +179,9 @@ class Nvcc(Program):
         lowered = {expressions[int(index)]: name.decode() for index, name in holder.findall(ptx)}
         ptx_path.write_bytes(holder.sub(b"", ptx))
         log += run("-cubin", f"-arch={real}", "-Xptxas=-v", "-o", cubin_path, ptx_path)
-        if "-rdc=true" in options:  # the driver loads only linked code
-            unlinked, cubin_path = cubin_path, space.scratch / "linked.cubin"
-            log += run("-dlink", "-cubin", f"-arch={real}", "-o", cubin_path, unlinked)
-        return Compiled(cubin_path.read_bytes(), ptx_path.read_bytes(), log, lowered)
+        if is_linked := "-rdc=true" in options:  # the driver loads only linked code
+            inputs = [str(cubin_path), *(str(piece.path) for piece in pieces), *libraries]
+            cubin_path = space.scratch / "linked.cubin"
+            log += "".join(piece.log for piece in pieces)
+            log += run("-dlink", "-cubin", f"-arch={real}", "-Xnvlink=-v", "-o", cubin_path, *inputs)
+        return Compiled(cubin_path.read_bytes(), ptx_path.read_bytes(), log, lowered, is_linked)

@@ -2,18 +2,17 @@
 
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 
 from goldendb import formats
-from goldendb.compilers.nvcc_options import expanded, parse
 from goldendb.formats.context import ReadContext, read_text
-from goldendb.formats.includes import gather_kernel
 from goldendb.formats.native.arguments import ArgumentReader, BufferArgument
 from goldendb.formats.native.dtypes import source_dtype
 from goldendb.formats.native.functions import language_for, read_call, unbuilt_kernel
+from goldendb.formats.native.kernel import KernelReader, existing
 from goldendb.formats.native.launches import (
     check_entries,
     read_launches,
@@ -35,8 +34,17 @@ from goldendb.model.targets import Target as Target
 FORMAT = 1
 
 # Older case files may have params of these names.
-_LATER_KEYS = {"binary", "call", "arrays", "returns", "explore", "allow_races", "language"}
-_ARCH_OPTION = re.compile(r"(?:-arch|--gpu-architecture)[ =](.*)")
+_LATER_KEYS = {
+    "binary",
+    "call",
+    "arrays",
+    "returns",
+    "explore",
+    "allow_races",
+    "language",
+    "link",
+    "flags_from",
+}
 
 
 def read_cases(path: Path, context: ReadContext) -> Iterator[Case | Unrunnable]:
@@ -123,7 +131,7 @@ def _parse(text: str) -> CaseTable:
 
 def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContext) -> Case:
     with at("binary" if table.binary else "source"):
-        source = _existing(path.parent, params.text(table.binary or table.source or ""))
+        source = existing(path.parent, params.text(table.binary or table.source or ""))
     language = language_for(table, source)
     is_shader = names_shader(language, source.name)
 
@@ -207,9 +215,7 @@ def read_kernel(
     entries = [launch.entry for launch in launches]
     if language not in LANGUAGES:
         return unbuilt_kernel(source, sources, language, entries)
-    options = read_options(table, params, folder, sources)
-    with at("source"):
-        kernel = gather_kernel(source, sources, language, entries, options, folder, text)
+    kernel = KernelReader(table, params, folder, sources).read(source, language, entries, text)
     kernel = msgspec.structs.replace(kernel, is_function=table.call is not None)
     if not kernel.is_shader:
         check_entries(kernel)
@@ -266,39 +272,6 @@ def _read_arguments(
     return buffers, values
 
 
-def read_options(table: CaseTable, params: Params, folder: Path, sources: Sources) -> list[str]:
-    with at("options"):
-        words = [params.text(option) for option in table.options]
-        for word in words:
-            if not word.isprintable():
-                raise CaseError(f"{word!r} holds a control character")
-            if re.search(r"\s--?[A-Za-z]", word):
-                raise CaseError(f"{word!r} holds several options. Give each a string of its own")
-
-        def read(name: str) -> str:
-            sources.options_files.add(path := sources.locate(folder / name))
-            return sources.read(path).text
-
-        options = list(_with_one_arch_spelling(expanded(words, read)))
-    if table.arch is not None:
-        with at("arch"):
-            if not re.fullmatch(r"sm_\d+[af]?", name := params.text(table.arch)):
-                raise CaseError(f"expected a name such as sm_90 or sm_90a, got {name!r}")
-            others = ("generate-code", "gpu-code")  # the last -arch counts, but these would add to it
-            options = [word for each in parse(options) if each.name not in others for word in each.words]
-            options.append(f"-arch={name}")
-    return options
-
-
-def _with_one_arch_spelling(given: Iterable[str]) -> Iterator[str]:
-    words = iter(given)
-    for word in words:
-        if word in ("-arch", "--gpu-architecture"):
-            word = f"{word}={next(words, '')}"
-        arch = _ARCH_OPTION.fullmatch(word)
-        yield f"-arch={arch[1].replace('compute_', 'sm_')}" if arch else word
-
-
 def _expectations(
     table: CaseTable, buffers: list[BufferArgument], params: Params, folder: Path
 ) -> tuple[Expectation, ...]:
@@ -310,7 +283,7 @@ def _expectations(
             if not file or not function.isidentifier():
                 raise CaseError(f'expected "FILE.py:FUNCTION", got {label!r}')
             tolerances = {argument.buffer.name: argument.expect_tolerance for argument in buffers}
-            file = str(_existing(folder, file).absolute())
+            file = str(existing(folder, file).absolute())
             expectations.append(Reference(file, function, label, params.values, tolerances))
     return tuple(expectations)
 
@@ -342,15 +315,3 @@ def _positive(raw: Number | None, key: str, params: Params, most: float = 2.0**6
         if not 0 < (value := params.number(raw)) <= most:
             raise CaseError(f"must be above 0 and at most {most:g}")
         return float(value)
-
-
-def _existing(folder: Path, name: str) -> Path:
-    path = folder / name
-    try:
-        if path.is_file():
-            return path
-        neighbours = sorted(p.name for p in path.parent.glob("*") if p.suffix == path.suffix)
-    except (OSError, ValueError):
-        neighbours = []
-    hint = str(unknown("file", path.name, neighbours[:20])).rpartition(". ")[2] if neighbours else ""
-    raise CaseError(f"there is no file {name!r}, seen from the case file's folder. {hint}".strip())

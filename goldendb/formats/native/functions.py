@@ -56,6 +56,7 @@ def language_for(table: CaseTable, file: Path) -> str:
         idle = {PYTHON: ["options", "arch"], LIBRARY: ["options", "arch", "arrays", "returns"]}.get(
             language, ["arrays"]
         )
+    idle += ["link", "flags_from"] * (language != "cuda")
     if given := [key for key in idle if getattr(table, key)]:
         raise CaseError(f"{given[0]}: this key has no meaning for a case of {file.name}. Remove it")
     return language

@@ -34,6 +34,8 @@ class CaseTable(LaunchTable, kw_only=True):
     returns: Table = {}
     format: int = 1
     options: list[str] = []
+    link: list[str | Table] = []
+    flags_from: str | bool | None = None
     arch: str | None = None
     params: Table = {}
     variants: list[Table] = []
@@ -50,6 +52,12 @@ class CaseTable(LaunchTable, kw_only=True):
     slowdown_percent: Number | None = None
     allow_races: dict[str, str] = {}
     explore: Table = {}
+
+
+class LinkTable(msgspec.Struct):
+    source: str
+    options: list[str] | None = None  # in place of the case's
+    flags_from: str | bool | None = None
 
 
 class ArgumentTable(msgspec.Struct):

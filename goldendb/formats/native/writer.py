@@ -20,7 +20,7 @@ from goldendb.model.case import Arange, Buffer, Bytes, Case, Dim3, Fill, Launch,
 from goldendb.model.dtypes import DType, describe, view
 from goldendb.model.errors import CaseError, UsageError
 from goldendb.model.expectations import ExpectedValues
-from goldendb.model.kernel import BINARY, LIBRARY, PRE_INCLUDE, SEARCH_OPTIONS, Kernel
+from goldendb.model.kernel import BINARY, LIBRARY, PRE_INCLUDE, SEARCH_OPTIONS, Kernel, Unit
 from goldendb.model.outcome import Output
 from goldendb.model.shader import PathBindings, Sampler, Texture, spell_path
 from goldendb.model.targets import LANGUAGES
@@ -62,20 +62,17 @@ def in_place(kernel: Kernel, root: Path, folder: Path) -> Kernel:
     def moved(path: str) -> str:
         return path if posixpath.isabs(path) else os.path.relpath(base / path, folder.resolve())
 
-    def option(word: str) -> str:
-        beside = _stored_pre_include(kernel, word)
-        return PRE_INCLUDE + moved(beside) if beside else word
+    def placed(unit: Unit) -> Unit:
+        first = {word: _stored_pre_include(unit, kernel, word) for word in unit.options}
+        return Unit(
+            moved(unit.main),
+            tuple(PRE_INCLUDE + moved(path) if (path := first[word]) else word for word in unit.options),
+            tuple(map(moved, unit.include_dirs)),
+            {name: tuple(map(moved, paths)) for name, paths in unit.search_paths.items()},
+        )
 
-    return msgspec.structs.replace(
-        kernel,
-        main=moved(kernel.main),
-        options=tuple(map(option, kernel.options)),
-        include_dirs=tuple(map(moved, kernel.include_dirs)),
-        search_paths={name: tuple(map(moved, paths)) for name, paths in kernel.search_paths.items()},
-        files={},
-        links={},
-        folders=(),
-    )
+    whole = kernel.with_units(list(map(placed, kernel.units)))
+    return msgspec.structs.replace(whole, files={}, links={}, folders=())
 
 
 def file_name(text: str) -> str:
@@ -116,7 +113,8 @@ class _Document:
                 language=kernel.language in LANGUAGES
                 and source_language(kernel.main) != kernel.language
                 and kernel.language,
-                options=_options(kernel),
+                options=_options(kernel.units[0], kernel),
+                link=[_linked(unit, kernel) for unit in kernel.linked],
                 timeout=case.timeout,
                 xfail=case.xfail,
                 bytes=case.bytes_moved,
@@ -124,6 +122,7 @@ class _Document:
                 slowdown_percent=case.slowdown_percent,
                 allow_races=case.allowed_races,
             )
+            | ({"flags_from": False} if kernel.project_flags else {})  # `options` has them all
         )
         for launch in launches if len(launches) > 1 else ():
             yield from ("", "[[launches]]", *_pairs(launch))
@@ -224,21 +223,27 @@ class _Document:
         return path
 
 
-def _options(kernel: Kernel) -> list[str]:
+def _linked(unit: Unit, kernel: Kernel) -> str | Table:
+    if unit.is_built or (options := _options(unit, kernel)) == _options(kernel.units[0], kernel):
+        return unit.main
+    return {"source": unit.main, "options": options}
+
+
+def _options(unit: Unit, kernel: Kernel) -> list[str]:
     """Their paths count from the kernel's base, where the case file is put."""
     options = []
-    for option in kernel.options:
-        beside = _stored_pre_include(kernel, option)
+    for option in unit.options:
+        beside = _stored_pre_include(unit, kernel, option)
         options.append(PRE_INCLUDE + beside if beside else option)
-    for name, folders in {"-I": kernel.include_dirs, **kernel.search_paths}.items():
+    for name, folders in unit.folders.items():
         option = "-isystem" if name == "CPLUS_INCLUDE_PATH" else name  # as compilers take it
         options += [f"{option}={folder}" if option in SEARCH_OPTIONS else f"-I{folder}" for folder in folders]
     return options
 
 
-def _stored_pre_include(kernel: Kernel, option: str) -> str | None:
+def _stored_pre_include(unit: Unit, kernel: Kernel, option: str) -> str | None:
     """The path, from the kernel's base, of the file of its own that an option includes."""
-    beside = posixpath.join(posixpath.dirname(kernel.main), option.removeprefix(PRE_INCLUDE))
+    beside = posixpath.join(posixpath.dirname(unit.main), option.removeprefix(PRE_INCLUDE))
     return beside if option.startswith(PRE_INCLUDE) and posixpath.normpath(beside) in kernel.files else None
 
 

@@ -1,11 +1,14 @@
 """Drafts case files from a CUDA file's kernels and launchers."""
 
 import re
-from collections.abc import Iterator, Sequence
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from goldendb.api.files import write_file
 from goldendb.compilers.syntax import Function, bare_name
@@ -14,13 +17,14 @@ from goldendb.drafting.fitting import Fitter
 from goldendb.drafting.guesses import Guesser
 from goldendb.drafting.source import Source, words_in
 from goldendb.formats import as_built
+from goldendb.formats.compile_commands import find_commands
+from goldendb.formats.native.spelling import toml_value
 from goldendb.formats.native.tables import unknown
-from goldendb.formats.sources import SourceTree
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError, UsageError
 from goldendb.model.run import new_id
 from goldendb.pool.machine import Machine, chosen_backends
-from goldendb.project import Project, find_project, under_root
+from goldendb.project import SETTINGS_FILE, Project, find_project, under_root
 from goldendb.runner.cache import Builder
 from goldendb.runner.evaluation import Evaluator
 from goldendb.runner.sanitizing import Sanitize
@@ -35,16 +39,22 @@ def write_drafts(
     output: Path | None,
     options: Sequence[str] = (),
     backend: str | None = None,
+    tell: Callable[[str], None] = lambda _: None,
 ) -> Iterator[Drafted]:
     """Gives each draft once it is written. No file is replaced, and nothing enters the project's database."""
     project = find_project()
     path = under_root(project.root, path)
+    if found := None if project.settings.compile_commands else find_commands(project.root, path):
+        settings = replace(project.settings, compile_commands=found.relative_to(project.root).as_posix())
+        project = Project(project.root, settings)
     source = _source(
         project, path, under_root(project.root, output or path.with_suffix(".case.toml")), options
     )
     drafts = _files(source, entry, output)
+    if found:
+        tell(_add_setting(project))
     with Machine(1) as machine, closing(Store(machine.scratch / "drafts.db", create=True)) as store:
-        timeout, tree = min(project.settings.timeout, _LAUNCH_SECONDS), SourceTree(project.root)
+        timeout, tree = min(project.settings.timeout, _LAUNCH_SECONDS), project.tree
         sanitize: Sanitize = "off" if project.settings.sanitize is False else "usual"
         evaluator = Evaluator(
             machine, Builder(machine, store), new_id(), timeout, tree, timed=False, sanitize=sanitize
@@ -66,6 +76,18 @@ def write_drafts(
                 continue
             write_file(file, drafted.text.encode())
             yield drafted
+
+
+def _add_setting(project: Project) -> str:
+    """At the top, since a key below a table's heading would belong to that table."""
+    file, line = (
+        project.root / SETTINGS_FILE,
+        f"compile_commands = {toml_value(project.settings.compile_commands)}",
+    )
+    old = file.read_bytes() if file.is_file() else b""
+    text = old.removeprefix(BOM_UTF8)
+    write_file(file, old.removesuffix(text) + line.encode() + (b"\r\n" if b"\r\n" in old else b"\n") + text)
+    return f"Added {line} to {SETTINGS_FILE}. Each CUDA case now gets its source's flags from there"
 
 
 def _source(project: Project, path: Path, case_file: Path, options: Sequence[str]) -> Source:

@@ -45,7 +45,7 @@ def init(
 
     options = [*(f"-I{folder}" for folder in folders), *(f"-D{macro}" for macro in macros)]
     paths = []
-    for drafted in write_drafts(source, entry, output, options, backend):
+    for drafted in write_drafts(source, entry, output, options, backend, lambda line: click.echo(safe(line))):
         path = os.path.relpath(drafted.path)
         paths += [path] * drafted.is_written
         click.echo(safe(f"{'Wrote' if drafted.is_written else 'Left out'} {path}: {drafted.verdict}"))

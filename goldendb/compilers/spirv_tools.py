@@ -12,7 +12,7 @@ from goldendb.model.errors import Unsupported
 VALIDATOR, DISASSEMBLER = "spirv-val", "spirv-dis"
 _SECONDS = 60
 # By the feature of a device that allows it.
-_RELAXATIONS = {
+RELAXATIONS = {
     "scalarBlockLayout": "--scalar-block-layout",
     "uniformBufferStandardLayout": "--uniform-buffer-standard-layout",
     "workgroupMemoryExplicitLayoutScalarBlockLayout": "--workgroup-scalar-block-layout",
@@ -34,7 +34,7 @@ def version(program: str) -> str:
 
 def validate(binary: bytes, features: Collection[str]) -> Validation:
     """By the rules of Vulkan 1.3 on a device with these features."""
-    flags = ["--target-env", "vulkan1.3", *(flag for name, flag in _RELAXATIONS.items() if name in features)]
+    flags = ["--target-env", "vulkan1.3", *(flag for name, flag in RELAXATIONS.items() if name in features)]
     obstacle = ""
     for module in split_modules(binary):
         try:

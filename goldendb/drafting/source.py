@@ -25,8 +25,10 @@ from goldendb.compilers.syntax import (
     text_of,
     top_level,
 )
-from goldendb.formats.includes import gather_kernel
 from goldendb.formats.inspection import text_after_macros, types_in
+from goldendb.formats.native.kernel import KernelReader
+from goldendb.formats.native.spelling import NO_PARAMS
+from goldendb.formats.native.tables import CaseTable
 from goldendb.formats.sources import Sources
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import Kernel
@@ -67,7 +69,7 @@ def template_arguments(name: Node | None) -> list[Node]:
 
 
 class Source:
-    """`options` go into its drafts, and count from the working directory. `shared` adds those of the project.
+    """`options` go into its drafts, and count from the working directory. `shared` adds those of overrides.
 
     It adds an `-I` for each header that lies elsewhere in the repository.
     """
@@ -83,7 +85,8 @@ class Source:
         self._others: dict[str, Source] = {}
         self.problem = ""  # why its macros are not expanded
         while True:
-            self.kernel = shared(gather_kernel(path, sources, "cuda", (), self.options, Path.cwd()))
+            reader = KernelReader(CaseTable(options=self.options), NO_PARAMS, Path.cwd(), sources)
+            self.kernel = shared(reader.read(path, "cuda", ()))
             try:
                 text = text_after_macros(self.kernel, sources)
                 break

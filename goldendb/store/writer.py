@@ -33,6 +33,13 @@ def save_runs(store: Store, batch: Batch, runs: Sequence[Run]) -> None:
             connection.execute(schema.damage.delete().where(schema.damage.c.digest.in_(repaired)))
 
 
+def save_builds(store: Store, runs: Sequence[Run]) -> None:
+    """Stores their builds alone, for the compile cache."""
+    with store.writing() as connection:
+        _save_builds(connection, runs, writer := DocumentWriter(), store.damaged)
+        writer.write(connection, store.damaged)
+
+
 def begin_batch(store: Store, batch: Batch) -> None:
     """Stores it before any of its runs, so that a process which is killed early still leaves a trace."""
     with store.writing() as connection:

@@ -127,6 +127,11 @@ def bind_only(case: Case, build: Build | Recording, backend: str) -> Trial:
     return Trial(bound.case, bound.plan, _inputs_of(bound.case))
 
 
+def check_binding(case: Case, build: Build, backend: str) -> Trial:
+    bound = bind(resolve(case), build, backend)
+    return Trial(bound.case, bound.plan, {})
+
+
 def _inputs_of(case: Case) -> dict[str, str]:
     bindings = case.bindings.as_input if isinstance(case.bindings, RegisterBindings) else case.bindings
     return input_digests(replace(case, bindings=bindings))

@@ -18,18 +18,12 @@ from goldendb.backends.cuda.program import (
 )
 from goldendb.backends.cuda.stopwatch import Stopwatch
 from goldendb.model.build import Build
-from goldendb.model.device import DeviceInfo
+from goldendb.model.device import DeviceInfo, cuda_features
 from goldendb.model.errors import DeviceUnavailable
 from goldendb.model.plan import Plan
 from goldendb.model.recording import Recording
 
 _OLDEST_DRIVER = (12, 4)  # for cuFuncGetParamInfo
-_FEATURES_SINCE = {
-    (5, 0): "hardware-device double int16 int64 bindless atomic-float atomic-int64 realtime-clock wave-ops",
-    (6, 0): "half",
-    (8, 0): "bfloat16",
-    (8, 9): "fp8",
-}
 
 
 class CudaDevice:
@@ -54,11 +48,10 @@ class CudaDevice:
             raise DeviceUnavailable(f"{error}. {_start_up_remedy()}") from None
         self._spare = SpareModules()
         capability = device.compute_capability()
-        features = " ".join(names for since, names in _FEATURES_SINCE.items() if capability >= since)
         architecture = "sm_{}{}".format(*capability)
         self._health = Health(device.pci_bus_id())
         release = _driver_name(self._health.driver_version)
-        self.info = DeviceInfo("cuda", architecture, device.name(), release, tuple(features.split()))
+        self.info = DeviceInfo("cuda", architecture, device.name(), release, cuda_features(capability))
 
     def load(self, build: Build | Recording, plan: Plan) -> CudaProgram:
         with translated_errors("load the case"):

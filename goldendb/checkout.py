@@ -17,7 +17,7 @@ from goldendb.compilers.probes import decode_probes
 from goldendb.compilers.workspace import INCLUDE_DIR
 from goldendb.formats import SUFFIXES, read_cases
 from goldendb.formats.context import ReadContext
-from goldendb.formats.sources import Overlay, Sources, SourceTree, is_within
+from goldendb.formats.sources import BUILD_FOLDER, Overlay, Sources, SourceTree, is_within
 from goldendb.formats.templates import Template
 from goldendb.model.blob import fingerprint
 from goldendb.model.build import ToolchainSpec
@@ -189,7 +189,9 @@ class Checkout:
             # The toolkit in a virtual environment is the machine's, even if that lies in the repository.
             tools = tuple(f"{f}/" for f in (sys.prefix, INCLUDE_DIR) if not self.work_root.is_relative_to(f))
             paths |= {path for path in read if not path.startswith(tools)}
-        return sorted({os.path.relpath(p, self.work_root) for p in paths if self._sources.is_borrowed(p)})
+        alias, build = f"{self.work_root}/{BUILD_FOLDER}/", f"{self._sources.build_folder}/"
+        found = (path.replace(alias, build) for path in paths if self._sources.is_borrowed(path))
+        return sorted({os.path.relpath(path, self.work_root) for path in found})
 
 
 def _marks(cases: Sequence[Case | Unrunnable]) -> set[str]:

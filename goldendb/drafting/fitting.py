@@ -29,7 +29,7 @@ from goldendb.worker import tasks
 
 T = TypeVar("T")
 
-_MOST_GUESSES, _MOST_ODD, _MOST_CHECKS, _MOST_HANGS, _MOST_CORRECTIONS = 16, 3, 7, 2, 4
+_MOST_GUESSES, _MOST_ODD, _MOST_CHECKS, _MOST_HANGS, _MOST_CORRECTIONS = 16, 3, 9, 2, 4
 _CLEAN = ("new", "pass", "skip")
 
 
@@ -104,12 +104,14 @@ class Fitter:
 
     def _try(self, guesses: Sequence[Guess], device: DeviceInfo, attempts: list[Attempt]) -> None:
         """An odd one is checked, which is slow, only once a few more guesses have been no better."""
+        earlier = len(attempts)
         for guess in guesses:
             attempts.append(self._with_best_contents(guess, device, attempts))
             if attempts[-1].grade == Grade.GOOD:
                 return
             odd = [attempt for attempt in attempts if attempt.grade == Grade.ODD]
-            is_last = guess is guesses[-1] or self._is_spent(attempts)
+            failed = sum(attempt.grade == Grade.FAILS for attempt in attempts[earlier:])
+            is_last = guess is guesses[-1] or self._is_spent(attempts) or failed > _MOST_CHECKS // 2
             if (is_last or len(odd) >= _MOST_ODD) and any(
                 self._check(a, device).grade == Grade.ODD for a in odd
             ):

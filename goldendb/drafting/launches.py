@@ -315,7 +315,9 @@ def from_body(subject: Subject) -> Iterator[FromBody]:
         blocks = [(size, 1, 1) for size in ([bound] if bound else [256, 128, 32])] if axes else [(1, 1, 1)]
     # The sizes of its shared arrays and its template arguments are likely those of the block.
     hints = {value for value in subject.template.values() if isinstance(value, int)}
-    for node in descendants(subject.function.body, "declaration"):
+    for node in descendants(subject.function.body, "template_argument_list"):
+        hints |= {int(text) for text in map(text_of, parts_of(node)) if text.isdecimal()}
+    for node in (node for body in subject.code for node in descendants(body, "declaration")):
         for array in descendants(node, "array_declarator") if "__shared__" in text_of(node) else ():
             with suppress(Unknown):
                 hints.add(int(subject.interpreter({}).number(array.child_by_field_name("size")).value))

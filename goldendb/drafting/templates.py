@@ -29,12 +29,21 @@ def choices(source: Source, function: Function, entry: str) -> Iterator[tuple[Ar
     given = _read(function, nodes, Interpreter(source, {}), as_written=True)
     sites = source.calls_of(function) or (source.launches_elsewhere(function) if function.is_kernel else [])
     calls = [(_at_call(function, call, 0), call) for call in sites]
-    for found, call in sorted(calls, key=lambda pair: not given.items() <= pair[0].items()):
+    for found, call in sorted(
+        calls, key=lambda pair: (not given.items() <= pair[0].items(), _is_dead(pair[1]))
+    ):
         yield _completed(function, found | given), call if call.configuration else None
     for listed in source.instantiations(function) if function.template else ():
         yield _completed(function, _read(function, listed, Interpreter(source, {})) | given), None
     for number in ("float", "int", *("half", "half2") * source.mentions("half2")):
         yield _completed(function, given, number), None
+
+
+def _is_dead(call: Call) -> bool:
+    """Whether the way to it has a condition that fails, and that no param is bound by."""
+    interpreter = caller_of(call)
+    interpreter.run_to(call)
+    return not (interpreter.is_taken or interpreter.required)
 
 
 def caller_of(call: Call, depth: int = 0) -> Interpreter:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import replace
+import msgspec
 
 from goldendb.api.files import write_file
 from goldendb.compilers.syntax import Function, bare_name
@@ -45,7 +45,9 @@ def write_drafts(
     project = find_project()
     path = under_root(project.root, path)
     if found := None if project.settings.compile_commands else find_commands(project.root, path):
-        settings = replace(project.settings, compile_commands=found.relative_to(project.root).as_posix())
+        settings = msgspec.structs.replace(
+            project.settings, compile_commands=found.relative_to(project.root).as_posix()
+        )
         project = Project(project.root, settings)
     source = _source(
         project, path, under_root(project.root, output or path.with_suffix(".case.toml")), options

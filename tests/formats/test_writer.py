@@ -65,7 +65,7 @@ def read(path, root):
 def essence(case):
     named = [sorted(items, key=lambda item: item.name) for items in (case.buffers, case.values)]
     rest = replace(case, path="", variant="", kernel=None, buffers=(), values=(), expectations=())
-    return case.kernel.hash, named, set(case.expectations), replace(rest, fixed_params={})
+    return case.kernel.hash, named, set(case.expectations), replace(rest, fixed_params={}, tuning=None)
 
 
 @pytest.fixture

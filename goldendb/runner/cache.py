@@ -38,6 +38,7 @@ from goldendb.worker import supervision, tasks
 T = TypeVar("T")
 
 _REMEMBERED = 256  # tasks; older builds are in the database by then
+_OF_LIBRARIES = (b"\x7fELF", b"!<arch>")  # how their files start
 _MOST_ROUNDS = 200  # each finds the next header that no scan could, and GCC nests no deeper
 
 
@@ -221,7 +222,10 @@ def _explained(error: CaseError, kernel: Kernel) -> str:
             check_entries(kernel, str(error))
     except CaseError as misspelt:
         return str(misspelt)
-    blamed = (name for name, blob in kernel.files.items() if name in str(error) and b"\0" in blob.data)
+    if "Unresolved extern function" in str(error):
+        return f"{error}\nAdd the file that defines it to `link`"
+    texts = {name: blob for name, blob in kernel.files.items() if not blob.data.startswith(_OF_LIBRARIES)}
+    blamed = (name for name, blob in texts.items() if name in str(error) and b"\0" in blob.data)
     if name := next(blamed, None):
         return f"{name} holds zero bytes, as UTF-16 text does. Save it as UTF-8"
     return str(error)

@@ -48,7 +48,12 @@ class Slot:
     @property
     def integers(self) -> Iterator[str]:
         """The paths of those that may be sizes."""
-        return _integers(self.name, self.type)
+        pointee = self.type.pointee
+        return _integers(self.name, pointee if pointee and _has_pointers(pointee) else self.type)
+
+
+def _has_pointers(given: SourceType) -> bool:
+    return any(member.pointee or _has_pointers(member) for member in given.members.values())
 
 
 def _integers(path: str, given: SourceType) -> Iterator[str]:
@@ -109,6 +114,12 @@ class ArgumentWriter:
         given = slot.type
         if slot.is_stream:
             return {"stream": True} if "call" in self.draft.head else {"null": True}
+        if given.pointee and not slot.is_symbol and _has_pointers(given.pointee):
+            self.draft.notes.append(
+                f"{slot.name} holds addresses, so it has one element and is not compared."
+            )
+            data = [self._value(slot.name, given.pointee)]
+            return {"dtype": _spelled(given.pointee), "shape": [1], "data": data, "access": "scratch"}
         if given.pointee and not (slot.is_symbol or given.pointee.pointee):
             return self._buffer(slot.name, given.pointee, slot.spelled)
         if given.pointee and not given.shape:

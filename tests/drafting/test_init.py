@@ -22,9 +22,9 @@ void flip(const double* in, double* out, int rows, int cols) {
   dim3 grid((cols + SIDE - 1) / SIDE, (rows + SIDE - 1) / SIDE), block(SIDE, SIDE);
   transpose<double, SIDE><<<grid, block>>>(rows, cols, in, out);
 } }
-KERNEL(unguarded)(size_t n, Step step, float* w) {
+KERNEL(unguarded)(size_t n, const Step* step, float* w) {
   size_t i = blockIdx.x * blockDim.x + threadIdx.x;
-  w[i] -= step.rate * sqrtf(step.grad[i]) * scales[1] + step.decay + 0 * n;
+  w[i] -= step->rate * sqrtf(step->grad[i]) * scales[1] + step->decay + 0 * n;
   if (i < n) return;
 }
 KERNEL(idle)(const float* x, float* y) { y[threadIdx.x] = x[threadIdx.x] > 100; }
@@ -48,7 +48,7 @@ def test_drafts_run_and_compare_something(project):
         assert given.dtype == np.float64 and params["rows"] % 8 and params["rows"] != params["cols"]
         assert np.array_equal(got, given.reshape(params["rows"], params["cols"]).T.ravel())
     step = tomllib.loads((project.root / "k.unguarded.case.toml").read_text())["args"]["step"]
-    assert step["dtype"] == "Step" and step["value"]["rate"] != step["value"]["decay"]
+    assert step["dtype"] == "Step" and step["data"][0]["rate"] != step["data"][0]["decay"]
     assert np.isfinite(project.buffer(result["k.unguarded"], "w")).all()
     assert "left as it is" in project.cli("init", "k.cu", "-DSIDE=8").output
 

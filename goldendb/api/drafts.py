@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from goldendb.api.files import write_file
-from goldendb.compilers.syntax import Function, bare_name
+from goldendb.compilers.syntax import Function
 from goldendb.drafting.fitting import Drafted as Drafted
 from goldendb.drafting.fitting import Fitter
 from goldendb.drafting.guesses import Guesser
@@ -22,6 +22,7 @@ from goldendb.formats.native.spelling import toml_value
 from goldendb.formats.native.tables import unknown
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError, UsageError
+from goldendb.model.kernel import bare_name
 from goldendb.model.run import new_id
 from goldendb.pool.machine import Machine, chosen_backends
 from goldendb.project import SETTINGS_FILE, Project, find_project, under_root
@@ -104,11 +105,11 @@ def _files(source: Source, entry: str | None, output: Path | None) -> dict[Path,
     kernels = [f for f in source.functions if f.is_kernel and not f.is_specialization]
     own = _by_name([f for f in kernels if source.is_in_main(f)] or kernels)
     if entry:
-        name = re.sub(r"\s|^::", "", entry.partition("<")[0])
+        name = re.sub(r"\s|^::", "", re.split(r"[<(]", entry)[0])
         named = [f for f in (*own, *kernels, *source.functions) if name in (f.name, bare_name(f.name))]
         if not named:
             raise unknown("kernel", name, [f.name for f in (*own, *_launchers(source))])
-        chosen = [min(named, key=lambda function: function.name != name)]
+        chosen = [min(named, key=lambda function: (function.name != name, not function.is_overload(entry)))]
     elif not own:
         cause = f", but {source.problem}" if source.problem else ". `init` reads CUDA C++"
         raise CaseError(f"{source.path.name} defines no __global__ function{cause}")

@@ -6,13 +6,13 @@ from functools import cache, partial
 
 from msgspec.structs import replace
 
-from goldendb.compilers.syntax import Function, bare_name, functions
+from goldendb.compilers.syntax import Function, functions
 from goldendb.compilers.tools import UserCache
 from goldendb.compilers.workspace import Workspace
 from goldendb.model.build import Build, Entry, Parameter
 from goldendb.model.dtypes import Record
 from goldendb.model.errors import CaseError, Unsupported
-from goldendb.model.kernel import Kernel
+from goldendb.model.kernel import Kernel, address_of, bare_name
 
 
 def with_names(build: Build, space: Workspace, user_cache: UserCache) -> Build:
@@ -55,7 +55,8 @@ def _definitions(texts: Iterable[str], name: str, entry: Entry) -> list[Function
         if function.body and function.is_clear and bare_name(function.name) == bare_name(name)
         if len(function.parameters) == len(entry.parameters)
     ]
-    qualified = re.sub(r"\s|^::", "", name.partition("<")[0])
+    found = [function for function in found if function.is_overload(name)] or found
+    qualified = re.sub(r"\s|^::", "", re.split(r"[<(]", name)[0])
     return [function for function in found if function.name == qualified] or found
 
 
@@ -74,7 +75,7 @@ def _with_fields(build: Build, space: Workspace, user_cache: UserCache) -> Build
     if not any("struct" in (p.kind, p.pointee_kind) for p in held if p):
         return build
     names = [
-        *(f"decltype(&{name})" for name in build.entries),
+        *(f"decltype({address_of(name)})" for name in build.entries),
         *(f"decltype({name})" for name in build.symbols),
     ]
     types = iter(types_of(names, space, user_cache))

@@ -21,6 +21,7 @@ class DeclaredParameter:
     stars: int = 0
     const: bool = False  # of what it points to
     default: Node | None = field(default=None, compare=False)
+    whole_type: str = ""  # as a cast would spell it
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,11 @@ class Function:
     @property
     def is_kernel(self) -> bool:
         return any(child.type == "__global__" for child in self.node.children)
+
+    def is_overload(self, name: str) -> bool:
+        """Whether the name ends in its parameters' types."""
+        types = ",".join(parameter.whole_type for parameter in self.parameters)
+        return "".join(name.split()).endswith("".join(f"({types})".split()))
 
     @property
     def is_plain(self) -> bool:
@@ -76,11 +82,6 @@ def descendants(node: Node | None, *types: str) -> Iterator[Node]:
         if (node := pending.pop()).type in types:
             yield node
         pending += reversed(node.named_children)
-
-
-def bare_name(name: str) -> str:
-    """`k` of `ns::k<float>`."""
-    return name.partition("<")[0].rpartition("::")[2].strip()
 
 
 def declarators(node: Node | None) -> list[Node]:
@@ -160,4 +161,13 @@ def _parameter(node: Node) -> DeclaredParameter:
         sum(part.type.endswith(_INDIRECT) for part in declarators(declarator)),
         any(text_of(child) == "const" for child in node.named_children),
         node.child_by_field_name("default_value"),
+        _whole_type(node, declarators(declarator)),
     )
+
+
+def _whole_type(node: Node, chain: list[Node]) -> str:
+    text, start = node.text or b"", node.start_byte
+    end = chain[0].end_byte if chain else (node.child_by_field_name("type") or node).end_byte
+    name = chain[-1].byte_range if chain and chain[-1].type in _NAMES else (end, end)
+    spelled = (text[: name[0] - start] + text[name[1] - start : end - start]).decode(errors="replace")
+    return " ".join(re.sub(r"__restrict(__)?|__grid_constant__", "", spelled).split())

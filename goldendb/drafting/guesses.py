@@ -3,12 +3,13 @@
 import itertools
 import math
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from goldendb.compilers.syntax import Function, bare_name, text_of
+from goldendb.compilers.syntax import Function, text_of
 from goldendb.drafting import templates
 from goldendb.drafting.arguments import ArgumentWriter, Slot, as_declared
 from goldendb.drafting.draft import Draft
@@ -27,6 +28,7 @@ from goldendb.drafting.source import Source, first_error, words_in
 from goldendb.drafting.terms import Term, Unknown, param
 from goldendb.formats.native.tables import Table
 from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.kernel import address_of, bare_name
 
 _MOST_TEMPLATES, _MOST_SITES = 6, 2
 _MANY_THREADS, _MOST_THREADS_IN_ALL, _MOST_SHARED_BYTES = 1 << 17, 1 << 20, 200 << 10
@@ -106,8 +108,6 @@ class Guesser:
             is_typed, self.problem = True, ""
             yield from self._groups(template, slots)
         if not is_typed:
-            if "overloaded" in self.problem and len(self._source.named(self._function.name)) > 1:
-                self.problem = "it is overloaded, and a case cannot name one overload. Draft a launcher of it"
             pairs = zip(self._names(), self._function.parameters, strict=True)
             yield from self._groups(tried[0], [Slot(name, as_declared(p, tried[0])) for name, p in pairs])
 
@@ -126,13 +126,10 @@ class Guesser:
             if "__constant__" in (words := set(map(text_of, node.children)))
             and not words & {"const", "extern"}
         ]
-        listed = ", ".join(
-            str(value).lower() if isinstance(value, bool) else str(value) for value in template.values()
-        )
+        listed = ", ".join(map(_spelled, template.values()))
         entry = function.name + f"<{listed}>" * bool(function.template)
-        address, *variables = source.types(
-            [f"decltype(&{entry})", *(f"decltype({name})" for name in symbols)]
-        )
+        entry = address_of(entry + _overload(source, function, template))
+        address, *variables = source.types([f"decltype({name})" for name in (entry, *symbols)])
         types = address.pointee.parameters if address.pointee else ()
         names = [*self._names(), *(f"arg{n}" for n in range(len(function.parameters), len(types)))]
         # A dtype follows the template argument that it is, unless that is a pointer.
@@ -185,6 +182,7 @@ class Guesser:
         name = function.name + ("<" + ", ".join(f"${{{name}}}" for name in subject.template) + ">") * bool(
             function.template
         )
+        name += _overload(self._source, function, {key: f"${{{key}}}" for key in subject.template})
         head: Table = {
             "source": self._relative(self._source.path),
             "entry" if function.is_kernel else "call": name,
@@ -208,6 +206,19 @@ class Guesser:
             folder = sources.locate(option.removeprefix(name))
             return name + (self._relative(folder) if sources.ours(folder) else folder)
         return option
+
+
+def _overload(source: Source, function: Function, template: Mapping[str, object]) -> str:
+    """What follows a kernel's name where other functions have it too."""
+    others = [f for f in source.named(function.name) if f.name == function.name and not f.is_specialization]
+    if len(others) < 2 or not function.is_kernel:
+        return ""
+    types = ", ".join(parameter.whole_type for parameter in function.parameters)
+    return re.sub(r"(?<![:\w])\w+", lambda word: _spelled(template.get(word[0], word[0])), f"({types})")
+
+
+def _spelled(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _roles(launch: Launch, subject: Subject) -> dict[str, Role]:

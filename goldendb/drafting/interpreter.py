@@ -11,7 +11,6 @@ from tree_sitter import Node
 
 from goldendb.compilers.syntax import (
     Function,
-    bare_name,
     declared_name,
     descendants,
     parse,
@@ -24,6 +23,7 @@ from goldendb.formats.native.dtypes import read_dtype
 from goldendb.formats.native.spelling import NO_PARAMS
 from goldendb.model.dtypes import size_of
 from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.kernel import bare_name
 
 Dims = tuple[Term, Term, Term]
 Value = Term | list[Term]  # a number, or a dim3

@@ -16,7 +16,6 @@ from goldendb.compilers.inspection import PLACE
 from goldendb.compilers.source_types import SourceType
 from goldendb.compilers.syntax import (
     Function,
-    bare_name,
     declared_name,
     descendants,
     functions_in,
@@ -31,7 +30,7 @@ from goldendb.formats.native.spelling import NO_PARAMS
 from goldendb.formats.native.tables import CaseTable
 from goldendb.formats.sources import Sources
 from goldendb.model.errors import CaseError, Unsupported
-from goldendb.model.kernel import Kernel
+from goldendb.model.kernel import Kernel, bare_name
 
 _MOST_OTHERS = 3  # files that are preprocessed in one search
 

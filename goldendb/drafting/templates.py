@@ -22,6 +22,7 @@ _INTEGER = re.compile(r"(std::)?(unsigned|u?int(\d+_t)?|size_t|long|short|char)\
 
 def choices(source: Source, function: Function, entry: str) -> Iterator[tuple[Arguments, Call | None]]:
     """The likeliest first, each with the launch that it is from. Those of `entry` are in all of them."""
+    entry = re.sub(r"(?<=[\w>])\s*\([^()]*\)$", "", entry)  # its parameters' types
     nodes = template_arguments(expression(entry)) if "<" in entry else []
     if len(nodes) > len(function.template) or (not nodes and re.search(r"<\s*[^\s>]", entry)):
         names = ", ".join(_names(function)) or "none"

@@ -1,6 +1,7 @@
 """A kernel: all that a compiler needs, with no reference to where the checkout lies."""
 
 import posixpath
+import re
 from collections.abc import Sequence
 
 from msgspec.structs import asdict, replace
@@ -31,6 +32,20 @@ def normalized(data: bytes) -> Blob:
         return Blob(data)
     text = data.removeprefix(b"\xef\xbb\xbf")
     return Blob(text.replace(b"\r\n", b"\n") if b"\r" in text else text)  # the test is far quicker
+
+
+def bare_name(name: str) -> str:
+    """`k` of `ns::k<float>` or `k(int)`."""
+    return re.split(r"[<(]", name)[0].rpartition("::")[2].strip()
+
+
+def address_of(name: str) -> str:
+    """As C++. A kernel's name may end in its parameters' types, which choose among overloads."""
+    depth = 0
+    for at in reversed(range(len(name))) if name.endswith(")") else ():
+        if not (depth := depth + {")": 1, "(": -1}.get(name[at], 0)):
+            return f"static_cast<void (*){name[at:]}>(&{name[:at]})"
+    return f"&{name}"
 
 
 def kept_of(data: bytes) -> Blob:

@@ -27,6 +27,7 @@ KERNEL(unguarded)(size_t n, const Step* step, float* w) {
   w[i] -= step->rate * sqrtf(step->grad[i]) * scales[1] + step->decay + 0 * n;
   if (i < n) return;
 }
+void unguarded(int) {}
 KERNEL(idle)(const float* x, float* y) { y[threadIdx.x] = x[threadIdx.x] > 100; }
 """
 

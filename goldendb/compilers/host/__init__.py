@@ -23,6 +23,7 @@ from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, ToolchainSpec
 from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.kernel import bare_name
 
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([\w/.]+)[">]')
 
@@ -196,14 +197,14 @@ class _Job:
     def _rewrite(self, tokens: Tokens) -> Rewrite:
         rewrite = Rewrite(tokens, self.missing, self.options.all_device_code, self.earlier)
         for entry in self.space.kernel.entries:
-            if rewrite.is_plain_function(_bare_name(entry)):
+            if rewrite.is_plain_function(bare_name(entry)):
                 raise CaseError(f"the entry {entry} is not a __global__ function")
         return rewrite
 
     def _learn_missing(self, messages: str, rewrite: Rewrite) -> bool:
         kernel = self.space.kernel
         wanted = set(re.findall(r"\w+", " ".join(kernel.entries + kernel.symbols)))
-        own, known = set(map(_bare_name, kernel.entries + kernel.symbols)), len(self.missing)
+        own, known = set(map(bare_name, kernel.entries + kernel.symbols)), len(self.missing)
         for name in sorted(diagnostics.undeclared_names(messages)):
             if name in rewrite.removed and name in wanted:
                 raise diagnostics.obstacle_error(rewrite.removed[name], self.space)
@@ -250,10 +251,10 @@ class _FunctionJob(_Job):
 
     def _rewrite(self, tokens: Tokens) -> Rewrite:
         call = "".join(self.space.kernel.entries)  # a linked source has none
-        if feature := self.missing_on_host.get(_bare_name(call)):
+        if feature := self.missing_on_host.get(bare_name(call)):
             raise Unsupported(f"the cpu backend cannot run {feature}")
         rewrite = LauncherRewrite(tokens, self.missing, self.missing_on_host, self.roots, self.earlier)
-        if call and rewrite.is_kernel(_bare_name(call)):
+        if call and rewrite.is_kernel(bare_name(call)):
             raise CaseError(f"{call} is a __global__ function. Name it with `entry`, and not with `call`")
         self.explained |= rewrite.lost
         return rewrite
@@ -270,7 +271,3 @@ class _FunctionJob(_Job):
 
 def _called_names(source: Path) -> set[str]:
     return set(re.findall(r"\w+(?=\s*\()", source.read_text("latin-1")))
-
-
-def _bare_name(entry: str) -> str:
-    return entry.partition("<")[0].rpartition("::")[2].strip()

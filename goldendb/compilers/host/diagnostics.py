@@ -50,7 +50,7 @@ def compile_error(messages: str, space: Workspace) -> GoldenDBError:
         for number, name in enumerate(names):
             text = f"{kind} {name}:".join(re.split(rf"<{kind} {number}>:[\d:]*", text))
     if re.search(r"unable to deduce 'const auto'|<overloaded function type>", text):
-        text += "\nIf the name is overloaded, add a function that calls the one that you mean, and name that"
+        text += "\nIf the name is overloaded, add its parameters' types, as in k(float*, int)"
     lines = text.splitlines()
     is_certain = "a const variable cannot be set" in text  # NVIDIA's compilers are not asked that
     return (CaseError if is_certain else Refusal)(

@@ -16,7 +16,7 @@ from goldendb.compilers.signature import (
 )
 from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
 from goldendb.model.build import Entry, Symbol
-from goldendb.model.kernel import Kernel
+from goldendb.model.kernel import Kernel, address_of
 
 _SITE_BYTES, _SITE_FILE_BYTES = 256, 251  # of `Site` in goldendb/runtime.h
 
@@ -35,7 +35,10 @@ def unit(space: Workspace, options: Options, on_device: bool = True) -> str:
     ]
     for kind, names in (("entry", space.kernel.entries), ("symbol", space.kernel.symbols)):
         for number, name in enumerate(names):
-            lines += [f'#line 1 "<{kind} {number}>"', f"constexpr auto goldendb_{kind}_{number} = &{name};"]
+            lines += [
+                f'#line 1 "<{kind} {number}>"',
+                f"constexpr auto goldendb_{kind}_{number} = {address_of(name)};",
+            ]
             if kind == "symbol":  # the host would put it in memory that cannot be written
                 lines[-1] += (
                     f' static_assert(!::goldendb_is_const(&{name}), "a const variable cannot be set");'

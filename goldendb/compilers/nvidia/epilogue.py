@@ -5,7 +5,7 @@ from functools import cache
 
 from goldendb.compilers.signature import function_exports
 from goldendb.compilers.workspace import INCLUDE_DIR
-from goldendb.model.kernel import Kernel
+from goldendb.model.kernel import Kernel, address_of
 
 _OUR_INCLUDE = re.compile(r"#include <(goldendb/\S+)>")
 _NOT_CODE = re.compile(r'//.*|"[^"\n]*"|#\s*(?:include|pragma).*|#\s*\w+')
@@ -35,7 +35,7 @@ def descriptions(kernel: Kernel) -> str:
     ]
     # Functions, since NVRTC would put constants in the cubin.
     named = (
-        f"__host__ __device__ constexpr decltype(&{name}) {call} {{ return &{name}; }}"
+        f"__host__ __device__ constexpr decltype({address_of(name)}) {call} {{ return {address_of(name)}; }}"
         for name, call in constants.items()
     )
     return "\n".join(["", place, *named, _without_macros("\n".join(lines)), ""])
@@ -46,9 +46,7 @@ def call_exports(kernel: Kernel) -> str:
     place = '#line 1 "the call of the case file"'
     exports = _without_macros(f"#include <goldendb/call.h>\n{place}{function_exports('goldendb_function')}")
     # The device's pass must see the name too, or it would not instantiate a template's kernels.
-    return (
-        f"\n{place}\nconstexpr auto goldendb_function = &{call};\n#ifndef __CUDA_ARCH__\n{exports}\n#endif\n"
-    )
+    return f"\n{place}\nconstexpr auto goldendb_function = {address_of(call)};\n#ifndef __CUDA_ARCH__\n{exports}\n#endif\n"
 
 
 def _without_macros(code: str) -> str:

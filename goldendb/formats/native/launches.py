@@ -11,7 +11,7 @@ from goldendb.formats.native.params import Params
 from goldendb.formats.native.tables import CaseTable, Extents, LaunchTable, at, read_table, unknown
 from goldendb.model.case import Dim3, Launch
 from goldendb.model.errors import CaseError
-from goldendb.model.kernel import Kernel
+from goldendb.model.kernel import Kernel, bare_name
 
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_BLOCK = (1024, 1024, 64)
@@ -76,10 +76,6 @@ def _dimensions(raw: Extents, params: Params, limits: Dim3) -> Dim3:
     return cast(Dim3, (*extents, 1, 1)[:3])
 
 
-def _plain_name(entry: str) -> str:
-    return entry.partition("<")[0].rpartition("::")[2].strip()
-
-
 def check_entries(kernel: Kernel, complaint: str = "") -> None:
     """Catches a misspelt entry, which a compiler says less well. Without its `complaint`, only in a lone file."""
     texts = [kernel.files[kernel.main].text, *kernel.options]
@@ -89,7 +85,7 @@ def check_entries(kernel: Kernel, complaint: str = "") -> None:
         return
     first_error = next((line for line in complaint.splitlines() if "error" in line), "")
     for entry in kernel.entries:
-        name = _plain_name(entry)
+        name = bare_name(entry)
         is_missed = (
             name in re.findall(r"""['"](\w+)['"]""", first_error) if complaint else "##" not in "".join(texts)
         )

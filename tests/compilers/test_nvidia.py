@@ -1,16 +1,20 @@
 """Building for a GPU needs none."""
 
+import shutil
 from functools import cache
 
 import pytest
 from msgspec.structs import replace
 
+from goldendb.compilers import toolchain_for
 from goldendb.compilers.nvidia import toolkit
+from goldendb.compilers.nvidia.nvrtc import load_nvrtc
 from goldendb.model.blob import Blob
-from goldendb.model.build import CudaCompiler, Parameter, ToolchainInfo
+from goldendb.model.build import CudaCompiler, Parameter, ToolchainInfo, ToolchainSpec
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import Kernel
+from goldendb.pool.machine import Machine
 from goldendb.worker.tasks import compile_kernel
 
 SOURCE = """
@@ -140,3 +144,15 @@ def test_a_toolchain_knows_the_devices_that_it_cannot_serve(architecture, driver
 def test_a_second_compile_still_reports_registers(gpu):
     # With a driver, NVRTC has a cache of its own, whose hits print no report.
     assert [build(SOURCE).entries["n::k<25>"].registers is not None for _ in range(2)] == [True, True]
+
+
+def test_two_nvrtc_libraries_are_never_taken_for_each_other(tmp_path_factory):
+    """The loader and NVIDIA's search both answer with whichever was loaded first."""
+    usual, folder = load_nvrtc().path, tmp_path_factory.mktemp("nvrtc")
+    shutil.copy(usual, folder)
+    for builtins in usual.parent.glob("libnvrtc-builtins.so.*.*"):
+        (folder / builtins.name).write_bytes(builtins.read_bytes() + b"\0")
+    with Machine(1) as machine:
+        specs = ToolchainSpec("nvrtc", str(folder / usual.name)), ToolchainSpec("nvrtc")
+        other, own = (machine.toolchain("cuda", "cuda", spec).result().name for spec in specs)
+    assert other != own == toolchain_for("cuda", "cuda", ToolchainSpec("nvrtc")).name

@@ -1,16 +1,19 @@
 """NVRTC, through its C interface."""
 
 import ctypes
+import os
+import subprocess
+import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from functools import cache
 from pathlib import Path
 
 from goldendb.compilers.nvidia.cubin import Compiled
+from goldendb.compilers.probes import file_digest
 from goldendb.compilers.tools import Library
 from goldendb.model.build import CudaCompiler
-from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.errors import CaseError, Outdated, Unsupported
 
 _FIRST_WITH_CACHE = (12, 9)
 
@@ -21,8 +24,11 @@ class Nvrtc(Library):
         major, minor, count = c_int(), c_int(), c_int()
         self._api.nvrtcVersion(byref(major), byref(minor))
         builtins = f"libnvrtc-builtins.so.{major.value}.{minor.value}"
-        with suppress(OSError):  # NVRTC asks for it by name, and the loader does not look beside it
-            ctypes.CDLL(str(path.with_name(builtins)))
+        if (own := path.with_name(builtins)).exists():
+            # NVRTC asks for it by name. The loader does not look beside it, and answers with any that it has already.
+            if any(file_digest(other) != file_digest(str(own)) for other in _mapped(builtins)):
+                raise Outdated(f"one process cannot hold two builds of {builtins}")
+            ctypes.CDLL(str(own))
         # Its own cache is keyed by what we cannot see, and a hit gives no register report.
         self._flags = [
             "--ptxas-options=-v",
@@ -34,12 +40,8 @@ class Nvrtc(Library):
         ptx = self.compile(b"", "empty.cu", f"sm_{max(supported)}").ptx.decode()
         release = next(line for line in ptx.splitlines() if "release" in line)
         self.compiler = CudaCompiler("NVRTC", release.rpartition(" V")[2], tuple(supported))
-        mapped = (
-            line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text("latin-1").splitlines()
-        )
-        beside = [str(path.with_name(builtins))] * path.with_name(builtins).exists()
         super().__init__(
-            [path, *map(Path, beside or {name for name in mapped if builtins in name})], "NVRTC_|NVVM|NV_"
+            [path, *([own] if own.exists() else map(Path, _mapped(builtins)))], "NVRTC_|NVVM|NV_"
         )
 
     def compile(
@@ -79,6 +81,12 @@ class Nvrtc(Library):
         return data.raw[: size.value]
 
 
+def _mapped(name: str) -> set[str]:
+    """The files of this name that the process has loaded."""
+    lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
+    return {file for line in lines if name in (file := line.split(maxsplit=5)[-1]) and os.path.exists(file)}
+
+
 def load_nvrtc(path: str | None = None) -> Nvrtc:
     """Without a `path`, the one that NVIDIA's own Python packages would take."""
     try:
@@ -97,7 +105,15 @@ def load_nvrtc(path: str | None = None) -> Nvrtc:
 _loaded = cache(Nvrtc)
 
 
+@cache
 def _usual_path() -> Path:
     from cuda.pathfinder import load_nvidia_dynamic_lib
 
-    return Path(load_nvidia_dynamic_lib("nvrtc").abs_path)
+    if not _loaded.cache_info().currsize:
+        return Path(load_nvidia_dynamic_lib("nvrtc").abs_path)
+    # The search answers with any NVRTC that is loaded already, so it needs a process without the chosen one.
+    asking = [sys.executable, "-Pc", f"from {__name__} import _usual_path; print(_usual_path())"]
+    done = subprocess.run(asking, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr.strip().rpartition("\n")[2])
+    return Path(done.stdout.removesuffix("\n"))

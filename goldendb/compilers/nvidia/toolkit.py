@@ -53,10 +53,15 @@ def program(name: str) -> Path | None:
 
 def include_dirs(compiler: Path | None) -> tuple[str, ...]:
     """Those of the toolkit that holds `compiler`, or else of NVIDIA's wheels."""
-    beside = compiler.resolve().parents[1] / "include" if compiler else None
+    beside = compiler.resolve().parent.parent / "include" if compiler else None
     # A whole toolkit goes first: the runtime's wheel lacks headers that its own headers include.
     if beside and (beside / "cuda_runtime.h").is_file():
         return tuple(str(folder) for folder in (beside, beside / "cccl") if folder.is_dir())
+    # CUDA 12's wheels have a folder each.
+    if beside and (wheels := beside.parent.parent).joinpath("cuda_runtime/include").is_dir():
+        return tuple(
+            str(f) for name in ("cuda_runtime", "cuda_cccl") if (f := wheels / name / "include").is_dir()
+        )
     try:
         from cuda.pathfinder import find_nvidia_header_directory
     except ImportError:

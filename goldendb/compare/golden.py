@@ -7,6 +7,7 @@ from goldendb.model.blob import fingerprint
 from goldendb.model.case import Case
 from goldendb.model.dtypes import describe
 from goldendb.model.outcome import Difference, Finding, Output
+from goldendb.model.pipeline import RegisterBindings
 
 
 def input_digests(case: Case) -> dict[str, str]:
@@ -19,7 +20,8 @@ def input_digests(case: Case) -> dict[str, str]:
     digests |= {value.name: fingerprint([value.data, value.pointers]) for value in case.values}
     digests |= {sampler.name: fingerprint(sampler) for sampler in case.samplers}
     if case.bindings is not None:
-        digests["the shader's parameters"] = fingerprint(case.bindings)
+        bindings = case.bindings.as_input if isinstance(case.bindings, RegisterBindings) else case.bindings
+        digests["the shader's parameters"] = fingerprint(bindings)
     return digests
 
 

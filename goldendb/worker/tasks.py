@@ -27,7 +27,6 @@ from goldendb.model.expectations import Expectation, Reference
 from goldendb.model.inputs import materialize
 from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Finding, Output, Timing
-from goldendb.model.pipeline import RegisterBindings
 from goldendb.model.plan import Plan
 from goldendb.model.recording import Recording
 from goldendb.model.targets import Target
@@ -124,17 +123,12 @@ def resolve(case: Case, cwd: str | None = None) -> Case:
 def bind_only(case: Case, build: Build | Recording, backend: str) -> Trial:
     """What can be recorded of a case that killed its worker."""
     bound = bind(resolve(case), build, backend)
-    return Trial(bound.case, bound.plan, _inputs_of(bound.case))
+    return Trial(bound.case, bound.plan, input_digests(bound.case))
 
 
 def check_binding(case: Case, build: Build, backend: str) -> Trial:
     bound = bind(resolve(case), build, backend)
     return Trial(bound.case, bound.plan, {})
-
-
-def _inputs_of(case: Case) -> dict[str, str]:
-    bindings = case.bindings.as_input if isinstance(case.bindings, RegisterBindings) else case.bindings
-    return input_digests(replace(case, bindings=bindings))
 
 
 def check_build(case: Case, build: Build) -> Trial:
@@ -187,7 +181,7 @@ def try_case(
         subject = case.launches[0].entry if case.kernel.is_function else "the kernel"
         lead = f"{subject} faulted:" if is_fault else subject
         finding = Finding("crash", "execution", f"{lead} {failure}")
-        return Trial(case, bound.plan, _inputs_of(bound.case), (finding,), log=supervision.take_output())
+        return Trial(case, bound.plan, input_digests(bound.case), (finding,), log=supervision.take_output())
     supervision.stage("checking the expectation", _PREPARE_SECONDS)
     unmet = check_expectations(case, {output.name: output for output in checked.outputs}, checked.log)
     findings = (*checked.findings, *unmet)
@@ -200,7 +194,7 @@ def try_case(
     return Trial(
         case,
         bound.plan,
-        _inputs_of(bound.case),
+        input_digests(bound.case),
         findings,
         checked.outputs,
         checked.repeat_outputs,

@@ -113,7 +113,11 @@ def test_a_file_is_read_in_any_byte_and_memory_order(scale, saved):
         ("cdiv(n, 32)", "n.real", "cannot read 'n.real' as arithmetic"),
         ("cdiv(n, 32)", "9 ** 9 ** 9", "too large"),
         ("cdiv(n, 32)", "1+" * 200 + "1", "the limit is 256"),
-        ("n = 40", "n = 9000000000", "args.x: it takes 36,000,000,000 bytes; the limit is 32 GiB"),
+        (
+            '["n"], arange',
+            '["n * 225000000"], arange',
+            "args.x: it takes 36,000,000,000 bytes; the limit is 32 GiB",
+        ),
         ("n = 40", "".join(f"p{i} = [1, 2, 3, 4]\n" for i in range(20)), "the limit is 4,096"),
         ("n = 40", "n = [40, 40]", "listed twice"),
         ('value = "n"', "value = 2147483648", "args.n.value: 2147483648 does not fit int32"),

@@ -158,7 +158,7 @@ def test_an_early_error_leaves_no_earlier_report(approved, command):
 
 def test_every_option_of_run_exists_in_python(approved, monkeypatch):
     options = {option.name for option in main.commands["run"].params}
-    assert options - {"paths", "quiet", "db"} == set(inspect.get_annotations(RunOptions))
+    assert options - {"paths", "quiet", "unchecked", "db"} == set(inspect.get_annotations(RunOptions))
 
     monkeypatch.chdir(approved.root)
     approved.write("second.case.toml", SCALE_CASE)

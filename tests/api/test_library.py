@@ -159,7 +159,7 @@ def test_a_wrong_type_is_an_error_and_no_wrong_number(db):
     [
         (lambda: scale(x=[1.0, 2.0]), "args.x: a list has no dtype"),
         (lambda: scale(x="text"), "args.x: arrays of <U4 are not supported"),
-        (lambda: scale(x=np.zeros(2, ml_dtypes.float8_e5m2)), "args.x: arrays of float8_e5m2"),
+        (lambda: scale(x=np.zeros(2, ml_dtypes.float8_e3m4)), "args.x: arrays of float8_e3m4"),
         (lambda: scale(y=X), "nothing would be compared"),
         (lambda: scale(y=Out(-1, "float32")), "args.y.shape: must be at least 0"),
         (lambda: scale(y=Out(2**33 + 1, "float32")), "the limit is 32 GiB"),
@@ -171,7 +171,6 @@ def test_a_wrong_type_is_an_error_and_no_wrong_number(db):
         (lambda: scale(x=Address("z")), "unknown buffer 'z'"),
         (lambda: scale("absent.cu"), "cannot read absent.cu"),
         (lambda: scale(SCALE_SOURCE.replace("scale", "scalar")), "Did you mean 'scalar'"),
-        (lambda: scale(SCALE_SOURCE.replace("int n, float a", "float a, int n")), "in that order"),
         (lambda: Case(SCALE_SOURCE, "scale", grid=1, block=2048, args={"y": InOut(X)}), "limit is 1,024"),
         (lambda: Case(SCALE_SOURCE, "scale", grid=1, block=1, args=[X]), "expected a dict by name"),
         (lambda: Case(SCALE_SOURCE, "scale", grid=1, block=1, args={}, language="c"), "unknown language"),
@@ -180,6 +179,11 @@ def test_a_wrong_type_is_an_error_and_no_wrong_number(db):
 def test_mistakes_are_explained(db, make, message):
     with pytest.raises(GoldenDBError, match=re.escape(message)):
         db.run(make(), backend="cpu")
+
+
+def test_swapped_arguments_are_an_error(db):
+    result = db.run(scale(SCALE_SOURCE.replace("int n, float a", "float a, int n")), backend="cpu")
+    assert (result.verdict, "in that order" in result.reason) == ("error", True)
 
 
 def test_bad_options_are_refused(db):

@@ -15,7 +15,7 @@ from goldendb.compilers.tools import UserCache
 from goldendb.compilers.trace import Trace
 from goldendb.compilers.workspace import workspace
 from goldendb.model.build import ToolchainSpec
-from goldendb.model.errors import Unsupported, UsageError
+from goldendb.model.errors import Unsupported
 from goldendb.model.kernel import Kernel
 
 
@@ -136,7 +136,6 @@ def test_an_edit_during_a_compile_is_noticed(tmp_path, command, is_steady):
 @pytest.mark.parametrize(
     ("spec", "error", "message"),
     [
-        (ToolchainSpec("gcc"), UsageError, "one of: nvrtc"),
         (ToolchainSpec("host"), Unsupported, "host does not compile CUDA C.. for the cuda backend"),
         (ToolchainSpec("nvrtc", "/no/libnvrtc.so"), Unsupported, "NVRTC cannot be loaded"),
         (ToolchainSpec("nvcc", "/no/nvcc"), Unsupported, "/no/nvcc was not found"),

@@ -43,7 +43,8 @@ def test_bytes_are_chunked_compressed_and_stored_once(store):
     assert np.array_equal(load_run(store, first.id).outputs[0].array, ramp)
 
 
-def test_a_large_blob_is_never_copied_whole(store):
+def test_a_large_blob_is_never_copied_whole(store, monkeypatch):
+    monkeypatch.setattr("goldendb.model.chunks.cores", lambda: 2)  # each thread holds a chunk
     outputs = make_run(size=48 << 20).outputs
     tracemalloc.start()
     try:

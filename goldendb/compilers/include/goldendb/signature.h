@@ -8,7 +8,9 @@ struct __nv_bfloat16;
 struct __nv_fp8_e4m3; struct __nv_fp8x2_e4m3; struct __nv_fp8x4_e4m3;
 struct __nv_fp8_e5m2; struct __nv_fp8x2_e5m2; struct __nv_fp8x4_e5m2;
 struct __nv_fp8_e8m0; struct __nv_fp8x2_e8m0; struct __nv_fp8x4_e8m0;
+#ifndef GOLDENDB_LACKS_FLOAT4
 struct __nv_fp4_e2m1; struct __nv_fp4x2_e2m1; struct __nv_fp4x4_e2m1;
+#endif
 
 namespace goldendb {
 
@@ -44,9 +46,11 @@ GOLDENDB_FLOAT8(e4m3, kE4m3)
 GOLDENDB_FLOAT8(e5m2, kE5m2)
 GOLDENDB_FLOAT8(e8m0, kE8m0)
 #undef GOLDENDB_FLOAT8
+#ifndef GOLDENDB_LACKS_FLOAT4
 template <> struct type<__nv_fp4_e2m1> : type_code<kUnpackedE2m1, 1> {};
 template <> struct type<__nv_fp4x2_e2m1> : type_code<kE2m1, 1> {};
 template <> struct type<__nv_fp4x4_e2m1> : type_code<kE2m1, 2> {};
+#endif
 template <> struct type<float> : type_code<kFloat, 4> {};
 template <> struct type<double> : type_code<kFloat, 8> {};
 template <> struct type<char> : type_code<kSigned, 1> {};

@@ -5,6 +5,9 @@
 // First, since it changes what <math.h> defines.
 #include "device/libm.h"
 
+// A type that the host lacks must stay undeclared, since that is how the code which uses it is found.
+#define GOLDENDB_LACKS_FLOAT4
+
 #include <ctype.h>
 #include <fenv.h>
 #include <float.h>

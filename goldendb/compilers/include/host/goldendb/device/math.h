@@ -107,7 +107,7 @@ inline double fdivide(double x, double y) { return x / y; }
 inline float fdividef(float x, float y) { return x / y; }
 inline float __fdividef(float x, float y) { return fabsf(y) > 0x1p126f ? x * copysignf(0, y) : x / y; }
 inline float __frsqrt_rn(float x) { return rsqrtf(x); }
-inline float __saturatef(float x) { return x > 1 ? 1 : x > 0 ? x : 0; }
+inline float __saturatef(float x) { return x > 0 ? __builtin_fminf(x, 1) : 0; }  // GCC 13 gets two ?: wrong
 
 #define GOLDENDB_MIN_MAX(Result, A, B)                                                \
   constexpr Result min(A a, B b) { return (Result)a < (Result)b ? a : b; }            \

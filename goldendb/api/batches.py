@@ -240,7 +240,7 @@ def wanted_cases(
     session: "Session", request: Request, notes: list[str]
 ) -> Callable[[Case | Unrunnable], bool]:
     """By -k and --shard. A file that cannot be read has no variants to match, so its goldens' names stand in."""
-    from goldendb.runner.batch import stands_for_file
+    from goldendb.runner.finder import stands_for_file
 
     matches, is_in_shard = keyword_filter(request.keywords), shard_filter(request.shard)
     matching_files = cache(lambda: {e.path for e in session.goldens.approvals() if matches(e.name)})
@@ -268,7 +268,8 @@ def _run(
     batch: Batch | None,
 ) -> None:
     from goldendb.formats.expected_failures import read_lists
-    from goldendb.runner.batch import RunOptions, run_files
+    from goldendb.runner.batch import run_files
+    from goldendb.runner.finder import RunOptions
     from goldendb.runner.last_failed import LastFailed
     from goldendb.runner.unused_overrides import unused_overrides
 

@@ -11,9 +11,9 @@ from goldendb.model.errors import UsageError
 from goldendb.model.run import Run
 from goldendb.model.text import listed
 from goldendb.pool.machine import Machine, chosen_backends
-from goldendb.runner.batch import RunOptions, open_devices
 from goldendb.runner.cache import Builder
 from goldendb.runner.evaluation import Evaluator
+from goldendb.runner.finder import RunOptions, open_devices
 from goldendb.runner.selection import find_files
 from goldendb.runner.toolchains import backends_for, names_of
 from goldendb.search.bisection import Bisection, Culprit, Side

@@ -13,9 +13,9 @@ from goldendb.model.run import new_id
 from goldendb.pool.machine import Machine
 from goldendb.pool.steps import Steps, drive
 from goldendb.report.builds import as_json
-from goldendb.runner.batch import CaseFinder, RunOptions
 from goldendb.runner.building import Binder, Bound, device_for
 from goldendb.runner.cache import Builder
+from goldendb.runner.finder import CaseFinder, RunOptions
 from goldendb.runner.selection import find_files
 from goldendb.runner.toolchains import backends_for, names_of
 

@@ -12,7 +12,7 @@ from goldendb.api.session import Session
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import UsageError
 from goldendb.pool.machine import Machine
-from goldendb.runner.batch import RunOptions
+from goldendb.runner.finder import RunOptions
 from goldendb.runner.selection import find_files
 from goldendb.search.exploration import Budget as Budget
 from goldendb.search.exploration import explore_files

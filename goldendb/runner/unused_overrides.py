@@ -13,7 +13,7 @@ from goldendb.model.overrides import Override, matches
 from goldendb.model.run import Run
 from goldendb.model.text import listed
 from goldendb.project import Project
-from goldendb.runner.batch import RunOptions
+from goldendb.runner.finder import RunOptions
 
 
 def unused_overrides(project: Project, options: RunOptions, runs: Sequence[Run]) -> Iterator[str]:

@@ -29,8 +29,8 @@ from goldendb.model.run import Run
 from goldendb.model.text import listed
 from goldendb.pool.machine import Machine
 from goldendb.pool.steps import Steps, drive
-from goldendb.runner.batch import CaseFinder, RunOptions, open_devices
 from goldendb.runner.evaluation import Evaluator
+from goldendb.runner.finder import CaseFinder, RunOptions, open_devices
 from goldendb.runner.selection import Selected
 from goldendb.search.explorer import Explored, Explorer
 from goldendb.search.sides import Golden, Old, RememberingBuilder, Revision, Side, reference_of

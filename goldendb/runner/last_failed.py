@@ -10,7 +10,7 @@ from goldendb.goldens.names import relatives
 from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
-from goldendb.model.expectations import ExpectedValues, OffloadExpectation, Reference
+from goldendb.model.expectations import Expectation, Reference, SlangExpectation
 from goldendb.model.inputs import materialize
 from goldendb.model.outcome import NOT_ALL_VARIANTS
 from goldendb.model.run import Run
@@ -92,6 +92,8 @@ class LastFailed:
         }
         # A pass of other code, as during `git stash` or in a colleague's checkout, does not show a failure to be fixed.
         self._ever_failed = history.failed_cases(goldens.store)
+        # An `xfail` is a failure again once its declaration has gone.
+        self._ever_failed |= {run.name for run in runs if run.verdict == "xfail"}
         self._store, self._last_runs = goldens.store, defaultdict[tuple[str, str], list[str]](list)
         for run in runs:
             self._last_runs[run.name, run.device.target] += [run.id] * (against or not of_revision[run.id])
@@ -131,14 +133,22 @@ def _is_as_run(case: Case, run: Run) -> bool:
     """Whether all that decides its verdict is unchanged."""
     if run.case is None or run.kernel_hash != case.kernel.hash:
         return False
+    stored = [_as_read(expectation) for expectation in run.case.expectations]
     for expectation in case.expectations:
         # A reference's text is not stored.
         if isinstance(expectation, Reference) and not _is_older(expectation.file, run.finished_at):
             return False
-        is_stored = isinstance(expectation, ExpectedValues | OffloadExpectation)
-        if is_stored and expectation not in run.case.expectations:
+        if not isinstance(expectation, Reference) and _as_read(expectation) not in stored:
             return False
     return _settings(case) == _settings(run.case)
+
+
+def _as_read(expectation: Expectation) -> object:
+    """Without what the binder fills in."""
+    if not isinstance(expectation, SlangExpectation):
+        return expectation
+    printed = [item.buffer for item in expectation.printed]
+    return printed, expectation.text, expectation.prefix, expectation.typed, expectation.console
 
 
 def _settings(case: Case) -> object:

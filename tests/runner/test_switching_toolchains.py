@@ -38,3 +38,23 @@ def test_a_label_needs_one_plain_value(project, labels):
     project.add_scale()
     result = project.run(*(f"--label={label}" for label in labels))
     assert (result.status, "label" in result.output) == (2, True)
+
+
+def test_last_failed_sees_a_file_of_values_change_and_an_xfail_go(project, vulkan):
+    project.write(
+        "k.slang",
+        """
+        //TEST:COMPARE_COMPUTE:-vk
+        //TEST_INPUT: set o = out ubuffer(data=[0], stride=4)
+        RWStructuredBuffer<int> o; [numthreads(1, 1, 1)] void computeMain() { o[0] = 1; }""",
+    )
+    project.write("known.txt", "k.slang (vk)")
+
+    def verdicts(value, *more):
+        project.write("k.slang.expected.txt", value)
+        result = project.run("--backend", "vulkan", "--last-failed", "--no-timing", *more)
+        return [run["verdict"] for run in result.runs]
+
+    listed = "--expected-failures", "known.txt"
+    assert [verdicts("2", *listed), verdicts("2", *listed)] == [["xfail"], []]
+    assert [verdicts(value) for value in "2112"] == [["fail"], ["new"], [], ["fail"]]

@@ -21,6 +21,10 @@ def with_options(kernel: Kernel, given: Sequence[str], context: ReadContext) -> 
     """They follow the kernel's own, and their paths count from the project's root."""
     sources = context.sources
     options = read_options(CaseTable(options=list(given)), NO_PARAMS, context.root, sources)
+    if kernel.language in ("slang", "hlsl"):
+        from goldendb.compilers.slang.macros import without_macros_of
+
+        kernel = replace(kernel, options=without_macros_of(options, kernel.options))
     base = sources.locate(posixpath.join(sources.root, kernel.base))
     gather = _with_files if sources.resolve(base).kind == "folder" else _with_sections
     whole = gather(kernel, options, base, sources)

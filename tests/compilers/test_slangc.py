@@ -12,7 +12,7 @@ from goldendb.compilers.slang.diagnostics import TargetLacks, failure
 from goldendb.compilers.slang.installation import find_installation
 from goldendb.compilers.spirv import read_module
 from goldendb.compilers.tools import UserCache
-from goldendb.compilers.workspace import write_sources
+from goldendb.compilers.workspace import workspace, write_sources
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, ToolchainSpec
 from goldendb.model.errors import CaseError, CompilerCrash, Unsupported
@@ -100,6 +100,14 @@ def test_a_builds_command_gives_the_same_spirv(tmp_path, other_slangc):
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     assert (tmp_path / command[-1]).read_bytes() == build.binary.data
     assert compiled(kernel()).commands[0][0] == "slangc"
+    with workspace(made) as space:  # what a compile that fails is given
+        toolchain = toolchain_for("slang", "vulkan", ToolchainSpec("slangc", str(other_slangc)))
+        assert toolchain.commands_for(space, "") == build.commands
+
+
+def test_a_toolchains_macro_replaces_the_kernels():
+    wanted = compiled(kernel(options=("-DVALUE=2",))).binary
+    assert compiled(kernel(options=("-D", "VALUE=1")), options=("-DVALUE=2",)).binary == wanted
 
 
 def test_a_wrapper_is_honoured_or_refused(project, other_slangc):
@@ -118,7 +126,7 @@ def test_a_wrapper_is_honoured_or_refused(project, other_slangc):
     assert runs["flagged"]["expectation"] == "met"
     assert "crashed (Segmentation fault)" in runs["dies"]["reason"]
     assert "not today" in runs["refused"]["reason"]
-    assert runs["swapped"]["verdict"] == "skip"
+    assert runs["swapped"]["verdict"] == "error"
     assert "cannot tell what" in runs["swapped"]["reason"]
 
 

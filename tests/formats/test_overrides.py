@@ -156,3 +156,11 @@ def test_an_entry_covers_its_own_line_and_api(project, entry, covered):
         if getattr(case, "xfail", None)
     ]
     assert found == covered
+
+
+def test_an_overrides_macro_replaces_a_shaders_own(project):
+    path = project.write("k.slang", f"//TEST:COMPARE_COMPUTE:-cpu -DN=1 -DNN=2{SHADER}")
+    project.write("goldendb.toml", '[[overrides]]\ncases = "*"\noptions = ["-DN=3"]')
+    (case,) = read_cases(path, context_of(project))
+    assert case.variant == "-DN=1 -DNN=2"
+    assert [option for option in case.kernel.options if option.startswith("-DN")] == ["-DNN=2", "-DN=3"]

@@ -17,10 +17,11 @@ from goldendb.compilers.slang.diagnostics import TargetLacks, lacking
 from goldendb.compilers.slang.downstream import Binary, Downstream
 from goldendb.compilers.slang.installation import find_installation
 from goldendb.compilers.slang.library import Slang, load_slang
+from goldendb.compilers.slang.macros import without_macros_of
 from goldendb.compilers.slang.process import SlangProcess, slang_process
 from goldendb.compilers.slang.shims import with_group_operations, with_typed_buffers, without_formats
 from goldendb.compilers.slang.slangc import transcript, translate_through
-from goldendb.compilers.slang.translate import Translation, command_lines, translate
+from goldendb.compilers.slang.translate import Translation, command_lines, spelled_conformance, translate
 from goldendb.compilers.spirv import read_module
 from goldendb.compilers.tools import UserCache, short_digest
 from goldendb.compilers.trace import why_untraced
@@ -112,16 +113,36 @@ class SlangToolchain(Toolchain):
             commands=tuple((self._program, *line) for line in lines),
         )
 
+    def commands_for(self, space: Workspace, architecture: str) -> tuple[tuple[str, ...], ...]:
+        """Without the conformances that only a compile finds."""
+        if not space.kernel.entries:
+            return ((self._program, *self._test_line(space.kernel)),)
+        kernel = self._with_options(space.kernel)
+        if kernel.shader and kernel.shader.directx:
+            _, kernel = directx.forms(kernel, self._target)
+        flags = self._default_flags(kernel, self._target)
+        flags += [_NO_REGISTERS] * (self._target == "spirv" and kernel.language == "hlsl")
+        stated = kernel.shader.conformances if kernel.shader else ()
+        conformances = [spelled_conformance(*conformance) for conformance in stated]
+        lines = command_lines(kernel, self._target, flags, conformances)
+        return tuple((self._program, *line) for line in lines)
+
+    def _with_options(self, kernel: Kernel) -> Kernel:
+        return replace(kernel, options=(*without_macros_of(self._options, kernel.options), *self._options))
+
+    def _test_line(self, kernel: Kernel) -> list[str]:
+        (line,) = kernel.commands
+        own = [*self._options, *kernel.options]
+        # In front, as a line may end with a flag that lacks its value.
+        return [*own, *line] if _level([*own, *line]) else ["-O0", *own, *line]
+
     def _run_test_line(self, space: Workspace) -> Build:
         """A build without code, whose diagnostics are all that slangc printed."""
         if not (self._installation and self._installation.program):
             raise Unsupported(
                 "a SIMPLE line needs the slangc program. Choose it with --toolchain slangc=PATH"
             )
-        (line,) = space.kernel.commands
-        own = [*self._options, *space.kernel.options]
-        # In front, as a line may end with a flag that lacks its value.
-        arguments = [*own, *line] if _level([*own, *line]) else ["-O0", *own, *line]
+        arguments = self._test_line(space.kernel)
         start = time.perf_counter()
         text = transcript(self._installation.program, arguments, space)
         return Build(
@@ -146,7 +167,7 @@ class SlangToolchain(Toolchain):
 
     def generate(self, space: Workspace, target: str) -> tuple[Kernel, Translation, list[str]]:
         """Slang's own part of a build. Also gives the kernel in Slang's terms, and the flags that it got."""
-        kernel = replace(space.kernel, options=(*space.kernel.options, *self._options))
+        kernel = self._with_options(space.kernel)
         if not (kernel.shader and kernel.shader.directx):
             return kernel, *self._with_defaults(space, kernel, target)
         prepared, on_directx = directx.prepare(
@@ -159,8 +180,7 @@ class SlangToolchain(Toolchain):
         )
         return prepared, replace_fields(translation, code=code, reflection=reflection), flags
 
-    def _with_defaults(self, space: Workspace, kernel: Kernel, target: str) -> tuple[Translation, list[str]]:
-        """`translate` with goldendb's flags, which it also gives. `kernel` is an edited form of the workspace's."""
+    def _default_flags(self, kernel: Kernel, target: str) -> list[str]:
         flags = ["-line-directive-mode", "none", "-Wno-40100"]  # which says that `main` was renamed
         if self._is_unoptimized(target):
             # Some versions would carry on without a word.
@@ -169,8 +189,13 @@ class SlangToolchain(Toolchain):
             flags += [] if level else ["-O0"]
         if not any(option.startswith("-matrix-layout-") for option in kernel.options):
             flags.append("-matrix-layout-row-major")
+        return flags + ["-fvk-use-entrypoint-name"] * (target == "spirv")
+
+    def _with_defaults(self, space: Workspace, kernel: Kernel, target: str) -> tuple[Translation, list[str]]:
+        """`translate` with goldendb's flags, which it also gives. `kernel` is an edited form of the workspace's."""
+        flags = self._default_flags(kernel, target)
         if target == "spirv":
-            return self._generate_spirv(space.holding(kernel), [*flags, "-fvk-use-entrypoint-name"])
+            return self._generate_spirv(space.holding(kernel), flags)
         if target in ("cpp", "cuda"):
             kernel = with_typed_buffers(without_formats(kernel) if target == "cuda" else kernel)
         try:

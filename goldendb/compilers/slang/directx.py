@@ -40,7 +40,12 @@ def prepare(
     reflect: Callable[[Workspace], Reflection], space: Workspace, target: str
 ) -> tuple[Kernel, Reflection]:
     """The kernel to compile for Slang's `target`, and the registers and layouts that it has on DirectX."""
-    kernel = space.kernel
+    plain, adapted = forms(space.kernel, target)
+    return adapted, renumbered(reflect(space.holding(plain)), _source(space.kernel))
+
+
+def forms(kernel: Kernel, target: str) -> tuple[Kernel, Kernel]:
+    """The one that gives DirectX's registers and layouts, and the one for Slang's `target`."""
     if target != "spirv" and kernel.shader and kernel.shader.stages:
         raise Unsupported(
             "vertex and pixel shaders need the vulkan backend, since goldendb draws on no other"
@@ -53,10 +58,9 @@ def prepare(
     order = f"-matrix-layout-{'row' if packing == '-Zpr' else 'column'}-major"
     kernel = _edited(kernel, lambda text: _in_slangs_dialect(text, "-enable-16bit-types" in given))
     kernel = _extended(_without(kernel, SPACE_ONLY), "intrinsics", _intrinsics_for(source))
-    plain = space.holding(replace(kernel, options=(order, *others)))
-    directx = reflect(plain)
+    plain = replace(kernel, options=(order, *others))
 
-    # The binder goes by that reflection, so for the target Slang may put things wherever they fit.
+    # The binder goes by the reflection of that one, so for the target Slang may put things wherever they fit.
     kernel = _without(kernel, _PLACEMENT)
     if _COUNTER_CALL.search(source):
         kernel = _edited(
@@ -74,9 +78,7 @@ def prepare(
         flags.append(
             "-default-image-format-unknown"
         )  # the pipeline gives texel formats, not the element type
-    return replace(kernel, options=(order, *flags, *_MATH_FLAGS.get(target, ()), *others)), renumbered(
-        directx, source
-    )
+    return plain, replace(kernel, options=(order, *flags, *_MATH_FLAGS.get(target, ()), *others))
 
 
 def corrected(original: Kernel, code: bytes) -> bytes:

@@ -116,7 +116,8 @@ class _Call:
             for start in range(len(words)):
                 if words[start : start + length] == self._arguments:
                     return words[:start], words[start + length :]
-        raise Unsupported(
+        # Not a skip, or a wrapper that writes nothing, or stale code, would fail no batch.
+        raise CaseError(
             f"goldendb cannot tell what {self._wrapper.program} compiled. "
             f'A wrapper must run {self._wrapper.wrapped} once, with "$@" and any flags before or after that'
         )

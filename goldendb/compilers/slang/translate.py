@@ -76,6 +76,10 @@ def command_lines(
     return lines
 
 
+def spelled_conformance(concrete: str, interface: str, number: int | None) -> str:
+    return f"{concrete}:{interface}" + f"={number}" * (number is not None)
+
+
 def _entries(kernel: Kernel) -> Iterator[tuple[str, str, str]]:
     """The file, function and stage of each. An entry in another file is spelled FILE:NAME."""
     stages = kernel.shader and kernel.shader.stages
@@ -169,7 +173,7 @@ class _Job:
             name = "createTypeConformanceComponentType"
             parts.append(self._create(self.session, name, concrete, interface, after=chosen))
             names = self.full_name(concrete), self.full_name(interface)
-            self.conformances.append(":".join(names) + f"={number}" * (number is not None))
+            self.conformances.append(spelled_conformance(*names, number))
             if number is not None:
                 self.chosen_ids[names] = number
         return self._create(self._compose(parts), "link")

@@ -54,7 +54,8 @@ def overruns(buffer: Buffer, before: Array, after: Array, patterns: tuple[int, i
 def changed_input(buffer: Buffer, first_byte: int) -> str:
     place = _place(buffer, first_byte // size_of(buffer.dtype))
     return (
-        f'{buffer.name}: an `in` buffer was changed, first at {place}. If that is meant, set access = "inout"'
+        f"{buffer.name}: an `in` buffer was changed, first at {place}. "
+        'If that is meant, make it writable, which in a case file is access = "inout"'
     )
 
 

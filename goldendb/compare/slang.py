@@ -20,6 +20,7 @@ _FLOATS = {
 _TYPE_NAMES = _FLOATS | {"intp": "intptr_t", "uintp": "uintptr_t", "bool": "bool"}
 _LEADING_NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|nan)", re.IGNORECASE)
 _STANDARD_OUTPUT = re.compile(r"standard output = \{\n(.*)\}", re.DOTALL)
+_RESULT_CODE = re.compile(r"result code = (\S+)")
 _SOURCE_ID = re.compile(r" DebugSource .*?(%\w+)$", re.MULTILINE)
 _STRING = re.compile(r'^( *(%\w+) = OpString ")(?:\\.|[^"\\])*"', re.MULTILINE | re.DOTALL)
 _FIRST_ERROR = re.compile(r"^.*\berror[\[ ]E?\d+.*", re.MULTILINE)
@@ -83,6 +84,8 @@ def _check_console(expectation: SlangExpectation, log: str) -> str | None:
     wanted = _STANDARD_OUTPUT.search(expectation.text.text)
     if not wanted:
         return "it has no `standard output = {...}` section"
+    if (status := _RESULT_CODE.match(expectation.text.text)) and status[1] != "0":
+        return f"it expects the result code {status[1]}, but the kernel compiled and ran"
     return (
         None
         if wanted[1].strip() == log.strip()
@@ -106,7 +109,11 @@ def _compare_lines(text: str, sections: Mapping[str, list[str]]) -> str | None:
 
 
 def _nearly_equal(wanted: str, found: str) -> bool:
-    a, b = (float(match[0]) if (match := _LEADING_NUMBER.match(text)) else 0.0 for text in (wanted, found))
+    """Slang's runner would take any text that is no number for 0."""
+    numbers = [float(match[0]) for text in (wanted or "0", found) if (match := _LEADING_NUMBER.match(text))]
+    if len(numbers) < 2:
+        return False
+    a, b = numbers
     return a == b or (a != 0 and b != 0 and abs(a - b) < _RELATIVE_TOLERANCE * (abs(a) + abs(b)))
 
 

@@ -44,6 +44,7 @@ def test_printing(data, scalar, lines):
         ("2.5 // a note", 2.5, True),
         ("inf", np.inf, True),
         ("nan", np.nan, False),
+        ("zero", 0, False),
     ],
 )
 def test_floats_match_within_a_relative_tolerance(expected, value, matches):
@@ -77,6 +78,11 @@ def test_console_output(text, prefix):
     expectation = SlangExpectation((), Blob(text.encode()), "want", prefix, console=True)
     assert check(expectation, None, {}, "hello\n") == []
     assert check(expectation, None, {}, "goodbye\n") != []
+
+
+def test_a_kernel_that_runs_misses_another_result_code():
+    expected = Blob(b"result code = 1\nstandard output = {\n}\n")
+    assert "result code 1" in check(SlangExpectation((), expected, "want", console=True), None, {}, "")[0]
 
 
 def test_patterns_do_not_match_themselves_in_the_source_that_spirv_embeds():

@@ -4,6 +4,7 @@ import pytest
 
 from goldendb.formats import read_cases, unchecked_parts
 from goldendb.formats.context import ReadContext
+from goldendb.formats.offload.conditions import true_names
 from goldendb.formats.offload.scalars import encode
 from goldendb.model.blob import fingerprint
 from goldendb.model.build import ToolchainSpec
@@ -350,5 +351,36 @@ def test_what_no_case_stands_for_is_named(tmp_path):
     )
     assert unchecked("a.test", TEST + more) == [(17, "picture"), (18, "RUN line"), (19, "CHECK line")]
     assert unchecked("a.test", f"{TEST[:-1]} | FileCheck %s\n# CHECK: Data\n") == []
+    other = "| FileCheck %s %if DirectX %{ --check-prefix=DX %}\n# CHECK: Data\n# DX-NEXT: 1\n"
+    assert unchecked("a.test", f"{TEST[:-1]} {other}") == [(18, "CHECK line")]
+    assert unchecked("a.test", edited("...", "...\nResults: []")) == [(13, "YAML key")]
     assert unchecked("a.test", "; RUN: opt %s\n") == [(0, ".test file")]
     assert unchecked("ci.yaml", "jobs: {}\n") == []
+
+
+def test_a_command_after_imgdiff_is_not_dropped(read):
+    (case,) = read(f"{TEST}# RUN: imgdiff %t/a.png %goldenimage_dir/a.png && false\n")
+    assert case.verdict == "skip"
+
+
+def test_clang_needs_the_pipelines_entry(read):
+    (case,) = read(edited("Entry: main", "Entry: other"), LAVAPIPE, kind="clang")
+    assert "Entry is other, but line 15 compiles main" in case.reason
+
+
+@pytest.mark.parametrize(
+    ("backend", "features", "names"),
+    [
+        ("vulkan", ("atomic-int64", "shaderBufferInt64Atomics"), {"VulkanInt64BufferAtomics"}),
+        ("vulkan", ("shaderSharedInt64Atomics",), {"Int64GroupSharedAtomics"}),
+        ("vulkan", ("shaderImageInt64Atomics",), {"Int64TypedResourceAtomics"}),
+        (
+            "cuda",
+            ("atomic-int64",),
+            {"VulkanInt64BufferAtomics", "Int64GroupSharedAtomics", "Int64TypedResourceAtomics"},
+        ),
+    ],
+)
+def test_each_kind_of_wide_atomics_follows_its_feature(backend, features, names):
+    found = true_names(DeviceInfo(backend, "", "", "", features), "Slang")
+    assert {name for name in found if name.endswith("Atomics")} == names

@@ -195,3 +195,48 @@ def test_each_enabled_line_has_a_case_or_is_named(tmp_path):
         (7, "REFLECTION line"),
     ]
     assert [(part.line, part.kind) for part in unchecked_parts(module, plain)] == [(0, "file without a test")]
+
+
+def test_what_a_running_case_leaves_out_is_named(tmp_path):
+    lines = [
+        "//TEST:COMPARE_COMPUTE(filecheck-buffer=A):-cpu",
+        "//TEST:COMPARE_COMPUTE(filecheck-buffer=B):-cpu -render-features fp8",
+        "//TEST(windows):SIMPLE(filecheck=C):-target hlsl",
+        "//TEST:SIMPLE(filecheck=A,D):-target hlsl",
+        "// A: 1",
+        "// D-NEXT: 2",
+        "// CHECK: 3",
+        "  //TEST_INPUT: set x = 1",
+    ]
+    (path := tmp_path / "k.slang").write_text("\n".join(lines))
+    (values := tmp_path / "k.slang.expected.txt").write_text("1")
+    spec = ToolchainSpec("slangc", "/slangc")
+    context = ReadContext(tmp_path, DeviceInfo("cpu", "", "", ""), toolchain=spec)
+    assert [[e.prefix for e in case.expectations] for case in read_cases(path, context)] == [["A"], ["A"]]
+    assert [(part.line, part.reason) for part in unchecked_parts(path, context)] == [
+        (2, "it needs a device with fp8"),
+        (3, "it is for a windows compiler"),
+        (6, "no TEST line gives D to FileCheck"),
+        (7, "no TEST line gives CHECK to FileCheck"),
+        (0, "filecheck-buffer= takes its place"),
+        (8, "it is indented"),
+    ]
+    path.write_text(CPU)
+    assert unchecked_parts(path, context) == []
+    values.write_text("\n")
+    assert [(part.path, "empty" in part.reason) for part in unchecked_parts(path, context)] == [
+        (values.name, True)
+    ]
+
+
+def test_a_repeated_option_is_an_error(read):
+    (case,) = read("//TEST:COMPARE_COMPUTE(filecheck-buffer=A,filecheck-buffer=B):-cpu")
+    assert (case.verdict, "repeats an option" in case.reason) == ("error", True)
+
+
+def test_validation_is_waived_under_the_same_name_and_hash(read):
+    (case,) = read(f"{CPU} -skip-spirv-validation")
+    assert (case.variant, case.kernel.commands) == ("", (("-skip-spirv-validation",),))
+    assert not any("skip" in option for option in case.kernel.options)
+    (shared,) = read(f"{CPU} -skip-spirv-validation", CPU)
+    assert shared.kernel.commands == ()

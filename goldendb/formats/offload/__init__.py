@@ -9,9 +9,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from goldendb.formats.check_lines import check_lines
 from goldendb.formats.context import ReadContext, read_text
 from goldendb.formats.offload.cases import TestFile, make_case, make_compile_case
 from goldendb.formats.offload.conditions import compiler_name, true_names, why_expected_to_fail, why_skipped
+from goldendb.formats.offload.document import keys_after_end
 from goldendb.formats.offload.run_lines import Compile, Execution, Script, read_script
 from goldendb.formats.offload.sections import split_sections
 from goldendb.model.case import Case, Unchecked, Unrunnable
@@ -19,7 +21,6 @@ from goldendb.model.errors import CaseError, Unsupported
 
 _SIGNATURE = re.compile(rb"RUN:.*%(offloader|gpu-exec|dxc_target)")
 _SEARCHED_BYTES = 64 << 20
-_CHECK_LINE = re.compile(r"\W*CHECK(-[A-Z]+(-\d+)?)?(\{LITERAL\})?:")
 
 
 def read_cases(path: Path, context: ReadContext) -> list[Case | Unrunnable]:
@@ -41,16 +42,17 @@ def unchecked_parts(path: Path, context: ReadContext) -> list[Unchecked]:
         test, script, _ = _read(path, context)
     except Unsupported:  # the file's `skip` stands for all of it
         return []
-    is_checked = any("CHECK" in (run.prefix or "").split(",") for run in script.executions)
-    patterns = [n for n, line in enumerate(test.text.split("\n"), 1) if _CHECK_LINE.match(line)]
+    used = {prefix for run in script.executions for prefix in (run.prefix or "").split(",")}
+    patterns = [line for line, _ in check_lines(test.text, {"CHECK", *script.prefixes} - used)]
+    pipelines = {run.pipeline for run in script.executions}
+    strays = [
+        line for key, part in test.sections.items() if key in pipelines for line in keys_after_end(part)
+    ]
     parts = (
         (script.pictures, "picture", "goldendb lacks imgdiff, and compares the output with its golden alone"),
         (script.excluded, "RUN line", "its %if does not hold here"),
-        (
-            [] if is_checked else patterns,
-            "CHECK line",
-            "no pipeline's output goes to FileCheck with that prefix",
-        ),
+        (patterns, "CHECK line", "no pipeline's output goes to FileCheck with that prefix"),
+        (strays, "YAML key", "it follows the `...` that ends the pipeline"),
     )
     return [Unchecked(name, line, kind, reason) for lines, kind, reason in parts for line in lines]
 

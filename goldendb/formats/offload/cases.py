@@ -93,6 +93,8 @@ def _runnable(test: TestFile, variant: str, execution: Execution, expectation: O
             f"{test.path}:{execution.line}: give one object for each of {', '.join(stages)}, "
             "in that order and with its profile"
         )
+    if test.compiler != SLANG:
+        _check_entries(pipeline, execution.objects)
     kernel = _kernel(test, execution.objects)
     resources = _resources(pipeline, kernel, test)
     launch = read_launch(pipeline, kernel.entries, resources)
@@ -114,6 +116,16 @@ def _runnable(test: TestFile, variant: str, execution: Execution, expectation: O
         expectations=() if expectation == OffloadExpectation() else (expectation,),
         lenient=True,
     )
+
+
+def _check_entries(pipeline: Node, objects: Sequence[Compile]) -> None:
+    """Upstream's Vulkan runner asks each module for the pipeline's `Entry`."""
+    for shader, compiled in zip(pipeline.get("Shaders"), objects, strict=False):
+        if (entry := shader["Entry"]).text() != compiled.entry:
+            raise entry.error(
+                f"Entry is {entry.value}, but line {compiled.line} compiles {compiled.entry}. "
+                "Give -E the same name"
+            )
 
 
 def _stage(compiled: Compile) -> str | None:

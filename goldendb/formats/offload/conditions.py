@@ -28,12 +28,17 @@ _GRAMMAR = Lark(
     start="any",
     parser="lalr",
 )
+_INT64_ATOMICS = {
+    "shaderSharedInt64Atomics": "Int64GroupSharedAtomics",
+    "shaderBufferInt64Atomics": "VulkanInt64BufferAtomics",
+    "shaderImageInt64Atomics": "Int64TypedResourceAtomics",
+}
 _BY_FEATURE = {
     "half": ("Half",),
     "double": ("Double",),
     "int16": ("Int16",),
     "int64": ("Int64",),
-    "atomic-int64": ("Int64GroupSharedAtomics", "Int64TypedResourceAtomics", "VulkanInt64BufferAtomics"),
+    **{feature: (name,) for feature, name in _INT64_ATOMICS.items()},
     "VK_KHR_compute_shader_derivatives": ("DerivativesInCompute",),
     "VK_EXT_mesh_shader": ("MeshShader",),
     "VK_KHR_acceleration_structure": ("acceleration-structure",),
@@ -60,6 +65,8 @@ def true_names(device: DeviceInfo, compiler: str) -> frozenset[str]:
     names.update(f"SM_6_{minor}" for minor in range(10))
     names.update(name for feature in device.features for name in _BY_FEATURE.get(feature, ()))
     names.update(feature for feature in device.features if feature.startswith("VK_"))
+    if device.backend != "vulkan" and "atomic-int64" in device.features:  # only Vulkan tells them apart
+        names.update(_INT64_ATOMICS.values())
     if device.backend == "vulkan" and (vendor := _BY_VULKAN_VENDOR.get(device.architecture.split("-")[0])):
         names.add(vendor)
     return frozenset(names)

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import TypeVar
 
 import yaml
@@ -109,6 +110,13 @@ def load(section: Section, file: str) -> Node:
         raise PipelineError(f"{file}:{line}: invalid YAML: {error.problem}") from None
     except yaml.YAMLError as error:
         raise PipelineError(f"{file}:{section.line}: invalid YAML: {error}") from None
+
+
+def keys_after_end(section: Section) -> list[int]:
+    """The lines of the top-level keys that `load` does not reach, nor does upstream's reader."""
+    lines = enumerate(section.text.split("\n"), section.line)
+    rest = dropwhile(lambda numbered: numbered[1].rstrip() != "...", lines)
+    return [number for number, line in rest if re.match(r"[A-Z][a-z]\w*:", line)]
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ _KEPT_FLAG = re.compile(r"-(enable-16bit-types|Gis|Zp[rc]|O[0-3d]|fvk-use-(dx|sc
 # These choose among DXC's own behaviours, or what it reports.
 _IDLE_FLAG = re.compile(r"-(spirv|Zi|Qembed_debug|Vd|W[\w-]+|fspv-[\w-]+(=.*)?)")
 _FOR_THE_SHELL = re.compile(r"[|&;<>`$]|%(?!t)")
+_PREFIX_OPTION = re.compile(r" --?check-prefix(?:es)?[= ]([\w,-]+)")
 _RUNNER_OPTION = re.compile(r"--?(validation-layer|debug-layer|warp|api=\w+)")
 
 
@@ -54,6 +55,7 @@ class Script:
     inspections: list[str] = field(default_factory=list)  # of DirectX containers, which are not built here
     pictures: list[int] = field(default_factory=list)  # the lines that compare one with a reference
     excluded: list[int] = field(default_factory=list)  # the lines of which `%if` leaves nothing
+    prefixes: set[str] = field(default_factory=set)  # FileCheck's, whether or not their `%if` holds
     _objects: dict[str, Compile] = field(default_factory=dict)
 
     @property
@@ -73,6 +75,8 @@ class Script:
         elif program == "obj2yaml":
             self.inspections.append(" ".join(words))
         elif program == "imgdiff" and any(word.startswith("%goldenimage_dir/") for word in arguments):
+            if any(set(word) & set("|&;") for word in arguments):  # another command follows
+                raise _NotUnderstood
             self.pictures.append(line)
         elif words != ["split-file", "%s", "%t"]:
             raise _NotUnderstood
@@ -130,6 +134,7 @@ def read_script(text: str, names: Set[str], file: str) -> Script:
     script = Script()
     for line, command in lines:
         where = f"{file}:{line}"
+        script.prefixes.update(",".join(_PREFIX_OPTION.findall(command)).split(","))
         try:
             if words := shlex.split(_expand(command, names, where)):
                 script.add(line, words, where)
@@ -160,7 +165,6 @@ def _without_scratch(word: str) -> str:
 
 def _check_prefix(words: list[str]) -> str:
     command = " ".join(words)
-    option = r" --?check-prefix(?:es)?[= ]([\w,-]+)"
-    if re.sub(option, "", command) != "FileCheck %s":
+    if _PREFIX_OPTION.sub("", command) != "FileCheck %s":
         raise _NotUnderstood
-    return ",".join(re.findall(option, command)) or "CHECK"
+    return ",".join(_PREFIX_OPTION.findall(command)) or "CHECK"

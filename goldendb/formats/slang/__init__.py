@@ -1,16 +1,18 @@
 """Slang's tests: shaders that carry TEST and TEST_INPUT lines."""
 
 import posixpath
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from goldendb.formats.check_lines import check_lines
 from goldendb.formats.context import MAX_TEXT_BYTES, ReadContext, read_text
 from goldendb.formats.includes import gather_kernel
 from goldendb.formats.slang import simple
-from goldendb.formats.slang.flags import Flags, read_flags
-from goldendb.formats.slang.inputs import Inputs, read_inputs
+from goldendb.formats.slang.flags import NO_VALIDATION, Flags, read_flags
+from goldendb.formats.slang.inputs import Inputs, misplaced_inputs, read_inputs
 from goldendb.formats.slang.lines import PROFILE, Line, ignores_itself, lines_for, open_lines, read_lines
 from goldendb.model.blob import Blob
 from goldendb.model.case import Case, Launch, Unchecked, Unrunnable
@@ -20,6 +22,7 @@ from goldendb.model.shader import PathBindings
 from goldendb.model.targets import language_of
 
 ENTRY = "computeMain"
+_BUFFER_CHECK, _VALUES = "filecheck-buffer", "expected.txt"
 _RUNNERS_MACROS = ("-D__SLANG__=1", "-D__HLSL__=1")
 
 
@@ -29,7 +32,13 @@ class _Variant:
 
     flags: Flags
     checks: list[tuple[Line, int, bool]] = field(default_factory=list)  # line, its index, typed output
-    obstacle: str = ""
+    obstacles: list[tuple[Line, str]] = field(default_factory=list)  # the lines that cannot run, and why
+    is_validated: bool = False
+
+    @property
+    def why_skipped(self) -> str:
+        line, obstacle = self.obstacles[-1]
+        return f"line {line.number} {obstacle}"
 
 
 def read_cases(path: Path, context: ReadContext) -> list[Case | Unrunnable]:
@@ -54,7 +63,44 @@ def unchecked_parts(path: Path, context: ReadContext) -> list[Unchecked]:
         return [Unchecked(name, 0, "file without a test", "it has no TEST line")]
     chosen = [line for line, _ in _chosen_lines(lines, name, context)]
     found = (_unchecked(name, line, context) for line in lines if line.enabled and line not in chosen)
-    return [part for part in found if part.reason]
+    parts = [part for part in found if part.reason]
+    running = [variant for variant in _variants(lines, name, context).values() if variant.checks]
+    blocked = [*(pair for variant in running for pair in variant.obstacles), *simple.left_out(lines, context)]
+    parts += [Unchecked(name, line.number, f"{line.command} line", f"it {why}") for line, why in blocked]
+    if any(line.enabled for line in lines):
+        parts += [*_idle_checks(name, text, lines), *_idle_files(path, lines, context)]
+        parts += [
+            Unchecked(name, line, "TEST_INPUT line", "it is indented") for line in misplaced_inputs(text)
+        ]
+    return parts
+
+
+def _idle_checks(name: str, text: str, lines: list[Line]) -> Iterator[Unchecked]:
+    """Slang's runner passes over an option that it does not know, such as the B of `filecheck=A,B`."""
+    named, used = {"CHECK"}, set[str]()
+    for line in lines:
+        for option, prefix in line.options.items():
+            named.add(prefix or option)
+            is_idle = line.command == PROFILE or (line.command in simple.COMMANDS and option == _BUFFER_CHECK)
+            used.update([] if is_idle else [prefix])
+    for number, prefix in check_lines(text, named - used):
+        yield Unchecked(name, number, "CHECK line", f"no TEST line gives {prefix} to FileCheck")
+
+
+def _idle_files(path: Path, lines: list[Line], context: ReadContext) -> Iterator[Unchecked]:
+    """Files of values that are empty, or that FileCheck's patterns replace."""
+    readers: dict[Path, list[Line]] = {}
+    for line in lines:
+        compares = line.enabled and line.runs_a_kernel and line.command != PROFILE
+        if compares and (file := _expected_file(path, _VALUES, line.index, line.index)):
+            readers.setdefault(file, []).append(line)
+    for file, its_lines in readers.items():
+        if all(_BUFFER_CHECK in line.options for line in its_lines):
+            yield Unchecked(context.relative(file), 0, "file of values", f"{_BUFFER_CHECK}= takes its place")
+        elif not read_text(file).strip():
+            yield Unchecked(
+                context.relative(file), 0, "file of values", "it is empty, so any output meets it"
+            )
 
 
 def _unchecked(name: str, line: Line, context: ReadContext) -> Unchecked:
@@ -83,7 +129,7 @@ def _compute_cases(path: Path, text: str, lines: list[Line], context: ReadContex
     return [
         _case(path, text, variant, inputs, context)
         if inputs and variant.checks
-        else Unrunnable(name, label, "skip", variant.obstacle)
+        else Unrunnable(name, label, "skip", variant.why_skipped)
         for label, variant in variants.items()
     ]
 
@@ -102,9 +148,10 @@ def _variants(lines: list[Line], name: str, context: ReadContext) -> dict[str, _
         flags = _flags(line, name, context)
         variant = variants.setdefault(flags.variant, _Variant(flags))
         if obstacle := _obstacle(flags, context):
-            variant.obstacle = f"line {line.number} {obstacle}"
+            variant.obstacles.append((line, obstacle))
         else:
             variant.checks.append((line, index, flags.typed))
+            variant.is_validated |= flags.is_validated
     return variants
 
 
@@ -146,6 +193,9 @@ def _case(path: Path, text: str, variant: _Variant, inputs: Inputs, context: Rea
         options.append("-O0")
     language = language_of(path.suffix) or "slang"
     kernel = gather_kernel(path, context.sources, language, [ENTRY], options, relative_to=context.root)
+    if not variant.is_validated and (not context.toolchain or context.toolchain.kind == "slangc"):
+        # As a command, it is no part of the kernel's hash. Other compilers would run it.
+        kernel = replace(kernel, commands=((NO_VALIDATION,),))
     expectations = (e for check in variant.checks for e in _expectations(path, text, inputs, *check))
     return Case(
         path=name,
@@ -165,13 +215,13 @@ def _expectations(
 ) -> list[SlangExpectation]:
     if line.command == PROFILE:
         return []
-    if unknown := line.options.keys() - {"filecheck", "filecheck-buffer"}:
+    if unknown := line.options.keys() - {"filecheck", _BUFFER_CHECK}:
         raise CaseError(
             f"{path.name}:{line.number}: {min(unknown)} is neither filecheck nor filecheck-buffer"
         )
     found = []
     printed = tuple(map(Printed, inputs.printed))
-    for option, suffix in (("filecheck-buffer", "expected.txt"), ("filecheck", "expected")):
+    for option, suffix in ((_BUFFER_CHECK, _VALUES), ("filecheck", "expected")):
         if option in line.options:
             wanted = SlangExpectation(printed, Blob(text.encode()), path.name, line.options[option], typed)
         elif beside := _expected_file(path, suffix, index, line.index):

@@ -10,10 +10,11 @@ from goldendb.model.case import Dim3
 from goldendb.model.errors import CaseError
 from goldendb.model.targets import BACKENDS
 
+NO_VALIDATION = "-skip-spirv-validation"
 # These change nothing on any of our backends.
 _IGNORED = {
     "-shaderobj", "-slang", "-hlsl", "-wgsl", "-glsl", "-g0", "-emit-spirv-directly", "-dx12-experimental",
-    "-use-dxbc", "-use-dxil", "-performance-profile", "-skip-spirv-validation", "-enable-debug-layers",
+    "-use-dxbc", "-use-dxil", "-performance-profile", "-enable-debug-layers",
     "-no-default-entry-point", "-show-adapter-info", "-cache-rhi-device", "-only-startup",
 }  # fmt: skip
 _IGNORED_WITH_VALUE = {"-entry", "-nvapi-slot", "-source-language", "-adapter", "-o"}
@@ -29,6 +30,7 @@ class Flags:
     grid: Dim3 = (1, 1, 1)
     typed: bool = False
     compute: bool = False
+    is_validated: bool = True
 
     @property
     def variant(self) -> str:
@@ -45,6 +47,8 @@ def read_flags(line: Line, backend: str) -> Flags:
             _value(word, words)
         elif word == "-output-using-type":
             flags.typed = True
+        elif word == NO_VALIDATION:
+            flags.is_validated = False
         elif word == "-compute":
             flags.compute = True
         elif word in ("-xslang", "-compile-arg"):

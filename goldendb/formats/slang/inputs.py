@@ -36,6 +36,12 @@ class Inputs:
     options: ShaderOptions
 
 
+def misplaced_inputs(text: str) -> list[int]:
+    """The numbers of the indented lines, which Slang's runner passes over too."""
+    lines = enumerate(text.split("\n"), 1)
+    return [number for number, line in lines if line[:1].isspace() and _INPUT.match(line.lstrip())]
+
+
 def read_inputs(text: str, name: str) -> Inputs:
     reader = _Reader()
     for number, line in enumerate(text.split("\n"), 1):

@@ -55,8 +55,12 @@ def read_lines(text: str, name: str) -> list[Line]:
                 continue
             raise CaseError(f"{name}:{number}: expected //TEST:COMMAND:arguments, but found {line.strip()!r}")
         categories, command, listed, arguments = rest.groups("")
-        pairs = (option.partition("=") for option in listed.split(",") if option.strip())
+        pairs = [option.partition("=") for option in listed.split(",") if option.strip()]
         options = {key.strip(): value.strip() for key, _, value in pairs}
+        if len(options) < len(pairs) and not keyword[1]:
+            raise CaseError(
+                f"{name}:{number}: ({listed}) repeats an option. Give each a TEST line of its own"
+            )
         words = (*_IMPLIED_WORDS.get(command, ()), *(w.replace('"', "") for w in _WORD.findall(arguments)))
         named = tuple(name.strip() for name in categories.split(","))
         lines.append(

@@ -36,17 +36,33 @@ def why_not_run(line: Line, context: ReadContext) -> str:
 def simple_cases(
     path: Path, text: str, lines: Sequence[Line], context: ReadContext
 ) -> list[Case | Unrunnable]:
-    """Lines with the same arguments are one case."""
-    groups: dict[str, list[Line]] = {}
+    cases: list[Case | Unrunnable] = []
+    for variant, group in _groups(lines, context).items():
+        if running := [line for line, obstacle in group if not obstacle]:
+            cases.append(_case(path, text, variant, running, context))
+        else:
+            line, obstacle = group[0]
+            cases.append(
+                Unrunnable(context.relative(path), variant, "skip", f"line {line.number} {obstacle}")
+            )
+    return cases
+
+
+def left_out(lines: Sequence[Line], context: ReadContext) -> list[tuple[Line, str]]:
+    """The lines that cannot run although their case does, and why."""
+    running = (group for group in _groups(lines, context).values() if not all(why for _, why in group))
+    return [(line, obstacle) for group in running for line, obstacle in group if obstacle]
+
+
+def _groups(lines: Sequence[Line], context: ReadContext) -> dict[str, list[tuple[Line, str]]]:
+    """Lines with the same arguments are one case. Each comes with its obstacle."""
+    groups: dict[str, list[tuple[Line, str]]] = {}
     for line in lines:
         if line.enabled and line.command in COMMANDS and not why_not_run(line, context):
-            groups.setdefault(" ".join([line.command, *line.words]), []).append(line)
-    return [
-        Unrunnable(context.relative(path), variant, "skip", f"line {group[0].number} {obstacle}")
-        if (obstacle := _obstacle(group[0], lines))
-        else _case(path, text, variant, group, context)
-        for variant, group in groups.items()
-    ]
+            groups.setdefault(" ".join([line.command, *line.words]), []).append(
+                (line, _obstacle(line, lines))
+            )
+    return groups
 
 
 def _obstacle(line: Line, lines: Sequence[Line]) -> str:

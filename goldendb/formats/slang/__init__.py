@@ -80,7 +80,7 @@ def _idle_checks(name: str, text: str, lines: list[Line]) -> Iterator[Unchecked]
     named, used = {"CHECK"}, set[str]()
     for line in lines:
         for option, prefix in line.options.items():
-            named.add(prefix or option)
+            named.add(prefix if prefix or "diag" in line.options else option)
             is_idle = line.command == PROFILE or (line.command in simple.COMMANDS and option == _BUFFER_CHECK)
             used.update([] if is_idle else [prefix])
     for number, prefix in check_lines(text, named - used):

@@ -4,9 +4,9 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,24 +19,33 @@ from goldendb.drafting.terms import Term
 from goldendb.formats.native.dtypes import read_dtype
 from goldendb.formats.native.spelling import NO_PARAMS, spell_dtype
 from goldendb.formats.native.tables import Table
-from goldendb.model.dtypes import DType, Record, leaves, to_numpy
+from goldendb.model.dtypes import NARROW, DType, Record, leaves, to_numpy
 from goldendb.model.errors import CaseError
+from goldendb.model.text import listed
 
 _STREAM = "CUstream_st"
 _HANDLES = {"cudaTextureObject_t", "cudaSurfaceObject_t", "CUtensorMap"}
 _LONGEST_LIST = 16  # of an array within a struct; a longer one is left zero
 _TEXTURES = {"tex1Dfetch": [4096], "tex1D": [4096], "tex2D": [256, 192], "tex3D": [32, 24, 16]}
 _OF_VOID = SourceType("float32")
+_LARGEST_VARIABLE = 1 << 20  # in elements, of one that is compared
+
+# What a variable holds at the launch: what the host has given it, zeros, or a value of its own.
+Start = Literal["given", "zero", "own"]
 
 
 @dataclass(frozen=True)
 class Slot:
-    """A parameter, or a `__constant__` variable."""
+    """A parameter, or a variable of the device."""
 
     name: str
     type: SourceType
     spelled: str = ""  # as a dtype, where that follows a template argument
-    is_symbol: bool = False
+    start: Start | None = None  # of a variable
+
+    @property
+    def is_symbol(self) -> bool:
+        return self.start is not None
 
     @property
     def is_stream(self) -> bool:
@@ -48,6 +57,8 @@ class Slot:
     @property
     def integers(self) -> Iterator[str]:
         """The paths of those that may be sizes."""
+        if self.start in ("zero", "own"):
+            return iter(())
         pointee = self.type.pointee
         return _integers(self.name, pointee if pointee and _has_pointers(pointee) else self.type)
 
@@ -87,7 +98,9 @@ class ArgumentWriter:
     indices: int | str  # integer contents stay below this, since they may be indices
     is_positive: bool  # floats, for kernels that take roots and logarithms
     is_counting: bool  # integer contents, for kernels that scatter by them or take them for offsets
+    is_wide: bool  # floats, for kernels that clamp or compare with a threshold
     texture_reads: Sequence[TextureRead]
+    _choices: list[str] = field(default_factory=list)  # the flags and enumerations
 
     @cached_property
     def _seeds(self) -> Iterator[int]:
@@ -106,9 +119,27 @@ class ArgumentWriter:
         draft = self.draft
         draft.args |= {slot.name: {} for slot in slots if not slot.is_symbol}
         for slot in slots:
-            (draft.symbols if slot.is_symbol else draft.args)[slot.name] = self._table(slot)
+            if slot.start in ("zero", "own"):
+                self._variable(slot)
+            else:
+                (draft.symbols if slot.is_symbol else draft.args)[slot.name] = self._table(slot)
+        if self._choices:
+            draft.notes.append(
+                f"It tries one value of {listed(self._choices, 8)}. Make a list in [params] to check the others."
+            )
         if len(draft.args) > len(passed := [slot.name for slot in slots if not slot.is_symbol]):
             draft.head["arguments"] = passed
+
+    def _variable(self, slot: Slot) -> None:
+        """It starts as it does in the program, since it may be a counter or a lock."""
+        given = slot.type
+        is_plain = slot.start == "zero" and not given.pointee and math.prod(given.shape) <= _LARGEST_VARIABLE
+        if is_plain and isinstance(given.dtype, str):
+            table = {"dtype": given.dtype, "shape": given.shape or [1], "fill": 0}
+            self.draft.symbols[slot.name] = table
+            self.draft.variables[slot.name] = Memory(table, given.dtype, False)
+        else:
+            self.draft.notes.append(f"The variable {slot.name} is neither set nor compared. See [symbols].")
 
     def _table(self, slot: Slot) -> Table:
         given = slot.type
@@ -172,6 +203,8 @@ class ArgumentWriter:
     def _contents(self, dtype: DType) -> Table:
         kinds, seed = kinds_of(dtype), next(self._seeds)
         low, high = (0.5, 1.5) if self.is_positive or dtype == "float8_e8m0fnu" else (-1, 1)
+        if self.is_wide and dtype not in NARROW:
+            low, high = -100, 100
         if "f" not in kinds and self.is_counting and "b" not in kinds:
             return {"arange": True}
         if kinds == {"f"}:
@@ -194,6 +227,7 @@ class ArgumentWriter:
                 members = {field.name: SourceType(field.dtype) for field in given.dtype.fields}
             short = {name: m for name, m in members.items() if math.prod(m.shape) <= _LONGEST_LIST}
             return {name: self._value(f"{path}.{name}", member) for name, member in short.items()}
+        self._choices += [path] * bool(given.enumerators or given.dtype == "bool")
         if given.enumerators:
             return next(iter(given.enumerators.values()))
         if given.dtype == "bool":

@@ -1,5 +1,6 @@
 """One guess, with the shapes and access that its launches call for, and how good it is."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from goldendb.model.run import Run
 from goldendb.model.text import listed
 
 _MOST_ELEMENTS, _MOST_BYTES = 1 << 22, 32 << 20  # of a buffer whose length is not known
+_FEW = 8  # so many numbers may be equal by chance
 _OVERRUN = re.compile(r"past the end of (\w+)|out of bounds, at (\w+)\[\d|(\w+): written past its end")
 _OF_ATOMICS, _OF_NARROW_ATOMICS = {"rtol": 1e-4, "atol": 1e-4}, {"rtol": 0.05, "atol": 0.05}
 
@@ -40,6 +42,7 @@ class Attempt:
     run: Run | None = None
     lengths: dict[str, int] = field(default_factory=dict)
     has_nans: bool = False
+    is_dull: bool = False  # an output is one number throughout, or is left as it was
 
     def oversize(self, times: int = 1) -> None:
         """Makes each buffer ample, and compares whatever may be written."""
@@ -49,6 +52,8 @@ class Attempt:
             self._resize(name, Length(count, count, False))
             if not memory.is_const:
                 self._compare(memory)
+        for memory in self.draft.variables.values():
+            self._compare(memory)
 
     def shape(self, reach: Mapping[str, Reach]) -> None:
         """Gives each buffer the length and the access that were measured."""
@@ -56,7 +61,7 @@ class Attempt:
         found = {
             name: lengths.holding(seen.read) if seen.read > seen.written else lengths.exactly(seen.written)
             for name, seen in reach.items()
-            if seen.read or seen.written
+            if name in self.draft.memory and (seen.read or seen.written)
         }
         longest = max(found.values(), key=lambda length: length.elements, default=Length(1, 1, True))
         for name, memory in self.draft.memory.items():
@@ -71,6 +76,15 @@ class Attempt:
                 memory.table["access"] = "out"
                 if seen.has_gaps or seen.written < length.elements:
                     memory.table["partial"] = True
+            else:
+                _scale(memory, seen.added)
+        for name, memory in self.draft.variables.items():
+            if name not in reach:
+                self.draft.notes.append(
+                    f"The variable {name} is zero throughout. Give it contents if it is read."
+                )
+            else:
+                _scale(memory, reach[name].added)
         if partial := [name for name, memory in self.draft.memory.items() if "partial" in memory.table]:
             problems.append(f"it leaves some of {listed(partial)} unwritten")
         if odd := [name for name, length in found.items() if not length.is_natural]:
@@ -80,17 +94,24 @@ class Attempt:
     def _judge(self, reach: Mapping[str, Reach], problems: list[str]) -> None:
         values = {name: seen.values for name, seen in reach.items() if seen.values is not None}
         unreal = [name for name, numbers in values.items() if not np.isfinite(numbers).all()]
-        telling = [name for name, numbers in values.items() if (np.isfinite(numbers) & (numbers != 0)).any()]
+        filled = [name for name, numbers in values.items() if (np.isfinite(numbers) & (numbers != 0)).any()]
+        unchanged = [name for name in filled if reach[name].read and reach[name].is_unchanged]
+        telling = [name for name in filled if name not in unchanged]
+        is_read = any(seen.read for seen in reach.values())
+        even = [n for n in telling if len(values[n]) > _FEW and (values[n] == values[n][0]).all() and is_read]
         idle = [name for name, seen in reach.items() if not (seen.read or seen.written)]
-        self.has_nans = bool(unreal)
-        is_clearing = len(values) == len(reach) and not (unreal or any(seen.read for seen in reach.values()))
+        self.has_nans, self.is_dull = bool(unreal), bool(even) or len(telling) + len(unreal) < len(values)
+        is_clearing = len(values) == len(reach) and not (unreal or is_read)
         if not values or not (telling or is_clearing):
             self.grade = Grade.EMPTY
             self.problem = "its outputs are all zero, NaN or infinite" if values else "it writes nothing"
+            self.problem = f"it leaves {listed(unchanged)} unchanged" if unchanged else self.problem
             return
         problems += [f"there are NaNs or infinities in {listed(unreal)}"] * bool(unreal)
-        problems += [f"{name} is all zeros" for name in values if name not in (*telling, *unreal)]
-        if idle and not any(seen.read for seen in reach.values()):
+        problems += [f"{name} is all zeros" for name in values if name not in (*filled, *unreal)]
+        problems += [f"it leaves {name} unchanged" for name in unchanged]
+        problems += [f"{name} is {values[name][0]:g} throughout" for name in even]
+        if idle and not is_read:
             problems.append("no input has any effect")
         self.grade, self.problem = Grade.ODD if problems else Grade.GOOD, "; ".join(problems)
         self.draft.notes += [f"Check why {problem}." for problem in problems]
@@ -105,6 +126,12 @@ class Attempt:
         for finding in run.findings:
             overrun = _OVERRUN.search(finding.message)
             name = "".join(overrun.groups("")) if overrun else finding.buffer or ""
+            variable = self.draft.variables.get(name)
+            if variable and finding.verdict == "flaky" and variable.table["access"] != "scratch":
+                variable.table["access"] = "scratch"
+                _remove(variable, "tolerance")
+                self.draft.notes.append(f"The variable {name} varies between launches, and is not compared.")
+                changed.add(name)
             if name in changed or not (memory := self.draft.memory.get(name)):
                 continue
             if overrun:
@@ -134,6 +161,16 @@ class Attempt:
             memory.table["tolerance"] = (
                 _OF_NARROW_ATOMICS if "float16" in str(memory.element) else _OF_ATOMICS
             )
+
+
+def _scale(memory: Memory, added: float) -> None:
+    """Brings its contents and its tolerance down to the size of what is added, which they would hide."""
+    if "tolerance" not in (table := memory.table) or not 0 < added < 1:
+        return
+    factor = 10.0 ** round(math.log10(added))
+    for key, numbers in (("random", ("low", "high")), ("tolerance", ("atol",))):
+        if key in table:
+            table[key] = table[key] | {name: float(f"{table[key][name] * factor:g}") for name in numbers}
 
 
 def _remove(memory: Memory, *keys: str) -> None:

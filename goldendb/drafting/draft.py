@@ -25,6 +25,7 @@ class Draft:
     args: dict[str, Table] = field(default_factory=dict)
     symbols: dict[str, Table] = field(default_factory=dict)
     memory: dict[str, Memory] = field(default_factory=dict)  # whose tables are in `args`
+    variables: dict[str, Memory] = field(default_factory=dict)  # the `symbols` that it may write
     notes: list[str] = field(default_factory=list)  # what to check
     is_disabled: bool = False  # so that it cannot pass while it checks nothing
 

@@ -129,13 +129,15 @@ class Fitter:
         found = [self._attempt(guess, guess.draft(), device)]
         if found[0].has_nans or (found[0].grade == Grade.EMPTY and not earlier):
             found.insert(0, self._attempt(guess, guess.draft(is_positive := True), device))
+        if all(attempt.is_dull for attempt in found) and len(earlier) < 2:
+            found.append(self._attempt(guess, guess.draft(is_wide=True), device))
         has_indices = any(
             "f" not in kinds_of(memory.element) and "access" not in memory.table
             for memory in found[0].draft.memory.values()
         )
         if min(attempt.grade for attempt in found) > Grade.ODD and has_indices and len(earlier) < 4:
             found.append(self._attempt(guess, guess.draft(is_positive, is_counting=True), device))
-        return min(found, key=lambda attempt: (attempt.grade, attempt.has_nans))
+        return min(found, key=lambda attempt: (attempt.grade, attempt.has_nans, attempt.is_dull))
 
     def _attempt(self, guess: Guess, draft: Draft, device: DeviceInfo) -> Attempt:
         attempt, hangs = Attempt(guess, draft), self._hangs
@@ -153,7 +155,7 @@ class Fitter:
 
     def _measured(self, attempt: Attempt, device: DeviceInfo) -> dict[str, Reach]:
         draft, rooms, lengths = attempt.draft, attempt.lengths, attempt.guess.lengths
-        if all(memory.is_const for memory in draft.memory.values()):
+        if all(memory.is_const for memory in draft.memory.values()) and not draft.variables:
             return dict.fromkeys(draft.memory, Reach())
         try:
             case = self._case(draft, device)
@@ -163,7 +165,7 @@ class Fitter:
         launch = partial(self._launch, built.build, device)
         reach = measure(case, launch, {name: lengths.up_to(room) for name, room in rooms.items()})
         for name, seen in reach.items():
-            if max(seen.read, seen.written) >= rooms[name]:
+            if name in rooms and max(seen.read, seen.written) >= rooms[name]:
                 raise Failed(f"it reaches the end of {name}, however long that is")
         return reach
 
@@ -215,7 +217,7 @@ class Fitter:
             )
         elif best.grade > Grade.ODD:
             draft.notes.append(f"It fails, which the draft's inputs or a bug may cause: {best.problem}")
-        if any("tolerance" in memory.table for memory in draft.memory.values()):
+        if any("tolerance" in memory.table for memory in (draft.memory | draft.variables).values()):
             draft.notes.append("The tolerances allow for the order of atomics. Tighten them if you can.")
         verdict = "it checks nothing" if draft.is_disabled else "it fails"
         if run and best.grade <= Grade.ODD:

@@ -9,9 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tree_sitter import Node
+
 from goldendb.compilers.syntax import Function, text_of
 from goldendb.drafting import templates
-from goldendb.drafting.arguments import ArgumentWriter, Slot, as_declared
+from goldendb.drafting.arguments import ArgumentWriter, Slot, Start, as_declared
 from goldendb.drafting.draft import Draft
 from goldendb.drafting.launches import (
     MOST_THREADS,
@@ -69,12 +71,12 @@ class Guess:
         largest = sorted(int(term.value) for term in self.sizes)[-3:]
         return max(8 * self.launch.all_threads, 4 * math.prod(largest), 1 << 14)
 
-    def draft(self, is_positive: bool = False, is_counting: bool = False) -> Draft:
+    def draft(self, is_positive: bool = False, is_counting: bool = False, is_wide: bool = False) -> Draft:
         """Its buffers have no shapes yet."""
         draft = Draft(
             dict(self.head), {**self.params, **self.subject.template}, notes=[self.origin] * bool(self.origin)
         )
-        contents = self.indices, is_positive, is_counting, self.subject.texture_reads
+        contents = self.indices, is_positive, is_counting, is_wide, self.subject.texture_reads
         ArgumentWriter(draft, self.launch.integers, *contents).write(self.slots)
         return draft
 
@@ -119,13 +121,15 @@ class Guesser:
     def _slots(self, template: templates.Arguments) -> list[Slot]:
         function, source = self._function, self._source
         used = {word for reached in source.reached(function) for word in words_in(reached.body)}
-        symbols = [
-            name
-            for name, (node, value) in source.variables.items()
-            if function.is_kernel and bare_name(name) in used and not value
-            if "__constant__" in (words := set(map(text_of, node.children)))
-            and not words & {"const", "extern"}
-        ]
+        symbols: dict[str, Start] = {}
+        for name, (node, value) in source.variables.items() if function.is_kernel else ():
+            words = set(map(text_of, node.children))
+            if bare_name(name) not in used or words & {"const", "constexpr", "extern", "__shared__"}:
+                continue
+            if "__constant__" in words:
+                symbols |= {} if value else {name: "given"}
+            elif words & {"__device__", "__managed__"} and not _is_template(node):
+                symbols[name] = "own" if value and text_of(value).strip("{0.uUlLf }") else "zero"
         listed = ", ".join(map(_spelled, template.values()))
         entry = function.name + f"<{listed}>" * bool(function.template)
         entry = address_of(entry + _overload(source, function, template))
@@ -137,7 +141,7 @@ class Guesser:
         follows = {p.name: f"${{{p.type}}}" for p in function.parameters if p.type in plain and p.stars < 2}
         return [
             *(Slot(name, given, follows.get(name, "")) for name, given in zip(names, types, strict=False)),
-            *(Slot(name, given, is_symbol=True) for name, given in zip(symbols, variables, strict=True)),
+            *(Slot(name, given, "", symbols[name]) for name, given in zip(symbols, variables, strict=True)),
         ]
 
     def _groups(self, template: templates.Arguments, slots: list[Slot]) -> Iterator[list[Guess]]:
@@ -215,6 +219,10 @@ def _overload(source: Source, function: Function, template: Mapping[str, object]
         return ""
     types = ", ".join(parameter.whole_type for parameter in function.parameters)
     return re.sub(r"(?<![:\w])\w+", lambda word: _spelled(template.get(word[0], word[0])), f"({types})")
+
+
+def _is_template(declaration: Node) -> bool:
+    return bool(declaration.parent and declaration.parent.type == "template_declaration")
 
 
 def _spelled(value: object) -> str:

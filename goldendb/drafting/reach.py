@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from goldendb.model.blob import Blob
 from goldendb.model.case import Bytes, Case
 from goldendb.model.dtypes import Array, bits_of, leaves, view
+from goldendb.model.tolerance import EXACT
 from goldendb.worker import tasks
 
 Arrays = dict[str, Array]
@@ -30,12 +31,17 @@ class Reach:
     has_gaps: bool = False  # among those
     read: int = 0  # the least of the lengths offered that holds all that it reads; 0 if it reads none
     values: Array | None = None  # the numbers that it wrote
+    is_unchanged: bool = False  # it is written only with other contents than the drafted ones
+    added: float = 0  # to a buffer with a tolerance: the usual size of what it holds after starting as zeros
 
 
 def measure(
     case: Case, launch: Callable[[Case], Arrays], lengths: Mapping[str, Sequence[int]]
 ) -> dict[str, Reach]:
-    """Of the buffers that have `lengths`, which ascend. Those that may be written are `inout`. Raises `Failed`."""
+    """Of the buffers that have `lengths`, which ascend. Those that may be written are `inout`. Raises `Failed`.
+
+    Of the variables that are compared, it tells only what was written.
+    """
     case = tasks.resolve(case)
     initial = {
         b.name: view(b.contents.data.data, b.dtype, (-1,))
@@ -46,7 +52,10 @@ def measure(
     written = {name: _differ(first[name], initial[name], exactly=True) for name in lengths if name in first}
 
     def nudged(name: str, start: int) -> tuple[Array, Arrays | None]:
-        contents = Bytes(Blob((array := _nudged(initial[name], start)).tobytes()))
+        return holding(name, _nudged(initial[name], start))
+
+    def holding(name: str, array: Array) -> tuple[Array, Arrays | None]:
+        contents = Bytes(Blob(array.tobytes()))
         buffers = tuple(replace(b, contents=contents) if b.name == name else b for b in case.buffers)
         try:
             return array, launch(replace(case, buffers=buffers))
@@ -60,8 +69,17 @@ def measure(
         places = {other: written[name] if other == name else slice(None) for other in first}
         return any(_differ(first[other][at], outputs[other][at]).any() for other, at in places.items())
 
-    found = {}
+    found, loose = {}, {b.name for b in case.buffers if b.tolerance != EXACT}
+    for name in first.keys() & {b.name for b in case.buffers if b.symbol}:
+        if (changed := _differ(first[name], np.zeros_like(first[name]), exactly=True)).any():
+            numbers = _numbers(first[name][changed])
+            found[name] = Reach(len(changed), values=numbers, added=_usual_size(numbers))
     for name, offered in lengths.items():
+        is_changed, added = name in written and written[name].any(), 0.0
+        # A small sum may be lost in rounding, unless it starts from zero.
+        if name in loose and (outputs := holding(name, zeros := np.zeros_like(initial[name]))[1]):
+            written[name] |= (changed := _differ(outputs[name], zeros, exactly=True))
+            added = _usual_size(_numbers(outputs[name][changed]))
         array, outputs = nudged(name, 0)
         if outputs and name in written:  # a write may have left the first value as it was
             written[name] |= _differ(outputs[name], array, exactly=True)
@@ -72,7 +90,7 @@ def measure(
             at = bisect_left(longer, True, key=lambda start: not has_changed(name, nudged(name, start)[1]))
             read = longer[at] if at < len(longer) else len(initial[name])
         values = _numbers(first[name][places]) if end else None
-        found[name] = Reach(end, len(places) < end, read, values)
+        found[name] = Reach(end, len(places) < end, read, values, not (is_changed or added), added)
     return found
 
 
@@ -100,6 +118,11 @@ def _differ(ours: Array, theirs: Array, exactly: bool = False) -> Array:
                 unequal[unequal.copy()] = ~np.isclose(one, other, rtol=1e-4, atol=1e-6, equal_nan=True)
         found |= unequal.any(axis=tuple(range(1, unequal.ndim)))
     return found
+
+
+def _usual_size(numbers: Array) -> float:
+    sizes = np.abs(numbers[np.isfinite(numbers) & (numbers != 0)])
+    return float(np.median(sizes)) if len(sizes) else 0.0
 
 
 def _numbers(array: Array) -> Array:

@@ -54,6 +54,25 @@ def test_drafts_run_and_compare_something(project):
     assert "left as it is" in project.cli("init", "k.cu", "-DSIDE=8").output
 
 
+QUIET = """
+#define EACH int i = blockIdx.x * blockDim.x + threadIdx.x; if (i < n)
+__device__ int positives;
+__global__ void summed(const float* x, float* loss, int n) { EACH atomicAdd(loss, 1e-5f * x[i] * x[i] / n); }
+__global__ void clamped(float* x, int n) { EACH if (x[i] > 6) x[i] = 6; }
+__global__ void counted(const float* x, int n, bool on) { EACH if (on && x[i] > 0) atomicAdd(&positives, 1); }
+"""
+
+
+def test_a_draft_notices_a_bug_where_the_kernel_changes_little(project):
+    project.write("goldendb.toml", "sanitize = false")
+    project.write("k.cu", QUIET)
+    assert "It tries one value of on." in project.cli("init", "k.cu").output
+    project.run()
+    project.cli("approve", "--new")
+    project.write("k.cu", QUIET.replace("1e-5f", "2e-5f").replace("= 6", "= 7").replace("s, 1)", "s, 2)"))
+    assert [run["verdict"] for run in project.run().runs] == ["diff"] * 3
+
+
 SITES = """
 #define N (1 << 20)
 constexpr int kThreads = 4 * 32;

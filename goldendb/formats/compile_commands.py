@@ -19,8 +19,11 @@ FILE_NAME = "compile_commands.json"
 
 _FOR_CUDA = re.compile(r"nvcc\b|-x[ =]?cu(da)?\b")
 _BUILD_SCRIPTS = ("CMakeLists.txt", "meson.build")
-# A configure step leaves a file alone if its text is the same, but always writes one of these.
-_STAMPS = ("CMakeFiles/cmake.check_cache", "build.ninja")
+# A configure step leaves a file alone if its text is the same. It writes one of these if, and only if, it succeeds.
+_STAMPS = ("CMakeFiles/Makefile.cmake", "build.ninja")
+_EXPORT = "EXPORT_COMPILE_COMMANDS"
+_CACHED_EXPORT = re.compile(rf"^CMAKE_{_EXPORT}:\w+=(ON|YES|TRUE|Y|[1-9]\d*)\s*$", re.M | re.I)
+_SET_EXPORT = re.compile(rf"^[^#\n]*{_EXPORT}(?!\s+\"?(OFF|FALSE|NO|0)\b)", re.M | re.I)
 _MAKE_INPUTS = re.compile(r"set\(CMAKE_MAKEFILE_DEPENDS\n(.*?)\n *\)", re.S)
 _NINJA_INPUTS = re.compile(r"^build build\.ninja\b[^:\n]*: (?:RERUN_CMAKE|REGENERATE_BUILD) (.*)", re.M)
 
@@ -134,6 +137,23 @@ def newer_input(path: str, build: str | None, top: str, source: str) -> str | No
     return next((file for file in (*scripts, *_configure_inputs(build, top)) if _modified(file) > made), None)
 
 
+def is_left_over(path: str, build: str | None, top: str) -> bool:
+    """Whether CMake has configured the project since, and was not asked for the file."""
+    if not (build and 0 < _modified(path) < max(_modified(f"{build}/{name}") for name in _STAMPS)):
+        return False
+    try:
+        if _CACHED_EXPORT.search(_text(f"{build}/CMakeCache.txt")):
+            return False
+        scripts = [_text(file) for file in _configure_inputs(build, top)]
+    except OSError:
+        return False
+    return bool(scripts) and not any(map(_SET_EXPORT.search, scripts))
+
+
+def _text(path: str) -> str:
+    return Path(path).read_text(errors="surrogateescape")
+
+
 def is_outdated_copy(path: str, build: str | None) -> bool:
     original = f"{build}/{FILE_NAME}"
     if not build or _modified(original) <= _modified(path) or not Path(path).is_file():
@@ -150,7 +170,7 @@ def _modified(path: str) -> int:
 
 def _configure_inputs(build: str | None, top: str) -> Iterator[str]:
     """The repository's files for which Make or Ninja would configure the project again."""
-    for name in ("CMakeFiles/Makefile.cmake", "build.ninja") if build else ():
+    for name in _STAMPS if build else ():
         with suppress(OSError):
             for file in _inputs_in(f"{build}/{name}"):
                 if file.startswith(f"{top}/") and not file.startswith(f"{build}/"):
@@ -159,7 +179,7 @@ def _configure_inputs(build: str | None, top: str) -> Iterator[str]:
 
 @by_version
 def _inputs_in(path: str) -> list[str]:
-    text = Path(path).read_text(errors="surrogateescape")
+    text = _text(path)
     if path.endswith(".cmake"):
         folder, names = Path(path).parents[1], re.findall(r'"(.*)"', "".join(_MAKE_INPUTS.findall(text)))
     else:

@@ -10,7 +10,14 @@ from weakref import WeakKeyDictionary, proxy
 
 from goldendb.compilers.command_lines import case_options
 from goldendb.compilers.nvcc_options import Role, escaped, parse
-from goldendb.formats.compile_commands import Command, Commands, is_outdated_copy, newer_input, read_commands
+from goldendb.formats.compile_commands import (
+    Command,
+    Commands,
+    is_left_over,
+    is_outdated_copy,
+    newer_input,
+    read_commands,
+)
 from goldendb.formats.includes import includes
 from goldendb.formats.sources import BUILD_FOLDER, Sources, is_within
 from goldendb.model.errors import CaseError
@@ -57,6 +64,10 @@ class _Chooser:
             if is_outdated_copy(self._path, self._sources.build_folder):
                 raise CaseError(
                     f"it is an old copy of the one in {self._sources.build_folder}. Name that one"
+                )
+            if is_left_over(self._path, self._sources.build_folder, self._sources.top):
+                raise CaseError(
+                    "the last configure step did not write it. Configure with -DCMAKE_EXPORT_COMPILE_COMMANDS=ON"
                 )
             return read_commands(str(self._sources.file_for(Path(self._path))), posixpath.dirname(real))
         except CaseError as error:

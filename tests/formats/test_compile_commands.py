@@ -162,6 +162,18 @@ def with_ninja(project):
     edited_later(project, "cmake/my flags.cmake")
 
 
+def after_a_failed_configure(project):
+    edited_later(project, "src/CMakeLists.txt")
+    edited_later(project, "build/CMakeFiles/cmake.check_cache")
+
+
+def without_export(project):
+    project.write("CMakeLists.txt", "# set(CMAKE_EXPORT_COMPILE_COMMANDS ON)")
+    project.write("build/CMakeCache.txt", "CMAKE_EXPORT_COMPILE_COMMANDS:BOOL=\n")
+    ninja = project.write("build/build.ninja", "build build.ninja: RERUN_CMAKE | ../CMakeLists.txt\n")
+    os.utime(ninja, (later := time.time() + 5, later))
+
+
 def moved(project):
     project.root = shutil.copytree(project.root, project.root.with_name("copy"))
 
@@ -174,6 +186,8 @@ def moved(project):
         (lambda p: (p.root / "build/includes.rsp").unlink(), "includes.rsp is missing"),
         (lambda p: edited_later(p, "src/CMakeLists.txt"), "older than src/CMakeLists.txt"),
         (with_ninja, "older than cmake/my flags.cmake"),
+        (after_a_failed_configure, "older than src/CMakeLists.txt"),
+        (without_export, "did not write it"),
         (moved, "only the sources of another checkout"),
     ],
 )

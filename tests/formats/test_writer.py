@@ -42,6 +42,8 @@ AWKWARD = """
     table = { dtype = "pointer", data = [{ address = "A" }, { null = true }] }
     vectors = { dtype = [["id", "int32"], ["v", "float4"]], data = [[1, [1, 2, 3, 4]]] }
     plain = { dtype = [["id", "int32"], ["v", [["x", "float"], ["y", "float"]]]], value = [1, [2, 3]] }
+    tight.dtype = { fields = [["n", "int8"], ["p", "pointer"]], offsets = [0, 1], size = 32 }
+    tight.value = [3, { address = "a" }]
     view = { dtype = [["n", "int32"], ["p", "pointer"]], value = { n = 3, p = { address = "a", offset = 2 } } }
     [args.a]
     dtype = "bfloat16"

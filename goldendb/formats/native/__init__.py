@@ -149,7 +149,7 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
     kernel = read_kernel(table, params, launches, source, language, path.parent, context.sources)
     kernel = msgspec.structs.replace(kernel, symbols=tuple(table.symbols)) if table.symbols else kernel
     if language == "cuda" and any(
-        isinstance(t.get("dtype"), list) for t in (*table.args.values(), *table.symbols.values())
+        isinstance(t.get("dtype"), list | dict) for t in (*table.args.values(), *table.symbols.values())
     ):
         kernel = msgspec.structs.replace(kernel, has_structs=True)
     returns = []

@@ -51,6 +51,7 @@ def read_dtype(raw: object, params: Params, of_source: OfSource | None = None) -
 
 def names_source_type(raw: object, params: Params) -> bool:
     """Of a dtype that has been read."""
+    raw = raw["fields"] if isinstance(raw, dict) else raw
     if isinstance(raw, list):
         return any(names_source_type(field[1], params) for field in raw)
     name = params.text(raw) if isinstance(raw, str) else "bool"
@@ -94,6 +95,8 @@ def _read(raw: object, params: Params, of_source: OfSource | None) -> tuple[DTyp
     """With its alignment, which for CUDA's vectors is more than their members need."""
     if isinstance(raw, list) and raw:
         return _struct(raw, params, of_source)
+    if isinstance(raw, dict):
+        return _placed(raw, params, of_source), 1
     if not isinstance(raw, str):
         raise CaseError('expected a name such as "float32", or a list of fields')
     name = params.text(raw)
@@ -108,6 +111,25 @@ def _read(raw: object, params: Params, of_source: OfSource | None) -> tuple[DTyp
             return of_source(name)
         raise unknown("dtype", name, SCALARS)
     return name, alignment_of(name)
+
+
+def _placed(raw: dict[str, Any], params: Params, of_source: OfSource | None) -> Record:
+    """A struct that states its layout."""
+    listed, offsets = raw.get("fields"), raw.get("offsets")
+    is_whole = isinstance(listed, list) and isinstance(offsets, list) and len(listed) == len(offsets)
+    if not (listed and offsets and is_whole and raw.keys() == {"fields", "offsets", "size"}):
+        raise CaseError(
+            "write a layout as { fields = [...], offsets = [...], size = BYTES }, with an offset a field"
+        )
+    fields, end, size = [], 0, params.integer(raw["size"])
+    for field, offset in zip(_struct(listed, params, of_source)[0].fields, offsets, strict=True):
+        if (start := params.integer(offset)) < end:
+            raise CaseError(f"{field.name} must start at byte {end} or later")
+        fields.append(Field(field.name, field.dtype, start, field.shape))
+        end = start + size_of(field.dtype, field.shape)
+    if not end <= size <= MAX_STRUCT_BYTES:
+        raise CaseError(f"the size must be from {end} bytes to {MAX_STRUCT_BYTES >> 20} MiB")
+    return Record(tuple(fields), size)
 
 
 def _struct(raw: list[Any], params: Params, of_source: OfSource | None) -> tuple[Record, int]:

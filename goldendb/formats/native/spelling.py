@@ -30,6 +30,16 @@ def spell_dtype(dtype: DType) -> str | list[Any] | None:
     return next((raw for raw in spellings if read_dtype(raw, NO_PARAMS) == dtype), None)
 
 
+def spell_layout(dtype: DType) -> str | list[Any] | dict[str, Any]:
+    """Any dtype, with offsets where C's rules would give others."""
+    if isinstance(dtype, str):
+        return dtype
+    if plain := spell_dtype(dtype):
+        return plain
+    fields = [[f.name, spell_layout(f.dtype), *([list(f.shape)] if f.shape else [])] for f in dtype.fields]
+    return {"fields": fields, "offsets": [field.offset for field in dtype.fields], "size": dtype.size}
+
+
 def _dtype(dtype: DType, vectors: bool) -> str | list[Any]:
     """A `float4` is aligned further than a struct of four floats, and only the offsets tell which it was."""
     if isinstance(dtype, str):

@@ -61,7 +61,7 @@ class LinkTable(msgspec.Struct):
 
 
 class ArgumentTable(msgspec.Struct):
-    dtype: str | list[Any] | None = None
+    dtype: str | list[Any] | dict[str, Any] | None = None
     shape: Extents | None = None
     value: Any = None
     address: str | None = None

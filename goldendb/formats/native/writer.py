@@ -12,12 +12,12 @@ import msgspec
 from goldendb.compilers.workspace import write_sources
 from goldendb.formats.native import npy
 from goldendb.formats.native.functions import source_language
-from goldendb.formats.native.spelling import spell_dtype, spell_values, toml_key, toml_value
+from goldendb.formats.native.spelling import spell_dtype, spell_layout, spell_values, toml_key, toml_value
 from goldendb.formats.native.tables import Table, at
 from goldendb.formats.native.tensor_maps import spell_tensor_map
 from goldendb.model.blob import Blob
 from goldendb.model.case import Arange, Buffer, Bytes, Case, Dim3, Fill, Launch, Random, Return, Value
-from goldendb.model.dtypes import DType, describe, view
+from goldendb.model.dtypes import view
 from goldendb.model.errors import CaseError, UsageError
 from goldendb.model.expectations import ExpectedValues
 from goldendb.model.kernel import BINARY, LIBRARY, PRE_INCLUDE, SEARCH_OPTIONS, Kernel, Unit
@@ -182,7 +182,7 @@ class _Document:
             table = self._contents(buffer)
             # A .npy file states any layout itself.
             if spell_dtype(buffer.dtype) or "file" not in table:
-                table = {"dtype": _dtype(buffer.dtype), "shape": buffer.shape} | table
+                table = {"dtype": spell_layout(buffer.dtype), "shape": buffer.shape} | table
         table |= _given(
             access=buffer.access != "in" and buffer.access,
             partial=buffer.partial,
@@ -277,12 +277,6 @@ def _extents(extents: Dim3) -> tuple[int, ...]:
     return extents if extents[2] > 1 else extents[:2] if extents[1] > 1 else extents[:1]
 
 
-def _dtype(dtype: DType) -> str | list[Any]:
-    if spelled := spell_dtype(dtype):
-        return spelled
-    raise CaseError(f"{describe(dtype)} is not laid out as in C. Make its NumPy dtype with align=True")
-
-
 def _value(value: Value) -> Table:
     if value.is_stream:
         return {"stream": True}
@@ -292,7 +286,7 @@ def _value(value: Value) -> Table:
         spelled = spell_values(value.data, value.dtype, value.shape, value.pointers)
         if value.is_pointer:
             return spelled if value.pointers else {"null": True}
-        return {"dtype": _dtype(value.dtype), **_given(shape=value.shape), "value": spelled}
+        return {"dtype": spell_layout(value.dtype), **_given(shape=value.shape), "value": spelled}
 
 
 def _tolerance(tolerance: Tolerance) -> Table:

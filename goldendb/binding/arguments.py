@@ -9,7 +9,7 @@ from goldendb.binding.bound import Bound, guard_for, packings
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, Entry, Parameter
 from goldendb.model.case import Buffer, Case, Launch, Packed, Pointer, Value
-from goldendb.model.dtypes import NARROW, DType, Record, describe, is_packed, size_of, view
+from goldendb.model.dtypes import NARROW, DType, Field, Record, describe, is_packed, size_of, view
 from goldendb.model.errors import CaseError
 from goldendb.model.packing import packed
 from goldendb.model.plan import STREAM, Allocation, Binding, Dispatch, Plan
@@ -121,8 +121,21 @@ def _check_fields(key: str, declared: DType | None, given: DType) -> None:
     types = {field.name: field.dtype for field in declared.fields}
     if _has_swap(list(types), [field.name for field in given.fields]):
         raise CaseError(f"{key}.dtype: the kernel's struct has these fields in the order {', '.join(types)}")
+    is_alike = list(types) == [field.name for field in given.fields]
+    for ours, theirs in zip(declared.fields, given.fields, strict=True) if is_alike else ():
+        is_unlike = ours.dtype != theirs.dtype and {ours.dtype, theirs.dtype} & {"float32", "float64"}
+        if ours.offset != theirs.offset or (is_unlike and _are_numbers(ours, theirs)):
+            raise CaseError(
+                f"{key}.dtype: the kernel's {ours.name} is {describe(ours.dtype, ours.shape)} at byte {ours.offset}, "
+                f"and not {describe(theirs.dtype, theirs.shape)} at byte {theirs.offset}"
+            )
     for field in given.fields:
         _check_fields(key, types.get(field.name), field.dtype)
+
+
+def _are_numbers(*fields: Field) -> bool:
+    """Vectors, complex numbers and bytes may stand for arrays of floats."""
+    return all(isinstance(f.dtype, str) and "complex" not in f.dtype and f.dtype != "uint8" for f in fields)
 
 
 def _misfit(parameter: Parameter, argument: Buffer | Value) -> str | None:

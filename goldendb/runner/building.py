@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from goldendb.compilers.spirv_tools import RELAXATIONS
 from goldendb.goldens import Goldens
 from goldendb.model.build import Build, Entry
-from goldendb.model.case import Case, Unrunnable
+from goldendb.model.case import Case, Launch, Unrunnable
 from goldendb.model.device import DeviceInfo, cuda_features
 from goldendb.model.errors import CaseError, Damaged, UsageError
 from goldendb.model.expectations import Reference
@@ -28,6 +28,18 @@ from goldendb.worker import tasks
 
 Outcome = Literal["built", "error", "xfail", "skip"]
 
+# The shared memory of a block, from the CUDA Programming Guide's table of compute capabilities.
+_SHARED_KIB = {
+    "sm_70": 96,
+    "sm_75": 64,
+    "sm_80": 163,
+    "sm_86": 99,
+    "sm_87": 163,
+    "sm_89": 99,
+    "sm_90": 227,
+    "sm_120": 99,
+}
+_RESERVED_BYTES = 1024  # of the system's shared memory, which the linker counts as the kernel's
 _REGISTERS_OF_A_BLOCK = 65536  # the most on any GPU
 
 
@@ -99,13 +111,28 @@ class Binder(Evaluator):
             self.machine.host.submit(tasks.check_binding, case, build, device.backend)
         )
         for launch in case.launches:
-            entry, threads = build.entries.get(launch.entry), math.prod(launch.block or ())
-            if entry and entry.registers and entry.registers * threads > _REGISTERS_OF_A_BLOCK:
-                raise CaseError(
-                    f"{launch.entry} cannot be launched: {threads} threads of {entry.registers} registers are more than "
-                    f"the {_REGISTERS_OF_A_BLOCK:,} of a block. Use a smaller block, or __launch_bounds__"
-                )
+            entry = build.entries.get(launch.entry)
+            if entry and entry.registers and (problem := _excess(launch, entry, build, device)):
+                raise CaseError(f"{launch.entry} cannot be launched: {problem}")
         return trial, kernel, build
+
+
+def _excess(launch: Launch, entry: Entry, build: Build, device: DeviceInfo) -> str | None:
+    """What a GPU would refuse."""
+    from goldendb.compilers.nvidia.cubin import launch_bounds
+
+    threads = math.prod(launch.block or ())
+    if (entry.registers or 0) * threads > _REGISTERS_OF_A_BLOCK:
+        return (
+            f"{threads} threads of {entry.registers} registers are more than "
+            f"the {_REGISTERS_OF_A_BLOCK:,} of a block. Use a smaller block, or __launch_bounds__"
+        )
+    if threads > (most := launch_bounds(bytes(build.binary.data), entry.symbol) or threads):
+        return f"the block has {threads} threads, and its __launch_bounds__ allow {most}"
+    needed = launch.shared_bytes + max((entry.shared_bytes or 0) - _RESERVED_BYTES, 0)
+    if needed > (limit := _SHARED_KIB.get(device.architecture, max(_SHARED_KIB.values())) << 10):
+        return f"a block needs at least {needed:,} bytes of shared memory, and {device.architecture} has {limit:,}"
+    return None
 
 
 def device_for(text: str, machine: Machine) -> DeviceInfo:

@@ -54,6 +54,25 @@ def test_it_compiles_and_binds_with_no_gpu(project):
     assert counts == [1, 1, 2]  # the golden's, and one build for the cache
 
 
+def test_a_launch_that_the_gpu_would_refuse_is_an_error(project):
+    project.write(
+        "k.cu", "struct P { float a; int n; };\n__global__ void __launch_bounds__(64) k(P p, int* y) {}"
+    )
+    case = 'source = "k.cu"\nentry = "k"\ngrid = 1\nblock = 64\nshared_bytes = 101376\n'
+    case += 'args.p = { dtype = [["a", "float32"], ["n", "int32"]], value = [1, 2] }\n'
+    case += 'args.y = { dtype = "int", shape = 1, access = "out" }'
+    project.write("fits.case.toml", case)
+    project.write("threads.case.toml", case.replace("64", "[13, 5]"))
+    project.write("shared.case.toml", case.replace("101376", "101377"))
+    project.write("field.case.toml", case.replace("float32", "int32"))
+    result, builds = build(project, "--target", "cuda/sm_86")
+    if "NVRTC cannot be loaded" in result.output:
+        pytest.skip("needs NVRTC")
+    assert [name for name, each in builds.items() if each["outcome"] != "error"] == ["fits"], result.output
+    for text in ("__launch_bounds__ allow 64", "sm_86 has 101,376", "a is float32 at byte 0, and not int32"):
+        assert text in result.output
+
+
 @pytest.mark.parametrize("target", ["cuda", "cuda/sm_90a", "metal/1"])
 def test_a_wrong_target_is_refused(project, target):
     project.add_scale()

@@ -2,7 +2,9 @@
 
 import hashlib
 import io
+import math
 import re
+import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -18,6 +20,8 @@ _DEFINITION = re.compile(
     re.M | re.S,
 )
 _NAME = re.compile(r"(?<![\w$%.])[A-Za-z_$][\w$]*")
+_ATTRIBUTE = struct.Struct("<BBH")  # its format, its kind, and its value or the size of that
+_SIZED, _MOST_THREADS = 4, 5  # a format, and a kind
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,19 @@ def entry_of(symbol: str, log: str, parameters: tuple[Parameter, ...] = ()) -> E
         stack_bytes=figure("bytes stack frame"),
         shared_bytes=figure("bytes smem"),
     )
+
+
+def launch_bounds(cubin: bytes, symbol: str) -> int | None:
+    """The most threads that a kernel's `__launch_bounds__` allow in a block."""
+    section = ELFFile(io.BytesIO(cubin)).get_section_by_name(f".nv.info.{symbol}")
+    data, at = section.data() if section else b"", 0
+    while at < len(data):
+        form, kind, size = _ATTRIBUTE.unpack_from(data, at)
+        at += _ATTRIBUTE.size
+        if (form, kind) == (_SIZED, _MOST_THREADS):
+            return int(math.prod(struct.unpack_from("<3I", data, at)))
+        at += size * (form == _SIZED)
+    return None
 
 
 def without_report(log: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 
-from goldendb.compilers import toolchain_for
+from goldendb.compilers import Toolchain, toolchain_for
 from goldendb.compilers.host.options import Options
 from goldendb.compilers.nvcc_options import Role
 from goldendb.compilers.tools import UserCache
@@ -30,5 +30,19 @@ def judged_refusal(messages: str, space: Workspace, options: Options, cache: Use
         else:
             name = toolchain.cuda_compilers[0].name
             cause = next((line for line in messages.splitlines() if "error" in line), messages)
-            return SeemsUnsupported(f"the cpu backend cannot compile this file, although {name} can: {cause}")
+            reason = f"the cpu backend cannot compile this file, although {name} can: {cause}"
+            if device != (own := options.architecture).number and _refuses(toolchain, space, str(own)):
+                reason = (
+                    f"it compiles for sm_{device}, but {name} too refuses it for {own}, which the cpu backend acts as. "
+                    f'Correct it, or set arch = "sm_{device}": {cause}'
+                )
+            return SeemsUnsupported(reason)
     return CaseError(messages)
+
+
+def _refuses(toolchain: Toolchain, space: Workspace, architecture: str) -> bool:
+    try:
+        toolchain.compile(space, architecture)
+    except (CaseError, Unsupported) as error:
+        return isinstance(error, CaseError)
+    return False

@@ -20,6 +20,8 @@ _LIBRARY = ("-fPIC", "-fvisibility=hidden", "-ffunction-sections", "-fdata-secti
 _LIKE_A_GPU = ("-fno-strict-aliasing", "-fwrapv", "-ffp-contract=off", "-fsigned-char", "-fno-math-errno")
 _ON_A_FIBER = ("-fstack-clash-protection", "-fno-threadsafe-statics", "-U_FORTIFY_SOURCE")
 _INITIALISERS = re.compile(rb"^\t\.section\s+\.(?:init_array|ctors).*", re.MULTILINE)
+# Real code gives a __shared__ array to WMMA, or casts it to float4, without asking for that alignment, and gets it.
+_SHARED_SECTION = re.compile(rb"^\t\.section\s+\.tbss.*", re.MULTILINE)
 # The runtime's memory, which is large and needs no restoring, is linked after this. backends/cpu/segments.py looks for it.
 _END_OF_VARIABLES = b'.section .bss.goldendb_end,"aw",%nobits; .globl goldendb_end; goldendb_end: .zero 1\n'
 # runtime/host/call.cpp answers these. The last one starts a std::thread.
@@ -117,7 +119,13 @@ class Stages:
         # The whole-program option spares the time of optimising kernels that the case does not use.
         own = ["-Wno-c++11-narrowing"] if self.cxx.is_clang else ["-Wno-narrowing"]
         own += ["-fwhole-program"] * (not (self.cxx.is_clang or self.is_linked))
-        return self._run("compile", *self._flags(), *own, "-S", "kernel.ii", "-o", "kernel.s")
+        arguments = [*self._flags(), *own, "-S", "kernel.ii", "-o", "kernel.s"]
+        result = self._run("compile", *arguments)
+        # Only GCC refuses a member that reuses its type's name. The flag would hide real mistakes too.
+        errors = re.findall(r"\berror: .*", result.stdout)
+        if errors and all("changes meaning of" in error for error in errors):
+            return self._run("compile", "-fpermissive", *arguments)
+        return result
 
     @property
     def assembly(self) -> Path:
@@ -131,6 +139,7 @@ class Stages:
         names = [*(f"linked-{number}.s" for number in range(1, len(assemblies))), "kernel.s"]
         for name, assembly in zip(names, assemblies, strict=True):
             text = _INITIALISERS.sub(f'.section {section},"aw"'.encode(), assembly)
+            text = _SHARED_SECTION.sub(rb"\g<0>\n\t.balign 16", text)
             (self.space.scratch / name).write_bytes(text + _END_OF_VARIABLES * (name == names[-1]))
         flags: list[Argument] = ["-std=c++17", "-O2", *_LIBRARY, "-U_FORTIFY_SOURCE", *_OUR_HEADERS]
         flags += _SANITIZED_RUNTIME * self.sanitized

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from goldendb.compilers.syntax import Function, text_of
+from goldendb.compilers.syntax import Function, descendants, text_of
 from goldendb.drafting import templates
 from goldendb.drafting.arguments import ArgumentWriter, Slot, Start, as_declared
 from goldendb.drafting.draft import Draft
@@ -91,6 +91,7 @@ class Guesser:
     def __init__(self, source: Source, function: Function, entry: str, folder: Path) -> None:
         self._source, self._function, self._folder = source, function, folder
         self._choices = list(templates.choices(source, function, entry))
+        self._linked = source.definers(function)
         self.problem = ""  # why no compiler gave its types
 
     def groups(self) -> Iterator[list[Guess]]:
@@ -128,7 +129,7 @@ class Guesser:
                 continue
             if "__constant__" in words:
                 symbols |= {} if value else {name: "given"}
-            elif words & {"__device__", "__managed__"} and not _is_template(node):
+            elif words & {"__device__", "__managed__"} and _is_plain(node) and name not in self._names():
                 symbols[name] = "own" if value and text_of(value).strip("{0.uUlLf }") else "zero"
         listed = ", ".join(map(_spelled, template.values()))
         entry = function.name + f"<{listed}>" * bool(function.template)
@@ -193,6 +194,8 @@ class Guesser:
         }
         if options := list(map(self._option, self._source.options)):
             head["options"] = options
+        if self._linked:
+            head["link"] = list(map(self._relative, self._linked))
         if function.is_kernel:
             head |= {"grid": _extents(launch.grid), "block": _extents(launch.block)}
             head |= {"shared_bytes": launch.shared_bytes.spelled} if launch.shared_bytes.value else {}
@@ -221,8 +224,10 @@ def _overload(source: Source, function: Function, template: Mapping[str, object]
     return re.sub(r"(?<![:\w])\w+", lambda word: _spelled(template.get(word[0], word[0])), f"({types})")
 
 
-def _is_template(declaration: Node) -> bool:
-    return bool(declaration.parent and declaration.parent.type == "template_declaration")
+def _is_plain(declaration: Node) -> bool:
+    """Neither a template nor a prototype."""
+    is_template = declaration.parent and declaration.parent.type == "template_declaration"
+    return not (is_template or any(descendants(declaration, "function_declarator")))
 
 
 def _spelled(value: object) -> str:

@@ -85,6 +85,18 @@ class Interpreter:
                     if earlier.end_byte <= inner.start_byte and not is_step:
                         with suppress(_Returned):
                             self.execute(earlier)
+            if outer.type == "for_statement":
+                with suppress(Unknown):
+                    self._advance(outer)
+
+    def _advance(self, loop: Node) -> None:
+        """To its third turn, where it only counts. A 0 or a 1 would hide mistakes in a kernel's indices."""
+        step = loop.child_by_field_name("update")
+        for _ in range(2) if step and step.type == "update_expression" else ():
+            later = replace(self, variables=dict(self.variables))
+            later.execute(step)
+            if later.number(loop.child_by_field_name("condition")).value:
+                self.variables = later.variables
 
     def _enter(self, outer: Node, inner: Node) -> None:
         if outer.type == "if_statement" and inner != (condition := outer.child_by_field_name("condition")):

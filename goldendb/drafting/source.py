@@ -175,6 +175,23 @@ class Source:
                     return other, twin
         return None
 
+    def definers(self, function: Function) -> list[Path]:
+        """The other sources with the device functions that it calls, and that this one only declares."""
+        pending = [(self, function)]
+        for source, caller in pending:
+            used = {word for reached in source.reached(caller) for word in words_in(reached.body)}
+            declared = {
+                bare_name(f.name) for f in functions_in(source._root) if "__device__" in text_of(f.node)
+            }
+            for name in sorted(name for name in used & declared if not source.named(name)):
+                for other in self._others_with(rf"__device__[^;{{}}]*\b{re.escape(name)}\s*\([^;{{}}]*\{{"):
+                    if other.path.suffix == ".cu" and (
+                        own := list(filter(other.is_in_main, other.named(name)))
+                    ):
+                        pending += [(other, f) for f in own if (other, f) not in pending]
+                        break
+        return list(dict.fromkeys(source.path for source, _ in pending if source is not self))
+
     def _others_with(self, pattern: str) -> Iterator["Source"]:
         paths = (f"{folder}/{name}" for folder, files in self._folders.items() for name in files)
         own, count = self.sources.locate(self.path), 0

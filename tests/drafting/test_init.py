@@ -57,9 +57,11 @@ def test_drafts_run_and_compare_something(project):
 QUIET = """
 #define EACH int i = blockIdx.x * blockDim.x + threadIdx.x; if (i < n)
 __device__ int positives;
+__device__ bool is_positive(float);
 __global__ void summed(const float* x, float* loss, int n) { EACH atomicAdd(loss, 1e-5f * x[i] * x[i] / n); }
 __global__ void clamped(float* x, int n) { EACH if (x[i] > 6) x[i] = 6; }
-__global__ void counted(const float* x, int n, bool on) { EACH if (on && x[i] > 0) atomicAdd(&positives, 1); }
+__global__ void counted(const float* x, int n, bool on) { EACH if (on && is_positive(x[i])) atomicAdd(&positives, 1); }
+__device__ bool is_positive(float x) { return x > 0; }
 """
 
 
@@ -79,6 +81,8 @@ constexpr int kThreads = 4 * 32;
 template <class T> T divide_up(T a, T b) { if (a % b) return a / b + 1; return a / b; }
 __global__ void whole(float* y, int n) {}
 __global__ void helped(float* y, int count, int offset) {}
+__device__ float twice(float);
+__global__ void stepped(float* y, int k) { y[k] = twice(1); }
 __global__ void rounded(float* y, int width, int height) {}
 template <class T, int THREADS> __global__ void chosen(T* y, int n) {}
 template <int THREADS> __global__ void __launch_bounds__(THREADS) bounded(float* y, int n) {
@@ -93,6 +97,7 @@ void launch(float* y, int rows, int cols, int threads) {
   dim3 block(32, 8), grid;
   grid.x = (int)ceil(cols / (float)block.x);
   grid.y = (rows - 1) / block.y + 1;
+  for (int k = 0; k < 9; k++) stepped<<<9 - k, 32>>>(y, k);
   rounded<<<grid, block>>>(y, cols, rows);
   switch (threads) { case 512: chosen<float, 512><<<rows, threads>>>(y, rows); }
 }
@@ -102,6 +107,9 @@ void launch(float* y, int rows, int cols, int threads) {
 @pytest.fixture(scope="module")
 def sites(tmp_path_factory):
     (path := tmp_path_factory.mktemp("sites") / "k.cu").write_text(SITES)
+    plus = "__device__ float plus(float a, float b)"
+    path.with_name("twice.cu").write_text(plus + "; __device__ float twice(float x) { return plus(x, x); }")
+    path.with_name("plus.cu").write_text(plus + " { return a + b; }")
     source = Source(path, Sources(SourceTree(path.parent)), [])
     source.problem = "no compiler is asked for types, which keeps these tests quick"
     return source
@@ -113,6 +121,7 @@ def sites(tmp_path_factory):
         ("whole", {"grid": ["cdiv(n, 256)"], "block": [256]}, {"n": 1000}),
         ("helped", {"grid": ["rows * cols // 128 + 1"], "block": [128], "shared_bytes": 1024}, {}),
         ("rounded", {"grid": ["cdiv(cols, 32)", "cdiv(rows, 8)"], "block": [32, 8]}, {}),
+        ("stepped", {"grid": [7], "link": ["twice.cu", "plus.cu"]}, {}),
         ("chosen", {"grid": ["rows"], "block": ["threads"]}, {"T": "float", "THREADS": 512, "threads": 512}),
         ("bounded<64>", {"grid": ["cdiv(n, 256)"], "block": ["THREADS"]}, {"THREADS": 64}),
     ],

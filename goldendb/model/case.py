@@ -237,6 +237,9 @@ class Case(Data, frozen=True):
         return replace(self, buffers=tuple(buffers))
 
 
+OTHER_API = "line for another API"  # a kind of `Unchecked`
+
+
 class Unchecked(Data, frozen=True):
     """A line, a picture or a whole file that no case stands for."""
 

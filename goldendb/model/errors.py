@@ -9,6 +9,10 @@ class GoldenDBError(Exception):
     def __str__(self) -> str:
         return escaped(super().__str__())  # a message may quote a path, and become a run's stored reason
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """It crosses from a worker whole, whatever arguments its class takes."""
+        return type(self).__new__, (type(self), *self.args), self.__dict__
+
 
 class CaseError(GoldenDBError):
     """A case cannot be read, compiled or bound: the verdict `error`."""

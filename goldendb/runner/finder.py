@@ -11,7 +11,7 @@ from goldendb.formats import read_cases, unchecked_parts
 from goldendb.formats.context import ReadContext
 from goldendb.goldens.baselines import Baselines
 from goldendb.model.build import ToolchainSpec
-from goldendb.model.case import Case, Unchecked, Unrunnable
+from goldendb.model.case import OTHER_API, Case, Unchecked, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import DeviceUnavailable, UsageError
 from goldendb.model.overrides import Override
@@ -127,8 +127,13 @@ class CaseFinder:
 
     def unchecked(self, path: Path) -> list[Unchecked]:
         """What no backend of the batch has a case for."""
-        first, *others = (unchecked_parts(path, context) for context in self._contexts)
-        return [part for part in first if all(part.line in {p.line for p in parts} for parts in others)]
+        readings = [unchecked_parts(path, context) for context in self._contexts]
+        everywhere = set.intersection(*({part.line for part in parts} for parts in readings))
+        # The backend that a line is for knows best why it does not run.
+        parts = [part for parts in readings for part in parts if part.line in everywhere]
+        explained = {part.line for part in parts if part.kind != OTHER_API}
+        kept = (part for part in parts if part.kind != OTHER_API or part.line not in explained)
+        return list({(part.line, part.kind): part for part in kept}.values())
 
     def _lost(self, file: Selected, context: ReadContext) -> list[Case | Unrunnable]:
         """A file without tests is passed over, as a module is, unless it has had some."""

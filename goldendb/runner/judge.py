@@ -1,6 +1,6 @@
 """Gives a run its verdict, from its own findings, its baselines and its runs on other backends."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from msgspec.structs import replace
@@ -24,12 +24,18 @@ _OTHER_INPUTS = Finding("stale", "golden", "the inputs changed since the golden"
 
 def concluded(run: Run, *more: Finding) -> Run:
     findings = in_order([*run.findings, *more])
-    if (case := run.case) and case.xfail is not None:
+    if (case := run.case) and case.xfail is not None and not _has_only_moved(case, run, findings):
         why = f"{case.xfail} ({case.xfail_origin})" if case.xfail_origin else case.xfail
         verdict, reason = decide(findings, why, _may_not_build(case, run.build), _how_to_take_back(case))
     else:
         verdict, reason = decide(findings)
     return replace(run, findings=findings, verdict=verdict, reason=reason, finished_at=now())
+
+
+def _has_only_moved(case: Case, run: Run, findings: Sequence[Finding]) -> bool:
+    """A test's own XFAIL speaks of its own expectation. Where that is met, it does not excuse a diff."""
+    verdicts = {finding.verdict for finding in findings} - {"warning"}
+    return case.lenient and not case.xfail_origin and run.expectation == "met" and verdicts == {"diff"}
 
 
 def _may_not_build(case: Case, build: Build | None) -> bool:

@@ -1,10 +1,12 @@
 import os
+import pickle
 import signal
 import time
 from contextlib import closing
 
 import pytest
 
+from goldendb.formats.native.tables import KeyedError
 from goldendb.pool.processes import Pool, WorkerLost
 from goldendb.worker import supervision
 
@@ -32,3 +34,8 @@ def test_closing_ends_a_busy_worker():
         pool.submit(time.sleep, 600)
     with pytest.raises(ProcessLookupError):
         os.kill(worker, 0)
+
+
+def test_an_error_with_arguments_of_its_own_crosses_from_a_worker():
+    error = pickle.loads(pickle.dumps(KeyedError("entry", "there is none")))
+    assert (type(error), str(error), error.key) == (KeyedError, "entry: there is none", "entry")

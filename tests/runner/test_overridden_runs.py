@@ -100,3 +100,28 @@ def test_options_reach_the_compile_line_of_an_offload_test(project, vulkan, clan
         result = project.run("--backend", "vulkan", "--no-timing", *toolchain)
         assert result.only["verdict"] == "new", result.output
         assert project.buffer(result.only, "V").tolist() == [42]
+
+
+def test_a_tests_own_xfail_does_not_excuse_a_diff_once_its_results_are_met(project, vulkan):
+    project.backend = vulkan
+    text = """
+        #--- source.hlsl
+        RWStructuredBuffer<int> V : register(u0);
+        [numthreads(1, 1, 1)] void main() { V[0] = 2; V[1] = 5; }
+        #--- pipeline.yaml
+        Shaders: [{Stage: Compute, Entry: main}]
+        Buffers: [{Name: V, Format: Int32, Stride: 4, Data: [0, 0]}]
+        DescriptorSets: [{Resources: [{Name: V, Kind: RWStructuredBuffer, DirectXBinding: {Register: 0, Space: 0}}]}]
+        #--- end
+        # RUN: split-file %s %t
+        # RUN: %dxc_target -T cs_6_0 -Fo %t.o %t/source.hlsl
+        # RUN: %offloader %t/pipeline.yaml %t.o | FileCheck %s
+        # CHECK: Data: [ 2,
+    """
+    project.write("a.test", text)
+    project.cli("approve", project.run("--no-timing").only["id"])
+    project.edit("a.test", "V[1] = 5", "V[1] = 6")
+    project.edit("a.test", "#--- end", "#--- end\n# XFAIL: *")
+    assert project.run("--no-timing").only["verdict"] == "diff"
+    project.edit("a.test", "V[0] = 2", "V[0] = 3")
+    assert project.run("--no-timing").only["verdict"] == "xfail"

@@ -130,3 +130,12 @@ def test_unchecked_parts_are_counted_and_named():
         "Not checked: 2 files without a test, 1 SIMPLE line. To list them, add --unchecked"
     ]
     assert list(unchecked_lines(parts, True))[1:3] == ["  a:3: SIMPLE line: r", "  b: file without a test: s"]
+
+
+def test_a_compiler_that_writes_nothing_is_blamed(project):
+    project.add_scale()
+    project.write("goldendb.toml", '[toolchains.idle]\nkind = "host"\npath = "./idle"')
+    script = f'#!/bin/sh\ncase "$*" in *kernel.ii*) exit 0;; esac\nexec {shutil.which("g++")} "$@"\n'
+    project.write("idle", script).chmod(0o755)
+    run = project.run("--toolchain", "idle").only
+    assert (run["verdict"], "wrote nothing" in run["reason"]) == ("error", True), run["reason"]

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from subprocess import CompletedProcess
 
@@ -13,6 +14,7 @@ from goldendb.compilers.host.options import Options
 from goldendb.compilers.host.toolkit import LIBRARY_MARKS
 from goldendb.compilers.trace import Argument
 from goldendb.compilers.workspace import INCLUDE_DIR, Workspace
+from goldendb.model.errors import CompilerCrash
 
 _HOST_DIR = INCLUDE_DIR / "host"
 _OUR_HEADERS = ("-I", _HOST_DIR, "-I", INCLUDE_DIR)
@@ -170,4 +172,7 @@ class Stages:
         started = time.perf_counter()
         result = self.cxx.run(arguments, self.space.trace, self.space.scratch, self.space.variables, witness)
         self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - started
+        outputs = [self.space.scratch / name for flag, name in pairwise(arguments) if flag == "-o"]
+        if not result.returncode and not all(map(Path.exists, outputs)):
+            raise CompilerCrash(f"the compiler reported no error, but wrote nothing in its {stage} step")
         return result

@@ -44,7 +44,7 @@ class _CudaToolchain(Toolchain):
 
     def _link(self, space: Workspace, asked: str, real: str, options: NvccOptions) -> Build:
         """Builds a host function into a shared library."""
-        raise NeedsNvcc("a host function needs nvcc. Put it on PATH")
+        raise NeedsNvcc("a host function needs nvcc")
 
     def compile(self, space: Workspace, architecture: str) -> Build:
         kernel, compiler = space.kernel, self.cuda_compilers[0]
@@ -132,16 +132,16 @@ class NvrtcToolchain(_CudaToolchain):
         expressions: list[str],
     ) -> Compiled:
         if space.kernel.linked:
-            raise NeedsNvcc("linking several files needs nvcc. Put it on PATH")
+            raise NeedsNvcc("linking several files needs nvcc")
         if asked != real:
-            raise NeedsNvcc(f"building {asked} code for an {real} device needs nvcc. Put it on PATH")
+            raise NeedsNvcc(f"building {asked} code for an {real} device needs nvcc")
         flags = [*self._options, *for_nvrtc(options, space, self.include_dirs)]
         try:
             with space.trace.watching(space.main.parent, witness="/signature.h"):
                 return self.library.compile(source, str(space.main), real, flags, expressions)
         except CaseError as error:
             if _HOST_HEADER.search(str(error)) or "host functions are not allowed" in str(error):
-                raise NeedsNvcc("this file holds host code, which needs nvcc. Put it on PATH") from None
+                raise NeedsNvcc("this file holds host code, which needs nvcc") from None
             raise
 
 

@@ -17,20 +17,23 @@ _BUILT_IN = ("__CUDACC_DEBUG__", "__CUDACC_EWP__")
 class NeedsNvcc(Unsupported):
     """NVRTC cannot do it, whatever the kernel's code is."""
 
+    def __str__(self) -> str:
+        return f"{super().__str__()}. Put it on PATH, and choose it if you choose a toolchain"
+
 
 def for_nvrtc(options: NvccOptions, space: Workspace, toolkit: Sequence[str]) -> list[str]:
     """`toolkit` has the folders of CUDA's own headers."""
     for each in options.given:
         is_front_end = each.option.short == "Xcudafe" and not all(map(_DIAGNOSTIC.match, each.values))
         if each.role is Role.NVCC_CODE or is_front_end:
-            raise NeedsNvcc(f"{each.word} needs nvcc. Put it on PATH")
+            raise NeedsNvcc(f"{each.word} needs nvcc")
 
     def folders(short: str) -> list[Path]:
         own = space.include_dirs if short == "I" else space.search_path(f"-{short}")
         return [*(space.main.parent / folder for folder in options.paths(short)), *own]
 
     if folders("iquote"):
-        raise NeedsNvcc("-iquote needs nvcc. Put it on PATH")
+        raise NeedsNvcc("-iquote needs nvcc")
     flags = []
     # NVRTC refuses to be told twice, where nvcc takes the last.
     passed = options.of(Role.CODE, Role.NVRTC_CODE, Role.NVRTC, Role.UNKNOWN)

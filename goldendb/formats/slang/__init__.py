@@ -15,7 +15,7 @@ from goldendb.formats.slang.flags import NO_VALIDATION, Flags, read_flags
 from goldendb.formats.slang.inputs import Inputs, misplaced_inputs, read_inputs
 from goldendb.formats.slang.lines import PROFILE, Line, ignores_itself, lines_for, open_lines, read_lines
 from goldendb.model.blob import Blob
-from goldendb.model.case import Case, Launch, Unchecked, Unrunnable
+from goldendb.model.case import OTHER_API, Case, Launch, Unchecked, Unrunnable
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.expectations import Printed, SlangExpectation
 from goldendb.model.shader import PathBindings
@@ -107,7 +107,7 @@ def _unchecked(name: str, line: Line, context: ReadContext) -> Unchecked:
     """The reason is the same on every backend, and is empty where the line has a case after all."""
     if line.runs_a_kernel:
         reason = f"it is for {line.api}" if line.api else "it is for the APIs that no other line names"
-        return Unchecked(name, line.number, "line for another API", reason)
+        return Unchecked(name, line.number, OTHER_API, reason)
     is_simple = line.command in simple.COMMANDS
     reason = simple.why_not_run(line, context) if is_simple else "goldendb does not run such lines"
     return Unchecked(name, line.number, f"{line.command} line", reason)

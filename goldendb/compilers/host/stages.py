@@ -21,6 +21,7 @@ _OUR_HEADERS = ("-I", _HOST_DIR, "-I", INCLUDE_DIR)
 _LIBRARY = ("-fPIC", "-fvisibility=hidden", "-ffunction-sections", "-fdata-sections", "-pipe", "-w")
 _LIKE_A_GPU = ("-fno-strict-aliasing", "-fwrapv", "-ffp-contract=off", "-fsigned-char", "-fno-math-errno")
 _ON_A_FIBER = ("-fstack-clash-protection", "-fno-threadsafe-statics", "-U_FORTIFY_SOURCE")
+_POISON = "-ftrivial-auto-var-init=pattern"  # the optimiser would take an unset sum for zero
 _INITIALISERS = re.compile(rb"^\t\.section\s+\.(?:init_array|ctors).*", re.MULTILINE)
 # Real code gives a __shared__ array to WMMA, or casts it to float4, without asking for that alignment, and gets it.
 _SHARED_SECTION = re.compile(rb"^\t\.section\s+\.tbss.*", re.MULTILINE)
@@ -122,7 +123,11 @@ class Stages:
         own = ["-Wno-c++11-narrowing"] if self.cxx.is_clang else ["-Wno-narrowing"]
         own += ["-fwhole-program"] * (not (self.cxx.is_clang or self.is_linked))
         arguments = [*self._flags(), *own, "-S", "kernel.ii", "-o", "kernel.s"]
+        arguments += [_POISON] * (not (self.sanitized or self.lockstep))
         result = self._run("compile", *arguments)
+        if result.returncode and _POISON in result.stdout:  # before GCC 12
+            arguments.remove(_POISON)
+            result = self._run("compile", *arguments)
         # Only GCC refuses a member that reuses its type's name. The flag would hide real mistakes too.
         errors = re.findall(r"\berror: .*", result.stdout)
         if errors and all("changes meaning of" in error for error in errors):

@@ -24,6 +24,7 @@ __device__ half operator+(const half& a, const half& b) { return __hsub(a, b); }
 struct Owner { int n; Owner(const Owner& o) : n(0) { puts("copied"); } ~Owner() { cudaFree(0); } };
 __global__ void by_value(Owner o, int* y) { y[threadIdx.x] = o.n += threadIdx.x; }
 template <class T> struct box {};
+__global__ void unset(int* y) { int sum; for (int i = 1; i < 4; i++) sum += y[i]; y[0] = sum; }
 struct Tree { using box = box<int>; };
 __global__ void placed(int* y) { __shared__ char a[3], b[17]; y[0] = size_t(a) % 16, y[1] = size_t(b) % 16; }
 __global__ void k(int* y) { y[0] = sizeof(Stamp), y[1] = __half2int_rn(__int2half_rn(5) + __int2half_rn(3)); }
@@ -33,10 +34,11 @@ OPTIONS = ("-D__CUDA_NO_HALF_OPERATORS__",)
 
 
 def test_host_code_around_a_kernel_keeps_its_meaning():
-    built = build(SOURCE, "k", "by_value", "placed", options=OPTIONS)
+    built = build(SOURCE, "k", "by_value", "placed", "unset", options=OPTIONS)
     assert launch(built, "k", 1, 1, ints(2))[0].tolist() == [8, 2]
     assert launch(built, "by_value", 1, 3, np.int32(5), ints(3))[0].tolist() == [5, 6, 7]
     assert launch(built, "placed", 1, 1, ints(2))[0].tolist() == [0, 0]
+    assert launch(built, "unset", 1, 1, ints(4))[0][0] != 0
 
 
 def test_an_entry_that_names_a_library_skips():

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 import zstandard
 
 from goldendb.model.blob import CHUNK_BYTES, Blob, Chunk
-from goldendb.model.case import MAX_BUFFER_BYTES
+from goldendb.model.case import MAX_BUFFER_BYTES, Random
 from goldendb.model.chunks import Hasher, in_parallel
 from goldendb.model.dtypes import Array
 from goldendb.model.errors import Damaged, StoreError
@@ -56,13 +56,24 @@ def write_chunks(connection: sa.Connection, new: list[Blob]) -> None:
 
 def _frames(blob: Blob) -> Iterable[bytes]:
     if isinstance(blob, Generated):
-        return [msgspec.msgpack.encode(blob.recipe)]
+        return [_encoded(blob.recipe)]
 
     def compressed(chunk: Array) -> bytes:
         # Neighbouring numbers share their high bytes, which compress well side by side.
         return _compressor().compress(np.ascontiguousarray(chunk.reshape(-1, _word(blob)).T).data)
 
     return in_parallel(compressed, blob.chunks(), _THREADS)
+
+
+def _encoded(recipe: Recipe) -> bytes:
+    """MessagePack has no integers past 64 bits, such as the `high` of a uint64, so those are written as text."""
+    plain = msgspec.to_builtins(recipe, builtin_types=(bytes,))
+    if isinstance(recipe.contents, Random):
+        plain["contents"]["parameters"] = [
+            str(bound) if isinstance(bound, int) and abs(bound) >> 63 else bound
+            for bound in recipe.contents.parameters
+        ]
+    return msgspec.msgpack.encode(plain)
 
 
 def _compressor() -> zstandard.ZstdCompressor:
@@ -121,7 +132,7 @@ def _expanded(row: Any) -> Array:
 
 def _made(stored: bytes, digest: str) -> Array:
     try:
-        recipe = msgspec.msgpack.decode(stored, type=Recipe)
+        recipe = msgspec.msgpack.decode(stored, type=Recipe, strict=False)
         if recipe.size <= MAX_BUFFER_BYTES:
             return recipe.make(digest)
     except Damaged as damage:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from goldendb.model import inputs
 from goldendb.model.blob import Blob
-from goldendb.model.case import Arange, Buffer
+from goldendb.model.case import Arange, Buffer, Random
 from goldendb.model.errors import Damaged
 from goldendb.model.inputs import materialize
 from goldendb.model.outcome import Output
@@ -155,3 +155,13 @@ def test_a_generated_input_is_its_recipe_which_must_still_give_its_digest(store,
     with pytest.raises(Damaged, match="no longer gives those bytes"):
         _ = stored.contents.data.array
     assert "in the case of run" in check(copy).problems[0]
+
+
+def test_a_recipe_keeps_bounds_that_pass_64_bits(store):
+    buffers = [
+        Buffer("whole", "uint64", (99,), contents=Random(1, "integer", (1, 2**64))),
+        Buffer("wide", "float64", (99,), contents=Random(1, "uniform", (-(2**100) - 1, 0.5))),
+    ]
+    case = replace(make_run().case, buffers=tuple(replace(b, contents=materialize(b)) for b in buffers))
+    stored = load_run(store, saved(store, case=case).id).case.buffers
+    assert [b.contents.data.data for b in stored] == [b.contents.data.data for b in case.buffers]

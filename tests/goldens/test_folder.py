@@ -9,6 +9,8 @@ import pytest
 import zstandard
 from support import Project
 
+from goldendb.store.folder import records
+
 RECORD = "goldens/scale.case.toml/cpu-*/golden.json"
 EXPECTED = np.arange(40, dtype=np.float32) * 2 + 1
 DIGEST = hashlib.sha256(EXPECTED.tobytes()).hexdigest()
@@ -274,3 +276,19 @@ def test_a_header_is_kept_once_and_survives_a_merge(approved):
     assert (
         f"its header @headers/{hashlib.sha256(header.encode()).hexdigest()[:32]}-*.zst is missing" in damage
     )
+
+
+def test_a_large_mask_is_not_bound_by_the_limit_on_sources(approved, monkeypatch):
+    approved.write("few.cu", "__global__ void few(char* y) { y[0] = 1; }")
+    approved.write(
+        "few.case.toml",
+        'source = "few.cu"\nentry = "few"\ngrid = 1\nblock = 1\n[args]\n'
+        'y = { dtype = "int8", shape = ["2**22"], access = "out", partial = true }',
+    )
+    assert approved.run("few.case.toml", "--no-timing", "--no-sanitize").status == 0
+    assert approved.cli("approve", "--new").status == 0
+    monkeypatch.setattr(records, "_MAX_DOCUMENT_BYTES", 1 << 20)
+    (file,) = approved.root.glob("goldens/few.case.toml/*/golden.json")
+    place = records.Place(file.parent, "few", approved.root / "goldens")
+    (output,) = place.snapshot(place.read().approvals[0]).run.outputs
+    assert output.unwritten.data == b"\0" + b"\1" * (2**22 - 1)

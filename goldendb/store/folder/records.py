@@ -41,12 +41,19 @@ class Entry(Data, frozen=True):
     toolchain: str
     inputs: str  # a digest, as are the next two
     details: str  # the object that holds the `Snapshot`
-    sources: str  # the object that holds the snapshot's blobs, other than outputs and headers
+    sources: str  # the object that holds the snapshot's blobs, other than headers and those below
     outputs: dict[str, OutputSummary]
+    large: tuple[
+        str, ...
+    ] = ()  # further blobs with objects of their own, such as a mask of unwritten numbers
+
+    @property
+    def apart(self) -> set[str]:
+        """The digests of the blobs that have objects of their own."""
+        return {*(output.sha256 for output in self.outputs.values()), *self.large}
 
     def object_names(self) -> set[str]:
-        digests = [self.details, self.sources, *(output.sha256 for output in self.outputs.values())]
-        return set(map(objects.object_name, digests))
+        return set(map(objects.object_name, [self.details, self.sources, *self.apart]))
 
 
 class Record(Data, frozen=True):
@@ -117,12 +124,11 @@ class Place:
 
     def snapshot(self, entry: Entry) -> Snapshot:
         """Its blobs are read and verified whenever they are used."""
-        output_digests = {output.sha256 for output in entry.outputs.values()}
         sources, headers = cache(partial(self._sources, entry)), objects.Headers(self.root)
 
         def read(digest: str, size: int) -> Iterator[bytes]:
             with self._named():
-                if digest in output_digests:
+                if digest in entry.apart:
                     yield from objects.read_chunks(self.folder, digest, size)
                 else:
                     yield sources()[digest] if digest in sources() else headers.read(digest, size)
@@ -160,13 +166,19 @@ class Place:
         body, blobs = encode(snapshot)
         outputs = {output.data.digest: output.data for output in run.outputs}
         headers = _headers_of(run) & blobs.keys() - outputs.keys()
-        own = sorted(blobs.keys() - outputs.keys() - headers)
-        sources = Blob(msgspec.msgpack.encode([blobs[digest].data for digest in own]))
+        own = [blobs[digest] for digest in sorted(blobs.keys() - outputs.keys() - headers)]
+        large = [blob for blob in own if blob.is_large]
+        sources = Blob(msgspec.msgpack.encode([blob.data for blob in own if not blob.is_large]))
         details = Blob(body)
         self._begin()
         objects.Headers(self.root).add(blobs[digest] for digest in headers)
         # A small output is inside the details.
-        for blob in (details, sources, *(outputs[digest] for digest in outputs.keys() & blobs.keys())):
+        for blob in (
+            details,
+            sources,
+            *large,
+            *(outputs[digest] for digest in outputs.keys() & blobs.keys()),
+        ):
             objects.write_object(self.folder, blob)
         return Entry(
             kind=approval.kind,
@@ -181,6 +193,7 @@ class Place:
             details=details.digest,
             sources=sources.digest,
             outputs={output.name: summary_of(output) for output in run.outputs},
+            large=tuple(blob.digest for blob in large),
         )
 
     def _begin(self) -> None:

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from goldendb.backends.cpu.device import CpuDevice, CpuProgram
-from goldendb.backends.cpu.memory import FENCE
+from goldendb.backends.cpu.memory import fence_for
 from goldendb.compilers.host.sanitized import MARGIN, SHARED_MARGIN, Variable
 from goldendb.model.build import Build
 from goldendb.model.case import Buffer, Dim3
@@ -120,4 +120,4 @@ class WatchedDevice(CpuDevice):
             )
         is_unset = of.contents is None and not of.partial
         traits = _READ_ONLY if of.access == "in" else _UNSET * is_unset
-        return _Region(program.memory[of.name].address, of.device_size, FENCE, traits)
+        return _Region(program.memory[of.name].address, of.device_size, fence_for(of.device_size), traits)

@@ -11,7 +11,7 @@ from goldendb.model.blob import CHUNK_BYTES, Blob, in_memory
 from goldendb.model.case import Buffer, Bytes, Case
 from goldendb.model.dtypes import is_float, leaves, size_of
 from goldendb.model.masks import MASK_SUFFIX
-from goldendb.model.outcome import Output
+from goldendb.model.outcome import NOT_ALL_VARIANTS, Output
 from goldendb.model.run import Run
 from goldendb.model.tolerance import EXACT
 from goldendb.store import Store, history
@@ -21,6 +21,8 @@ from goldendb.store.documents import AbsentBlob
 def cautions(store: Store, runs: Sequence[Run]) -> Iterator[str]:
     documents = history.case_and_outputs(store, [run.id for run in runs])
     for run in (run for run in runs if run.id in documents):
+        if NOT_ALL_VARIANTS in run.findings:
+            yield f"{run.name}: {NOT_ALL_VARIANTS.message}"
         case_digest, outputs_digest = documents[run.id]
         case = store.load(case_digest, Case)
         for output in store.load(outputs_digest, tuple[Output, ...]):

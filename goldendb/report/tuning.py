@@ -13,7 +13,7 @@ def ranking_lines(group: Sequence[Run]) -> Iterator[str]:
         if len(timed) < 2:
             continue
         timed.sort(key=lambda item: item[0])
-        best = next((time for time, run in timed if not run.failed_checks), None)
+        best = next((time for time, run in timed if not run.failed_checks and run.verdict != "xfail"), None)
         rows = [
             (run.name.removeprefix(run.path), duration(time), best and f"{time / best:.2f}x", run.label)
             for time, run in timed

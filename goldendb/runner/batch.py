@@ -27,7 +27,7 @@ from goldendb.runner.judge import cross_checked
 from goldendb.runner.rivals import OldToolchain
 from goldendb.runner.selection import Selected
 from goldendb.runner.toolchains import names_of
-from goldendb.runner.tuning import checked_across
+from goldendb.runner.tuning import checked_across, sharing_bytes
 from goldendb.store import Store
 from goldendb.store.writer import begin_batch, finish_batch, save_runs
 
@@ -120,7 +120,12 @@ def _jobs(
 
     def group_job(name: str, members: list[Placed]) -> Steps[list[Run]]:
         """None has its verdict until all have run."""
-        results = yield from together(map(job, members), 2 * readers)
+        seen: dict[object, object] = {}
+
+        def member_job(placed: Placed) -> Steps[list[Run]]:
+            return [sharing_bytes(run, seen) for run in (yield from job(placed))]
+
+        results = yield from together(map(member_job, members), 2 * readers)
         runs = checked_across([run for runs in results for run in runs], name not in finder.incomplete)
         observer.compared(runs)
         return runs

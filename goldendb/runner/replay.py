@@ -21,6 +21,7 @@ from goldendb.runner.batch import record
 from goldendb.runner.cache import Builder
 from goldendb.runner.evaluation import Evaluator
 from goldendb.runner.sanitizing import Sanitize
+from goldendb.runner.tuning import checked_across
 from goldendb.worker import tasks
 
 
@@ -79,7 +80,8 @@ def replay(
 
     def job() -> Steps[list[Run]]:
         run = yield from evaluator.evaluate(case, device, build=build, recording=recording)
-        return [replace(run, build_key=run.build_key or key)]
+        runs = [replace(run, build_key=run.build_key or key)]
+        return checked_across(runs, is_whole=False) if case.tuning else runs
 
     finished: list[Run] = []
     record(store, batch, iter([job()]), machine, finished.append, goldens.copy_into_history)

@@ -3,15 +3,28 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
+from typing import Any
 
 from msgspec.structs import replace
 
 from goldendb.compare.outputs import compare, summarize
 from goldendb.compare.verdicts import in_order
 from goldendb.model.dtypes import describe
+from goldendb.model.expectations import ExpectedValues
 from goldendb.model.outcome import NOT_ALL_VARIANTS, Finding
 from goldendb.model.run import Run
 from goldendb.runner.judge import concluded, is_rejected, slack_of
+
+
+def sharing_bytes(run: Run, seen: dict[Any, Any]) -> Run:
+    """A group stays in memory until its last run, so equal outputs and expectations are held only once."""
+    if run.case is None or run.outputs is None:
+        return run
+    expectations = tuple(
+        seen.setdefault(e, e) if isinstance(e, ExpectedValues) else e for e in run.case.expectations
+    )
+    outputs = tuple(seen.setdefault(output, output) for output in run.outputs)
+    return replace(run, case=replace(run.case, expectations=expectations), outputs=outputs)
 
 
 def checked_across(runs: Sequence[Run], is_whole: bool) -> list[Run]:
@@ -33,20 +46,24 @@ def checked_across(runs: Sequence[Run], is_whole: bool) -> list[Run]:
 def _with_findings(run: Run, findings: list[Finding]) -> Run:
     if any(finding.verdict == "fail" for finding in findings):
         return concluded(run, *findings)
+    if findings and run.verdict == "xpass" and not run.known_failure:
+        # The failure that is declared may be the very one that was not looked for.
+        run = replace(run, reason="it is declared to fail, and passed without a full check of same_across")
     return replace(run, findings=in_order([*run.findings, *findings]))
 
 
 def _failures(runs: list[Run]) -> Iterator[tuple[Run, Finding]]:
     """Of two that disagree, one is cleared only if a majority agrees with it, and more than with the other.
 
-    A run that is known to be wrong has no vote.
+    A run that is known or declared to be wrong has no vote, unless all are.
     """
     alike: dict[object, list[Run]] = defaultdict(list)
     for run in runs:
         assert run.outputs is not None
         alike[run.outputs].append(run)
     camps = list(alike.values())
-    voters = {run.id for run in runs if not run.failed_checks} or {run.id for run in runs}
+    sound = [run for run in runs if not run.failed_checks] or runs
+    voters = {run.id for run in [run for run in sound if run.case and run.case.xfail is None] or sound}
     votes = [sum(run.id in voters for run in camp) for camp in camps]
     support = Counter(dict(enumerate(votes)))
     rivals: dict[int, list[int]] = defaultdict(list)
@@ -74,7 +91,16 @@ def _failures(runs: list[Run]) -> Iterator[tuple[Run, Finding]]:
             lead = f"it disagrees with [{model.case.variant}], and no majority decides between them"
         for name, difference in _disagreements(model, camps[camp][0]):
             for run in camps[camp]:
-                yield run, Finding("fail", "cross-check", f"same_across: {lead}. {difference}", name)
+                message = f"same_across: {lead}. {difference}{_other_inputs(model, run)}"
+                yield run, Finding("fail", "cross-check", message, name)
+
+
+def _other_inputs(model: Run, run: Run) -> str:
+    """Scalars are left out, since a tuning param is often passed as one."""
+    assert model.case and run.case
+    theirs = {buffer.name: buffer.contents for buffer in model.case.buffers}
+    names = [b.name for b in run.case.buffers if b.access != "scratch" and b.contents != theirs.get(b.name)]
+    return f". Their inputs differ too: {', '.join(names)}" if names else ""
 
 
 def _disagreements(expected: Run, actual: Run) -> Iterator[tuple[str, str]]:

@@ -3,6 +3,9 @@
 import re
 
 import pytest
+from fixtures.samples import make_run
+
+from goldendb.runner.tuning import sharing_bytes
 
 # What a variant adds comes from its arguments, so that one build serves them all.
 KERNEL = "__global__ void k(float* y, float n, float error) { y[threadIdx.x] = n * threadIdx.x + error; }"
@@ -78,3 +81,33 @@ def test_a_key_that_would_compare_nothing_says_so(project, tuned):
     assert project.run("--no-timing", "-q").output.count("no other case that differs only in n") == 3
     project.edit("k.case.toml", '["n"]', '["TIL"]')
     assert "same_across: unknown param 'TIL'. Did you mean 'TILE'?" in project.run().output
+
+
+def test_a_variant_that_ran_alone_says_so_in_a_replay_and_at_its_approval(project, tuned):
+    tuned("TILE // 64")
+    (odd,) = (run for run in project.run("--no-timing").runs if run["verdict"] == "fail")
+    assert "did not compare it with the variants" in project.cli("replay", odd["id"]).output
+    project.run("k.case.toml[TILE=64]", "--no-timing")
+    assert "did not compare it with the variants" in project.cli("approve", "--new").output
+
+
+def test_variants_that_are_declared_to_fail_cannot_outvote_the_right_one(project, tuned):
+    tuned("min(TILE // 32, 1)")
+    project.write("goldendb.toml", '[[overrides]]\ncases = ["*=32]", "*=64]"]\nxfail = "too wide"')
+    result = project.run("--no-timing")
+    assert (result.status, sorted(run["verdict"] for run in result.runs)) == (0, ["new", "xfail", "xfail"])
+    alone = project.run("k.case.toml[TILE=64]", "--no-timing").only
+    assert alone["reason"] == "it is declared to fail, and passed without a full check of same_across"
+
+
+def test_inputs_that_follow_the_param_are_named(project, tuned):
+    tuned("0", more=', fill = "TILE // 64"')
+    project.edit("k.case.toml", '"out"', '"inout"')
+    project.edit("k.case.toml", "block = [8]", "block = [4]")
+    assert "worst error 1. Their inputs differ too: y" in project.run("--no-timing").output
+
+
+def test_a_group_holds_equal_outputs_once():
+    seen = {}
+    first, second = (sharing_bytes(make_run(), seen) for _ in range(2))
+    assert first.outputs[0] is second.outputs[0]

@@ -10,12 +10,12 @@ import numpy as np
 
 from goldendb.interop import driver
 from goldendb.model.device import DeviceInfo
-from goldendb.model.dtypes import NARROW, SCALARS, Array
+from goldendb.model.dtypes import Array
 from goldendb.model.errors import CaseError
 from goldendb.model.masks import as_array, has_mask
-from goldendb.model.packing import unpacked
+from goldendb.model.tensors import TORCH_FLOAT4 as TORCH_FLOAT4
+from goldendb.model.tensors import from_torch
 
-TORCH_FLOAT4 = "float4_e2m1fn_x2"  # whose shape counts pairs
 _DLPACK_CUDA = (2, 13)  # device and managed memory
 _EXACT_INTEGERS = 2**53  # float64 holds all of those below this
 
@@ -60,7 +60,7 @@ def to_host(array: Any) -> tuple[Array, DeviceInfo | None]:
     torch = sys.modules.get("torch")
     if torch and isinstance(array, torch.Tensor):
         gpu = _settled_gpu(array.device.index) if array.is_cuda else None
-        return _from_torch(array.detach(), torch), gpu
+        return from_torch(array, torch), gpu
     if strided := on_device(array):
         if array.__cuda_array_interface__.get("mask") is not None:
             raise CaseError(f"this {type(array).__name__} has a mask on the GPU. Pass a NumPy masked array")
@@ -119,19 +119,3 @@ def _settled_gpu(ordinal: int | None) -> DeviceInfo:
     with driver.context_of(ordinal=ordinal):
         driver.synchronize()
         return driver.current_device()
-
-
-def _from_torch(tensor: Any, torch: Any) -> Array:
-    """PyTorch's own interfaces refuse the types of ml_dtypes, and tensors that are lazily conjugated or negated."""
-    name = str(tensor.dtype).removeprefix("torch.")
-    try:
-        if name == TORCH_FLOAT4:
-            pairs = np.atleast_1d(tensor.view(torch.uint8).numpy(force=True))
-            numbers = unpacked(pairs.reshape(-1)).reshape(*pairs.shape[:-1], 2 * pairs.shape[-1])
-            return numbers.view(SCALARS["float4_e2m1fn"])
-        if name == "bfloat16" or name in NARROW:
-            bits = tensor.resolve_neg().view(torch.int16 if name == "bfloat16" else torch.uint8)
-            return np.asarray(bits.numpy(force=True)).view(SCALARS[name])
-        return np.asarray(tensor.numpy(force=True))
-    except (TypeError, RuntimeError) as error:
-        raise CaseError(f"this tensor cannot be read: {error}. Convert it, or view it as integers") from None

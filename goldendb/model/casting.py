@@ -139,7 +139,7 @@ def _as_numbers(values: Any, dtype: str) -> Array:
 def as_output(name: str, values: object) -> Output:
     """In their own type."""
     try:
-        array = np.asarray(values)
+        array = as_array(values)
     except ValueError as error:
         raise CaseError(f"these are not the numbers of an array: {error}") from None
     dtype = from_numpy(array.dtype)

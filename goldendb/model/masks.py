@@ -7,12 +7,15 @@ import numpy as np
 
 from goldendb.model.dtypes import Array
 from goldendb.model.errors import CaseError
+from goldendb.model.tensors import from_torch
 
 
 def as_array(values: Any) -> Array:
     """As `np.asarray`, but gives a masked array for one, for a list with one, and for pandas' missing values."""
     if hasattr(values, "__dask_graph__"):  # whose own conversion drops the masks of its chunks
         values = values.compute()
+    if (torch := sys.modules.get("torch")) and isinstance(values, torch.Tensor) and values.is_cpu:
+        return from_torch(values, torch)
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(values, pandas.DataFrame):
         columns = as_array([column for _, column in values.items()])

@@ -10,7 +10,7 @@ from goldendb.formats.native.arguments import ArgumentReader
 from goldendb.formats.native.spelling import NO_PARAMS
 from goldendb.formats.native.tables import ArgumentTable
 from goldendb.interop.arrays import to_host
-from goldendb.model.casting import cast
+from goldendb.model.casting import as_output, cast
 from goldendb.model.dtypes import NARROW, view
 from goldendb.model.errors import CaseError
 from goldendb.model.inputs import materialize
@@ -121,6 +121,7 @@ def test_generated_numbers_stay_within_the_type(tmp_path):
     assert drawn("float4_e2m1fn", low=0, high=6) == set(E2M1[:-1])
     assert drawn("packed_int4") == set(range(-8, 8)) and drawn("packed_uint4") == set(range(16))
     assert drawn("float8_e8m0fnu", low=0.3, high=4) == {0.5, 1, 2}
+    assert min(drawn("float8_e8m0fnu", distribution="integer")) >= 1
     assert max(drawn("float8_e4m3fn", low=0, high=1)) == 0.9375
     wide = drawn("float8_e4m3fn", std=1000)
     assert np.isfinite(list(wide)).all() and (min(wide), max(wide)) == (-448, 448)
@@ -130,6 +131,7 @@ def test_generated_numbers_stay_within_the_type(tmp_path):
     assert npy.load(tmp_path / "x.npy").itemsize == 1
     for dtype, keys, message in [
         ("float8_e4m3fn", {"shape": 1, "random": {"seed": 1, "high": 500}}, "only numbers from -448 to 448"),
+        ("float4_e2m1fn", {"shape": 1, "random": {"seed": 1, "low": 4.5, "high": 6}}, "has no number from"),
         ("float8_e4m3fn", {"data": [float("inf")]}, "inf does not fit"),
         ("packed_int4", {"data": [8]}, "runs from -8 to 7"),
         (None, {"file": "x.npy"}, "add a dtype"),
@@ -160,3 +162,7 @@ def test_tensors_of_pytorch():
         assert (array.dtype.name, array.astype(float).tolist()) == (name, [[0.5, 2], [1, 8]])
     pairs = torch.tensor([[0xF1], [0x25]], dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
     assert to_host(pairs)[0].astype(float).tolist() == [[0.5, -6], [3, 1]]
+    # As a reference returns them.
+    assert cast(pairs, "float4_e2m1fn", (4,)) == bytes([1, 15, 5, 2])
+    assert cast(torch.tensor([448.0]).to(torch.float8_e4m3fn), "float8_e4m3fn", (1,)) == b"\x7e"
+    assert as_output("y", torch.ones(2, dtype=torch.bfloat16)).data.data == b"\x80\x3f" * 2

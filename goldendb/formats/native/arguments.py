@@ -38,6 +38,7 @@ from goldendb.model.case import (
 from goldendb.model.dtypes import (
     Array,
     DType,
+    bit_width,
     finite_range,
     is_float,
     is_narrow_float,
@@ -226,7 +227,9 @@ class ArgumentReader:
             return Random(seed, "normal", (mean, std))
 
         least = max((math.ceil(low) for low, _ in ranges + narrow), default=-(2**53))
-        most = min((int(high) for _, high in ranges + narrow), default=2**53)
+        most = min(
+            [int(high) for _, high in ranges] + [min(int(high), 2**53) for _, high in narrow], default=2**53
+        )
         whole = distribution == "integer"
         low = self._finite(table.low, "low", least if whole and not bounds else max(least, 0) * whole, whole)
         high = self._finite(table.high, "high", most + 1 if whole else 1, whole)
@@ -234,8 +237,12 @@ class ArgumentReader:
             raise CaseError(f"low ({low}) must be less than high ({high}), which is never drawn")
         if (ranges or whole) and (low < least or high > most + 1):
             raise CaseError(f"the dtype holds only whole numbers from {least} to {most}")
-        if any(low < min(first, 0) or high > last + whole for first, last in narrow):
+        if any(low < min(first, 0) or high - whole > last for first, last in narrow):
             raise CaseError("the dtype holds only numbers from {:g} to {:g}".format(*narrow[0]))
+        for kind in filter(is_narrow_float, kinds):
+            numbers = np.arange(1 << bit_width(kind), dtype=np.uint8).view(kind).astype(np.float64)
+            if not any(low <= number < high for number in numbers.tolist()):
+                raise CaseError(f"{kind} has no number from {low:g} and below {high:g}")
         return Random(seed, "integer" if whole else "uniform", (low, high))
 
     def _finite(self, raw: object, key: str, default: float, whole: bool = False) -> float:

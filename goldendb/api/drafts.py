@@ -107,6 +107,8 @@ def _files(source: Source, entry: str | None, output: Path | None) -> dict[Path,
     if entry:
         name = re.sub(r"\s|^::", "", re.split(r"[<(]", entry)[0])
         named = [f for f in (*own, *kernels, *source.functions) if name in (f.name, bare_name(f.name))]
+        if not named and source.declares(name):
+            raise CaseError(f"{source.path.name} only declares {name}. Name the file that defines it")
         if not named:
             raise unknown("kernel", name, [f.name for f in (*own, *_launchers(source))])
         chosen = [min(named, key=lambda function: (function.name != name, not function.is_overload(entry)))]

@@ -4,9 +4,10 @@ import itertools
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tree_sitter import Node
@@ -25,16 +26,16 @@ from goldendb.drafting.launches import (
     from_body,
 )
 from goldendb.drafting.shapes import Lengths
-from goldendb.drafting.sizes import Role, role_of, size_choices
+from goldendb.drafting.sizes import Role, Sizes, role_of, size_choices
 from goldendb.drafting.source import Source, first_error, words_in
-from goldendb.drafting.terms import Term, Unknown, param
+from goldendb.drafting.terms import Term, Unknown, param, param_name
 from goldendb.formats.native.tables import Table
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import address_of, bare_name
 
 _MOST_TEMPLATES, _MOST_SITES = 6, 2
 _MANY_THREADS, _MOST_THREADS_IN_ALL, _MOST_SHARED_BYTES = 1 << 17, 1 << 20, 200 << 10
-_SIDE = 16
+_SIDE, _MOST_DISTINCT = 16, 4
 _PATH_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter")
 
 
@@ -170,7 +171,8 @@ class Guesser:
         unit = side // (side & -side)  # what a power of two lacks to be a multiple of the block
         # A param of the block may be the side of a square.
         is_side = launcher({n: 64 for n in roles if roles[n] == "threads"} | first.required).threads > most
-        for kind, values in size_choices(roles, _SIDE if is_side else most, axes, unit):
+        choose = partial(size_choices, most_threads=_SIDE if is_side else most, axes=axes, unit=unit)
+        for kind, values in itertools.chain(_alike(roles, subject.integers, choose), choose(roles)):
             with suppress(Unknown):
                 launch = launcher(values | first.required)
                 used = {name for term in launch.terms for name in term.names} - subject.template.keys()
@@ -250,6 +252,17 @@ def _roles(launch: Launch, subject: Subject) -> dict[str, Role]:
         elif any(term.spelled == name for term in launch.grid) and name not in passed:
             roles[name] = "few"
     return roles
+
+
+def _alike(
+    roles: Mapping[str, Role], paths: Sequence[str], choose: Callable[[Mapping[str, Role]], Iterator[Sizes]]
+) -> Iterator[Sizes]:
+    """With one value for the same field of several structs, where there are too many sizes for each to be large."""
+    fields = {param_name(path): path.rpartition(".")[2] for path in paths if "." in path}
+    shared = {fields.get(name, name): role for name, role in roles.items()}
+    if len(shared) < len(roles) and list(roles.values()).count("size") > _MOST_DISTINCT:
+        for kind, values in choose(shared):
+            yield Sizes(kind, {name: values[fields.get(name, name)] for name in roles})
 
 
 def _unlikeliness(guess: Guess) -> tuple[bool, ...]:

@@ -135,6 +135,9 @@ class Source:
     def named(self, name: str) -> list[Function]:
         return self._by_name.get(bare_name(name), [])
 
+    def declares(self, name: str) -> bool:
+        return any(bare_name(function.name) == bare_name(name) for function in functions_in(self._root))
+
     def mentions(self, word: str) -> bool:
         return any(word in line for line in self._lines)
 

@@ -132,6 +132,15 @@ def test_a_launch_follows_the_source(sites, entry, launch, params):
     assert launch.items() <= draft.head.items() and params.items() <= draft.params.items(), draft.text
 
 
+def test_the_sizes_of_several_structs_agree(tmp_path):
+    (path := tmp_path / "k.cu").write_text(
+        "struct M { int width, height; float* p; }; __global__ void k(M a, M b, M c) {}"
+    )
+    source = Source(path, Sources(SourceTree(tmp_path)), [])
+    params = next(Guesser(source, source.named("k")[0], "", tmp_path).groups())[0].params
+    assert params["a_width"] == params["c_width"] != params["c_height"] and min(params.values()) > 8
+
+
 def test_a_texture_follows_its_reads(sites):
     (function,) = sites.named("sampled")
     image = next(Guesser(sites, function, "", sites.path.parent).groups())[0].draft().args["image"]

@@ -16,7 +16,7 @@ from unittest import mock
 from click.testing import CliRunner
 
 import goldendb
-from goldendb.api import batches, exploration, replay
+from goldendb.api import batches, bisection, building, compile_times, exploration, replay
 from goldendb.cli import main
 from goldendb.pool.machine import warm_machine
 
@@ -94,8 +94,12 @@ class Project:
         with contextlib.chdir(self.root), contextlib.ExitStack() as patches:
             # Starting a worker takes longer than most runs, so plain ones share the workers that the library keeps.
             pairs = {pair for pair in pairwise(words) if pair[0] in ("-j", "--jobs", "--backend")}
-            if self.backend == "cpu" and pairs <= {("-j", "1"), ("--backend", "cpu")}:
-                for module in (batches, exploration, replay):
+            if self.backend != "cuda" and pairs <= {
+                ("-j", "1"),
+                ("--backend", "cpu"),
+                ("--backend", "vulkan"),
+            }:
+                for module in (batches, bisection, building, compile_times, exploration, replay):
                     patches.enter_context(mock.patch.object(module, "Machine", warm_machine))
             result = CliRunner().invoke(main, words, input=input, catch_exceptions=False)
         return Result(result.exit_code, result.output, [])

@@ -137,12 +137,12 @@ class Machine:
         """Before another batch, by which time the compilers or the environment may have changed."""
         self._toolchains.clear()
         if (environment := _compilers_environment()) != self._environment:
-            self.host.close()
-            while self._function_pools:
-                self._function_pools.popitem()[1].close()
+            for pools in (self._pools, self._function_pools):
+                while pools:
+                    pools.popitem()[1].close()
             self._environment = environment
             self.host = self._pools["cpu"] = Pool(self.jobs, environment, compiles=True)
-            self._devices.pop("cpu", None)
+            self._devices.clear()
 
     def __enter__(self) -> Self:
         return self

@@ -96,13 +96,13 @@ def test_a_compiler_that_hangs_costs_one_case(project, vulkan, glslang, monkeypa
         "hanging", f'#!/bin/sh\ncase "$*" in *hang.comp*) sleep 600;; esac\nexec {glslang} "$@"'
     )
     hanging.chmod(0o755)
-    # Workers import this at their start.
+    # Workers import this at their start, and -j 2 gets new ones.
     project.write(
         "site/sitecustomize.py",
         "from goldendb.worker import supervision\nsupervision._CHOSEN_COMPILER_SECONDS = 0\n",
     )
     monkeypatch.syspath_prepend(project.root / "site")
-    options = "--backend", "vulkan", "--timeout", 1, "--no-timing", "--toolchain", f"glslang={hanging}"
+    options = "--backend", "vulkan", "-j", 2, "--timeout", 1, "--toolchain", f"glslang={hanging}"
     run = project.run("hang.case.toml", *options).only
     assert (run["verdict"], run["reason"]) == ("error", "the compiler did not finish in 1 s")
     assert re.search(r"glslang \S+ #\w+ hung on it", project.cli("explain", run["id"]).output)

@@ -70,4 +70,4 @@ def bisect(
         culprit = bisection.bisect(session, request, bisection.Range(toolchains, good, bad), tell)
         diagnosis = history.diagnose(session, culprit.run.id)
         say(["", *culprit_lines(culprit), "", *brief_lines(diagnosis), *layer_lines(diagnosis, generated)])
-    sys.exit(int(bool(culprit.untested)))
+    sys.exit(int(not culprit.is_certain))

@@ -19,6 +19,13 @@ def probe_line(side: str, label: str, run: Run) -> str:
 
 def culprit_lines(found: Culprit) -> Iterator[str]:
     subject = f"The first {found.noun} without the fault" if found.is_fix else f"The first bad {found.noun}"
+    if found.is_gradual:
+        yield click.style(f"No one {found.noun} can be blamed.", bold=True)
+        yield (
+            f"At {safe(found.label)} the case {found.symptom} against the oldest, but not clearly against "
+            f"the {found.noun} before it. Small changes add up, or the runs vary."
+        )
+        return
     if found.untested:
         yield click.style(f"{subject} is one of these:", bold=True)
         yield from (f"  {safe(label)} (which cannot be tested)" for label in found.untested)

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -66,13 +67,16 @@ class Rival:
         """Whoever made the run stores it."""
 
 
-def case_among(cases: Sequence[Case | Unrunnable], path: str, variant: str) -> Case | Unrunnable:
-    """The same case in another reading of its file, or else a skip that says why there is none."""
+def case_among(
+    cases: Sequence[Case | Unrunnable], path: str, variant: str, unreadable: Literal["error", "skip"] = "skip"
+) -> Case | Unrunnable:
+    """The same case in another reading of its file, or else why there is none. `unreadable` is for an error."""
     found = next((case for case in cases if case.variant == variant), None)
     if isinstance(found, Case):
         return found
     unread = found or next((c for c in cases if isinstance(c, Unrunnable) and not c.variant), None)
-    return Unrunnable(path, variant, "skip", unread.reason if unread else "it has no such case")
+    verdict = unreadable if unread and unread.verdict == "error" else "skip"
+    return Unrunnable(path, variant, verdict, unread.reason if unread else "it has no such case")
 
 
 def standing_in(run: Run, name: str) -> Run:

@@ -107,6 +107,30 @@ class Culprit:
     untested: list[str]  # any of which may have been earlier
     run: Run  # compared with the nearest one before it
     notes: list[str]
+    is_gradual: bool = False  # it shows the symptom against the oldest, but not against the one before it
+
+    @property
+    def is_certain(self) -> bool:
+        return not (self.untested or self.is_gradual)
+
+
+@dataclass
+class _Search:
+    """What is known of the suspects between two ends."""
+
+    first: Probe
+    last: Probe
+    symptom: Symptom
+    is_fix: bool
+    sides: dict[str, tuple[Side, Probe]] = field(default_factory=dict)  # in the order of trying
+
+    def keys(self, side: Side) -> list[str]:
+        return [key for key, (found, _) in self.sides.items() if found == side]
+
+    def is_like_last(self, probe: Probe) -> bool:
+        """In every detail, and not only in kind. Times never agree so closely."""
+        ours, theirs = ((run.outputs, run.reason) for run in (probe.run, self.last.run))
+        return not self.symptom.finding or (ours[0] == theirs[0] and (self.is_fix or ours[1] == theirs[1]))
 
 
 @dataclass
@@ -125,24 +149,97 @@ class Bisection:
         symptom, is_fix = self._symptom(first, last)
         self.tell("old", self.suspects.label(first.key), first.run)
         self.tell("new", self.suspects.label(last.key), last.run)
-        old, new, untested = {first.key: first}, last, list[str]()
-        while key := next((k for k in self.suspects.between(old, new.key) if k not in untested), None):
-            probe = self._probe(key, None if is_fix else first, symptom)
-            shown = symptom.is_shown_by(probe.run)
-            side: Side = "skip" if shown is None else "new" if shown != is_fix else "old"
+        found, new = self._search(_Search(first, last, symptom, is_fix))
+        # Small changes may have crossed the limit before a large one came.
+        start, later = new, found
+        while later.is_gradual and start.key != last.key:
+            if not symptom.is_shown_by((last := self._probe(last.key, start, symptom, 1 / 3)).run):
+                break
+            later, start = self._search(_Search(start, last, symptom, is_fix))
+            if not later.is_gradual:
+                later.notes.append(f"Small changes before it add up too, as at {found.label}.")
+                return later
+        return found
+
+    def _search(self, search: _Search) -> tuple[Culprit, Probe]:
+        first, last, symptom, is_fix = search.first, search.last, search.symptom, search.is_fix
+        search.sides |= {first.key: ("old", first), last.key: ("new", last)}
+        new = self._lasting_change(search)
+        if isinstance(commits := self.suspects, Commits) and self._is_inherited(search, commits, new.key):
+            self.suspects = dataclasses.replace(commits, skips_older_branches=True)
+            new = self._lasting_change(search)
+        old, suspects = search.keys("old"), self.suspects
+        candidates = suspects.between(old, new.key)
+        doubts = [suspects.label(key) for key in search.keys("skip") if key in candidates]
+        notes = [*self._notes, *self._remarks(search, new)]
+        run, before = new.run, search.sides[suspects.before(new.key, old)][1]
+        if before is not first or (is_fix and new is not last):
+            run = self._probe(new.key, before, symptom, 1 / 6).run
+        is_gradual = not (is_fix or doubts or symptom.is_shown_by(run))
+        label = suspects.label(new.key)
+        return Culprit(suspects.noun, symptom, is_fix, label, doubts, run, notes, is_gradual), new
+
+    def _side(self, search: _Search, key: str) -> tuple[Side, Probe]:
+        if key not in search.sides:
+            probe = self._probe(key, None if search.is_fix else search.first, search.symptom, 1 / 3)
+            shown = search.symptom.is_shown_by(probe.run)
+            side: Side = "skip" if shown is None else "new" if shown != search.is_fix else "old"
             self.tell(side, self.suspects.label(key), probe.run)
-            if side == "skip":
-                untested.append(key)
-            elif side == "old":
-                old[key] = probe
-            else:
+            search.sides[key] = side, probe
+        return search.sides[key]
+
+    def _earliest(self, search: _Search, start: Sequence[str], is_wanted: Callable[[Probe], bool]) -> Probe:
+        """The first after `start` that is on the new side, and wanted."""
+        passed, new = list(start), search.last
+        while True:
+            keys, untested = (
+                self.suspects.between([*search.keys("old"), *passed], new.key),
+                search.keys("skip"),
+            )
+            if not (key := next((key for key in keys if key not in untested), None)):
+                return new
+            side, probe = self._side(search, key)
+            if side == "new" and is_wanted(probe):
                 new = probe
-        self._note_later_changes(symptom, new.run, last.run)
-        if (before := old[self.suspects.before(new.key, list(old))]) is not first:
-            new = self._probe(new.key, before, symptom)
-        doubts = [self.suspects.label(key) for key in untested if key in self.suspects.between(old, new.key)]
-        label = self.suspects.label(new.key)
-        return Culprit(self.suspects.noun, symptom, is_fix, label, doubts, new.run, self._notes)
+            elif side == "new":
+                passed.append(key)
+
+    def _lasting_change(self, search: _Search) -> Probe:
+        """One that differs from the newest may have been taken back, which shows on the way to the newest's own."""
+        while True:
+            found = self._earliest(search, (), lambda _: True)
+            if search.is_like_last(found):
+                return found
+            known = len(search.keys("old"))
+            self._earliest(search, [found.key], search.is_like_last)
+            if len(search.keys("old")) == known:
+                return found
+
+    def _is_inherited(self, search: _Search, commits: Commits, key: str) -> bool:
+        """A branch that left before the good commit may differ from it just by being older."""
+        parents = commits.parents(key)
+        if any(search.sides[parent][0] != "new" for parent in parents if parent in search.sides):
+            return False
+        return not any(self._side(search, parent)[0] == "old" for parent in parents)
+
+    def _remarks(self, search: _Search, new: Probe) -> Iterator[str]:
+        noun, symptom, found, last = self.suspects.noun, search.symptom, new.run, search.last.run
+        if isinstance(commits := self.suspects, Commits) and commits.hides_branch(new.key):
+            yield "The cause may lie in the branch that it merges, which is too old to be compared."
+        if symptom.finding and found.outputs is not None and last.outputs not in (None, found.outputs):
+            yield f"A later {noun} changes the outputs again. To find it, bisect from this one."
+        part, whole = symptom.speed_of(found), symptom.speed_of(last)
+        if not symptom.finding and part and whole and part.high and whole.low and 1.1 * part.high < whole.low:
+            yield f"A later {noun} makes it slower still. To find it, bisect from this one."
+        if symptom.finding and symptom.finding.verdict == "flaky":
+            yield f"An earlier {noun} may have passed by chance. To be surer, raise --repeat."
+        if (
+            search.is_fix
+            and (other := Symptom.of(last))
+            and other.finding
+            and other.finding.verdict != "diff"
+        ):
+            yield f"At the newest {noun}, the case {other}."
 
     def _ends(self) -> tuple[Probe, Probe]:
         """The outermost two that can be tested. The newer is compared with the older."""
@@ -155,7 +252,10 @@ class Bisection:
             has_other_inputs = last and last.run.verdict == "stale" and self.path.endswith(".case.toml")
             if is_absent or has_other_inputs:
                 self.suspects = dataclasses.replace(commits, lends_file=True)
-                self._notes.append(f"Every commit was tested with today's {self.path}, as their own differ.")
+                self._notes.append(
+                    f"Every commit was tested with today's {self.path}, as their own differ. "
+                    "An edit of that file cannot be found."
+                )
                 return self._ends()
         if not (first and last):
             raise UsageError(f"there are not two {self.suspects.noun}s at which the case can be tested")
@@ -201,11 +301,16 @@ class Bisection:
             )
         if last.run.verdict == "stale":
             raise UsageError(f"the case has other inputs at {newer}, so its outputs cannot be compared")
-        doubts = "".join(f"\n{line}" for line in last.run.speed_lines)
+        doubts = "".join(f"\n{line}" for line in (*last.run.speed_lines, *self._notes))
         raise UsageError(f"nothing to bisect: the case is no worse at {newer} than at {older}{doubts}")
 
-    def _probe(self, key: str, against: Probe | None, symptom: Symptom | None = None) -> Probe:
-        """Runs the case and stores the run. With a `symptom`, only what can show that is timed."""
+    def _probe(
+        self, key: str, against: Probe | None, symptom: Symptom | None = None, part: float = 1
+    ) -> Probe:
+        """Runs the case and stores the run.
+
+        With a `symptom`, only what can show that is timed, and a slowdown must reach `part` of it.
+        """
         batch = replace(self.batch, id=new_id())
         times = against is not None and self.evaluator.timed and not (symptom and symptom.finding)
         times_compiler = (
@@ -214,11 +319,13 @@ class Bisection:
         evaluator = dataclasses.replace(self.evaluator, batch=batch.id, timed=times)
         try:
             with self.suspects.version(key) as version:
-                case = case_among(version.cases, self.path, self.variant)
+                # An older commit may just lack the test's files, and is then lent today's.
+                unreadable: Literal["error", "skip"] = "error" if against and version.commit else "skip"
+                case = case_among(version.cases, self.path, self.variant, unreadable)
                 if isinstance(case, Case):
                     threshold = case.slowdown_percent or evaluator.slowdown_percent or 0
                     # A small step on the way is not the one that is sought.
-                    least = max(threshold, 100 * (symptom.ratio ** (1 / 3) - 1)) if symptom else threshold
+                    least = max(threshold, 100 * (symptom.ratio**part - 1)) if symptom else threshold
                     case = replace(case, xfail=None, slowdown_percent=least)
                 evaluator = dataclasses.replace(evaluator, tree=version.tree, toolchain=version.toolchain)
                 if version.commit:
@@ -237,14 +344,6 @@ class Bisection:
         if against:
             return (yield from against.rival.judge(evaluator, case, self.device, times_compiler))
         return standing_in((yield from evaluator.evaluate(case, self.device)), f"a {self.suspects.noun}")
-
-    def _note_later_changes(self, symptom: Symptom, found: Run, last: Run) -> None:
-        noun = self.suspects.noun
-        if symptom.finding and found.outputs is not None and last.outputs not in (None, found.outputs):
-            self._notes.append(f"A later {noun} changes the outputs again. To find it, bisect from this one.")
-        part, whole = symptom.speed_of(found), symptom.speed_of(last)
-        if not symptom.finding and part and whole and part.high and whole.low and 1.1 * part.high < whole.low:
-            self._notes.append(f"A later {noun} makes it slower still. To find it, bisect from this one.")
 
 
 def _finished(job: Steps[Run]) -> Run:

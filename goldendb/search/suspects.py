@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -88,6 +89,7 @@ class Commits:
     good: str
     bad: str
     lends_file: bool = False  # whether every commit gets today's test file
+    skips_older_branches: bool = False  # whether only descendants of `good` are searched
     noun = "commit"
 
     @staticmethod
@@ -106,11 +108,23 @@ class Commits:
         listing = self.project.git("rev-list", "--bisect-all", new, *(f"^{commit}" for commit in old), "--")
         if listing is None:
             raise UsageError(f"git cannot list the commits before {short(new)}")
-        return [commit for line in listing.splitlines() if (commit := line.split()[0]) != new]
+        found = [commit for line in listing.splitlines() if (commit := line.split()[0]) != new]
+        return [commit for commit in found if not self.skips_older_branches or commit in self._descendants]
+
+    @cached_property
+    def _descendants(self) -> set[str]:
+        listing = self.project.git("rev-list", "--ancestry-path", self.bad, f"^{self.good}", "--")
+        return {self.good, *(listing or "").split()}
+
+    def parents(self, key: str) -> list[str]:
+        return (self.project.git("rev-parse", f"{key}^@") or "").split()
+
+    def hides_branch(self, key: str) -> bool:
+        """Whether it merges commits that are not searched."""
+        return self.skips_older_branches and not self._descendants.issuperset(self.parents(key))
 
     def before(self, key: str, old: Sequence[str]) -> str:
-        parents = (self.project.git("rev-parse", f"{key}^@") or "").split()
-        return next((parent for parent in parents if parent in old), old[-1])
+        return next((parent for parent in self.parents(key) if parent in old), old[-1])
 
     def label(self, key: str) -> str:
         return (
@@ -122,6 +136,7 @@ class Commits:
         path = self.context.relative(self.file)
         with checked_out(self.project, key, self.context.toolchain) as checkout:
             if self.lends_file:
+                checkout.renames.pop(path, None)  # or the file that it once was would be read
                 with suppress(OSError):  # the commit then has no such case
                     checkout.lend(path)
             cases = checkout.cases(path, self.context.device, self.context.ignore_conditions)

@@ -68,6 +68,37 @@ def test_a_merged_branch_is_searched_with_a_test_that_came_later(project, histor
     assert "today's k.case.toml" in result.output
 
 
+def test_neither_an_old_branch_nor_a_reverted_change_is_blamed(project, history):
+    history(older="y[i] = 9;")
+    project.git("checkout", "-b", "side")
+    for number in range(9):
+        project.git("commit", "--allow-empty", "-m", f"notes{number}")
+    project.git("checkout", "main")
+    history(a=GOOD)
+    project.git("merge", "--no-ff", "side", "-m", "merge")
+    history(experiment=BAD, kept=BAD, reverted=GOOD, culprit="y[i] = i + 2;")
+    result = project.cli("bisect", "k.case.toml", "--good", "a", "--no-timing")
+    assert (result.status, verdict(result).splitlines()[0].split()[-1]) == (0, "culprit"), result.output
+
+    (project.root / "k.slang").rename(project.root / "moved.slang")
+    project.git("commit", "-am", "unreadable")
+    result = project.cli("bisect", "k.case.toml", "--good", "culprit", "--no-timing")
+    assert " unreadable\nFrom there on, the case does not build." in verdict(result)
+
+
+def test_small_changes_that_add_up_are_not_blamed(project, history):
+    history(start=GOOD)
+    for step in (0, 2, 4, 5, 50):
+        add_shader(project, "k", f"y[i] = i + {step};")
+        case = project.root / "k.case.toml"
+        case.write_text(case.read_text().replace('"out"', '"out", tolerance = { atol = 3 }'))
+        project.git("commit", "-am", f"plus{step}")
+    result = project.cli("bisect", "k.case.toml", "--good", "HEAD~4", "--no-timing")
+    assert (result.status, verdict(result).splitlines()[0].split()[-1]) == (0, "plus50"), result.output
+    result = project.cli("bisect", "k.case.toml", "--good", "HEAD~4", "--bad", "HEAD~1", "--no-timing")
+    assert (result.status, "No one commit can be blamed.\nAt " in result.output) == (1, True), result.output
+
+
 @pytest.mark.parametrize(
     ("body", "culprit"),
     [

@@ -30,7 +30,7 @@ from goldendb.pool.cluster import Cluster
 from goldendb.pool.machine import Machine, chosen_backends, warm_machine
 from goldendb.project import Project, find_project, under_root
 from goldendb.report.coverage import unchecked_lines
-from goldendb.report.rivals import change_lines, compile_time, was_compared
+from goldendb.report.rivals import change_lines, compares_nothing, compile_time
 from goldendb.runner.selection import Selected, find_files, keyword_filter, shard_filter
 from goldendb.runner.toolchains import backends_for
 
@@ -166,8 +166,7 @@ class Progress:
     @property
     def has_compared_nothing(self) -> bool:
         """Whether an old toolchain gave no outputs at all, as one that is broken would."""
-        is_against = self.batch and self.batch.against_toolchain
-        return bool(is_against) and not self.has_failed and not any(map(was_compared, self.runs))
+        return self.batch is not None and not self.has_failed and compares_nothing(self.batch, self.runs)
 
     @property
     def has_failed(self) -> bool:

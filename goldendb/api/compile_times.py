@@ -65,11 +65,7 @@ def time_compiles(session: Session, request: Request, options: Compiles, progres
         processor = machine.host.submit(tasks.describe_device, "cpu").result()
         context = project.context(DeviceInfo(backends[0], "any", "", ""), True, new)
         files = _files(project, request.paths, options.entries)
-        cases = [
-            (case, *place)
-            for case in _distinct(files, context)
-            if (place := _place(case, backends, options, processor))
-        ]
+        cases = [_placed(case, backends, options, processor) for case in _distinct(files, context)]
         if not cases:
             raise UsageError(f"there is no kernel to compile in {', '.join(request.paths)}")
         batch = replace(project.new_batch("compile", request.labels), against_toolchain=names[1])
@@ -106,16 +102,18 @@ def _backends(project: Project, options: Compiles, specs: Sequence[ToolchainSpec
     return backends
 
 
-def _place(
+def _placed(
     case: Case | Unrunnable, backends: Sequence[str], options: Compiles, processor: DeviceInfo
-) -> tuple[str, DeviceInfo] | None:
-    """Its target, and what its series is keyed by: that, and the processor that compiles."""
+) -> tuple[Case | Unrunnable, str, DeviceInfo]:
+    """With its target, and what its series is keyed by: that, and the processor that compiles."""
     is_cuda = isinstance(case, Case) and not case.kernel.is_shader
-    backend = next((b for b in backends if BACKENDS[b].cuda_compiler or not is_cuda), None)
-    if not backend or (isinstance(case, Case) and case.kernel.language not in LANGUAGES):
-        return None
+    backend = next((b for b in backends if BACKENDS[b].cuda_compiler or not is_cuda), backends[0])
     name = options.arch if is_cuda and backend == "cuda" else BACKENDS[backend].slang_target
-    return str(Target(backend, name)), DeviceInfo("compile", name, processor.name, processor.driver)
+    if isinstance(case, Case) and case.kernel.language not in LANGUAGES:
+        case = Unrunnable(case.path, case.variant, "skip", "it has no source to compile")
+    elif is_cuda and not BACKENDS[backend].cuda_compiler:
+        case = Unrunnable(case.path, case.variant, "skip", f"CUDA C++ cannot be compiled to {name}")
+    return case, str(Target(backend, name)), DeviceInfo("compile", name, processor.name, processor.driver)
 
 
 def _files(project: Project, paths: Sequence[str], entries: Sequence[str]) -> dict[str, Reader]:

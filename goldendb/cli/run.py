@@ -80,6 +80,7 @@ def run(quiet: bool, unchecked: bool, db: str | None, **options: Any) -> None:
     """Run cases, store the runs, and compare them with their goldens."""
     from goldendb.api.batches import Request, run_command
     from goldendb.cli._progress import BatchDisplay
+    from goldendb.report.rivals import NOTHING_COMPARED
 
     sys.setswitchinterval(0.0005)  # a worker idles until the thread that feeds it gets the interpreter
     with stopping_as_by_ctrl_c():
@@ -90,7 +91,7 @@ def run(quiet: bool, unchecked: bool, db: str | None, **options: Any) -> None:
     elif display.has_only_skips:
         raise UsageError("nothing ran: every case was skipped")
     elif display.has_compared_nothing:
-        raise UsageError("nothing was compared: no case gave outputs with the old toolchain")
+        raise UsageError(NOTHING_COMPARED)
     elif display.strict and any(run.verdict == "new" for run in display.runs):
         say(["Cases without a golden fail under --strict, which is the default where CI is set."])
     sys.exit(int(display.has_failed))

@@ -25,6 +25,8 @@ _GROUP_DIFF_LINES = 8
 
 def why(diagnosis: Diagnosis) -> list[str]:
     """The conclusion. Where the case has passed since its golden, what changed after that is the likelier cause."""
+    if diagnosis.acquittal:
+        return [diagnosis.acquittal]
     return [diagnosis.blame] * bool(diagnosis.blame) + _changes(diagnosis)
 
 

@@ -8,7 +8,7 @@ import click
 
 from goldendb.compare.verdicts import fails_batch
 from goldendb.model.run import Batch, Run
-from goldendb.report.rivals import compile_time
+from goldendb.report.rivals import NOTHING_COMPARED, compares_nothing, compile_time
 from goldendb.report.summary import UNFINISHED, run_lines, steps_after
 from goldendb.report.text import safe
 
@@ -31,6 +31,8 @@ def junit(batch: Batch, runs: Sequence[Run], strict: bool = False, threshold: fl
     problem = "" if batch.finished else UNFINISHED
     if threshold and (mean := compile_time(runs)) and mean.verdict(threshold) == "slower":
         problem = problem or f"the compile time over all cases is {mean.ratio - 1:.1%} longer"
+    if runs and compares_nothing(batch, runs) and not any(fails_batch(run, strict) for run in runs):
+        problem = problem or NOTHING_COMPARED
     if problem:
         suite = xml.SubElement(
             root, "testsuite", name="goldendb", tests="1", failures="0", errors="1", skipped="0"

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from goldendb.compare.speed import Estimate, overall
 from goldendb.model.outcome import FAILS_WITH_BOTH, FIXED, NEWLY_FAILS, OTHER_CODE
-from goldendb.model.run import Run
+from goldendb.model.run import Batch, Run
+
+NOTHING_COMPARED = "nothing was compared: no case gave outputs with the old toolchain"
 
 
 def compile_time(runs: Sequence[Run]) -> Estimate | None:
@@ -18,11 +20,16 @@ def was_compared(run: Run) -> bool:
     return bool(run.golden) and run.gave_outputs and not any(unmatched)
 
 
+def compares_nothing(batch: Batch, runs: Sequence[Run]) -> bool:
+    return bool(batch.against_toolchain) and not any(map(was_compared, runs))
+
+
 def change_lines(runs: Sequence[Run], threshold: float) -> Iterator[str]:
     found = Counter(finding for run in runs for finding in run.findings)
     compared = [run for run in runs if was_compared(run)]
     if any(run.device.backend != "compile" for run in compared):
-        moved, rebuilt = sum(bool(run.differences) for run in runs), found[OTHER_CODE]
+        moved = sum(bool(run.differences) for run in compared)
+        rebuilt = sum(OTHER_CODE in run.findings for run in compared)
         yield f"Of {len(compared):,} compared, the outputs changed in {moved:,} and the machine code in {rebuilt:,}."
     failures = {
         NEWLY_FAILS: "only with the new toolchain",

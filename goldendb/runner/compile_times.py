@@ -12,7 +12,7 @@ from goldendb.model.blob import fingerprint
 from goldendb.model.build import Build, ToolchainSpec
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.device import DeviceInfo
-from goldendb.model.errors import CaseError, GoldenDBError, Unsupported
+from goldendb.model.errors import CaseError, CompilerCrash, GoldenDBError, Unsupported
 from goldendb.model.kernel import Kernel
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Run, Speed, new_id, now
@@ -105,6 +105,9 @@ def with_compile_speed(
         found = yield from result_of(
             machine.host.submit(compile_timing.rematch, sides, where, threshold, timeout)
         )
+    except (CompilerCrash, WorkerLost) as error:
+        message = f"both compilers built it, but one then failed while they were timed: {error}"
+        return concluded(run, Finding("error", "execution", message))
     except GoldenDBError as error:
         return replace(run, compile_speed=Speed("unsure", old.id, note=f"it could not be timed: {error}"))
     timings = (*run.timings, *found.timings("rematch.compile"))

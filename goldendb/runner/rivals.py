@@ -107,6 +107,9 @@ class OldToolchain:
         old = standing_in(
             (yield from earlier.evaluate(self.read_again(case, device), device)), str(self.spec)
         )
+        if old.case and old.case.xfail is not None and not _has_failed(old):
+            # It excuses nothing with the old compiler, so it must not hide what the new one breaks.
+            case = replace(case, xfail=None)
         run = yield from Rival(old, "the old toolchain", self.spec).judge(evaluator, case, device, True)
         self._unsaved[run.id] = old
         return replace(run, findings=(*run.findings, *_changes(old, run)))
@@ -120,12 +123,15 @@ def _is_built(run: Run) -> bool:
     return bool(run.build and not run.build.failure)
 
 
+def _has_failed(run: Run) -> bool:
+    return bool(run.failed_checks) or not run.gave_outputs
+
+
 def _changes(old: Run, new: Run) -> list[Finding]:
     if "skip" in (old.verdict, new.verdict):
         return []
-    failed = tuple(bool(run.failed_checks) or not run.gave_outputs for run in (old, new))
     changes = {(True, True): [FAILS_WITH_BOTH], (True, False): [FIXED], (False, True): [NEWLY_FAILS]}
     has_other_code = (
         len({run.build.machine_code for run in (old, new) if run.build and not run.build.failure}) > 1
     )
-    return changes.get((failed[0], failed[1]), []) + [OTHER_CODE] * has_other_code
+    return changes.get((_has_failed(old), _has_failed(new)), []) + [OTHER_CODE] * has_other_code

@@ -11,7 +11,7 @@ from goldendb.model.dtypes import describe
 from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.expectations import ExpectedValues
 from goldendb.model.kernel import BINARY
-from goldendb.model.outcome import Output
+from goldendb.model.outcome import FAILS_WITH_BOTH, FIXED, Output
 from goldendb.model.run import Run
 from goldendb.model.tolerance import Tolerance
 from goldendb.store import Store, history
@@ -76,6 +76,18 @@ class Diagnosis:
     unreadable: str = ""  # why there are no symptoms, where bytes are damaged
 
     @property
+    def acquittal(self) -> str:
+        """Why the change of toolchain is not the cause, in a run that was compared with an older one."""
+        run = self.run
+        if run.differences or run.label == "slower":
+            return ""
+        if FIXED in run.findings and run.verdict == "error":
+            return "the old toolchain fails, and nothing vouches for the new one's result"
+        if FAILS_WITH_BOTH in run.findings and not self.compiler_fault:
+            return "it fails with both toolchains"
+        return ""
+
+    @property
     def compiler_fault(self) -> str:
         """A key of COMPILER_FAULTS. A refusal counts only where nothing but the compiler has changed."""
         build = self.run.build
@@ -95,6 +107,8 @@ class Diagnosis:
     @property
     def _has_only_another_compiler(self) -> bool:
         changed = {layer.name for layer in self.layers if layer.cause is not None}
+        if self.last_good and self.last_good.build and self.last_good.build.failure:
+            return False  # an old toolchain's run, which did not compile either
         is_known = any(layer.name == "source" and layer.state != "unknown" for layer in self.layers)
         return is_known and changed & {"source", "options", "toolchain"} == {"toolchain"}
 

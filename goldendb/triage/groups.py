@@ -70,6 +70,8 @@ class Member:
             return f"compiler-{fault}"
         if label == "fail":
             return "memory" if self._fails_memory_check else "unmet"
+        if label == "error" and self.run.gave_outputs:
+            return "unknown"
         return label if label in _OTHER_KINDS else "unknown"
 
     @property
@@ -143,7 +145,7 @@ def _diagnosis(goldens: Goldens, run: Run) -> Diagnosis:
 
 
 def _blamed(member: Member) -> list[Layer]:
-    found = causes(member.diagnosis.layers)
+    found = [] if member.diagnosis.acquittal else causes(member.diagnosis.layers)
     if member.run.build and member.run.build.failure:  # no input, launch or device has reached the compiler
         return [layer for layer in found if layer.name in COMPILED]
     if member.run.verdict == "stale":  # the inputs forbid a comparison, and an edit must not hide behind them
@@ -154,6 +156,8 @@ def _blamed(member: Member) -> list[Layer]:
 def _cause_key(member: Member) -> Hashable:
     if blamed := _blamed(member):
         return tuple((layer.name, layer.cause) for layer in blamed)
+    if member.diagnosis.acquittal:
+        return member.diagnosis.acquittal
     if member.diagnosis.compiler_fault and member.run.build:
         return member.run.build.toolchain
     is_message = member.run.verdict in ("error", "crash")
@@ -182,6 +186,8 @@ def _cause(members: Sequence[Member]) -> str:
     if phrases:
         return "; ".join(phrases)
     first = members[0]
+    if first.diagnosis.acquittal:
+        return first.diagnosis.acquittal
     if first.diagnosis.compiler_fault and first.run.build:
         return first.run.build.toolchain
     if first.run.verdict in ("error", "crash"):

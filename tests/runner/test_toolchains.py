@@ -28,6 +28,9 @@ def test_two_toolchains_are_compared_without_goldens(project, vulkan):
     add_shader(project, "fixed", "\n#if V == 1\noops();\n#endif\ny[i] = i;", RIGHT)
     add_shader(project, "unvouched", "\n#if V == 1\noops();\n#endif\ny[i] = i;")
     add_shader(project, "wrong", "y[i] = 7;", RIGHT)
+    add_shader(project, "excused", "y[i] = i + V - 1;", RIGHT)
+    case = project.root / "excused.case.toml"
+    case.write_text(f'xfail = "long ago"\n{case.read_text()}')
     project.add_scale()
     options = "--toolchain", "v2", "--against-toolchain", "v1", "--no-timing"
 
@@ -40,16 +43,22 @@ def test_two_toolchains_are_compared_without_goldens(project, vulkan):
         "fixed": "new",
         "unvouched": "error",
         "wrong": "fail",
+        "excused": "diff",
         "scale": "skip",
     }
-    assert "Of 3 compared, the outputs changed in 1 and the machine code in 1." in result.output
-    assert "Failures: 1 only with the new toolchain, 2 only with the old, 1 with both." in result.output
+    assert "Of 4 compared, the outputs changed in 2 and the machine code in 2." in result.output
+    assert "Failures: 2 only with the new toolchain, 2 only with the old, 1 with both." in result.output
     assert {(run["seconds"], run["speed"], run["compile_speed"]) for run in result.runs} == {(None,) * 3}
     assert list(project.buffer({"id": result["moved"]["golden"]}, "y")) == [1, 2, 3, 4]
     for name in ("moved", "refused"):
         why = project.cli("explain", result[name]["id"]).output
         assert "-DV=1" in why and "-DV=2" in why
+    triage = project.cli("triage").output
+    assert "Why:  it fails with both toolchains" in triage
+    assert "cannot be compared\n  Why:  the old toolchain fails" in triage
 
+    alone = project.cli("run", "fixed.case.toml", *options, "--junit", "out.xml")
+    assert (alone.status, 'errors="1"' in (project.root / "out.xml").read_text()) == (2, True)
     with project.open() as database:
         assert database.run_all(
             project.root / "same.case.toml", toolchain="v2", against_toolchain="v1", timing=False
@@ -83,7 +92,8 @@ def test_a_slower_compiler_fails_the_batch(project, vulkan, glslang):
     source = project.write("k.comp", GLSL)
     project.write("k.case.toml", CASE.format("k", "").replace(".slang", ".comp").replace('"k"', '"main"'))
     spirv = source.with_suffix(".spv")
-    for name, pause in (("quick", ""), ("slow", "sleep 0.15")):
+    crash = f"[ -e {spirv}.once ] && kill -SEGV $$; touch {spirv}.once"
+    for name, pause in (("quick", ""), ("slow", "sleep 0.15"), ("frail", crash)):
         script = f"""\
             #!/bin/sh
             [ "$1" = --version ] && echo {name} && exit
@@ -103,6 +113,10 @@ def test_a_slower_compiler_fails_the_batch(project, vulkan, glslang):
         "slower",
     )
     assert "compile time slower" in project.cli("triage").output
+    frail = project.run(
+        "--backend", vulkan, "--toolchain", "glslang=frail", "--against-toolchain", "glslang=quick"
+    )
+    assert (frail.status, "failed while they were timed" in frail.only["reason"]) == (1, True)
 
 
 def test_the_mean_over_cases_shows_what_each_cannot():
@@ -122,6 +136,8 @@ def test_compile_times_cuda_with_each_kind(project):
         result = project.cli("compile", "scale.case.toml", *options)
         (run,) = json.loads((project.root / "out.json").read_text())["runs"]
         assert (result.status, run["verdict"], run["target"]) == (0, "pass", target), result.output
+    result = project.cli("compile", "scale.case.toml", "--target", "spirv")
+    assert (result.status, "CUDA C++ cannot be compiled to spirv" in result.output) == (2, True)
 
 
 def test_unchecked_parts_are_counted_and_named():

@@ -2,18 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 
 from msgspec.structs import replace
 
 from goldendb.binding.cursor import Block, Cursor, suggestion
 from goldendb.binding.descriptor_packer import DescriptorPacker, Place
+from goldendb.binding.elements import Respaced
 from goldendb.binding.texels import format_of_attribute
 from goldendb.compilers.spirv import split_modules
 from goldendb.compilers.spirv_reflection import Reflector
 from goldendb.model.build import Build
 from goldendb.model.case import Buffer, Case, Launch
+from goldendb.model.dtypes import DType, Record, describe, size_of
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.pipeline import DescriptorKind
 from goldendb.model.plan import Binding, Dispatch
@@ -37,7 +39,17 @@ _UNORDERED = "matrix"  # the name of an array that stands for one
 class ModulePacker(DescriptorPacker):
     def __init__(self, case: Case, build: Build, bindings: PathBindings) -> None:
         self._declared = bindings.declared
-        modules = [Reflector(module) for module in split_modules(build.binary.data)]
+        self._reflect(case, build, {})
+        if constants := dict(self._whole_constants(case, bindings)):
+            self._reflect(case, build, constants)
+        self._given: dict[str, Path] = {}
+        entries = tuple(EntryLayout(name, TypeLayout("struct")) for name in self._entries)
+        super().__init__(
+            case, build, Reflection(TypeLayout("struct", fields=tuple(self._variables)), entries)
+        )
+
+    def _reflect(self, case: Case, build: Build, constants: Mapping[int, int]) -> None:
+        modules = [Reflector(module, constants) for module in split_modules(build.binary.data)]
         self._entries = {name: _entry_in(modules, build.entries[name].symbol) for name in case.kernel.entries}
         self._is_signless = any(module.is_of_llvm for module in modules)
         self._names: dict[str, str] = {}  # the shader's, by our unique ones
@@ -47,11 +59,16 @@ class ModulePacker(DescriptorPacker):
             for variable, is_used in module.parameters(symbol):
                 self._users[self._add(self._completed(variable)).name] += [name] * is_used
         self._paths = self._all_paths()
-        self._given: dict[str, Path] = {}
-        entries = tuple(EntryLayout(name, TypeLayout("struct")) for name in self._entries)
-        super().__init__(
-            case, build, Reflection(TypeLayout("struct", fields=tuple(self._variables)), entries)
-        )
+
+    def _whole_constants(self, case: Case, bindings: PathBindings) -> Iterator[tuple[int, int]]:
+        """The ids and values of the given specialization constants that could be an array's length."""
+        values = {value.name: value for value in case.values if value.dtype in ("int32", "uint32")}
+        for assignment in bindings.assignments:
+            value = values.get(assignment.value.name) if isinstance(assignment.value, Named) else None
+            number = int.from_bytes(value.data[:4], "little", signed=True) if value else 0
+            for variable, _ in self._paths.get(assignment.path, ()):
+                if number > 0 and "constant" in variable.slots:
+                    yield variable.slots["constant"][0], number
 
     def _completed(self, variable: Variable) -> Variable:
         """With the names that only the source has."""
@@ -173,6 +190,16 @@ class ModulePacker(DescriptorPacker):
         if buffer and has_texels and not self.case.rules.untyped_buffers:
             resource = replace(resource, format=_checked_format(cursor, buffer).name)
         super().store(cursor, resource)
+        if buffer and layout.element and not self.case.rules.untyped_buffers:
+            _check_names(cursor, layout.element, buffer.dtype)
+            if isinstance(respaced := self.layouts.get(buffer.name), Respaced):
+                _check_unpadded(cursor, buffer, respaced.stride)
+
+    def note(self, cursor: Cursor, resource: str | None) -> None:
+        path = cursor.path
+        if any(f"{a}[".startswith(f"{b}[") for o in self._assigned for a, b in ((o, path), (path, o))):
+            raise CaseError(f"{path} is given twice, alone and as a part of another argument. Remove one")
+        super().note(cursor, resource)
 
     def describe(self, place: Place, kind: DescriptorKind, allocation: str, format: str = "") -> None:
         other = self.descriptors.get((place.set, place.binding, place.index))
@@ -269,12 +296,42 @@ def _with_names(layout: TypeLayout, declared: Declared) -> TypeLayout:
     )
 
 
+def _check_names(cursor: Cursor, layout: TypeLayout, dtype: DType) -> None:
+    """A buffer's numbers bind in order, so the shader's own names in another order are a mistake."""
+    if not isinstance(dtype, Record):
+        return
+    wanted = {member.name: member.type for member in _innermost(layout).fields}
+    given = {field.name: field.dtype for field in dtype.fields}
+    shared = [name for name in given if name in wanted]
+    if shared != [name for name in wanted if name in given]:
+        raise cursor.error(
+            f"has the members {', '.join(wanted)}, but is given {', '.join(given)}. Write them in the shader's order"
+        )
+    for name in shared:
+        _check_names(cursor, wanted[name], given[name])
+
+
+def _check_unpadded(cursor: Cursor, buffer: Buffer, element_size: int) -> None:
+    """For a buffer that gets the shader's padding. One that has it already would be scrambled."""
+    fields, each = cursor.type.fields, element_size // size_of(buffer.dtype)
+    is_array = len(fields) == 1 and fields[0].type.kind == "array" and fields[0].offset == 0
+    has_surplus = not is_array and buffer.size > element_size
+    row = buffer.shape[-1] if len(buffer.shape) > 1 else each
+    if has_surplus or (each and row and row % each and each % row):
+        raise cursor.error(
+            f"takes {each} numbers{' for each element' * is_array}, but is given "
+            f"{describe(buffer.dtype, buffer.shape)}. Leave out the padding, which goldendb adds"
+        )
+
+
 def _checked_format(cursor: Cursor, buffer: Buffer) -> TexelFormat:
     """Vulkan leaves texels undefined where their format is not the shader's."""
     assert cursor.type.element
     stated, texture, scalar = format_of_attribute(cursor.format), buffer.texture, str(buffer.dtype)
     if cursor.format and not stated:
         raise Unsupported(f"goldendb has no texels of the format {cursor.format}, which {cursor.path} takes")
+    if texture and cursor.type.multisampled != (texture.samples > 1):
+        raise Unsupported(f"{cursor.path} and its texture are not both multisampled")
     if texture:
         given = TexelFormat(scalar, texture.channels, texture.normalized)
     elif stated and prod(buffer.shape) % stated.channels == 0:

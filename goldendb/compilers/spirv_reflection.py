@@ -59,7 +59,8 @@ class Reflector:
     """Reads one module. Specialization constants are given by their ids, and otherwise have their defaults."""
 
     @refusing_malformed()
-    def __init__(self, binary: bytes) -> None:
+    def __init__(self, binary: bytes, constants: Mapping[int, int] | None = None) -> None:
+        self._given = constants or {}  # which may be the lengths of arrays
         operands = operands_by_opcode(binary)
         self._operands = operands
         self._lists_resources = version_of(binary) >= (1, 4)
@@ -164,13 +165,13 @@ class Reflector:
         layout, format = TypeLayout("sampler" if code == _SAMPLER else "other"), ""
         if code in (_ARRAY, _RUNTIME_ARRAY):
             element, format = self._resource(words[0], storage)
-            count = self._value(words[1], {}) if code == _ARRAY else None
+            count = self._value(words[1], self._given) if code == _ARRAY else None
             layout = TypeLayout("array", count=count, element=element)
         elif code == _SAMPLED_IMAGE:
             layout, format = self._resource(words[0], storage)
             layout = replace(layout, combined=True)
         elif code == _IMAGE:
-            texel, dimension, _, layered, multisampled, access = words[:6]
+            texel, dimension, depth, layered, multisampled, access = words[:6]
             kind: Literal["typed", "texture"] = "typed" if dimension == _BUFFER_DIMENSION else "texture"
             layout = TypeLayout(
                 kind,
@@ -180,7 +181,7 @@ class Reflector:
                 layered=bool(layered),
                 multisampled=bool(multisampled),
             )
-            format = _FORMAT_NAMES.get(words[6], "")
+            format = "depth" if depth == 1 else _FORMAT_NAMES.get(words[6], "")
         elif code == _STRUCT:
             is_uniform = storage == _UNIFORM and (type_id, _BUFFER_BLOCK) not in self._decorations
             layout = self._constant_block(type_id) if is_uniform else self._storage_block(type_id)
@@ -231,7 +232,7 @@ class Reflector:
         if code in (_ARRAY, _RUNTIME_ARRAY):
             element = self._layout(words[0], member)
             (stride,) = self._decorations.get((type_id, _ARRAY_STRIDE), (element.size,))
-            length = self._value(words[1], {}) if code == _ARRAY else None
+            length = self._value(words[1], self._given) if code == _ARRAY else None
             name = f"{element.name}[{length or ''}]"
             return TypeLayout(
                 "array", name, stride * (length or 0), count=length, element=element, stride=stride

@@ -40,6 +40,7 @@ void main() {
 }
 """
 QUEUE = '[["count", "uint32"], ["slots", "float32", [2, 2]]]'
+SWAPPED = '[["place", "float32", 3], ["mass", "float32"]]'
 GLSL_ARGUMENTS = {
     "items": '{ dtype = "float32", data = [[1, 0, 0, 0], [2, 3, 4, 5]] }',
     "seen": '{ dtype = "float32", shape = [12], access = "out" }',
@@ -131,8 +132,31 @@ def test_glsl_binds_every_kind_of_parameter_and_no_wrong_one(shaders, glslang, v
         ({"canvas": GLSL_ARGUMENTS["canvas"].replace("int32", "int16")}, "R32Sint, but is given R16Sint"),
         ({"picture": GLSL_ARGUMENTS["picture"].replace("float32", "int32")}, "holds float32"),
         ({"texels": FLOATS}, "that of its channels"),
+        ({"items": f"{{ dtype = {SWAPPED}, shape = [2], fill = 0 }}"}, "in the shader's order"),
+        ({"weights": '{ dtype = "float32", shape = [12], arange = true }'}, "Leave out the padding"),
+        ({"items": '{ dtype = "float32", shape = [4, 7], arange = true }'}, "Leave out the padding"),
+        ({"steps[1]": '{ dtype = "float32", value = 1 }'}, "Knobs.steps[1] is given twice"),
     ]:
         assert message in shader.refusal(changes), changes
+
+
+def test_lengths_follow_their_constants_and_shadows_are_refused(shaders, glslang, vulkan):
+    (shaders.folder / "k.comp").write_text("""#version 460
+        layout(constant_id = 0) const int N = 1;
+        layout(binding = 0) buffer Part { float data[]; } parts[N];
+        #ifdef KIND
+        layout(binding = 1) uniform KIND picture;
+        #endif
+        void main() { parts[N - 1].data[0] = 7; }
+    """)
+    arguments = {"N": '{ dtype = "int32", value = 2 }', "parts[0]": FLOATS}
+    arguments["parts[1]"] = '{ dtype = "float32", shape = [1], access = "out" }'
+    shader = Shader(shaders, head := 'source = "k.comp"\nentry = "main"', arguments)
+    assert shader.outputs()["parts[1]"].tolist() == [7]
+    assert "parts[2] has no value" in shader.refusal({"N": '{ dtype = "int32", value = 3 }'})
+    for kind, message in {"sampler2DShadow": "format depth", "sampler2DMS": "multisampled"}.items():
+        shader = Shader(shaders, f'{head}\noptions = ["-DKIND={kind}"]', arguments)
+        assert message in shader.refusal({"picture": GLSL_ARGUMENTS["picture"]})
 
 
 HLSL = """

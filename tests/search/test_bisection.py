@@ -29,7 +29,8 @@ def verdict(result):
 
 
 def test_commits_are_searched_around_those_that_do_not_build(project, history):
-    history(a=GOOD, b=GOOD, c=TYPO, d=GOOD, e=BAD, f="y[i] = i + 2;")
+    # Whichever commit is taken for the middle, it does not build.
+    history(a=GOOD, b=TYPO, c=TYPO, cc=TYPO, ccc=TYPO, d=GOOD, e=BAD, f="y[i] = i + 2;")
     project.write("k.slang", "work in progress")
     status = project.git("status", "--porcelain")
 
@@ -41,8 +42,8 @@ def test_commits_are_searched_around_those_that_do_not_build(project, history):
     assert project.git("status", "--porcelain") == status
     assert (project.root / "k.slang").read_text() == "work in progress"
 
-    broken = project.cli("bisect", "k.case.toml", "--good", "a", "--bad", "c")
-    assert " c\nFrom there on, the case does not build." in verdict(broken)
+    broken = project.cli("bisect", "k.case.toml", "--good", "a", "--bad", "b")
+    assert " b\nFrom there on, the case does not build." in verdict(broken)
     for options, message in {("a", "d"): "nothing to bisect", ("e", "a"): "not an ancestor"}.items():
         refused = project.cli(
             "bisect", "k.case.toml", "--good", options[0], "--bad", options[1], "--no-timing"

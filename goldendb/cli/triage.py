@@ -15,15 +15,16 @@ _RUNS_SHOWN = 3
     is_flag=True,
     help="Also show the diff of the PTX, the SPIR-V, or the code that Slang wrote.",
 )
+@click.option("--all-edits", is_flag=True, help="Also show the edits to code that the kernel does not use.")
 @db_option
-def explain(run_id: str, generated: bool, db: str | None) -> None:
+def explain(run_id: str, generated: bool, all_edits: bool, db: str | None) -> None:
     """Say why and how a run differs from its golden."""
     from goldendb.api import history
     from goldendb.report.explanation import brief_lines, layer_lines
 
     with opened(db) as session:
         diagnosis = history.diagnose(session, run_id)
-        say([*brief_lines(diagnosis), *layer_lines(diagnosis, generated)])
+        say([*brief_lines(diagnosis), *layer_lines(diagnosis, generated, all_edits=all_edits)])
 
 
 @click.command()

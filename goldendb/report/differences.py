@@ -13,7 +13,7 @@ from goldendb.model.outcome import Difference, Element, Output
 from goldendb.model.run import Run, short
 from goldendb.model.tolerance import EXACT, Tolerance
 from goldendb.report.text import indented, safe, table
-from goldendb.triage.kinds import classify
+from goldendb.triage.diagnosis import Against, Pair, symptom_of
 
 
 def diff_lines(run: Run, other: Run | None, rows: int, exact: bool = False) -> Iterator[str]:
@@ -63,20 +63,25 @@ def _buffers(
         if difference := compare(old, output, tolerance, unordered, by_writes):
             share = difference.count / difference.total
             yield f"{title}: {difference.count:,} of {difference.total:,} elements differ ({100 * share:.3g}%; {tolerance})"
-            if found := classify(old, output, tolerance, unordered, by_writes):
-                yield f"    kind: {found.phrase}"
-            yield f"    worst error: {_errors(difference)}"
+            against: Against = (
+                "golden" if labels[0] == "golden" else "first launch" if by_writes else "expected"
+            )
+            if found := symptom_of(case, Pair(against, old, output, tolerance, unordered)):
+                yield f"    kind: {found.kind.phrase}"
+                yield from [f"    {found.accuracy}"] * bool(found.accuracy)
+            yield f"    worst error: {worst_errors(difference)}"
             elements = _first_elements(old, output, tolerance, unordered, by_writes, rows)
             yield from table(
                 ("", "index", labels[0], "hex", labels[1], "hex"), _rows(difference, elements), 4
             )
         elif within := compare(old, output, EXACT, unordered, by_writes):
-            yield f"{title}: within tolerance ({tolerance}); {within.count:,} elements moved, by at most {_errors(within)}"
+            moved = f"{within.count:,} elements moved, by at most {worst_errors(within)}"
+            yield f"{title}: within tolerance ({tolerance}); {moved}"
         else:
             yield f"{title}: identical"
 
 
-def _errors(difference: Difference) -> str:
+def worst_errors(difference: Difference) -> str:
     if math.isinf(difference.max_ulp):
         return "a NaN or an infinity on one side"
     return (

@@ -16,7 +16,7 @@ from goldendb.report.text import coloured, counted, indented, moment, safe, tabl
 from goldendb.triage.code import generated_diff
 from goldendb.triage.diagnosis import Diagnosis, Symptom, spelled
 from goldendb.triage.groups import Group, Member, Triage
-from goldendb.triage.layers import Layer, conclusion, layers
+from goldendb.triage.layers import Layer, causes, conclusion, layers
 
 _AGAINST = {"golden": "", "first launch": ", between two launches", "expected": ", against its expectation"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -46,7 +46,8 @@ def how(diagnosis: Diagnosis) -> list[str]:
     found: dict[str, str] = {}
     for symptom in diagnosis.symptoms:
         found.setdefault(f"{symptom.pair.actual.name}: {symptom.kind.phrase}", _AGAINST[symptom.pair.against])
-    return [phrase + against for phrase, against in found.items()]
+    accuracies = [f"{s.pair.actual.name}: {s.accuracy}" for s in diagnosis.symptoms if s.accuracy]
+    return [*(phrase + against for phrase, against in found.items()), *accuracies]
 
 
 def advice(symptom: Symptom, run: Run) -> str:
@@ -99,7 +100,9 @@ def _labelled(label: str, texts: Iterable[str], wrap: bool = True) -> Iterator[s
         yield f"  {click.style(label.ljust(5), bold=True) if number == 0 else ' ' * 5} {line}"
 
 
-def layer_lines(diagnosis: Diagnosis, with_code: bool = False, only_changed: bool = False) -> Iterator[str]:
+def layer_lines(
+    diagnosis: Diagnosis, with_code: bool = False, only_changed: bool = False, all_edits: bool = False
+) -> Iterator[str]:
     run, old = diagnosis.run, diagnosis.golden or diagnosis.last_good
     if not old or diagnosis.unreadable:
         return
@@ -117,8 +120,14 @@ def layer_lines(diagnosis: Diagnosis, with_code: bool = False, only_changed: boo
         ],
         2,
     )[1:]
-    if found[0].diff:
-        yield from ("", *diff_coloured(found[0].diff))
+    source = found[0]
+    # Where nothing else can explain the run, the edits that seem not to reach it are worth a look.
+    is_whole = all_edits or not causes(found)
+    if diff := source.other_edits if is_whole and source.other_edits else source.diff:
+        yield from ("", *diff_coloured(diff))
+    if source.other_edits and not is_whole:
+        every = command(f"explain {short(run.id)} --all-edits")
+        yield f"  Edits to code that this kernel does not use are left out. To see them: {every}"
     if with_code:
         yield from ("", *diff_coloured(generated_diff(old.build, run.build)))
 
@@ -176,9 +185,7 @@ def _group_lines(batch: Batch, group: Group, most: int | None, with_target: bool
     first = group.waiting[0]
     if group.verdict != "new":
         yield from _labelled("Why:", [group.cause])
-        source = first.diagnosis.layers[0] if first.diagnosis.layers else None
-        edited = [line for line in source.diff if _is_edit(line)] if source and source.cause else []
-        yield from diff_coloured(edited if len(edited) <= _GROUP_DIFF_LINES else [], 8)
+        yield from _edited_lines(group)
     shown = group.waiting[:most]
     rows = [
         (short(m.run.id), m.run.name + f" ({m.run.device.target})" * with_target, m.detail) for m in shown
@@ -192,6 +199,9 @@ def _group_lines(batch: Batch, group: Group, most: int | None, with_target: bool
         yield from _labelled(
             "Note:", [f"{failed:,} also failed a check, and can be approved only by id, with --force"]
         )
+    if trends := Counter(member.accuracy for member in group.waiting if member.accuracy):
+        counts = ", ".join(f"{count:,} {trend}" for trend, count in trends.most_common())
+        yield from _labelled("Note:", [f"distance from the reference, compared with the golden's: {counts}"])
     speeds = [m.run.speed for m in group.waiting if m.run.speed and m.run.speed.verdict == "slower"]
     if speeds and group.verdict != "slower":
         worst = max(speed.ratio or 1 for speed in speeds)
@@ -203,6 +213,16 @@ def _group_lines(batch: Batch, group: Group, most: int | None, with_target: bool
     yield from _labelled("Try:", _shared_advice(group.waiting))
     look = command(f"explain {short(first.run.id)}") if group.verdict != "new" else ""
     yield from _labelled("Next:", [look, group_command(batch, group)], wrap=False)
+
+
+def _edited_lines(group: Group) -> list[str]:
+    """Those of every member, since one function may have been replaced in many statements."""
+    sources = (layer for member in group.waiting for layer in member.diagnosis.layers[:1] if layer.cause)
+    diffs = dict.fromkeys(tuple(filter(_is_edit, source.diff)) for source in sources)
+    lines = [line for diff in diffs for line in diff]
+    rest = len(lines) - _GROUP_DIFF_LINES
+    more = [f"        ... and {counted(rest, 'more edited line')}"] * (rest > 0)
+    return diff_coloured(lines[:_GROUP_DIFF_LINES], 8) + more
 
 
 def _is_edit(line: str) -> bool:

@@ -66,7 +66,7 @@ def flakiness(store: Store, wanted: tables.Filter) -> pd.DataFrame:
 
 def triage(goldens: Goldens, wanted: tables.Filter) -> pd.DataFrame:
     """Of one batch. Filters choose among the rows, and do not change the groups' numbers."""
-    names = "group verdict kind cause run case target buffer detail suggestion decision".split()  # noqa: SIM905
+    names = "group verdict kind cause run case target buffer detail suggestion decision reference".split()  # noqa: SIM905
     rows, store = [], goldens.store
     if batch := load_batch(store, wanted.batch if wanted.batch != "latest" else None):
         ids = set(tables.listing(store, tables.RUNS, replace(wanted, batch=batch.id, limit=None))["id"])
@@ -80,7 +80,7 @@ def _triage_row(group: groups.Group, member: groups.Member) -> tuple[object, ...
     run, symptom = member.run, member.symptom
     buffer, suggestion = (symptom.pair.actual.name, symptom.suggestion or None) if symptom else (None, None)
     of_run = run.id, run.name, run.device.target, buffer, member.detail, suggestion, member.decision or None
-    return group.number, group.verdict, group.kind, group.cause, *of_run
+    return group.number, group.verdict, group.kind, group.cause, *of_run, member.accuracy or None
 
 
 def sql(goldens: Goldens, query: str) -> pd.DataFrame:

@@ -1,14 +1,18 @@
 """Why and how one run went wrong, from the database alone."""
 
+import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import msgspec
 
 from goldendb.goldens import Goldens
-from goldendb.model.dtypes import describe
-from goldendb.model.errors import Damaged, UsageError
+from goldendb.model.case import Bytes, Case
+from goldendb.model.dtypes import Array, describe, view
+from goldendb.model.errors import Damaged, StoreError, UsageError
 from goldendb.model.expectations import ExpectedValues
 from goldendb.model.kernel import BINARY
 from goldendb.model.outcome import FAILS_WITH_BOTH, FIXED, Output
@@ -16,6 +20,7 @@ from goldendb.model.run import Run
 from goldendb.model.tolerance import Tolerance
 from goldendb.store import Store, history
 from goldendb.store.runs import load_run
+from goldendb.triage.accuracy import Accuracy, accuracy
 from goldendb.triage.kinds import KINDS, Kind, classify
 from goldendb.triage.layers import Layer, layers
 
@@ -47,6 +52,7 @@ class Pair:
 class Symptom:
     pair: Pair
     kind: Kind
+    accuracy: Accuracy | None = None  # where it differs from its golden, and has a reference
 
     @property
     def suggestion(self) -> str:
@@ -138,13 +144,37 @@ def _stored(store: Store, run_id: str | None) -> Run | None:
 
 
 def symptoms(run: Run, golden: Run | None) -> list[Symptom]:
-    found = [
-        Symptom(pair, kind)
-        for pair in pairs(run, golden)
-        if (kind := classify(pair.expected, pair.actual, pair.tolerance, pair.unordered, pair.by_writes))
-    ]
+    found = [symptom for pair in pairs(run, golden) if run.case and (symptom := symptom_of(run.case, pair))]
     order = ["first launch", "golden", "expected"]
     return sorted(found, key=lambda s: (order.index(s.pair.against), list(KINDS).index(s.kind.name)))
+
+
+def symptom_of(case: Case, pair: Pair) -> Symptom | None:
+    """None where the two agree within the tolerance."""
+    inputs = None if pair.against == "first launch" else partial(_inputs_like, case, pair.actual)
+    kind = classify(pair.expected, pair.actual, pair.tolerance, pair.unordered, pair.by_writes, inputs)
+    if not kind or pair.against != "golden":
+        return Symptom(pair, kind) if kind else None
+    for wanted in case.expectations:
+        if isinstance(wanted, ExpectedValues) and wanted.buffer == pair.actual.name:
+            reference = Output(pair.actual.name, pair.actual.dtype, pair.actual.shape, wanted.data)
+            return Symptom(pair, kind, accuracy(reference, pair.expected, pair.actual, pair.unordered))
+    return Symptom(pair, kind)
+
+
+def _inputs_like(case: Case, output: Output) -> Iterator[tuple[str, Array]]:
+    """The real inputs with as many elements. A large one is left out, for the memory that it would take."""
+    for buffer in case.buffers:
+        contents, is_alike = buffer.contents, math.prod(buffer.shape) == math.prod(output.shape)
+        if (
+            is_alike
+            and isinstance(buffer.dtype, str)
+            and isinstance(contents, Bytes)
+            and not contents.data.is_large
+        ):
+            with suppress(StoreError):  # a goldens folder keeps none
+                values = view(contents.data.array, buffer.dtype, buffer.shape).reshape(-1)
+                yield from [(buffer.name, values)] * (values.dtype.kind != "c")
 
 
 def pairs(run: Run, golden: Run | None) -> Iterator[Pair]:

@@ -75,6 +75,11 @@ class Member:
         return label if label in _OTHER_KINDS else "unknown"
 
     @property
+    def accuracy(self) -> str:
+        """Whether the output that gave the verdict is `nearer` to its reference, `further` or `as near`."""
+        return self.symptom.accuracy.trend if self.symptom and self.symptom.accuracy else ""
+
+    @property
     def detail(self) -> str:
         if self.symptom:
             return f"{self.symptom.pair.actual.name}: {self.symptom.kind.phrase}"
@@ -161,8 +166,8 @@ def _cause_key(member: Member) -> Hashable:
     if member.diagnosis.compiler_fault and member.run.build:
         return member.run.build.toolchain
     is_message = member.run.verdict in ("error", "crash")
-    is_known = [layer.state != "unknown" for layer in member.diagnosis.layers[:1]]  # of its source
-    return *is_known, _PARTICULARS.sub("", member.detail) if is_message else ""
+    of_source = [(layer.state == "unknown", layer.other_edits) for layer in member.diagnosis.layers[:1]]
+    return *of_source, _PARTICULARS.sub("", member.detail) if is_message else ""
 
 
 def _by_kind(members: list[Member]) -> dict[str, list[Member]]:

@@ -1,7 +1,7 @@
 """Names the way in which a buffer differs."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import ml_dtypes
@@ -13,6 +13,7 @@ from goldendb.model.dtypes import Array, is_float
 from goldendb.model.outcome import Output
 from goldendb.model.tolerance import Tolerance
 from goldendb.triage import rounding
+from goldendb.triage.bias import bias_of, may_hide_bias
 from goldendb.triage.moved import Moved, moved_numbers
 from goldendb.triage.places import pattern_of
 
@@ -26,6 +27,8 @@ KINDS = {
     "stride": "a regular stride or lane",
     "factor": "a constant factor",
     "offset": "a constant offset",
+    "bias": "a small systematic error",
+    "small": "a small shift of a few values",
     "reordered": "the same values reordered",
     "subnormals": "flushed subnormals",
     "rounding": "rounding",
@@ -33,6 +36,8 @@ KINDS = {
 }
 _CHUNK = 1 << 16
 _TOO_FEW = 3  # elements, to show any pattern
+
+Inputs = Callable[[], Iterable[tuple[str, Array]]]  # flat, by name, and with as many numbers as the output
 
 
 @dataclass(frozen=True)
@@ -49,25 +54,40 @@ class Kind:
 
 @np.errstate(all="ignore")
 def classify(
-    expected: Output, actual: Output, tolerance: Tolerance, unordered: bool = False, by_writes: bool = True
+    expected: Output,
+    actual: Output,
+    tolerance: Tolerance,
+    unordered: bool = False,
+    by_writes: bool = True,
+    inputs: Inputs | None = tuple,
 ) -> Kind | None:
-    """None where they agree within the tolerance. The most specific kind that explains every element wins."""
-    kind, may_be_reordered = _in_order(columns(expected, actual, unordered, by_writes), tolerance, unordered)
+    """None where they agree within the tolerance. The most specific kind that explains every element wins.
+
+    `inputs` is None for two launches of the same code, which no systematic error can set apart.
+    """
+    kind, may_be_reordered = _in_order(
+        columns(expected, actual, unordered, by_writes), tolerance, unordered, inputs
+    )
     # Last, so that the buffers are no longer in memory beside their sorted copies.
     if kind and may_be_reordered and not compare(expected, actual, tolerance, True, by_writes):
         return Kind("reordered", KINDS["reordered"], kind.tolerance)
     return kind
 
 
-def _in_order(fields: list[Column], tolerance: Tolerance, unordered: bool) -> tuple[Kind | None, bool]:
+def _in_order(
+    fields: list[Column], tolerance: Tolerance, unordered: bool, inputs: Inputs | None
+) -> tuple[Kind | None, bool]:
     """The kind, unless the values are only reordered; and whether they may be."""
     if not (moved := moved_numbers(fields, tolerance)):
         return None, False
     count, place = _places(moved, unordered)
-    found = _by_values(fields, moved, f", {place[1]}" if place else "")
+    where = f", {place[1]}" if place else ""
+    found = _by_values(fields, moved, where)
+    smallest = rounding.smallest_tolerance(moved, tolerance)
+    if not found and _is_arithmetic(moved) and all(map(rounding.is_rounding, moved)):
+        return _small(moved, smallest, where, tuple if inputs and unordered else inputs), False
     may_be_reordered = not (found or unordered) and all(_has_same_values(field, tolerance) for field in moved)
     found = found or _affine(moved) or place
-    smallest = rounding.smallest_tolerance(moved, tolerance)
     if found:
         is_vague = found is place and count < _TOO_FEW
         return Kind(
@@ -92,10 +112,7 @@ def _by_values(fields: list[Column], moved: list[Moved], where: str) -> tuple[st
     def everywhere(was: Callable[[Array], Array], now: Callable[[Array], Array]) -> bool:
         return all(was(old).all() and now(new).all() for field in moved for old, new in field.pairs())
 
-    is_arithmetic = all(
-        is_float(m.column.actual.dtype) and not rounding.writes_differ(m.column) for m in moved
-    )
-    if is_arithmetic:
+    if _is_arithmetic(moved):
         if everywhere(is_zero, is_zero):
             return "signed-zeros", KINDS["signed-zeros"]
         if everywhere(_is_tiny, is_zero):
@@ -111,12 +128,26 @@ def _by_values(fields: list[Column], moved: list[Moved], where: str) -> tuple[st
     if nans or infinities:
         counts = ((nans, "NaN"), (infinities, "infinity" if infinities == 1 else "infinities"))
         return "nan-or-inf", " and ".join(f"{n:,} new {noun}" for n, noun in counts if n) + where
-    if is_arithmetic and all(map(rounding.is_rounding, moved)):
-        absolute, ulp = np.max([[errors.max() for errors in pair] for pair in rounding.errors(moved)], axis=0)
-        if ulp <= max(rounding.rounding_ulps(field.column.expected) for field in moved):
-            return "rounding", f"rounding within {ulp:,.0f} ULP"
-        return "rounding", f"rounding within {absolute:.2g}, which near zero is up to {ulp:,.0f} ULP"
     return None
+
+
+def _is_arithmetic(moved: list[Moved]) -> bool:
+    return all(is_float(m.column.actual.dtype) and not rounding.writes_differ(m.column) for m in moved)
+
+
+def _small(moved: list[Moved], smallest: Tolerance | None, where: str, inputs: Inputs | None) -> Kind:
+    """The kind of errors that are no larger than rounding's."""
+    for field in moved:
+        if inputs and (bias := bias_of(field, inputs())):
+            return Kind(*_affine(moved) or ("bias", f"a systematic error{where}: {bias}"), smallest)
+    absolute, ulp = np.max([[errors.max() for errors in pair] for pair in rounding.errors(moved)], axis=0)
+    phrase = f"rounding within {absolute:.2g}, which near zero is up to {ulp:,.0f} ULP"
+    if ulp <= max(rounding.rounding_ulps(field.column.expected) for field in moved):
+        phrase = f"rounding within {ulp:,.0f} ULP"
+    if inputs and any(map(may_hide_bias, moved)):
+        phrase = f"{phrase.replace('rounding', 'a shift', 1)}, in too few values to tell rounding from a systematic error"
+        return Kind("small", phrase, smallest, frozenset(("bias", "factor", "offset")))
+    return Kind("rounding", phrase, smallest)
 
 
 def _has_same_values(moved: Moved, tolerance: Tolerance) -> bool:

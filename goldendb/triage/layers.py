@@ -49,6 +49,9 @@ class Layer:
     phrase: str = ""
     cause: Hashable = None  # equal where one act changed two cases; None for what cannot be a cause
     diff: tuple[str, ...] = ()
+    other_edits: tuple[
+        str, ...
+    ] = ()  # the whole diff, where `diff` leaves out code that the kernel does not use
     is_never_known: bool = False  # for runs of this kind, and not for want of a payload
 
 
@@ -63,7 +66,7 @@ def layers(old: Run, new: Run) -> list[Layer]:
             _launch(old.case, new.case),
         ]
     elif old.kernel_hash and new.kernel_hash and old.kernel_hash != new.kernel_hash:
-        found[0] = Layer("source", "changed", "source or options changed", "dropped")
+        found[0] = Layer("source", "changed", "source or options changed", (old.kernel_hash, new.kernel_hash))
     elif old.kernel_hash and new.kernel_hash:
         found[:2] = Layer("source", "same"), Layer("options", "same")
     if old.build and new.build:
@@ -111,17 +114,26 @@ def conclusion(found: list[Layer]) -> str:
 
 def _source(old: Kernel, new: Kernel) -> Layer:
     if BINARY in (old.language, new.language):
-        is_same = old.files[old.main] == new.files[new.main]
+        was, now = old.files[old.main].digest, new.files[new.main].digest
         return (
             Layer("source", "same")
-            if is_same
-            else Layer("source", "changed", f"{new.main} rebuilt", new.main)
+            if was == now
+            else Layer("source", "changed", f"{new.main} rebuilt", (was, now))
         )
     edited = edits(old, new)
     diff = tuple(line for edit in edited for line in edit.diff)
     if real := [edit for edit in edited if edit.hunks]:
-        hunks = frozenset(hunk for edit in real for hunk in edit.hunks)
-        return Layer("source", "changed", f"{listed([edit.path for edit in real])} edited", hunks, diff)
+        if not (used := edits(old, new, only_used=True)):
+            phrase = (
+                f"{listed([edit.path for edit in real])} edited only in code that this kernel does not use"
+            )
+            return Layer("source", "changed", phrase, other_edits=diff)
+        hunks, every = (frozenset(hunk for edit in some for hunk in edit.hunks) for some in (used, real))
+        phrase, shown = (
+            f"{listed([edit.path for edit in used])} edited",
+            tuple(line for edit in used for line in edit.diff),
+        )
+        return Layer("source", "changed", phrase, hunks, shown, diff * (hunks != every))
     if old.outside_headers and new.outside_headers not in ("", old.outside_headers):  # both are of 0.1.0
         return _outside(diff)
     if edited:
@@ -204,14 +216,19 @@ def _options(old: Kernel, new: Kernel) -> Layer:
             phrases.append(f"{name} {'now' if name in after else 'no longer'} linked")
     if not phrases:
         return Layer("options", "same", " ".join(new.options))
-    return Layer("options", "changed", ", ".join(phrases), tuple(phrases))
+    # Some phrases do not say all that changed.
+    is_vague = old.shader != new.shader or any(
+        phrase.endswith(("reordered", "otherwise")) for phrase in phrases
+    )
+    particulars = [old.shader, new.shader, old.options, new.options, old.commands, new.commands] * is_vague
+    return Layer("options", "changed", ", ".join(phrases), (*phrases, *particulars))
 
 
 def _inputs(old: Case, new: Case) -> Layer:
     before, after = input_digests(old), input_digests(new)
     values = [{v.name: view(v.data, v.dtype, v.shape) for v in case.values} for case in (old, new)]
     phrases = []
-    for name in (name for name in {**before, **after} if before.get(name) != after.get(name)):
+    for name in (names := [name for name in {**before, **after} if before.get(name) != after.get(name)]):
         was, now = (side.get(name) for side in values)
         if was is not None and now is not None and was.size == now.size == 1 and str(was) != str(now):
             phrases.append(f"input {name} {was!s} to {now!s}")
@@ -222,12 +239,15 @@ def _inputs(old: Case, new: Case) -> Layer:
     for name in {**types[0], **types[1]}:
         first, second = (side.get(name, "absent") for side in types)
         phrases += [f"output {name} {first} to {second}"] * (first != second)
-    return Layer("inputs", "changed", listed(phrases), "inputs") if phrases else Layer("inputs", "same")
+    if not phrases:
+        return Layer("inputs", "same")
+    # One edit of a case file gives each of its variants other numbers.
+    return Layer("inputs", "changed", listed(phrases), (new.path, *names, types[0] == types[1]))
 
 
 def _launch(old: Case, new: Case) -> Layer:
     if len(old.launches) != len(new.launches):
-        return Layer("launch", "changed", f"launches {len(old.launches)} to {len(new.launches)}", "count")
+        return Layer("launch", "changed", f"launches {len(old.launches)} to {len(new.launches)}", new.path)
     changes = {}
     for before, after in zip(old.launches, new.launches, strict=True):
         for field, label in _LAUNCH.items():
@@ -241,8 +261,8 @@ def _launch(old: Case, new: Case) -> Layer:
     if not changes:
         return Layer("launch", "same")
     # A grid follows from its block, and with some sizes comes out the same.
-    fields = frozenset(changes.values())
-    return Layer("launch", "changed", listed(list(changes)), fields - {"grid"} or fields)
+    cause = frozenset(phrase for phrase, field in changes.items() if field not in ("grid", "draw"))
+    return Layer("launch", "changed", listed(list(changes)), cause or new.path)
 
 
 def _built(old: Build, new: Build, is_spirv: bool) -> Iterator[Layer]:

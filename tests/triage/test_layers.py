@@ -66,6 +66,13 @@ def test_one_edit_in_two_files_and_goldens_of_two_ages_share_a_cause():
     assert blamed(run(nvrtc="13.2", code="b")) == blamed(run(nvrtc="13.2", code="b"), run(nvrtc="12.9"))
 
 
+def test_another_kernel_of_the_file_is_not_blamed():
+    source = "__global__ void k(int* y) { *y = 1; }\n__global__ void other(int* y) { *y = 2; }\n"
+    old, upgraded = run(source), run(source.replace("2", "3"), nvrtc="13.2", code="b")
+    assert [name for name, _ in blamed(upgraded, old)] == ["toolchain"]
+    assert said(upgraded, old) == "k.cu edited only in code that this kernel does not use; NVRTC 13.0 to 13.2"
+
+
 def test_a_dropped_payload_is_unknown_and_never_the_same():
     dropped = replace(run(), case=None, build=None)
     assert said(dropped) == "nothing that can be compared changed"

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from goldendb.api.session import Filters, Session
 from goldendb.model.dtypes import Array
-from goldendb.model.errors import UsageError
+from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.outcome import Verdict
 from goldendb.model.run import Run, short
+from goldendb.project import find_project
 from goldendb.report.details import buffer_array
 from goldendb.store import tables
 from goldendb.store.runs import load_batch
@@ -20,6 +21,8 @@ from goldendb.triage.status import Status, batch_status
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from goldendb.report.golden_changes import GoldenChanges
 
 
 def status(session: Session, batch_id: str | None) -> Status | None:
@@ -53,6 +56,28 @@ def sides_of_diff(session: Session, run_id: str, second_id: str | None) -> tuple
                 f"{short(side.id)} has no outputs: {gone or f'its verdict is {side.verdict}: {side.reason}'}"
             )
     return run, other
+
+
+def golden_changes(revision: str) -> "GoldenChanges":
+    """How the goldens folder differs from that of a git revision. It needs no database."""
+    from goldendb.checkout import checked_out
+    from goldendb.goldens.changes import changes_since
+    from goldendb.report.golden_changes import GoldenChanges, entry_of
+
+    project = find_project()
+    with checked_out(project, revision) as checkout:
+        (changes, damage), entries = changes_since(project, checkout), []
+        for change in changes:
+            try:
+                entries.append(entry_of(change))
+            except Damaged as error:
+                damage.append(str(error))
+    base = project.git("merge-base", checkout.commit, "HEAD")
+    diverged = (
+        f"{revision} has commits that this branch lacks, and their changes are shown in reverse. "
+        f"For this branch's own, compare with {short(base or '')}"
+    )
+    return GoldenChanges(revision, entries, damage, [diverged] * (base not in (None, checkout.commit)))
 
 
 def buffer(session: Session, run_id: str, name: str, initial: bool) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from goldendb.api.files import write_file
+from goldendb.api.files import empty_files, write_file
 from goldendb.cli.common import BACKEND, OUTPUT_FILE, db_option, opened, say
 from goldendb.model.errors import UsageError
 from goldendb.model.hints import command
@@ -99,7 +99,7 @@ def show(
 
 
 @click.command()
-@click.argument("run_id", metavar="ID")
+@click.argument("run_id", required=False, metavar="[ID]")
 @click.argument("second_id", required=False, metavar="[ID]")
 @click.option(
     "-n",
@@ -110,13 +110,42 @@ def show(
     help="Elements to list for each buffer.",
 )
 @click.option("--exact", is_flag=True, help="Ignore tolerances.")
+@click.option(
+    "--goldens", "revision", metavar="REV", help="List the goldens that changed since a git revision."
+)
+@click.option(
+    "--markdown",
+    type=click.Path(dir_okay=False, writable=True, allow_dash=True, path_type=Path),
+    is_flag=False,
+    flag_value="-",
+    metavar="[FILE]",
+    help="With --goldens, write the list as Markdown to FILE, or print it.",
+)
 @db_option
-def diff(run_id: str, second_id: str | None, rows: int, exact: bool, db: str | None) -> None:
-    """Show which values moved: from a run's golden to it, or from the first run to the second."""
+def diff(
+    run_id: str | None,
+    second_id: str | None,
+    rows: int,
+    exact: bool,
+    revision: str | None,
+    markdown: Path | None,
+    db: str | None,
+) -> None:
+    """Show which values changed in a run, or in the goldens.
+
+    With one ID, it compares the run with its golden. With two, it compares the second run with the first.
+    """
     from goldendb.api import history
     from goldendb.model.run import short
     from goldendb.report.differences import diff_lines
 
+    if (run_id is None) == (revision is None):
+        raise click.UsageError("Give either a run's ID or --goldens REV.")
+    if run_id is None:
+        _diff_goldens(str(revision), markdown)
+        return
+    if markdown:
+        raise click.UsageError("--markdown needs --goldens REV.")
     with opened(db) as session:
         run, other = history.sides_of_diff(session, run_id, second_id)
         lines = list(diff_lines(run, other, rows, exact))
@@ -126,6 +155,20 @@ def diff(run_id: str, second_id: str | None, rows: int, exact: bool, db: str | N
             f"{short(run.id)} had no golden to differ from. To make it one: {command('approve ' + short(run.id))}"
         ]
     )
+
+
+def _diff_goldens(revision: str, markdown: Path | None) -> None:
+    from goldendb.api import history
+    from goldendb.report.golden_changes import change_lines, change_markdown
+
+    file = None if markdown == Path("-") else markdown
+    empty_files(file)
+    found = history.golden_changes(revision)
+    if file:
+        write_file(file, change_markdown(found).encode())
+    say(change_markdown(found).splitlines() if markdown and not file else change_lines(found))
+    if found.damage:
+        raise click.exceptions.Exit(2)
 
 
 @click.command("history")

@@ -9,7 +9,8 @@ from goldendb.model.run import Batch, Run, short, spelled_labels
 from goldendb.report.summary import against_text, device_line, steps_after, totals, warnings_about
 from goldendb.report.text import counted, safe, shortened
 
-_MOST_ROWS = 100  # with the two limits below, this keeps within the 65,536 characters of a GitHub comment
+MOST_CHARACTERS = 65_536  # of a comment on GitHub
+_MOST_ROWS = 100  # with the two limits below, this keeps within that
 _NAME_LENGTH, _REASON_LENGTH = 200, 300
 _INERT = re.compile(r"(?!.*www\.)(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[ ,.;%/=+-]|(?<=\d):(?=\d))*", re.I)
 

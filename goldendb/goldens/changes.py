@@ -1,0 +1,113 @@
+"""How a goldens folder has changed since a git revision."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from goldendb.checkout import Checkout
+from goldendb.model.errors import Damaged, UsageError
+from goldendb.model.run import ApprovalKind, Run
+from goldendb.model.targets import ANY
+from goldendb.project import SETTINGS_FILE, Project, read_project
+from goldendb.store.folder import GoldensFolder
+from goldendb.store.folder.records import RECORD_FILE, Entry, Place
+
+Key = tuple[str, str, ApprovalKind]  # a case, a scope, and what is approved
+
+
+@dataclass(frozen=True)
+class Approved:
+    """One approval in a folder."""
+
+    case: str
+    scope: str
+    entry: Entry
+    place: Place
+
+    def run(self) -> Run:
+        """Raises `Damaged`."""
+        return self.place.snapshot(self.entry).run
+
+
+@dataclass(frozen=True)
+class Change:
+    """What applied to a case then, and what applies now. Either may be of a wider scope, or `old` of another name."""
+
+    case: str
+    scope: str
+    kind: ApprovalKind
+    old: Approved | None
+    new: Approved | None
+
+
+def changes_since(project: Project, checkout: Checkout) -> tuple[list[Change], list[str]]:
+    """The changes in the order of their names, and what could not be read on either side."""
+    if not (name := project.settings.goldens):
+        raise UsageError(
+            f"the goldens are in the database, of which git has no history. "
+            f"To keep them in git, set `goldens` in {SETTINGS_FILE}"
+        )
+    former = read_project(checkout.root).settings.goldens or name
+    before, old_damage = _approvals(GoldensFolder(_tracked(checkout, former), f"{checkout.name}:{former}"))
+    after, new_damage = _approvals(GoldensFolder(project.root / name, name))
+    unreadable = {place.folder.relative_to(place.root) for place in (*old_damage, *new_damage)}
+    found = [
+        change
+        for change in _changes(before, after)
+        if not any(
+            side and side.place.folder.relative_to(side.place.root) in unreadable
+            for side in (change.old, change.new)
+        )
+    ]
+    if left_out := [
+        path for path in project.not_checked_out([project.root / name]) if path.name == RECORD_FILE
+    ]:
+        raise UsageError(
+            f"this sparse checkout leaves out {min(left_out)}. To get it: git sparse-checkout add {name}"
+        )
+    return found, [*old_damage.values(), *new_damage.values()]
+
+
+def _tracked(checkout: Checkout, name: str) -> Path:
+    """Where git lacks a file, a checkout borrows today's, which would then seem unchanged."""
+    folder, today = checkout.root / name, checkout.work_root / name
+    records = (folder, *folder.rglob(RECORD_FILE))
+    if any(not path.resolve().is_relative_to(checkout.overlay.mirror) for path in records):
+        raise UsageError(f"git does not track all of {name}, so its state at {checkout.name} is unknown")
+    if any(today.is_relative_to(absent) for absent in checkout.overlay.absent_submodules):
+        raise UsageError(
+            f"{name} is in a submodule whose commit at {checkout.name} is not here. Fetch it first"
+        )
+    return folder
+
+
+def _approvals(folder: GoldensFolder) -> tuple[dict[Key, Approved], dict[Place, str]]:
+    found, damage = {}, {}
+    for place in folder.places():
+        try:
+            if record := folder.record(place):
+                for entry in record.approvals:
+                    found[record.case, record.target, entry.kind] = Approved(
+                        record.case, record.target, entry, place
+                    )
+        except Damaged as error:
+            damage[place] = str(error)
+    return found, damage
+
+
+def _changes(before: dict[Key, Approved], after: dict[Key, Approved]) -> Iterator[Change]:
+    gone = {old.entry.id: key for key, old in before.items() if key not in after}
+    moves = {
+        key: gone[new.entry.id] for key, new in after.items() if key not in before and new.entry.id in gone
+    }
+    for key in sorted((before.keys() | after.keys()) - set(moves.values())):
+        old, new = before.get(moves.get(key, key)), after.get(key)
+        if key in moves or not (old and new and old.entry == new.entry):
+            yield Change(*key, old or _wider(before, key), new or _wider(after, key))
+
+
+def _wider(approvals: dict[Key, Approved], key: Key) -> Approved | None:
+    """The golden that serves a scope which has none of its own."""
+    case, scope, kind = key
+    keys = ((case, wider, kind) for wider in (scope.partition("/")[0], ANY) if kind == "output")
+    return next((approvals[key] for key in keys if key in approvals), None)

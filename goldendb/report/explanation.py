@@ -13,6 +13,7 @@ from goldendb.model.run import Batch, Run, short
 from goldendb.model.tolerance import Tolerance
 from goldendb.report.summary import status_warnings, totals
 from goldendb.report.text import coloured, counted, indented, moment, safe, table
+from goldendb.triage.accuracy import RELATIONS
 from goldendb.triage.code import generated_diff
 from goldendb.triage.diagnosis import Diagnosis, Symptom, spelled
 from goldendb.triage.groups import Group, Member, Triage
@@ -59,7 +60,7 @@ def advice(symptom: Symptom, run: Run) -> str:
     is_overridden = run.case and run.case.tolerance is not None and symptom.suggestion.startswith("tolerance")
     if takes_overrides(run.path) or is_overridden:
         caution += f". For that, {override(run.name, symptom.suggestion)}"
-    return f"{symptom.pair.actual.name} would hold with {symptom.suggestion}{caution}"
+    return f"{symptom.pair.actual.name} would pass with {symptom.suggestion}{caution}"
 
 
 def _can_follow(symptom: Symptom, run: Run) -> bool:
@@ -81,7 +82,7 @@ def what(run: Run) -> list[str]:
     """Its findings. A missed expectation would repeat the figures of a diff, so then it is only named."""
     differing = {finding.buffer for finding in run.findings if finding.verdict == "diff"} - {None}
     messages = [
-        f"{f.buffer} also misses its expectation"
+        f"{f.buffer} also differs from its expectation"
         if f.check == "expectation" and f.buffer in differing
         else f.message
         for f in run.findings
@@ -197,11 +198,15 @@ def _group_lines(batch: Batch, group: Group, most: int | None, with_target: bool
         failed := sum(bool(m.run.failed_checks) for m in group.waiting)
     ):
         yield from _labelled(
-            "Note:", [f"{failed:,} also failed a check, and can be approved only by id, with --force"]
+            "Note:",
+            [f"{counted(failed, 'run')} also failed a check, and can be approved only by id, with --force"],
         )
     if trends := Counter(member.accuracy for member in group.waiting if member.accuracy):
-        counts = ", ".join(f"{count:,} {trend}" for trend, count in trends.most_common())
-        yield from _labelled("Note:", [f"distance from the reference, compared with the golden's: {counts}"])
+        notes = (
+            f"in {counted(count, 'run')}, the result is {RELATIONS[trend]} the golden"
+            for trend, count in trends.items()
+        )
+        yield from _labelled("Note:", notes)
     speeds = [m.run.speed for m in group.waiting if m.run.speed and m.run.speed.verdict == "slower"]
     if speeds and group.verdict != "slower":
         worst = max(speed.ratio or 1 for speed in speeds)
@@ -237,7 +242,7 @@ def _shared_advice(members: Sequence[Member]) -> list[str]:
     if len(needs) < len(members) or not all(
         s.kind.is_benign and s.pair.against != "expected" for s in advised
     ):
-        return ["`explain` suggests what would hold for each run"]
+        return ["`explain` suggests a setting for each run"]
     widest = Tolerance(max(t.ulp for t in needs), max(t.atol for t in needs), max(t.rtol for t in needs))
     where = f" in [[overrides]] of {SETTINGS_FILE}" * any(takes_overrides(m.run.path) for m in members)
-    return [f"all would hold with {spelled(widest)}{where}; `explain` gives each its smallest"]
+    return [f"all would pass with {spelled(widest)}{where}; `explain` gives the smallest for each run"]

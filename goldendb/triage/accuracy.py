@@ -11,6 +11,11 @@ from goldendb.compare.outputs import columns
 from goldendb.model.outcome import Output
 from goldendb.model.tolerance import EXACT
 
+RELATIONS = {
+    "nearer": "nearer to the reference than",
+    "further": "further from the reference than",
+    "as near": "about as near to the reference as",
+}
 _CLEARLY = 1.1  # the ratio of two mean errors, below which another seed could reverse their order
 
 
@@ -28,9 +33,7 @@ class Accuracy:
         return "nearer" if self.golden > _CLEARLY * self.actual else "as near"
 
     def __str__(self) -> str:
-        words = {"nearer": "nearer to its reference than", "further": "further from its reference than"}
-        relation = words.get(self.trend, "about as near to its reference as")
-        return f"{relation} the golden (mean error {self.actual:.2g}; the golden's is {self.golden:.2g})"
+        return f"{RELATIONS[self.trend]} the golden (mean error {self.actual:.2g}; the golden's is {self.golden:.2g})"
 
 
 def accuracy(reference: Output, golden: Output, actual: Output, unordered: bool) -> Accuracy | None:

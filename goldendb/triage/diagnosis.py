@@ -88,7 +88,7 @@ class Diagnosis:
         if run.differences or run.label == "slower":
             return ""
         if FIXED in run.findings and run.verdict == "error":
-            return "the old toolchain fails, and nothing vouches for the new one's result"
+            return "the old toolchain fails, and no expectation checks the new one's result"
         if FAILS_WITH_BOTH in run.findings and not self.compiler_fault:
             return "it fails with both toolchains"
         return ""
@@ -105,7 +105,7 @@ class Diagnosis:
     def blame(self) -> str:
         if not (self.compiler_fault and self.run.build):
             return ""
-        blame = f"the compiler's doing: {self.run.build.toolchain} {COMPILER_FAULTS[self.compiler_fault]}"
+        blame = f"the compiler is at fault: {self.run.build.toolchain} {COMPILER_FAULTS[self.compiler_fault]}"
         if self._has_only_another_compiler and self.last_good and self.last_good.build:
             return f"{blame} the source that {self.last_good.build.toolchain} compiled"
         return f"{blame} it"

@@ -28,11 +28,11 @@ _OTHER_KINDS = {
     "error": "cannot be read, compiled or bound",
     "crash": "the kernel faulted",
     "timeout": "runs too long",
-    "unmet": "misses its expectation",
+    "unmet": "does not meet its expectation",
     "unknown": "its outputs cannot be compared",
     "stale": "not comparable with its golden",
     "slower": "got slower",
-    "xpass": "a known failure has gone",
+    "xpass": "a known failure no longer fails",
     "new": "no golden yet",
 }
 _PHRASES = _OTHER_KINDS | KINDS

@@ -63,7 +63,9 @@ def test_a_faulty_compiler_is_blamed(project, vulkan, glslang, spirv_tools, tmp_
         "1 error, the compiler newly refuses it",
     ]
     assert all(re.fullmatch(r"another build of glslang [\d.]+ \(#\w+ to #\w+\)", why) for _, why in groups)
-    blame = r"the compiler's doing: glslang \S+ (#\w+) crashed on the source that glslang \S+ (#\w+) compiled"
+    blame = (
+        r"the compiler is at fault: glslang \S+ (#\w+) crashed on the source that glslang \S+ (#\w+) compiled"
+    )
     new, old = re.search(blame, project.cli("explain", result["crash1"]["id"]).output).groups()
     assert new != old and old in project.cli("show", good["crash1"]["id"]).output
 
@@ -83,10 +85,10 @@ def test_a_faulty_compiler_is_blamed(project, vulkan, glslang, spirv_tools, tmp_
     replayed = project.cli("replay", good["wrong"]["id"], "--toolchain", f"glslang={faulty}")
     assert replayed.status == 1 and "Other results" in replayed.output
 
-    # A refusal of an edited source is not the compiler's doing.
+    # The compiler is not blamed for refusing an edited source.
     project.edit("refuse.comp", "5 -", "5 - -")
     edited = project.run("refuse.case.toml", "--toolchain", f"glslang={faulty}").only
-    assert "compiler's doing" not in project.cli("explain", edited["id"]).output
+    assert "compiler is at fault" not in project.cli("explain", edited["id"]).output
 
 
 def test_a_compiler_that_hangs_costs_one_case(project, vulkan, glslang, monkeypatch):

@@ -26,7 +26,7 @@ def test_sixty_failures_from_three_causes_are_three_groups(planted):
         "Group 2: 20 diff, a constant factor of 1.5",
         "Group 3: 20 diff, rounding within 1 ULP",
     ]
-    assert "y would hold with tolerance = { ulp = 1 }" in text
+    assert "y would pass with tolerance = { ulp = 1 }" in text
     assert planted.cli("triage", "--all").output.count(".case.toml[") == 60
 
 

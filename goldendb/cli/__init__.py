@@ -11,12 +11,16 @@ from typing import Any
 import click
 
 import goldendb
+from goldendb.cli._help import write_commands
 from goldendb.cli.common import Stopped
 from goldendb.model.errors import GoldenDBError
 from goldendb.report.text import safe
 
 
 class _Group(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        write_commands(self.commands, formatter)
+
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
@@ -35,13 +39,18 @@ class _Group(click.Group):
 def main() -> None:
     """A golden-file regression database for GPU kernels.
 
-    Start with `goldendb init kernel.cu`, then `goldendb run .` and `goldendb approve --new`.
+    A case describes a kernel's launch and inputs. A run is one stored execution of a case, and a batch is all
+    the runs of one command. A golden is a run that you have approved: later runs are compared with it.
+
+    Start with `goldendb init kernel.cu`, then `goldendb run .` and `goldendb approve --new`. For a command's
+    options, use `goldendb COMMAND --help`.
     """
 
 
 atexit.register(gc.freeze)  # a last collection of all that was imported would only delay the exit
 
-# Modules whose names begin with an underscore hold no command, and may import heavy libraries.
+# Modules whose names begin with an underscore hold no command. Except for `_help`, they are
+# imported only when needed, and so may import heavy libraries.
 for _module in (found for found in pkgutil.iter_modules(__path__) if not found.name.startswith("_")):
     for _command in vars(import_module(f"{__name__}.{_module.name}")).values():
         if isinstance(_command, click.Command):

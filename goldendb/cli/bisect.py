@@ -24,23 +24,36 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("case", metavar="CASE")
 @click.option(
-    "--toolchain", "toolchains", multiple=True, metavar=TOOLCHAIN, help="Repeat it, the oldest first."
+    "--toolchain",
+    "toolchains",
+    multiple=True,
+    metavar=TOOLCHAIN,
+    help="Add a compiler to the search. Repeat this option for each, oldest first. With --good, name "
+    "at most one, which then compiles every commit.",
 )
-@click.option("--good", metavar="REV", help="Search the commits after this one.")
-@click.option("--bad", metavar="REV", help="The last commit to search. [default: HEAD]")
-@click.option("--backend", type=BACKEND, help="[default: as for run]")
+@click.option(
+    "--good", metavar="REV", help="Search the commits after this one, at which the case still worked."
+)
+@click.option(
+    "--bad", metavar="REV", help="End the search at this commit, at which the case is broken. [default: HEAD]"
+)
+@click.option(
+    "--backend", type=BACKEND, help="Run on this backend. [default: cuda if there is an NVIDIA GPU, else cpu]"
+)
 @timeout_option
 @click.option(
     "--repeat",
     type=click.IntRange(1, 1_000_000),
     default=2,
     metavar="N",
-    help="Launches to compare. [default: 2]",
+    help="Launch the case at least this many times at each step, to catch a flaky result. [default: 2]",
 )
-@click.option("--ignore-conditions", is_flag=True, help="Run the case where its file excludes it.")
+@click.option(
+    "--ignore-conditions", is_flag=True, help="Run the case even on a backend that its file excludes."
+)
 @no_timing_option
 @sanitize_option
-@click.option("--generated", is_flag=True, help="End with the diff of the generated code too.")
+@click.option("--generated", is_flag=True, help="Also show the diff of the generated code.")
 @db_option
 def bisect(
     case: str,
@@ -52,10 +65,13 @@ def bisect(
     db: str | None,
     **options: Any,
 ) -> None:
-    """Find the toolchain or commit that broke a case.
+    """Find the commit or compiler that broke a case.
 
-    It seeks whatever sets the newest apart from the oldest: other outputs, a failure, a compile error or a slowdown.
-    It needs no golden, and does not touch the work tree.
+    CASE is a file with one case, or a single case such as 'k.case.toml[n=8]'. Give --good to search commits,
+    or several --toolchain options to search compilers.
+
+    The search looks for whatever differs between the oldest and the newest: changed outputs, a failure, a
+    compile error or a slowdown. It needs no golden, and does not change your working tree.
     """
     from goldendb.api import bisection, history
     from goldendb.api.batches import Request

@@ -5,7 +5,17 @@ from typing import Any
 
 import click
 
-from goldendb.cli.common import OUTPUT_FILE, db_option, opened, say, stopping_as_by_ctrl_c, toolchain_option
+from goldendb.cli.common import (
+    OUTPUT_FILE,
+    db_option,
+    jobs_option,
+    keywords_option,
+    opened,
+    rebuild_option,
+    say,
+    stopping_as_by_ctrl_c,
+    toolchain_option,
+)
 from goldendb.model.errors import UsageError
 from goldendb.report.text import safe
 
@@ -18,22 +28,21 @@ from goldendb.report.text import safe
     multiple=True,
     required=True,
     metavar="TARGET",
-    help="Such as cuda/sm_90, cpu or vulkan. May be repeated.",
+    help="Compile for this target, such as cuda/sm_90, cpu or vulkan. You can repeat this option.",
 )
-@click.option(
-    "-k", "keywords", metavar="EXPR", help="Only cases whose names match, as in 'gemm and not n=8'."
-)
-@click.option(
-    "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Workers. [default: one a core]"
-)
+@keywords_option
+@jobs_option
 @toolchain_option
-@click.option("--rebuild", is_flag=True, help="Compile every case again, whatever the cache holds.")
-@click.option("--json", type=OUTPUT_FILE, help="Write the outcomes as JSON.")
+@rebuild_option
+@click.option("--json", type=OUTPUT_FILE, help="Write the results to this file as JSON.")
 @db_option
 def build(targets: tuple[str, ...], db: str | None, **options: Any) -> None:
-    """Compile and bind cases for a target, with no device.
+    """Compile cases and check their arguments, without a device.
 
-    It reports registers and spills against the golden's. Nothing is run, so nothing can be approved.
+    PATH is a folder, a file of cases, or a single case such as 'k.case.toml[n=8]'.
+
+    Register use and spills are compared with those of the golden. Nothing is run, so there is nothing to
+    approve.
     """
     from goldendb.api.batches import Request
     from goldendb.api.building import build_cases

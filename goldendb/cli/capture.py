@@ -17,16 +17,18 @@ from goldendb.report.text import safe
     "folder",
     required=True,
     type=click.Path(file_okay=False, path_type=Path),
-    help="The folder for the cases. No file in it is replaced.",
+    help="Write the cases to this folder. Existing files are never replaced.",
 )
-@click.option("-k", "kernels", metavar="EXPR", help="Only kernels whose names match, as in 'blur or scan'.")
+@click.option(
+    "-k", "kernels", metavar="EXPR", help="Capture only the kernels whose names match, as in 'blur or scan'."
+)
 @click.option(
     "--per-kernel",
     type=click.IntRange(1),
     default=4,
     show_default=True,
     metavar="N",
-    help="Cases to keep of each.",
+    help="Keep at most this many cases for each kernel.",
 )
 @click.option(
     "--max-mib",
@@ -34,12 +36,15 @@ from goldendb.report.text import safe
     default=64,
     show_default=True,
     metavar="MIB",
-    help="Leave out a launch whose buffers take more.",
+    help="Leave out any launch whose buffers are larger than this many MiB.",
 )
 def capture(
     command: tuple[str, ...], folder: Path, kernels: str | None, per_kernel: int, max_mib: float
 ) -> None:
-    """Run a CUDA program, and write its kernel launches as cases."""
+    """Run a CUDA program and save its kernel launches as cases.
+
+    COMMAND is the program and its arguments, as in `goldendb capture -o cases -- python train.py`.
+    """
     from goldendb.capturing.command import capture_command
 
     status, captured = capture_command(command, folder, kernels, per_kernel, max_mib)

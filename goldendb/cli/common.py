@@ -41,28 +41,54 @@ db_option: Decorator = click.option(
     "--db",
     metavar="PATH_OR_URL",
     callback=_name_in_hints,
-    help="The database. [default: $GOLDENDB_DB, or .goldendb/golden.db]",
+    help="Use this SQLite file or PostgreSQL URL as the database. [default: $GOLDENDB_DB, else `db` "
+    "in goldendb.toml, else .goldendb/golden.db]",
 )
 sanitize_option: Decorator = click.option(
     "--sanitize/--no-sanitize",
     default=None,
-    help="Look for races and bad accesses, in cases of any size. [default: on cpu, up to a size]",
+    help="Check every case in full for data races and invalid memory accesses, or check none. "
+    "[default: check on the cpu backend only, and large cases only in part]",
 )
 timeout_option: Decorator = click.option(
     "--timeout",
     type=click.FloatRange(0, 86400, min_open=True),
     metavar="SECONDS",
-    help="For a launch, unless its case sets one. [default: 60]",
+    help="Stop a case's launches after this long, unless the case sets its own timeout. [default: 60]",
 )
 no_timing_option: Decorator = click.option(
-    "--no-timing", "timing", flag_value=False, default=True, help="Check the results, and time nothing."
+    "--no-timing", "timing", flag_value=False, default=True, help="Check the results without measuring speed."
+)
+keywords_option: Decorator = click.option(
+    "-k",
+    "keywords",
+    metavar="EXPR",
+    help="Select only the cases whose names match, as in 'gemm and not n=8'.",
+)
+jobs_option: Decorator = click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(1, 1024),
+    metavar="N",
+    help="Use this many worker processes. [default: one per core]",
+)
+rebuild_option: Decorator = click.option(
+    "--rebuild", is_flag=True, help="Compile every case again, even if its build is cached."
+)
+backend_filter_option: Decorator = click.option(
+    "--backend", type=BACKEND, help="Include only the runs on this backend."
 )
 TOOLCHAIN = "NAME|KIND=PATH"
 toolchain_option: Decorator = click.option(
-    "--toolchain", metavar=TOOLCHAIN, help="Compile with this compiler."
+    "--toolchain",
+    metavar=TOOLCHAIN,
+    help="Compile with this compiler. Give a name from [toolchains] in goldendb.toml, or a kind and a "
+    "path, as in clang=build/bin/clang.",
 )
 against_toolchain_option: Decorator = click.option(
-    "--against-toolchain", metavar=TOOLCHAIN, help="Compare with what this older compiler gives."
+    "--against-toolchain",
+    metavar=TOOLCHAIN,
+    help="Compare with the results of this older compiler instead of with earlier runs.",
 )
 
 
@@ -130,5 +156,6 @@ label_option = click.option(
     multiple=True,
     callback=_labels,
     metavar="KEY=VALUE",
-    help="Store this with the batch, for history and trends. May be repeated.",
+    help="Store this label with the batch, to be shown by `history` and `trends`. You can repeat this "
+    "option.",
 )

@@ -22,28 +22,41 @@ from goldendb.model.targets import BACKENDS
 @click.option(
     "--target",
     type=click.Choice([backend.slang_target for backend in BACKENDS.values()]),
-    help="[default: spirv for a shader, and cuda for CUDA C++]",
+    help="Compile to this target. [default: spirv for a shader, and cuda for CUDA C++]",
 )
-@click.option("--arch", default="sm_90", show_default=True, help="For CUDA C++ on the cuda target.")
-@click.option("--repeat", type=click.IntRange(1, 10_000), default=5, show_default=True, metavar="N")
+@click.option(
+    "--arch",
+    default="sm_90",
+    show_default=True,
+    help="Compile CUDA C++ for this GPU architecture when the target is cuda.",
+)
+@click.option(
+    "--repeat",
+    type=click.IntRange(1, 10_000),
+    default=5,
+    show_default=True,
+    metavar="N",
+    help="Time this many compiles of each case.",
+)
 @click.option(
     "--entry",
     "entries",
     multiple=True,
     metavar="NAME",
-    help="Of a source that is no test. [default: those marked [shader]]",
+    help="Compile this entry point of a plain source file. You can repeat this option. [default: the "
+    "functions marked [shader] or [numthreads]]",
 )
 @toolchain_option
 @against_toolchain_option
 @label_option
-@click.option("--json", type=OUTPUT_FILE, help="Write the verdicts as JSON.")
+@click.option("--json", type=OUTPUT_FILE, help="Write the results to this file as JSON.")
 @db_option
 def compile_command(
     target: str | None, arch: str, repeat: int, entries: tuple[str, ...], db: str | None, **options: Any
 ) -> None:
-    """Time a compiler alone, and store the samples.
+    """Measure and store compile times.
 
-    PATH holds cases of any format, or is a plain source file. No device is needed.
+    PATH is a folder or file of cases in any format, or a plain source file. No device is needed.
     """
     from goldendb.api.batches import Request
     from goldendb.api.compile_times import Compiles, time_compiles

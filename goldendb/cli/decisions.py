@@ -15,21 +15,31 @@ if TYPE_CHECKING:
 _KINDS = {"output": "golden", "speed": "speed baseline", "known-failure": "known failure"}
 
 message_option = click.option(
-    "-m", "--message", "why", default="", metavar="WHY", help="The reason, for the log."
+    "-m", "--message", "why", default="", metavar="WHY", help="Record this reason in the log."
 )
 
 
-batch_option = click.option("--batch", "batch_id", metavar="ID", help="In place of the latest batch.")
+batch_option = click.option(
+    "--batch", "batch_id", metavar="ID", help="Use this batch instead of the latest one."
+)
 group_option = click.option(
-    "--group", "groups", type=int, multiple=True, metavar="N", help="A group of `triage`. May be repeated."
+    "--group",
+    "groups",
+    type=int,
+    multiple=True,
+    metavar="N",
+    help="Select the runs of this group, as numbered by `goldendb triage`. You can repeat this option.",
 )
 
 
 @click.command()
 @click.argument("ids", nargs=-1, metavar="[ID]...")
-@click.option("--new", is_flag=True, help="The latest batch's runs that have no golden.")
+@click.option("--new", is_flag=True, help="Approve the latest batch's runs that have no golden yet.")
 @click.option(
-    "--all", "everything", is_flag=True, help="Those, and all that differ, are stale or got slower."
+    "--all",
+    "everything",
+    is_flag=True,
+    help="Approve the latest batch's runs that are new, differ, are stale or got slower.",
 )
 @group_option
 @batch_option
@@ -37,10 +47,15 @@ group_option = click.option(
     "--scope",
     type=click.Choice(["target", "backend", "any"]),
     default="target",
-    help="What the golden serves: the run's target, every target of its backend, or any. [default: target]",
+    help="Use the golden only for the run's target (such as cuda/sm_90), for every target of its "
+    "backend, or for any backend. [default: target]",
 )
-@click.option("--dry-run", is_flag=True, help="List what would be approved, and change nothing.")
-@click.option("--force", is_flag=True, help="Approve a named run although it is flaky or failed a check.")
+@click.option("--dry-run", is_flag=True, help="List what would be approved, without changing anything.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Approve a run even if it is flaky or failed a check. The run must be named by its id.",
+)
 @message_option
 @db_option
 def approve(
@@ -55,7 +70,11 @@ def approve(
     why: str,
     db: str | None,
 ) -> None:
-    """Make runs the goldens of their cases."""
+    """Accept runs as the goldens of their cases.
+
+    ID is a run's id, or any unambiguous prefix of it. Instead of ids, you can give --new, --all or --group.
+    `goldendb undo` reverts an approval.
+    """
     from goldendb.api import decisions
 
     if sum(map(bool, (ids, new or everything, groups))) != 1:
@@ -109,7 +128,12 @@ def caution_lines(cautions: Sequence[str]) -> list[str]:
 @group_option
 @batch_option
 @click.option(
-    "-m", "--message", "why", required=True, metavar="WHY", help="What is wrong, or the bug's number."
+    "-m",
+    "--message",
+    "why",
+    required=True,
+    metavar="WHY",
+    help="Record what is wrong, or the number of the bug.",
 )
 @db_option
 def reject(
@@ -117,7 +141,10 @@ def reject(
 ) -> None:
     """Record wrong outputs as known failures.
 
-    From then on that exact output gives xfail. Another wrong output still fails, and a fix gives xpass.
+    ID is a run's id, or any unambiguous prefix of it.
+
+    From then on, exactly that output gets the verdict xfail (an expected failure). Any other wrong output
+    still fails, and a fix gets the verdict xpass.
     """
     from goldendb.api import decisions
 
@@ -152,7 +179,10 @@ def _line(verb: str, run_id: str, name: str, kind: str, target: str) -> str:
 @message_option
 @db_option
 def undo(why: str, db: str | None) -> None:
-    """Take back the last approve, reject, mv or prune. Repeat to go further back."""
+    """Revert the last approve, reject, mv or prune.
+
+    Repeat the command to go further back.
+    """
     with opened_with_goldens(db) as session:
         undone = session.goldens.undo(why)
     if undone.moves:
@@ -167,10 +197,21 @@ def undo(why: str, db: str | None) -> None:
 
 @click.command()
 @click.argument("case", required=False)
-@click.option("-n", "limit", type=click.IntRange(1), default=50, show_default=True, help="How many entries.")
+@click.option(
+    "-n",
+    "limit",
+    type=click.IntRange(1),
+    default=50,
+    show_default=True,
+    help="Show at most this many entries.",
+)
 @db_option
 def log(case: str | None, limit: int, db: str | None) -> None:
-    """List the approvals, newest first: who, when and why."""
+    """List past decisions, with who made them, when and why.
+
+    The newest comes first. CASE is a case's name, its file, or part of a name. Without it, all cases are
+    listed.
+    """
     from goldendb.api import decisions
     from goldendb.model.run import short
 

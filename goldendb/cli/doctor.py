@@ -13,9 +13,9 @@ from goldendb.report.text import safe
 @click.command()
 @db_option
 def doctor(db: str | None) -> None:
-    """Say what works on this machine, and how to fix what does not.
+    """Check what works on this machine, and say how to fix the rest.
 
-    Exits 1 if the default backend or the database cannot be used.
+    The exit status is 1 if the default backend or the database cannot be used.
     """
     from goldendb.api.doctor import examine, project_root
 

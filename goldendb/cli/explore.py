@@ -5,7 +5,15 @@ from typing import Any
 
 import click
 
-from goldendb.cli.common import BACKEND, db_option, opened, sanitize_option, stopping_as_by_ctrl_c
+from goldendb.cli.common import (
+    BACKEND,
+    db_option,
+    jobs_option,
+    keywords_option,
+    opened,
+    sanitize_option,
+    stopping_as_by_ctrl_c,
+)
 
 
 @click.command()
@@ -16,14 +24,21 @@ from goldendb.cli.common import BACKEND, db_option, opened, sanitize_option, sto
     default=30,
     show_default=True,
     metavar="N",
-    help="How long to try inputs, for all cases together, once they are built.",
+    help="Try inputs for this many seconds, shared among all cases. Compile time does not count.",
 )
-@click.option("--inputs", type=int, metavar="N", help="Stop each case after so many inputs.")
+@click.option("--inputs", type=int, metavar="N", help="Stop each case after this many inputs.")
 @click.option(
-    "--against", metavar="REV", help="Compare with the kernels of a git revision, not with goldens."
+    "--against",
+    metavar="REV",
+    help="Compare with the kernels of this git revision instead of with the goldens.",
 )
 @click.option(
-    "--seed", type=int, default=0, show_default=True, metavar="N", help="Another gives other inputs."
+    "--seed",
+    type=int,
+    default=0,
+    show_default=True,
+    metavar="N",
+    help="Generate inputs from this random seed. A different seed gives different inputs.",
 )
 @click.option(
     "-o",
@@ -31,15 +46,13 @@ from goldendb.cli.common import BACKEND, db_option, opened, sanitize_option, sto
     default="found",
     show_default=True,
     metavar="FOLDER",
-    help="Where to write what is found.",
-)
-@click.option("--backend", type=BACKEND, help="[default: cuda with a GPU, else cpu]")
-@click.option(
-    "-k", "keywords", metavar="EXPR", help="Only cases whose names match, as in 'gemm and not n=8'."
+    help="Write the cases that are found to this folder.",
 )
 @click.option(
-    "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Worker processes. [default: one a core]"
+    "--backend", type=BACKEND, help="Run on this backend. [default: cuda if there is an NVIDIA GPU, else cpu]"
 )
+@keywords_option
+@jobs_option
 @sanitize_option
 @db_option
 def explore(
@@ -51,7 +64,11 @@ def explore(
     db: str | None,
     **options: Any,
 ) -> None:
-    """Compare today's kernels with their goldens' on generated inputs, and write a case for what differs."""
+    """Search for inputs on which a kernel differs from its golden.
+
+    The current kernel and the golden's kernel are both run on generated inputs, and a case file is written
+    for each difference found. PATH is a folder, a file of cases, or a single case such as 'k.case.toml[n=8]'.
+    """
     from goldendb.api import exploration
     from goldendb.api.batches import Request
     from goldendb.cli._exploration import ExplorationDisplay

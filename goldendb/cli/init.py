@@ -15,7 +15,7 @@ from goldendb.report.text import safe
 @click.option(
     "--entry",
     metavar="NAME",
-    help="Only this kernel or launcher, as in 'scale<float, 4>'. [default: a case file for each]",
+    help="Draft only this kernel or host function, as in 'scale<float, 4>'. [default: all of them]",
 )
 @click.option(
     "-I",
@@ -23,13 +23,26 @@ from goldendb.report.text import safe
     metavar="FOLDER",
     multiple=True,
     type=click.Path(exists=True, file_okay=False),
-    help="Search it for headers.",
+    help="Search this folder for headers. You can repeat this option.",
 )
-@click.option("-D", "macros", metavar="NAME[=VALUE]", multiple=True, help="Define a macro.")
 @click.option(
-    "--backend", type=click.Choice(["cpu", "cuda"]), help="Where to run the drafts. [default: as for run]"
+    "-D",
+    "macros",
+    metavar="NAME[=VALUE]",
+    multiple=True,
+    help="Define a preprocessor macro. You can repeat this option.",
 )
-@click.option("-o", "--output", type=OUTPUT_FILE, help="[default: NAME.case.toml beside the source]")
+@click.option(
+    "--backend",
+    type=click.Choice(["cpu", "cuda"]),
+    help="Run the drafts on this backend. [default: cuda if there is an NVIDIA GPU, else cpu]",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=OUTPUT_FILE,
+    help="Write the case to this file. [default: NAME.case.toml beside the source]",
+)
 @db_option
 def init(
     source: Path,
@@ -40,7 +53,11 @@ def init(
     output: Path | None,
     db: str | None,
 ) -> None:
-    """Draft case files for a CUDA file's kernels and launchers, and run each once."""
+    """Draft case files for the kernels in a CUDA source file.
+
+    SOURCE is a CUDA C++ file. A case file is written for each kernel and for each host function that launches
+    kernels, and each draft is run once to check it.
+    """
     from goldendb.api.drafts import write_drafts
 
     options = [*(f"-I{folder}" for folder in folders), *(f"-D{macro}" for macro in macros)]

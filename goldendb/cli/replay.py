@@ -24,17 +24,28 @@ _AGREEMENTS = {
 
 @click.command()
 @click.argument("run_id", metavar="ID")
-@click.option("--backend", type=BACKEND, help="Compile its stored sources for this backend.")
-@click.option("--rebuild", is_flag=True, help="Compile its stored sources with the usual toolchain.")
-@click.option("--toolchain", metavar="NAME|KIND=PATH", help="Compile its stored sources with this compiler.")
-@click.option("--sanitize", is_flag=True, help="Also check it in full with its backend's sanitizer.")
+@click.option(
+    "--backend", type=BACKEND, help="Compile the stored sources for this backend, and run them there."
+)
+@click.option(
+    "--rebuild",
+    is_flag=True,
+    help="Compile the stored sources with the default compiler instead of using the stored binary.",
+)
+@click.option("--toolchain", metavar="NAME|KIND=PATH", help="Compile the stored sources with this compiler.")
+@click.option(
+    "--sanitize", is_flag=True, help="Also check the whole run for data races and invalid memory accesses."
+)
 @db_option
 def replay(
     run_id: str, backend: str | None, rebuild: bool, toolchain: str | None, sanitize: bool, db: str | None
 ) -> None:
-    """Run a stored run again, from the database alone.
+    """Repeat a stored run, using only the database.
 
-    This executes code that the database holds. Exits 0 if the run's outputs come again, right or wrong.
+    ID is a run's id, or any unambiguous prefix of it.
+
+    This executes code from the database, so use only a database that you trust. The exit status is 0 if the
+    run's outputs are reproduced, whether they were right or wrong.
     """
     from goldendb.api.replay import replay_run
 
@@ -85,11 +96,15 @@ def _replay_lines(replayed: "Replayed") -> Iterator[str]:
     type=click.Path(path_type=Path),
     required=True,
     metavar="DIR",
-    help="New or empty.",
+    help="Write to this folder, which must be new or empty.",
 )
 @db_option
 def repro(run_id: str, folder: Path, db: str | None) -> None:
-    """Write a run's sources, binary, compiler command, inputs and expected outputs, for a bug report."""
+    """Export a run as a folder for a bug report.
+
+    ID is a run's id, or any unambiguous prefix of it. The folder gets the run's sources, binary, compiler
+    command, inputs and expected outputs.
+    """
     from goldendb.api.repro import write_repro
 
     with opened(db) as session:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from goldendb.api.files import empty_files, write_file
-from goldendb.cli.common import BACKEND, OUTPUT_FILE, db_option, opened, say
+from goldendb.cli.common import OUTPUT_FILE, backend_filter_option, db_option, opened, say
 from goldendb.report.text import counted, safe
 
 if TYPE_CHECKING:
@@ -25,30 +25,55 @@ _BRIEF = {
 _FORMATS = {"table": ".txt", "csv": ".csv", "json": ".json", "markdown": ".md", "parquet": ".parquet"}
 
 format_option = click.option(
-    "--format", type=click.Choice(list(_FORMATS)), help="[default: by the suffix of -o, else table]"
+    "--format",
+    type=click.Choice(list(_FORMATS)),
+    help="Write the rows in this format. [default: chosen by the suffix of -o, else table]",
 )
-output_option = click.option("-o", "--output", type=OUTPUT_FILE, help="Write here, and not to the terminal.")
+output_option = click.option(
+    "-o", "--output", type=OUTPUT_FILE, help="Write to this file instead of the terminal."
+)
 
 
 @click.command()
-@click.argument("name", type=click.Choice(list(_BRIEF)), required=False)
-@click.option(
-    "--html", type=OUTPUT_FILE, help="In place of a table, write one batch as a self-contained page."
-)
+@click.argument("name", type=click.Choice(list(_BRIEF)), required=False, metavar="[TABLE]")
+@click.option("--html", type=OUTPUT_FILE, help="Write one batch to this file as a self-contained web page.")
 @format_option
 @output_option
 @click.option(
-    "--columns", metavar="A,B,...|all", help="[default: the main ones in table and markdown, else all]"
+    "--columns",
+    metavar="A,B,...|all",
+    help="Show these columns, or all of them. [default: the main ones for table and markdown, and all "
+    "for the other formats]",
 )
-@click.option("--case", help="A case's name, a file, or a part of a name.")
-@click.option("--batch", metavar="ID|latest", help="[default: all; for triage and --html, the latest]")
-@click.option("--kernel", "kernel_hash", metavar="HASH", help="A kernel hash, or the start of one.")
-@click.option("--backend", type=BACKEND)
-@click.option("--verdict", multiple=True, help="May be repeated.")
+@click.option("--case", help="Include only this case. Give its name, its file, or part of a name.")
 @click.option(
-    "--since", type=click.DateTime(), metavar="DATE", help="Local time, as 2026-03-01 or 2026-03-01T14:00:00."
+    "--batch",
+    metavar="ID|latest",
+    help="Include only this batch. [default: the latest for triage and --html, else all batches]",
 )
-@click.option("-n", "limit", type=click.IntRange(1), metavar="N", help="Only the newest, or the worst, rows.")
+@click.option(
+    "--kernel",
+    "kernel_hash",
+    metavar="HASH",
+    help="Include only the runs whose kernel hash starts with this.",
+)
+@backend_filter_option
+@click.option(
+    "--verdict", multiple=True, help="Include only the runs with this verdict. You can repeat this option."
+)
+@click.option(
+    "--since",
+    type=click.DateTime(),
+    metavar="DATE",
+    help="Include only the runs since this local time, as in 2026-03-01 or 2026-03-01T14:00:00.",
+)
+@click.option(
+    "-n",
+    "limit",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Show only the N newest rows, or the N worst in a table that is ranked.",
+)
 @db_option
 def report(
     name: str | None,
@@ -59,7 +84,10 @@ def report(
     db: str | None,
     **options: str | tuple[str, ...] | int | datetime | None,
 ) -> None:
-    """Print a table of the database, or write a page to look at."""
+    """Print a table of results, or write an HTML report.
+
+    TABLE is one of runs, timings, diffs, trends, triage and flakiness. Give either TABLE or --html.
+    """
     filters: Any = {key: value for key, value in options.items() if value}
     if bool(name) == bool(html):
         raise click.UsageError(f"Name a table ({', '.join(_BRIEF)}), or else give --html FILE.")
@@ -103,7 +131,11 @@ def _narrowed(frame: "pd.DataFrame", names: list[str]) -> "pd.DataFrame":
 @output_option
 @db_option
 def sql(query: str | None, format: str | None, output: Path | None, db: str | None) -> None:
-    """Run one read-only SELECT. Without one, list the views that it may read."""
+    """Query the database with SQL.
+
+    QUERY is one read-only SELECT statement. Without it, the command lists the views that you can query, and
+    their columns.
+    """
     from goldendb.api import history
 
     if query is None:

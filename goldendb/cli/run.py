@@ -5,13 +5,17 @@ from typing import Any
 
 import click
 
+from goldendb.cli._help import SectionedCommand
 from goldendb.cli.common import (
     BACKEND,
     OUTPUT_FILE,
     against_toolchain_option,
     db_option,
+    jobs_option,
+    keywords_option,
     label_option,
     no_timing_option,
+    rebuild_option,
     sanitize_option,
     say,
     stopping_as_by_ctrl_c,
@@ -21,42 +25,60 @@ from goldendb.cli.common import (
 from goldendb.model.errors import UsageError
 from goldendb.report.text import safe
 
+_SECTIONS = {
+    "Choosing cases": ("-k", "--last-failed", "--shard", "--ignore-conditions"),
+    "Building and running": ("--backend", "--toolchain", "--rebuild", "--jobs", "--scheduler", "--timeout"),
+    "Checking": ("--strict", "--sanitize", "--repeat", "--no-timing", "--expected-failures"),
+    "Other comparisons": ("--against", "--against-toolchain", "--cross-check"),
+    "Output": ("--quiet", "--unchecked", "--json", "--junit", "--markdown"),
+}
 
-@click.command()
+
+@click.command(cls=SectionedCommand, sections=_SECTIONS)
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @click.option(
     "--backend",
     "backends",
     type=BACKEND,
     multiple=True,
-    help="May be repeated. [default: cuda with a GPU, else cpu]",
+    help="Run on this backend. You can repeat this option. [default: cuda if there is an NVIDIA GPU, "
+    "else cpu]",
 )
+@keywords_option
+@click.option("--shard", metavar="I/N", help="Split the cases into N parts and run only part I, as in 2/4.")
 @click.option(
-    "-k", "keywords", metavar="EXPR", help="Only cases whose names match, as in 'gemm and not n=8'."
+    "--scheduler", metavar="ADDRESS", help="Run on the Dask cluster whose scheduler has this address."
 )
-@click.option("--shard", metavar="I/N", help="Only this part of the cases, as in 2/4.")
-@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
-@click.option("--last-failed", is_flag=True, help="Leave out the cases that were fine when they last ran.")
-@click.option(
-    "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Worker processes. [default: one a core]"
-)
+@click.option("--last-failed", is_flag=True, help="Leave out the cases that succeeded when they last ran.")
+@jobs_option
 @timeout_option
 @click.option(
     "--repeat",
     type=click.IntRange(1, 1_000_000),
     default=2,
     metavar="N",
-    help="Launches to compare, in search of flaky cases. [default and least: 2]",
+    help="Launch each case at least this many times and compare the outputs, to find flaky cases. "
+    "[default and minimum: 2]",
 )
 @click.option(
-    "--strict/--no-strict", default=None, help="Fail on cases without a golden. [default: where CI is set]"
+    "--strict/--no-strict",
+    default=None,
+    help="Treat a case that has no golden as a failure. [default: strict if the environment variable "
+    "CI is set]",
 )
-@click.option("--ignore-conditions", is_flag=True, help="Run cases on backends that their files exclude.")
-@click.option("--cross-check", is_flag=True, help="Fail where the backends disagree.")
+@click.option(
+    "--ignore-conditions", is_flag=True, help="Run cases even on the backends that their files exclude."
+)
+@click.option(
+    "--cross-check",
+    is_flag=True,
+    help="Compare the backends with each other, and fail where they disagree. This needs at least two "
+    "--backend options.",
+)
 @click.option(
     "--against",
     metavar="REV",
-    help="Compare with the cases as they were at a git revision, not with goldens.",
+    help="Compare with the cases as they were at this git revision instead of with the goldens.",
 )
 @toolchain_option
 @against_toolchain_option
@@ -65,19 +87,30 @@ from goldendb.report.text import safe
     "--expected-failures",
     multiple=True,
     metavar="FILE",
-    help="A list of cases that are known to fail, such as slang-test's. May be repeated.",
+    help="Read a list of cases that are known to fail, such as slang-test's. You can repeat this option.",
 )
 @label_option
-@click.option("--rebuild", is_flag=True, help="Compile every case again, whatever the cache holds.")
+@rebuild_option
 @sanitize_option
-@click.option("--json", type=OUTPUT_FILE, help="Write the verdicts as JSON.")
-@click.option("--junit", type=OUTPUT_FILE, help="Write them as JUnit XML.")
-@click.option("--markdown", type=OUTPUT_FILE, help="Write a summary for a pull request.")
+@click.option("--json", type=OUTPUT_FILE, help="Write the results to this file as JSON.")
+@click.option("--junit", type=OUTPUT_FILE, help="Write the results to this file as JUnit XML.")
+@click.option(
+    "--markdown", type=OUTPUT_FILE, help="Write a Markdown summary for a pull request to this file."
+)
 @click.option("-q", "--quiet", is_flag=True, help="List only the runs that need attention.")
-@click.option("--unchecked", is_flag=True, help="List the lines, pictures and files that no case checks.")
+@click.option(
+    "--unchecked", is_flag=True, help="List the test lines, reference images and files that no case checks."
+)
 @db_option
 def run(quiet: bool, unchecked: bool, db: str | None, **options: Any) -> None:
-    """Run cases, store the runs, and compare them with their goldens."""
+    """Run cases and compare the results with their goldens.
+
+    PATH is a folder, a file of cases, or a single case such as 'k.case.toml[n=8]'. Every run is stored in the
+    database.
+
+    The exit status is 0 if nothing failed, 1 if a case failed or got slower, and 2 if the command could not
+    be carried out or every case was skipped.
+    """
     from goldendb.api.batches import Request, run_command
     from goldendb.cli._progress import BatchDisplay
     from goldendb.report.rivals import NOTHING_COMPARED

@@ -4,16 +4,19 @@ from typing import Any
 
 import click
 
-from goldendb.cli.common import BACKEND, db_option, opened, say
+from goldendb.cli.common import BACKEND, backend_filter_option, db_option, opened, say
 from goldendb.report.text import duration, moment, safe, table
 
 
 @click.command()
 @click.argument("case", required=False)
-@click.option("--backend", type=BACKEND)
+@backend_filter_option
 @db_option
 def trends(db: str | None, **options: str | None) -> None:
-    """List the steps and slow drifts in run times and compile times."""
+    """List sudden and gradual changes in run times and compile times.
+
+    CASE is a case's name, its file, or part of a name. Without it, all cases are examined.
+    """
     from goldendb.api import history
     from goldendb.model.run import short
 
@@ -47,17 +50,25 @@ def trends(db: str | None, **options: str | None) -> None:
 
 
 @click.command()
-@click.option("--backend", type=BACKEND, help="[default: cuda with a GPU, else cpu]")
+@click.option(
+    "--backend",
+    type=BACKEND,
+    help="Measure this backend. [default: cuda if there is an NVIDIA GPU, else cpu]",
+)
 @click.option(
     "--trials",
     type=click.IntRange(1),
     default=20,
     show_default=True,
-    help="Rematches of equal code, for each size.",
+    help="Compare each kernel with itself this many times, to count false alarms.",
 )
 @db_option
 def calibrate(backend: str | None, trials: int, db: str | None) -> None:
-    """Measure this machine's noise, false alarms and smallest detectable slowdown."""
+    """Measure how reliably this machine can detect a slowdown.
+
+    For kernels of several durations, this reports the timing noise, the number of false alarms and the
+    smallest slowdown that was detected.
+    """
     from goldendb.api.calibration import calibrating
     from goldendb.report.summary import device_line
 

@@ -19,7 +19,10 @@ _MOST_BATCHES = 32  # that `merge` lists: the latest
 @click.argument("sources", nargs=-1, required=True, metavar="SRC...")
 @db_option
 def merge(sources: tuple[str, ...], db: str | None) -> None:
-    """Copy other databases into this one. Exits 1 if their approvals conflict."""
+    """Copy the runs and decisions of other databases into this one.
+
+    SRC is the path or URL of a database. The exit status is 1 if the approvals conflict.
+    """
     from goldendb.api import upkeep
     from goldendb.model.run import short
 
@@ -64,7 +67,8 @@ def _side(title: str, entry: "Approval") -> str:
 def mv(old: str, new: str, db: str | None) -> None:
     """Keep the history and goldens of a renamed file, folder or case.
 
-    Your own files are not moved: use `git mv` for those, before or after.
+    OLD is the former name and NEW is the new one. Your own files are not moved: use `git mv` for those,
+    before or after this command.
     """
     with opened_with_goldens(db) as session:
         moved = session.goldens.move(old, new)
@@ -75,10 +79,10 @@ def mv(old: str, new: str, db: str | None) -> None:
 
 
 @click.command()
-@click.option("--delete", is_flag=True, help="Remove them too. Their runs stay in the history.")
+@click.option("--delete", is_flag=True, help="Remove those goldens. Their runs stay in the history.")
 @db_option
 def prune(delete: bool, db: str | None) -> None:
-    """List the goldens whose cases are gone."""
+    """List or remove the goldens of cases that no longer exist."""
     from goldendb.api import upkeep
 
     with opened_with_goldens(db) as session:
@@ -102,14 +106,14 @@ def prune(delete: bool, db: str | None) -> None:
     default=30,
     show_default=True,
     metavar="DAYS",
-    help="Spare younger runs.",
+    help="Delete only from the runs that are older than this many days.",
 )
-@click.option("--dry-run", is_flag=True, help="Only say how much would go.")
+@click.option("--dry-run", is_flag=True, help="Report how much would be deleted, without changing anything.")
 @db_option
 def gc(days: int, dry_run: bool, db: str | None) -> None:
-    """Drop the sources, binaries and buffers of old runs.
+    """Free space by deleting the sources, binaries and buffers of old runs.
 
-    Verdicts and timings stay, and so does all that was ever approved.
+    Verdicts and timings are kept, and so is every run that was ever approved.
     """
     from goldendb.api import upkeep
 
@@ -124,7 +128,10 @@ def gc(days: int, dry_run: bool, db: str | None) -> None:
 @click.command()
 @db_option
 def check(db: str | None) -> None:
-    """Verify every digest and reference, in the goldens folder too. Exits 1 on damage."""
+    """Check the database and the goldens folder for damage.
+
+    Every checksum and reference is verified. The exit status is 1 if anything is damaged.
+    """
     from goldendb.api import upkeep
 
     with opened_with_goldens(db) as session:

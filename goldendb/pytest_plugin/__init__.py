@@ -21,17 +21,18 @@ def pytest_addoption(parser: "pytest.Parser") -> None:
     group.addoption(
         "--golden-approve",
         action="store_true",
-        help="make new and changed results the goldens, in tests that otherwise pass",
+        help="Approve new and changed results as goldens, in the tests that otherwise pass.",
     )
     group.addoption(
         "--golden-backend",
         choices=list(BACKENDS),
-        help="for golden.run and golden.time (default: cuda with a GPU, else cpu)",
+        help="Use this backend for golden.run and golden.time. Default: cuda if there is an NVIDIA GPU, else cpu.",
     )
     group.addoption(
         "--golden-db",
         metavar="PATH_OR_URL",
-        help="the database (default: $GOLDENDB_DB, or .goldendb/golden.db)",
+        help="Use this SQLite file or PostgreSQL URL as the database. "
+        "Default: $GOLDENDB_DB, else `db` in goldendb.toml, else .goldendb/golden.db.",
     )
 
 

@@ -26,6 +26,7 @@ from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import UsageError
 from goldendb.model.overrides import Override
 from goldendb.model.run import Run
+from goldendb.model.text import listed
 from goldendb.project import SETTINGS_FILE, Project, read_project
 
 _LINK, _SUBMODULE = "120000", "160000"  # git's modes
@@ -168,7 +169,7 @@ class Checkout:
         self._sources.options_files = self._options_files[today] = set()
         cases = read_cases(self.root / path, self._context(device, ignore_conditions))
         # Its source or its data may be in one.
-        names = ", ".join(os.path.relpath(folder, self.work_root) for folder in absent)
+        names = listed(os.path.relpath(folder, self.work_root) for folder in absent)
         note = f" (these submodules are not here at {self.name}: {names})" * bool(absent)
         return [
             replace(case, reason=case.reason + note)

@@ -311,7 +311,7 @@ def _run(
     if not progress.runs and not progress.has_left_out:
         which = f"matches -k {request.keywords!r}" if request.keywords else "was found"
         shard = f"shard {request.shard} of " if request.shard else ""
-        raise UsageError(f"no case {which} in {shard}{', '.join(request.paths) or 'no path at all'}")
+        raise UsageError(f"no case {which} in {shard}{listed(request.paths) or 'no path at all'}")
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from goldendb.api.files import write_file
 from goldendb.api.session import Session
 from goldendb.model.errors import UsageError
 from goldendb.model.run import new_id
+from goldendb.model.text import listed
 from goldendb.pool.machine import Machine
 from goldendb.pool.steps import Steps, drive
 from goldendb.report.builds import as_json
@@ -59,7 +60,7 @@ def build_cases(
                 finished(bound)
     if not results:
         which = f"matches -k {request.keywords!r}" if request.keywords else "was found"
-        raise UsageError(f"no case {which} in {', '.join(request.paths)}")
+        raise UsageError(f"no case {which} in {listed(request.paths)}")
     results.sort(key=lambda bound: (bound.name, bound.target))
     if request.json:
         write_file(Path(request.json), json.dumps(as_json(results), indent=1).encode() + b"\n")

@@ -24,7 +24,7 @@ from goldendb.model.errors import CaseError, UsageError
 from goldendb.model.run import Run, new_id
 from goldendb.model.shader import ShaderOptions
 from goldendb.model.targets import BACKENDS, LANGUAGES, TOOLCHAINS, Target, language_of
-from goldendb.model.text import without_comments
+from goldendb.model.text import listed, without_comments
 from goldendb.pool.machine import Machine
 from goldendb.pool.steps import Steps
 from goldendb.project import Project, name_from, under_root
@@ -67,7 +67,7 @@ def time_compiles(session: Session, request: Request, options: Compiles, progres
         files = _files(project, request.paths, options.entries)
         cases = [_placed(case, backends, options, processor) for case in _distinct(files, context)]
         if not cases:
-            raise UsageError(f"there is no kernel to compile in {', '.join(request.paths)}")
+            raise UsageError(f"there is no kernel to compile in {listed(request.paths)}")
         batch = replace(project.new_batch("compile", request.labels), against_toolchain=names[1])
         earlier = replace(batch, id=new_id(), command="against", against_toolchain=None, labels={})
         timer = CompileTimer(

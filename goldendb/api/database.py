@@ -13,6 +13,7 @@ from goldendb.api.session import Filters, Session, open_session
 from goldendb.model.dtypes import Array
 from goldendb.model.errors import UsageError
 from goldendb.model.run import Batch
+from goldendb.model.text import suggestion
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -201,7 +202,7 @@ def run_all(
 ) -> Results:
     if unknown := options.keys() - RunOptions.__annotations__.keys():
         raise TypeError(
-            f"unknown option {unknown.pop()!r}. Choose from: {', '.join(RunOptions.__annotations__)}"
+            f"unknown option {min(unknown)!r}. {suggestion(min(unknown), RunOptions.__annotations__)}"
         )
     request = Request(paths=[os.fspath(path) for path in paths], **options)
     named = request.backends or ()  # which may be an iterator, and so is read once

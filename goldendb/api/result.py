@@ -13,6 +13,7 @@ from goldendb.compare.verdicts import fails_batch
 from goldendb.model.dtypes import Array, describe
 from goldendb.model.outcome import Output, Verdict
 from goldendb.model.run import Run, short
+from goldendb.model.text import FEW, listed
 from goldendb.report import summary
 from goldendb.report.differences import diff_lines
 from goldendb.report.text import duration
@@ -126,7 +127,11 @@ class _Outputs(Mapping[str, Array]):
 
     def __getitem__(self, name: str) -> Array:
         if name not in self._by_name:
-            others = f"only {', '.join(self)}" if self._by_name else f"nor any other: {self._run.reason}"
+            others = (
+                f"only {listed(self, FEW, str(name))}"
+                if self._by_name
+                else f"nor any other: {self._run.reason}"
+            )
             raise KeyError(f"this run ({self._run.verdict}) has no output {name!r}, {others}")
         return self._by_name[name].array.copy()
 

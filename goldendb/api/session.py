@@ -1,6 +1,5 @@
 """A project with its open database, which the rest of the interface works on."""
 
-import difflib
 import os
 import shlex
 from collections.abc import Iterator, Sequence
@@ -15,7 +14,7 @@ from goldendb.model.errors import UsageError
 from goldendb.model.hints import command
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Batch, Run
-from goldendb.model.text import listed
+from goldendb.model.text import listed, suggestion
 from goldendb.project import (
     SETTINGS_FILE,
     Project,
@@ -175,13 +174,14 @@ class Session:
     def require_cases(self, text: str) -> list[str]:
         if names := self.matching_cases(text):
             return names
-        close = difflib.get_close_matches(text, runs.case_names(self.store), 1, cutoff=0.4)
-        raise UsageError(f"no case matches {text!r}" + (f". Did you mean {close[0]}?" if close else ""))
+        known = runs.case_names(self.store)
+        advice = suggestion(text, known) if known else "The database has no runs yet"
+        raise UsageError(f"no case matches {text!r}. {advice}")
 
     def to_filter(self, filters: Filters) -> tables.Filter:
         if unknown := filters.keys() - Filters.__annotations__.keys():
             raise TypeError(
-                f"unknown filter {unknown.pop()!r}. Choose from: {', '.join(Filters.__annotations__)}"
+                f"unknown filter {min(unknown)!r}. {suggestion(min(unknown), Filters.__annotations__)}"
             )
         case, batch, verdict = filters.get("case"), filters.get("batch"), filters.get("verdict")
         found = runs.load_batch(self.store, None if batch == "latest" else batch) if batch else None

@@ -1,12 +1,12 @@
 """A place among a shader's parameters."""
 
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 
 from goldendb.model.blob import Blob
 from goldendb.model.case import Packed, Pointer
 from goldendb.model.errors import CaseError
 from goldendb.model.reflection import TypeLayout, Variable
+from goldendb.model.text import suggestion
 
 
 @dataclass(eq=False)
@@ -85,12 +85,6 @@ class Cursor:
         if not self.path:
             return CaseError(f"the shader's parameter list {problem}")
         return CaseError(f"{self.path}, of type {self.type.name or self.type.kind}, {problem}")
-
-
-def suggestion(name: str, known: list[str]) -> str:
-    if close := get_close_matches(name, known, 1):
-        return f"Did you mean {close[0]}?"
-    return f"There are: {', '.join(known[:20])}" if known else "There are none"
 
 
 def _element_of(layout: TypeLayout) -> tuple[TypeLayout, int]:

@@ -7,7 +7,7 @@ from math import prod
 
 from msgspec.structs import replace
 
-from goldendb.binding.cursor import Block, Cursor, suggestion
+from goldendb.binding.cursor import Block, Cursor
 from goldendb.binding.descriptor_packer import DescriptorPacker, Place
 from goldendb.binding.elements import Respaced
 from goldendb.binding.texels import format_of_attribute
@@ -29,6 +29,7 @@ from goldendb.model.shader import (
     spell_path,
 )
 from goldendb.model.texels import TexelFormat
+from goldendb.model.text import FEW, listed, suggestion
 
 Path = tuple[str | int, ...]
 _Target = tuple[Variable, Path]  # a parameter, and the way from it to a member
@@ -163,7 +164,7 @@ class ModulePacker(DescriptorPacker):
         if layout.kind == "structured" and [step] == [member.name for member in layout.fields]:
             return cursor
         if layout.kind == "structured" and step in [member.name for member in layout.fields]:
-            members = ", ".join(member.name for member in layout.fields)
+            members = listed([member.name for member in layout.fields], FEW)
             raise CaseError(
                 f"{step} is a part of the buffer block {cursor.path}. Give {cursor.path} one buffer, "
                 f"whose dtype or numbers are those of {members} in turn"

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from goldendb.binding.cursor import Block, Cursor, dtype_name, scalar_size, suggestion
+from goldendb.binding.cursor import Block, Cursor, dtype_name, scalar_size
 from goldendb.model.case import Case, Pointer, Value
 from goldendb.model.dtypes import DType, Record, describe, size_of
 from goldendb.model.errors import CaseError
@@ -20,6 +20,7 @@ from goldendb.model.shader import (
     ShaderValue,
     spell_path,
 )
+from goldendb.model.text import FEW, listed, suggestion
 
 # An interface value is eight unused bytes, the id of its type, and then the value.
 _DISPATCH_ID, _PAYLOAD = 8, 16
@@ -62,7 +63,7 @@ class Packer(ABC):
                 self.assign(cursor, assignment.value)
         missing = self.finish()
         if missing and bindings.complete:
-            raise CaseError(f"the shader's {', '.join(missing[:8])} has no value. Add it to [args]")
+            raise CaseError(f"the shader's {listed(missing, FEW)} has no value. Add it to [args]")
 
     def finish(self) -> list[str]:
         """Gives every constant buffer its memory. Returns the parameters that got no value."""

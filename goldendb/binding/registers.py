@@ -17,6 +17,7 @@ from goldendb.model.pipeline import RegisterBindings, RegisterClass
 from goldendb.model.plan import Plan
 from goldendb.model.reflection import TypeLayout
 from goldendb.model.shader import Named
+from goldendb.model.text import FEW, listed
 
 Packer = PointerPacker | DescriptorPacker
 Found = tuple[tuple[str | int, ...], TypeLayout]  # a parameter's path, and its type on DirectX
@@ -29,8 +30,8 @@ def bind_registers(packer: Packer, bindings: RegisterBindings) -> Bound:
     strays = _assign_all(packer, bindings)
     packer.finish()
     if missing := _unbound(packer):
-        hint = f" The shader has nothing at {', '.join(strays[:4])}." if strays else ""
-        raise CaseError(f"no resource is bound to {', '.join(missing[:4])}.{hint} Check each DirectXBinding")
+        hint = f" The shader has nothing at {listed(strays)}." if strays else ""
+        raise CaseError(f"no resource is bound to {listed(missing, FEW)}.{hint} Check each DirectXBinding")
     bound = packer.bound()
     dispatches = tuple(replace(one, specialization=bindings.specialization) for one in bound.plan.dispatches)
     return replace_fields(bound, plan=replace(bound.plan, dispatches=dispatches))

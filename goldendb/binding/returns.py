@@ -13,6 +13,7 @@ from goldendb.model.dtypes import Array, word_of
 from goldendb.model.errors import CaseError
 from goldendb.model.expectations import ExpectedValues
 from goldendb.model.recording import Recording
+from goldendb.model.text import FEW, listed
 from goldendb.model.tolerance import EXACT
 
 
@@ -26,7 +27,7 @@ def with_returned(case: Case, arrays: Mapping[str, Array]) -> Case:
     """A stored case has such outputs already, and they are replaced."""
     given, declared = [b for b in case.buffers if not b.returned], {r.name: r for r in case.returns}
     if absent := declared.keys() - arrays.keys():
-        what = f"only {', '.join(arrays)}" if arrays else "no array of its own"
+        what = f"only {listed(arrays, FEW)}" if arrays else "no array of its own"
         raise CaseError(f"the case expects the function to return {min(absent)!r}, but it returns {what}")
     if not (arrays or any(buffer.is_output for buffer in given)):
         raise CaseError(

@@ -8,6 +8,7 @@ import click
 
 from goldendb.api.files import empty_files, write_file
 from goldendb.cli.common import OUTPUT_FILE, backend_filter_option, db_option, opened, say
+from goldendb.model.text import suggestion
 from goldendb.report.text import counted, safe
 
 if TYPE_CHECKING:
@@ -121,7 +122,10 @@ def _narrowed(frame: "pd.DataFrame", names: list[str]) -> "pd.DataFrame":
     if not names or names == ["all"]:
         return frame
     if unknown := [name for name in names if name not in frame.columns]:
-        raise click.UsageError(f"There is no column {unknown[0]!r}. Choose from: {', '.join(frame.columns)}")
+        raise click.UsageError(
+            f"There is no column {unknown[0]!r}. {suggestion(unknown[0], frame.columns)}\n"
+            "To see every column, use --columns all."
+        )
     return frame[names]
 
 

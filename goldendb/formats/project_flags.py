@@ -21,7 +21,7 @@ from goldendb.formats.compile_commands import (
 from goldendb.formats.includes import includes
 from goldendb.formats.sources import BUILD_FOLDER, Sources, is_within
 from goldendb.model.errors import CaseError
-from goldendb.model.text import listed
+from goldendb.model.text import FEW, listed
 
 # All that sets a shared library's command apart from a static one's.
 _OF_LIBRARY_KIND = re.compile(r"-Xcompiler=-fPI[CE]|-D\w+_EXPORTS")
@@ -98,7 +98,7 @@ class _Chooser:
             raise CaseError(f"it is older than {self._from_root(changed)}. Configure the project again")
         found = [(command, path) for path in alike for command in commands.by_source[path]]
         if target and not any(target in command.targets for command, _ in found):
-            known = listed(list(dict.fromkeys(c.targets[0] for c, _ in found if c.targets))) or "none"
+            known = listed(dict.fromkeys(c.targets[0] for c, _ in found if c.targets), FEW, target) or "none"
             raise CaseError(
                 f"`flags_from` is neither a file nor a target of {name}, whose targets are: {known}"
             )

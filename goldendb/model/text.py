@@ -1,6 +1,10 @@
-"""Text from the operating system, in which Python keeps each byte that is not UTF-8 as a lone surrogate."""
+"""Helpers for the text of messages and sources."""
 
 import re
+from collections.abc import Iterable
+from difflib import SequenceMatcher, get_close_matches
+
+FEW = 8  # the most names that an error offers to choose from
 
 _NOT_CODE = re.compile(
     r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|^[ \t]*#(?:\\\n|[^\n])*""", re.S | re.M
@@ -8,14 +12,26 @@ _NOT_CODE = re.compile(
 
 
 def escaped(text: str) -> str:
-    """The text with its surrogates spelled out, so that it can be stored and printed."""
+    """Escapes the lone surrogates that stand for bytes that are not UTF-8, so the text can be stored and printed."""
     return text.encode(errors="backslashreplace").decode()
 
 
-def listed(items: list[str], most: int = 3) -> str:
+def listed(names: Iterable[str], most: int = 3, like: str = "") -> str:
+    """Joins the first few names and counts the rest. With `like`, the names that resemble it most come first."""
+    items = list(names)
+    if like:
+        items.sort(key=lambda name: -SequenceMatcher(None, name.lower(), like.lower()).ratio())
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Returns a sentence that offers the name which was probably meant, or else a few of the known ones."""
+    choices = list(known)
+    if close := get_close_matches(name.lower(), choices, 1) or get_close_matches(name, choices, 1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from: {listed(choices, FEW, name)}" if choices else "There are none"
+
+
 def without_comments(source: str) -> str:
-    """And without strings and preprocessor lines."""
+    """Replaces each comment, string literal and preprocessor line with a space."""
     return _NOT_CODE.sub(" ", source)

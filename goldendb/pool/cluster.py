@@ -17,6 +17,7 @@ from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError, GoldenDBError, UsageError
 from goldendb.model.expectations import Reference
+from goldendb.model.extras import install_command
 from goldendb.pool.machine import Machine, ToolchainKey, Workers
 from goldendb.pool.processes import WorkerLost
 
@@ -134,7 +135,7 @@ def _connect(address: str) -> Any:
         import dask
         from distributed import Client
     except ImportError:
-        raise UsageError("--scheduler needs Dask. Install it: pip install 'goldendb[cluster]'") from None
+        raise UsageError(f"--scheduler needs Dask. Install it with: {install_command('cluster')}") from None
     # Buffers travel inside tasks on purpose, and a failure is reported once, by us.
     dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"})
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)

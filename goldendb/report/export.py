@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from goldendb.model.errors import UsageError
+from goldendb.model.extras import install_command
 from goldendb.model.run import short
 from goldendb.report.markdown import markdown_table
 from goldendb.report.text import moment, safe, table
@@ -93,7 +94,7 @@ def _for_json(value: Any) -> Any:
 
 def _parquet(frame: pd.DataFrame) -> bytes:
     if not find_spec("pyarrow"):
-        raise UsageError("Parquet needs pyarrow. Install it with: pip install 'goldendb[parquet]'")
+        raise UsageError(f"Parquet needs pyarrow. Install it with: {install_command('parquet')}")
     _require_distinct(list(frame.columns))
     try:
         return frame.to_parquet(index=False)

@@ -15,7 +15,7 @@ from goldendb.model.case import OTHER_API, Case, Unchecked, Unrunnable
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import DeviceUnavailable, UsageError
 from goldendb.model.overrides import Override
-from goldendb.model.text import escaped, listed
+from goldendb.model.text import FEW, escaped, listed
 from goldendb.pool.machine import Machine, chosen_backends
 from goldendb.project import Project
 from goldendb.runner.read_ahead import Readings, read_files
@@ -98,7 +98,7 @@ class CaseFinder:
             cases = [case for context in self._contexts for case in read_cases(file.path, context)]
             found = dict.fromkeys(case.variant for case in cases)
             if (absent := file.variants - found.keys()) and not any(map(stands_for_file, cases)):
-                names = listed([f"[{variant}]" for variant in found if variant], 8)
+                names = listed([f"[{variant}]" for variant in found if variant], FEW, f"[{min(absent)}]")
                 raise UsageError(
                     f"{self._contexts[0].relative(file.path)} has no case [{min(absent)}]. "
                     f"Its variants are: {names or 'none'}"

@@ -13,6 +13,7 @@ from goldendb.model.dtypes import describe
 from goldendb.model.expectations import ExpectedValues
 from goldendb.model.outcome import NOT_ALL_VARIANTS, Finding
 from goldendb.model.run import Run
+from goldendb.model.text import listed
 from goldendb.runner.judge import concluded, is_rejected, slack_of
 
 
@@ -100,7 +101,7 @@ def _other_inputs(model: Run, run: Run) -> str:
     assert model.case and run.case
     theirs = {buffer.name: buffer.contents for buffer in model.case.buffers}
     names = [b.name for b in run.case.buffers if b.access != "scratch" and b.contents != theirs.get(b.name)]
-    return f". Their inputs differ too: {', '.join(names)}" if names else ""
+    return f". Their inputs differ too: {listed(names)}" if names else ""
 
 
 def _disagreements(expected: Run, actual: Run) -> Iterator[tuple[str, str]]:

@@ -11,7 +11,7 @@ from goldendb.formats.overrides import covers, matches_a_file
 from goldendb.model.case import Case, Unrunnable
 from goldendb.model.overrides import Override, matches
 from goldendb.model.run import Run
-from goldendb.model.text import listed
+from goldendb.model.text import FEW, listed
 from goldendb.project import Project
 from goldendb.runner.finder import RunOptions
 
@@ -46,6 +46,6 @@ def unused_overrides(project: Project, options: RunOptions, runs: Sequence[Run])
             elif not any(matches(pattern, *case) for case in ran):
                 no_file += [label] * (not matches_a_file(pattern, project.root, SUFFIXES))
     if no_file:
-        yield f"warning: no file matches {listed(no_file, 8)}. Paths count from the project's root"
+        yield f"warning: no file matches {listed(no_file, FEW)}. Paths count from the project's root"
     if no_case:
-        yield f"warning: the file ran, but none of its cases matches {listed(no_case, 8)}"
+        yield f"warning: the file ran, but none of its cases matches {listed(no_case, FEW)}"

@@ -26,7 +26,7 @@ from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError, Damaged, DeviceUnavailable, UsageError
 from goldendb.model.expectations import ExpectedValues
 from goldendb.model.run import Run
-from goldendb.model.text import listed
+from goldendb.model.text import FEW, listed
 from goldendb.pool.machine import Machine
 from goldendb.pool.steps import Steps, drive
 from goldendb.runner.evaluation import Evaluator
@@ -200,7 +200,7 @@ class _Search:
             report.message = f"every input was dropped, the first with {explorer.first_drop}"
         else:
             fixed = explorer.sizes.fixed
-            report.notes += [f"these params were not varied: {listed(fixed, 8)}"] * bool(fixed)
+            report.notes += [f"these params were not varied: {listed(fixed, FEW)}"] * bool(fixed)
             report.notes += ["it has no params, so no size was varied"] * (not explorer.sizes.own)
             if untried := len(explorer.untried):
                 report.notes.append(f"{untried} of its {len(explorer.patterns)} patterns were not reached")

@@ -13,6 +13,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from goldendb.model.errors import Damaged, NoDatabase, StoreError
+from goldendb.model.extras import install_command
 from goldendb.model.hints import command
 from goldendb.model.text import escaped
 from goldendb.store.schema import REVISION, VERSION_TABLE
@@ -87,7 +88,9 @@ def _connect_postgres(url: sa.URL) -> sa.Engine:
             pool_recycle=_RECONNECT_SECONDS,
         )
     except ImportError:
-        raise StoreError("PostgreSQL needs psycopg. Install it: pip install 'goldendb[postgres]'") from None
+        raise StoreError(
+            f"PostgreSQL needs psycopg. Install it with: {install_command('postgres')}"
+        ) from None
     except sa.exc.ArgumentError:
         raise StoreError(_BAD_URL) from None
 

@@ -20,6 +20,7 @@ from goldendb.model.casting import as_output, cast
 from goldendb.model.dtypes import view, word_of
 from goldendb.model.errors import CaseError
 from goldendb.model.expectations import ExpectedValues, Reference
+from goldendb.model.text import FEW, listed
 from goldendb.worker import supervision
 from goldendb.worker.modules import (
     WORKERS_PACKAGES,
@@ -50,7 +51,7 @@ def expected_values(
             )
         if not isinstance(results, Mapping) or not results:
             raise CaseError(
-                f"it must return a dict of expected outputs, with keys from: {', '.join(outputs)}"
+                f"it must return a dict of expected outputs, with keys from: {listed(outputs, FEW)}"
             )
         expected, returns, declared = [], [], {rules.name: rules for rules in case.returns}
         for name, values in results.items():
@@ -59,7 +60,9 @@ def expected_values(
                 returns.append(replace(rules, expected=as_output(name, values), origin=reference.label))
                 continue
             if not (buffer := outputs.get(name)):
-                raise CaseError(f"it returns {name!r}, but the outputs are: {', '.join(outputs)}")
+                raise CaseError(
+                    f"it returns {name!r}, but the outputs are: {listed(outputs, FEW, str(name))}"
+                )
             try:
                 data = cast(values, buffer.dtype, buffer.shape, pad=buffer.partial)
             except CaseError as error:
@@ -132,5 +135,7 @@ def _arguments(function: Callable[..., object], reference: Reference, case: Case
     for parameter in parameters:
         is_required = parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD
         if is_required and parameter.name not in offered:
-            raise CaseError(f"it wants {parameter.name!r}, but the args and params are: {', '.join(offered)}")
+            raise CaseError(
+                f"it wants {parameter.name!r}, but the args and params are: {listed(offered, FEW, parameter.name)}"
+            )
     return {name: value for name, value in offered.items() if takes_all or name in wanted}

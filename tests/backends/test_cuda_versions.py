@@ -45,7 +45,7 @@ def test_only_a_later_major_version_of_pycudas_toolkit_is_blamed():
     [
         ("/x/pycuda/_driver.so: undefined symbol: cuCtxCreate_v4", "lacks cuCtxCreate_v4, so it is older"),
         ("libcuda.so.1: cannot open shared object file: No such file or directory", "is not installed"),
-        ("No module named 'pycuda'", "pip install 'goldendb[cuda]'"),
+        ("No module named 'pycuda'", "'pycuda>=2025.1'"),
     ],
 )
 def test_a_failed_import_is_explained(words, explanation):

@@ -110,8 +110,8 @@ def test_glsl_binds_every_kind_of_parameter_and_no_wrong_one(shaders, glslang, v
     assert outputs["canvas"].tolist() == [-5]
 
     for changes, message in [
-        ({"itemz": FLOATS}, "no parameter itemz. Did you mean items?"),
-        ({"BIAS": None, "BIASS": '{ dtype = "float32", value = 1 }'}, "Did you mean BIAS?"),
+        ({"itemz": FLOATS}, "no parameter itemz. Did you mean 'items'?"),
+        ({"BIAS": None, "BIASS": '{ dtype = "float32", value = 1 }'}, "Did you mean 'BIAS'?"),
         ({"SHIFT": '{ dtype = "int32", value = 1 }'}, "no parameter SHIFT"),
         ({"on": None, "parts[0]": None}, "Knobs.on, parts[0] has no value"),
         ({"items": '{ dtype = "int32", data = [1, 2, 3, 4] }'}, "but is given int32"),
@@ -200,7 +200,7 @@ def test_one_case_file_serves_clang_and_slang(shaders, vulkan, kind, request):
     shader = Shader(shaders, 'source = "k.hlsl"\nentry = "main"', arguments, spec)
     outputs = {name: array.tolist() for name, array in shader.outputs().items()}
     assert outputs == {"seen": [-6, -16, 2, 6], "list": [0, 7]} | ({"list.counter": [2]} if spec else {})
-    assert "Did you mean unused?" in shader.refusal({"unused": None, "unusd": FLOATS})
+    assert "Did you mean 'unused'?" in shader.refusal({"unused": None, "unusd": FLOATS})
     assert "no parameter local" in shader.refusal({"local": FLOATS})
     assert "Knobs.shift has no value" in shader.refusal({"shift": None})
 

@@ -63,7 +63,7 @@ def test_bindings_give_each_parameters_place(shaders):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("small =", "smal =", "no parameter smal. Did you mean small"),
+        ("small =", "smal =", "no parameter smal. Did you mean 'small'"),
         ('big = { dtype = "float64", value = 1e10 }', "", "Extra.big has no value"),
         ('"float64", value', '"float32", value', 'Write dtype = "float64"'),
         ('"uint8", value = 200', '"int8", value = -1', 'Write dtype = "uint8"'),

@@ -104,5 +104,5 @@ def test_timing_slang_alone(shaders):
 
 def test_without_slangpy_the_skip_says_what_to_install(monkeypatch):
     monkeypatch.setattr(library, "find_spec", lambda name: None)
-    with pytest.raises(Unsupported, match=r"pip install 'goldendb\[slang\]'"):
+    with pytest.raises(Unsupported, match=r"pip install .*slangpy=="):
         library.load_slang()

@@ -150,8 +150,8 @@ DescriptorSets:
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("Format: Int32", "Fromat: Int32", "a.test:8: unknown key 'Fromat'. Did you mean Format?"),
-        ("Int32", "int32", "a.test:8: unknown Format 'int32'. Did you mean Int32?"),
+        ("Format: Int32", "Fromat: Int32", "a.test:8: unknown key 'Fromat'. Did you mean 'Format'?"),
+        ("Int32", "int32", "a.test:8: unknown Format 'int32'. Did you mean 'Int32'?"),
         ("[1, 2]", "[1, 2.5]", "a.test:8: Data: `2.5` is not an integer"),
         ("[1, 2]", "[1, 2", "invalid YAML"),
         ("[1, 2]", "[" * 50 + "]" * 50, "deep nesting"),

@@ -85,7 +85,7 @@ def test_every_report_has_every_format(hostile, name):
         ("report runs --format parquet", "-o FILE"),
         ("report runs --columns nope", "no column 'nope'"),
         ("report runs --verdict red", "no verdict 'red'"),
-        ("report runs --case thrid.case.toml", "Did you mean third"),
+        ("report runs --case thrid.case.toml", "Did you mean 'third"),
         ("report --html x --case third", "only with --batch"),
         ("sql 'select 1 a, 2 a' --format json", "two columns"),
     ],
@@ -97,7 +97,7 @@ def test_mistakes_are_named(planted, arguments, message):
 
 def test_parquet_says_what_to_install(planted, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    assert "goldendb[parquet]" in planted.cli("sql", "select 1", "-o", "x.parquet").output
+    assert "'pyarrow>=16'" in planted.cli("sql", "select 1", "-o", "x.parquet").output
 
 
 def test_json_stays_valid_and_exact():

@@ -2,12 +2,14 @@
 
 import re
 
+from goldendb.model.extras import install_command, pip_install
+
 Version = tuple[int, int]
 
-_REBUILD = (
-    "Update the driver, or put a toolkit no newer than it on PATH and run: "
-    "pip install --force-reinstall --no-deps --no-cache-dir pycuda"
-)
+
+def _rebuild_advice() -> str:
+    command = pip_install("--force-reinstall", "--no-deps", "--no-cache-dir", "pycuda")
+    return f"Update the driver, or put a toolkit no newer than it on PATH and run: {command}"
 
 
 def driver_version(number: int) -> Version:
@@ -32,16 +34,17 @@ def newer_pycuda(toolkit: Version, driver: Version) -> str | None:
         return None
     return (
         f"PyCUDA was built with CUDA {toolkit[0]}.{toolkit[1]}, "
-        f"but the NVIDIA driver supports only CUDA {driver[0]}.{driver[1]}. {_REBUILD}"
+        f"but the NVIDIA driver supports only CUDA {driver[0]}.{driver[1]}. {_rebuild_advice()}"
     )
 
 
 def import_problem(error: ImportError) -> str:
     """Why PyCUDA or NVIDIA's bindings cannot be imported. The dynamic loader has only words for it."""
     if missing := re.search(r"undefined symbol: (cu[A-Z]\w+)", str(error)):
-        return f"the NVIDIA driver lacks {missing[1]}, so it is older than the toolkit that built PyCUDA. {_REBUILD}"
+        return (
+            f"the NVIDIA driver lacks {missing[1]}, so it is older than the toolkit that built PyCUDA. "
+            + _rebuild_advice()
+        )
     if "libcuda.so" in str(error):
         return "NVIDIA's driver (libcuda) is not installed"
-    return (
-        f"{error}. With a CUDA toolkit on PATH, install goldendb's `cuda` extra: pip install 'goldendb[cuda]'"
-    )
+    return f"{error}. Put a CUDA toolkit on PATH, and then run: {install_command('cuda')}"

@@ -8,7 +8,10 @@ import vulkan as vk
 
 from goldendb.model.errors import DeviceUnavailable
 
-REMEDY = "your GPU's driver, or without a GPU use lavapipe from Mesa 26 or newer (scripts/install-lavapipe)"
+REMEDY = (
+    "your GPU's driver, or without a GPU use lavapipe from Mesa 26 or newer "
+    "(scripts/install-lavapipe in goldendb's repository installs it)"
+)
 
 # Any Vulkan 1.3 would open. But Debian 12's lavapipe refuses valid shaders, and would share the goldens of new ones.
 _LEAST_VERSION = (1, 3, 273)

@@ -4,6 +4,7 @@ from collections.abc import Set
 
 from goldendb.compilers.spirv import Module
 from goldendb.model.errors import CaseError, Unsupported
+from goldendb.model.text import FEW, listed
 
 
 def _in_widths(feature: str) -> str:
@@ -193,8 +194,8 @@ def check_requirements(enabled: Set[str], module: Module) -> None:
         f"SPIR-V capability {number}" for number in capabilities if number not in CAPABILITIES
     ]
     if unknown:
-        raise Unsupported(f"the shader needs {', '.join(unknown)}, which goldendb does not support")
+        raise Unsupported(f"the shader needs {listed(unknown, FEW)}, which goldendb does not support")
     for needs in ([SPIRV_EXTENSIONS[name] for name in extensions], [CAPABILITIES[n] for n in capabilities]):
         choices = [need.split() for need in dict.fromkeys(needs) if need]
         if lacking := [names[0] for names in choices if enabled.isdisjoint(names)]:
-            raise Unsupported(f"the shader needs {', '.join(lacking)}, which this Vulkan device lacks")
+            raise Unsupported(f"the shader needs {listed(lacking, FEW)}, which this Vulkan device lacks")

@@ -7,6 +7,7 @@ from goldendb.compilers.host.rewrite import Obstacle
 from goldendb.compilers.nvcc_options import NvccOptions, Role
 from goldendb.compilers.workspace import Workspace
 from goldendb.model.errors import CaseError, GoldenDBError, SeemsUnsupported, Unsupported
+from goldendb.model.text import FEW, listed
 
 _MOST_LINES = 40
 _GUESSED = " is not declared, unless it belongs to"
@@ -71,9 +72,11 @@ def link_error(messages: str, obstacles: Sequence[Obstacle], space: Workspace) -
     if names and (
         any(unit.is_built for unit in kernel.linked) or NvccOptions(kernel.options).of(Role.LIBRARY)
     ):
-        return SeemsUnsupported(f"the cpu backend links no library, and no source defines {', '.join(names)}")
+        return SeemsUnsupported(
+            f"the cpu backend links no library, and no source defines {listed(names, FEW)}"
+        )
     if names:
-        problem = f"{kernel.main} uses what it declares and never defines: {', '.join(names)}"
+        problem = f"{kernel.main} uses what it declares and never defines: {listed(names, FEW)}"
         return Refusal(f"{problem}. Add the file that does to `link`")
     return Refusal(space.in_users_terms(messages))
 

@@ -14,6 +14,7 @@ from goldendb.compilers.probes import file_digest
 from goldendb.compilers.tools import Library
 from goldendb.model.build import CudaCompiler
 from goldendb.model.errors import CaseError, Outdated, Unsupported
+from goldendb.model.extras import install_command
 
 _FIRST_WITH_CACHE = (12, 9)
 
@@ -95,7 +96,7 @@ def load_nvrtc(path: str | None = None) -> Nvrtc:
         remedy = (
             "Give the path of a libnvrtc.so"
             if path
-            else "Install the CUDA toolkit, and goldendb with its `cuda` extra"
+            else f"Install the CUDA toolkit, and its Python bindings with: {install_command('nvrtc')}"
         )
         raise Unsupported(f"NVRTC cannot be loaded ({str(error).splitlines()[0]}). {remedy}") from None
     library.check()

@@ -11,6 +11,7 @@ from pathlib import Path
 from goldendb.compilers.tools import UserCache
 from goldendb.compilers.trace import Trace, tracer
 from goldendb.model.errors import Unsupported
+from goldendb.model.text import FEW, listed
 
 _LIBRARY = re.compile(r"libslang(-compiler)?\.so[\d.]*")
 _LOADED = re.compile(r"^\t(\S+) => (.+?)(?: \(0x\w+\))?$", re.MULTILINE)
@@ -86,7 +87,7 @@ def _in_folder(folder: Path) -> Path:
     for pattern in (*_PROGRAMS, "libslang-compiler.so*", "libslang.so"):
         found = sorted({file.resolve(): file for file in folder.glob(pattern) if file.is_file()}.values())
         if len(found) > 1:
-            raise Unsupported(f"{folder} holds several builds. Choose one: {', '.join(map(str, found))}")
+            raise Unsupported(f"{folder} holds several builds. Choose one: {listed(map(str, found), FEW)}")
         if found:
             return found[0]
     raise Unsupported(f"{folder} holds no slangc. {_REMEDY}")

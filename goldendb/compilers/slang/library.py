@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from goldendb.compilers.tools import Library
 from goldendb.compilers.workspace import Workspace
 from goldendb.model.errors import Unsupported
+from goldendb.model.extras import install_command
 
 T = TypeVar("T")
 
@@ -140,9 +141,7 @@ def load_slang() -> Slang:
     try:
         library = _loaded(_usual_path())
     except (OSError, AttributeError) as error:
-        raise Unsupported(
-            f"Slang cannot be loaded ({error}). Reinstall it: pip install 'goldendb[slang]'"
-        ) from None
+        raise Unsupported(f"Slang cannot be loaded ({error}). {_reinstall_advice()}") from None
     library.check()
     return library
 
@@ -150,16 +149,20 @@ def load_slang() -> Slang:
 _loaded = cache(Slang)
 
 
+def _reinstall_advice() -> str:
+    return f"Reinstall it with: {install_command('slang', '--force-reinstall', '--no-deps')}"
+
+
 def _usual_path() -> Path:
     """Found without importing slangpy, which takes far longer than a compile."""
     spec = find_spec("slangpy")
     if spec is None or spec.origin is None:
         raise Unsupported(
-            "Slang and HLSL need the Slang compiler: pip install 'goldendb[slang]', "
-            "or choose one with --toolchain slangc=PATH"
+            "Slang and HLSL need the Slang compiler. Choose one with --toolchain slangc=PATH, "
+            f"or install it with: {install_command('slang')}"
         )
     folder = Path(spec.origin).parent
     found = sorted(folder.glob("libslang-compiler*"))
     if not found:
-        raise Unsupported(f"{folder} holds no libslang-compiler. Reinstall it: pip install 'goldendb[slang]'")
+        raise Unsupported(f"{folder} holds no libslang-compiler. {_reinstall_advice()}")
     return found[0]

@@ -11,12 +11,13 @@ from msgspec.structs import replace
 from goldendb.compilers.nvcc_options import NvccOptions, Role, expanded, parse
 from goldendb.formats.includes import Linked, gather_kernel
 from goldendb.formats.native.params import Params
-from goldendb.formats.native.tables import CaseTable, LinkTable, at, read_table, unknown
+from goldendb.formats.native.tables import CaseTable, LinkTable, at, read_table
 from goldendb.formats.project_flags import Flags, flags_for
 from goldendb.formats.sources import Sources
 from goldendb.model.errors import CaseError
 from goldendb.model.kernel import BUILT_SUFFIXES, Kernel, ProjectFlags
 from goldendb.model.targets import LANGUAGES
+from goldendb.model.text import suggestion
 
 _ARCH_OPTION = re.compile(r"(?:-arch|--gpu-architecture)[ =](.*)")
 _LIBRARY_OPTION = re.compile(r"-[lL]\S.*")
@@ -176,5 +177,5 @@ def existing(folder: Path, name: str) -> Path:
         neighbours = sorted(p.name for p in path.parent.glob("*") if p.suffix == path.suffix)
     except (OSError, ValueError):
         neighbours = []
-    hint = str(unknown("file", path.name, neighbours[:20])).rpartition(". ")[2] if neighbours else ""
+    hint = suggestion(path.name, neighbours) if neighbours else ""
     raise CaseError(f"there is no file {name!r}, seen from the case file's folder. {hint}".strip())

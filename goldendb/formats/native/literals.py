@@ -12,6 +12,7 @@ from goldendb.model.case import Pointer
 from goldendb.model.casting import check_narrow
 from goldendb.model.dtypes import NARROW, DType, Record, finite_range, size_of, to_numpy
 from goldendb.model.errors import CaseError
+from goldendb.model.text import FEW, listed
 
 
 def shape_of(raw: object, dtype: DType) -> tuple[int, ...]:
@@ -88,7 +89,7 @@ class _Encoder:
         if isinstance(raw, list) and len(raw) == len(names):
             raw = dict(zip(names, raw, strict=True))
         if not isinstance(raw, dict):
-            raise CaseError(f"write a struct as a table with the keys {', '.join(names)}")
+            raise CaseError(f"write a struct as a table with the keys {listed(names, FEW)}")
         for key in raw:
             if key not in names:
                 raise unknown("field", key, names)

@@ -1,6 +1,5 @@
 """The tables of a case file, as they are written."""
 
-import difflib
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from goldendb.model.errors import CaseError
+from goldendb.model.text import suggestion
 
 Number = int | float | str  # a string is arithmetic over the params
 Extents = list[Number] | Number
@@ -130,14 +130,7 @@ def at(key: str) -> Iterator[None]:
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> CaseError:
-    choices = list(known)
-    if close := difflib.get_close_matches(name.lower(), choices, 1) or difflib.get_close_matches(
-        name, choices, 1
-    ):
-        return CaseError(f"unknown {what} {name!r}. Did you mean {close[0]!r}?")
-    return CaseError(
-        f"unknown {what} {name!r}. " + (f"Choose from: {', '.join(choices)}" if choices else "There are none")
-    )
+    return CaseError(f"unknown {what} {name!r}. {suggestion(name, known)}")
 
 
 T = TypeVar("T", bound=msgspec.Struct)

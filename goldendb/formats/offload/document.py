@@ -1,6 +1,5 @@
 """YAML whose scalars stay text until a field gives them a type, and whose errors name their line."""
 
-import difflib
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import yaml
 from goldendb.formats.offload import scalars
 from goldendb.formats.offload.sections import Section
 from goldendb.model.errors import CaseError
+from goldendb.model.text import suggestion
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ class Node:
         """Refuses any key besides these, which are separated by spaces."""
         for key, node in self._mapping().items():
             if key not in keys.split():
-                raise node.error(f"unknown key '{key}'. {_advice(key, keys.split())}")
+                raise node.error(f"unknown key '{key}'. {suggestion(key, keys.split())}")
         return self
 
     def __contains__(self, key: str) -> bool:
@@ -64,7 +64,7 @@ class Node:
 
     def choice(self, choices: Collection[str]) -> str:
         if self.text() not in choices:
-            raise self.error(f"unknown {self.key} '{self.value}'. {_advice(self.text(), choices)}")
+            raise self.error(f"unknown {self.key} '{self.value}'. {suggestion(self.text(), choices)}")
         return self.text()
 
     def flag(self) -> bool:
@@ -144,8 +144,3 @@ class _Composer:
     def _members(self) -> Iterator[yaml.Event]:
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
             yield event
-
-
-def _advice(found: str, choices: Collection[str]) -> str:
-    close = difflib.get_close_matches(found, choices, 1)
-    return f"Did you mean {close[0]}?" if close else f"Use one of {', '.join(choices)}"

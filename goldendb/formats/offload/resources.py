@@ -15,6 +15,7 @@ from goldendb.model.errors import Unsupported
 from goldendb.model.pipeline import DescriptorKind, Register, RegisterClass, VulkanBinding
 from goldendb.model.shader import Named, Sampler, Texture
 from goldendb.model.texels import TexelFormat
+from goldendb.model.text import FEW, listed
 
 _KINDS: dict[str, tuple[RegisterClass, DescriptorKind]] = {
     "Buffer": ("t", "uniform_texel_buffer"),
@@ -54,7 +55,7 @@ class Resources:
     def named(self, node: Node) -> HostBuffer:
         if node.text() not in self.declared:
             raise node.error(
-                f"Referenced buffer {node.value} not found. Buffers has: {', '.join(self.declared)}"
+                f"Referenced buffer {node.value} not found. Buffers has: {listed(self.declared, FEW, node.text())}"
             )
         return self.declared[node.text()]
 

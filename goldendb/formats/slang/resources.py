@@ -14,6 +14,7 @@ from goldendb.model.dtypes import size_of
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.shader import Named, Raw, Sampler, ShaderValue, Texture
 from goldendb.model.texels import TexelFormat
+from goldendb.model.text import FEW, listed
 
 MAX_BYTES = 1 << 30
 
@@ -73,7 +74,7 @@ class Resources:
         while not tokens.accept(")"):
             key = tokens.word()
             if key not in known:
-                raise CaseError(f"{kind} has no option {key}. It takes {', '.join(known)}")
+                raise CaseError(f"{kind} has no option {key}. It takes {listed(known, FEW, key)}")
             if key == "random":
                 options["data"] = self._random(tokens)
             elif key in ("depthCompare", "depth") and tokens.peek() != "=":

@@ -8,6 +8,7 @@ from goldendb.model.dtypes import Array
 from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.outcome import Verdict
 from goldendb.model.run import Run, short
+from goldendb.model.text import suggestion
 from goldendb.project import find_project
 from goldendb.report.details import buffer_array
 from goldendb.store import tables
@@ -84,11 +85,12 @@ def buffer(session: Session, run_id: str, name: str, initial: bool) -> Array:
     run = session.run(run_id)
     buffers = {buffer.name: buffer for buffer in run.case.buffers} if run.case else {}
     if name not in buffers:
-        raise UsageError(f"the run has no buffer {name!r}. It has: {', '.join(buffers) or 'none'}")
+        raise UsageError(f"the run has no buffer {name!r}. {suggestion(name, buffers)}")
     array = buffer_array(run, buffers[name], initial)
     if array is None:
         raise UsageError(
-            f"the run ({run.verdict}) kept no such contents of the `{buffers[name].access}` buffer {name}"
+            f"the run ({run.verdict}) did not store those contents of the "
+            f"`{buffers[name].access}` buffer {name}"
         )
     return array.copy()
 

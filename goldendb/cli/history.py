@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from goldendb.api.files import empty_files, write_file
-from goldendb.cli.common import BACKEND, OUTPUT_FILE, db_option, opened, say
+from goldendb.cli.common import OUTPUT_FILE, backend_filter_option, db_option, opened, say
 from goldendb.model.errors import UsageError
 from goldendb.model.hints import command
 from goldendb.report.text import counted, duration, indented, moment, safe, table
@@ -17,7 +17,10 @@ from goldendb.report.text import counted, duration, indented, moment, safe, tabl
 @click.argument("batch_id", required=False, metavar="[BATCH]")
 @db_option
 def status(batch_id: str | None, db: str | None) -> None:
-    """Show what the latest batch left to decide."""
+    """Show the runs of the latest batch that still need attention.
+
+    BATCH is the id of another batch to show instead.
+    """
     from goldendb.api import history
     from goldendb.model.run import short, spelled_labels
     from goldendb.report import details, summary
@@ -55,9 +58,11 @@ def status(batch_id: str | None, db: str | None) -> None:
 
 @click.command()
 @click.argument("run_id", metavar="ID")
-@click.option("--buffer", "name", metavar="NAME", help="Show one buffer's values.")
-@click.option("--initial", is_flag=True, help="The buffer as it was before the launch.")
-@click.option("--save", type=OUTPUT_FILE, metavar="FILE.npy", help="Write the buffer here.")
+@click.option("--buffer", "name", metavar="NAME", help="Show the values of this buffer.")
+@click.option("--initial", is_flag=True, help="With --buffer, use its contents from before the launch.")
+@click.option(
+    "--save", type=OUTPUT_FILE, metavar="FILE.npy", help="With --buffer, write it to this NumPy file."
+)
 @click.option("--source", is_flag=True, help="Show the stored source files.")
 @click.option("--generated", is_flag=True, help="Show the PTX, the SPIR-V, or the code that Slang wrote.")
 @db_option
@@ -70,14 +75,17 @@ def show(
     generated: bool,
     db: str | None,
 ) -> None:
-    """Show all that is stored of a run."""
+    """Show everything that is stored about a run.
+
+    ID is a run's id, or any unambiguous prefix of it.
+    """
     import numpy as np
 
     from goldendb.api import history
     from goldendb.report.details import generated_code, npy_bytes, run_details
 
     if (save or initial) and not name:
-        raise click.UsageError("Say which buffer, with --buffer NAME.")
+        raise click.UsageError("--save and --initial need --buffer NAME.")
     with opened(db) as session:
         run = session.run(run_id)
         if name:
@@ -107,9 +115,9 @@ def show(
     type=click.IntRange(0),
     default=8,
     show_default=True,
-    help="Elements to list for each buffer.",
+    help="List at most this many elements for each buffer.",
 )
-@click.option("--exact", is_flag=True, help="Ignore tolerances.")
+@click.option("--exact", is_flag=True, help="Ignore tolerances, and show every difference.")
 @click.option(
     "--goldens", "revision", metavar="REV", help="List the goldens that changed since a git revision."
 )
@@ -133,7 +141,8 @@ def diff(
 ) -> None:
     """Show which values changed in a run, or in the goldens.
 
-    With one ID, it compares the run with its golden. With two, it compares the second run with the first.
+    ID is a run's id, or any unambiguous prefix of it. With one ID, the run is compared with its golden. With
+    two, the second run is compared with the first.
     """
     from goldendb.api import history
     from goldendb.model.run import short
@@ -152,7 +161,8 @@ def diff(
     say(
         lines
         or [
-            f"{short(run.id)} had no golden to differ from. To make it one: {command('approve ' + short(run.id))}"
+            f"{short(run.id)} has no golden to compare with. To make this run the "
+            f"golden: {command('approve ' + short(run.id))}"
         ]
     )
 
@@ -174,15 +184,26 @@ def _diff_goldens(revision: str, markdown: Path | None) -> None:
 @click.command("history")
 @click.argument("case", required=False)
 @click.option(
-    "--kernel", "kernel_hash", metavar="HASH", help="Only runs of this kernel hash, or of the start of one."
+    "--kernel",
+    "kernel_hash",
+    metavar="HASH",
+    help="Include only the runs whose kernel hash starts with this.",
 )
-@click.option("--backend", type=BACKEND)
+@backend_filter_option
 @click.option(
-    "-n", "limit", type=click.IntRange(1), default=30, show_default=True, help="How many of the latest runs."
+    "-n",
+    "limit",
+    type=click.IntRange(1),
+    default=30,
+    show_default=True,
+    help="Show at most this many of the latest runs.",
 )
 @db_option
 def history_command(db: str | None, **options: str | int | None) -> None:
-    """List a case's runs, oldest first. CASE is a name, a file, or a part of a name."""
+    """List past runs, oldest first.
+
+    CASE is a case's name, its file, or part of a name. Without it, the runs of all cases are listed.
+    """
     from goldendb.api.history import listing
     from goldendb.model.run import short, spelled_labels
 
@@ -190,7 +211,7 @@ def history_command(db: str | None, **options: str | int | None) -> None:
     with opened(db) as session:
         runs = listing(session, filters)
     if not runs:
-        raise UsageError("no run matches")
+        raise UsageError("no run matches these filters")
     compilers = _distinguishing(
         [run["toolchain"] or "" for run in runs], [(r["case"], r["target"]) for r in runs]
     )
@@ -212,7 +233,7 @@ def history_command(db: str | None, **options: str | int | None) -> None:
         for index, run in enumerate(runs)
     ]
     say(table(("run", "when", "verdict", "time", "speed", "kernel", "commit", "target", "case", *more), rows))
-    click.echo(f"{counted(len(rows), 'run')}. * marks a golden, + a commit with changes.")
+    click.echo(f"{counted(len(rows), 'run')}. * marks a golden, and + marks uncommitted changes.")
 
 
 def _distinguishing(toolchains: list[str], series: list[tuple[str, str]]) -> list[str]:

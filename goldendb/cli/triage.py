@@ -18,7 +18,10 @@ _RUNS_SHOWN = 3
 @click.option("--all-edits", is_flag=True, help="Also show the edits to code that the kernel does not use.")
 @db_option
 def explain(run_id: str, generated: bool, all_edits: bool, db: str | None) -> None:
-    """Say why and how a run differs from its golden."""
+    """Explain how and why a run differs from its golden.
+
+    ID is a run's id, or any unambiguous prefix of it.
+    """
     from goldendb.api import history
     from goldendb.report.explanation import brief_lines, layer_lines
 
@@ -29,10 +32,12 @@ def explain(run_id: str, generated: bool, all_edits: bool, db: str | None) -> No
 
 @click.command()
 @batch_option
-@click.option("--all", "everything", is_flag=True, help="List every run of each group.")
+@click.option(
+    "--all", "everything", is_flag=True, help="List every run of each group, not only the first few."
+)
 @db_option
 def triage(batch_id: str | None, everything: bool, db: str | None) -> None:
-    """Group the latest batch's failures by cause and kind, worst first."""
+    """Group the latest batch's failures by cause, worst first."""
     from goldendb.api import history
     from goldendb.report.explanation import triage_lines
 
@@ -42,11 +47,17 @@ def triage(batch_id: str | None, everything: bool, db: str | None) -> None:
 
 @click.command()
 @batch_option
-@click.option("--group", "number", type=int, metavar="N", help="Only this group of `triage`.")
+@click.option(
+    "--group",
+    "number",
+    type=int,
+    metavar="N",
+    help="Review only this group, as numbered by `goldendb triage`.",
+)
 @message_option
 @db_option
 def review(batch_id: str | None, number: int | None, why: str, db: str | None) -> None:
-    """Step through the waiting runs: approve, reject or skip each."""
+    """Approve, reject or skip each undecided run interactively."""
     from goldendb.api import decisions, history
     from goldendb.cli._review import Review
     from goldendb.report.summary import status_warnings

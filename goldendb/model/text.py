@@ -27,8 +27,9 @@ def listed(names: Iterable[str], most: int = 3, like: str = "") -> str:
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Returns a sentence that offers the name which was probably meant, or else a few of the known ones."""
     choices = list(known)
-    if close := get_close_matches(name.lower(), choices, 1) or get_close_matches(name, choices, 1):
-        return f"Did you mean {close[0]!r}?"
+    if close := get_close_matches(name.lower(), [choice.lower() for choice in choices], 1):
+        spellings = [choice for choice in choices if choice.lower() == close[0]]
+        return f"Did you mean {get_close_matches(name, spellings, 1, cutoff=0)[0]!r}?"
     return f"Choose from: {listed(choices, FEW, name)}" if choices else "There are none"
 
 

@@ -170,7 +170,7 @@ class Checkout:
         cases = read_cases(self.root / path, self._context(device, ignore_conditions))
         # Its source or its data may be in one.
         names = listed(os.path.relpath(folder, self.work_root) for folder in absent)
-        note = f" (these submodules are not here at {self.name}: {names})" * bool(absent)
+        note = f" (these submodules are not available at {self.name}: {names})" * bool(absent)
         return [
             replace(case, reason=case.reason + note)
             if isinstance(case, Unrunnable) and case.verdict == "error"
@@ -211,8 +211,8 @@ def commit_named(project: Project, name: str) -> str:
     if commit := project.git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"):
         return commit
     top = project.git_path("rev-parse", "--show-toplevel")
-    unknown = f"git knows no revision {name!r} in {top}. In a shallow clone, fetch it first"
-    absent = f"{project.root} is in no git repository. Run the command from within the project's"
+    unknown = f"git cannot find the revision {name!r} in {top}. In a shallow clone, fetch it first"
+    absent = f"{project.root} is not in a git repository. Run the command inside the project's repository"
     raise UsageError(project.git_problem or (unknown if top else absent))
 
 
@@ -224,7 +224,9 @@ def checked_out(project: Project, name: str, toolchain: ToolchainSpec | None = N
         project.git_path("rev-parse", option) for option in ("--show-toplevel", "--absolute-git-dir")
     )
     if not (top and git_dir):
-        raise UsageError(f"{project.root} is in no work tree. Run the command from within the project's")
+        raise UsageError(
+            f"{project.root} is not in a git working tree. Run the command inside the project's working tree"
+        )
     with tempfile.TemporaryDirectory(prefix="goldendb-") as scratch:
         copy = _Copy(top.resolve(), Path(scratch).resolve())
         try:

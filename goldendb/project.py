@@ -74,7 +74,7 @@ class Project:
             problem = unknown("kind of toolchain" if has_path else "toolchain", kind, known)
             raise UsageError(f"{problem}. Write KIND=PATH, or a name from [toolchains] in {SETTINGS_FILE}")
         if has_path and not path:  # as an unset variable leaves it
-            raise UsageError(f"the toolchain {text} lacks its path")
+            raise UsageError(f"the toolchain {text} has no path")
         return ToolchainSpec(kind, _located(path, Path.cwd()) if path else None)
 
     @cached_property
@@ -124,7 +124,7 @@ class Project:
                 env=environment,
             )
         except OSError as error:
-            complaint = f"git does not start ({error.strerror}). Install it, or put it on PATH"
+            complaint = f"git could not be started ({error.strerror}). Install it, or put it on PATH"
         else:
             if not done.returncode:
                 self._complaints[arguments] = None

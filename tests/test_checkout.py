@@ -143,7 +143,7 @@ def test_a_case_behind_an_ignored_link_is_the_revisions(builds):
 
 
 def test_a_missing_repository_is_not_taken_for_a_missing_revision(builds):
-    with pytest.raises(UsageError, match="is in no git repository"):
+    with pytest.raises(UsageError, match="is not in a git repository"):
         at_head(builds)
 
 

@@ -112,5 +112,5 @@ def test_a_link_to_the_project_changes_no_name(tmp_path):
 def test_run_says_that_a_case_is_another_projects(project):
     inner = Project(project.root / "inner")
     inner.write("k.case.toml", "")
-    assert f"warning: {inner.root} is a project of its own" in project.run().output
-    assert "of its own" not in inner.run().output
+    assert f"warning: {inner.root} is a separate project" in project.run().output
+    assert "separate project" not in inner.run().output

@@ -85,7 +85,7 @@ def read_argument(name: str, given: Any, symbol: bool = False, is_wide: bool = F
     if isinstance(given, Scratch):
         return Buffer(name, *_type(given), "scratch", symbol=symbol)
     if isinstance(given, list | tuple):
-        raise CaseError("a list has no dtype. Pass a NumPy array")
+        raise CaseError("a Python list has no dtype. Pass a NumPy array instead")
     value = _pointer(name, given) if given is None or isinstance(given, Address) else _scalar(name, given)
     if value is None:
         return buffer_of(name, to_host(given)[0], symbol=symbol)
@@ -185,4 +185,4 @@ def _type(given: Out | Scratch) -> tuple[DType, tuple[int, ...]]:
 
 def _check_size(dtype: DType, shape: tuple[int, ...]) -> None:
     if (size := size_of(dtype, shape)) > MAX_BUFFER_BYTES:
-        raise CaseError(f"it takes {size:,} bytes; the limit is {MAX_BUFFER_BYTES >> 30} GiB a buffer")
+        raise CaseError(f"it takes {size:,} bytes; the limit is {MAX_BUFFER_BYTES >> 30} GiB per buffer")

@@ -83,7 +83,7 @@ class Request:
         keyword_filter(self.keywords)  # each refuses what it cannot read
         shard_filter(self.shard)
         if self.against and self.against_toolchain:
-            raise UsageError("compare with a revision or with a toolchain, but not with both at once")
+            raise UsageError("--against and --against-toolchain cannot be used together. Choose one")
         if self.cross_check and len(chosen_backends(self.backends_in(project), project)) < 2:
             raise UsageError("--cross-check needs two backends, as in --backend cuda --backend cpu")
 
@@ -133,7 +133,7 @@ class Progress:
     def compilers(self, new: str | None, old: str | None) -> None:
         """Their names, where any was chosen."""
         if old and new == old:
-            self.notes.append("warning: the two toolchains are one and the same build")
+            self.notes.append("warning: the two toolchains are the same build of the compiler")
 
     def started(self, batch: Batch, devices: Sequence[DeviceInfo], missing: dict[str, str]) -> None:
         """`missing` says why a backend has no device."""
@@ -250,7 +250,7 @@ def wanted_cases(
         if matches(case.name) or (stands_for_file(case) and case.path in matching_files()):
             return True
         if isinstance(case, Unrunnable) and stands_for_file(case) and case.verdict == "error":
-            note = f"warning: {case.path} cannot be read, so -k was not tried on its variants"
+            note = f"warning: {case.path} cannot be read, so -k could not be matched against its cases"
             notes.extend([note] * (note not in notes))
         return False
 
@@ -302,7 +302,9 @@ def _run(
     with reporting(request, progress):
         lost = run_files(session.goldens, machine, sources, options, progress, batch)
     if lost:
-        progress.notes.append(f"warning: not compared, since only {request.against} has them: {listed(lost)}")
+        progress.notes.append(
+            f"warning: these cases exist only at {request.against}, so they were not compared: {listed(lost)}"
+        )
     files = [source.path for source in sources if isinstance(source, Selected)]
     progress.notes += session.passed_over([k for k in links if not any(f.is_relative_to(k) for f in files)])
     progress.notes += [] if request.has_stand_in else session.left_out(folders)

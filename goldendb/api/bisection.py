@@ -30,7 +30,9 @@ class Range:
         if self.good and len(self.toolchains) > 1:
             raise UsageError("bisect either commits or toolchains. With --good, name at most one toolchain")
         if not self.good and (self.bad or len(self.toolchains) < 2):
-            raise UsageError("give --good REV, or at least two of --toolchain, the oldest first")
+            raise UsageError(
+                "give --good REV to search commits, or at least two --toolchain options, oldest first"
+            )
         if len(set(self.toolchains)) < len(self.toolchains):
             raise UsageError("a toolchain is named twice")
 

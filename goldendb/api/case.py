@@ -114,7 +114,8 @@ class Case:
         case = self._built(self._name, root := find_project().root)
         if case.kernel.runs_in_place:
             raise CaseError(
-                f"only running {self._name} shows which files it needs. Run it, and use `goldendb repro`"
+                f"the files that {self._name} needs are known only after it has "
+                "run. Run it, and use `goldendb repro`"
             )
         kernel = completed_by_guess(case.kernel, Sources(read_project(root).tree))
         return write_case(replace(case, kernel=kernel), Path(folder), file_name(self._name))
@@ -128,7 +129,10 @@ class Case:
             for name, given in table_of.items():
                 with at(f"{group}.{name}"):
                     if group == "symbols" and (name in args or self._is_shader):
-                        raise CaseError("a symbol is a CUDA variable, whose name no argument has")
+                        raise CaseError(
+                            "a symbol must be a variable of a CUDA kernel, and must "
+                            "not have the name of an argument"
+                        )
                     argument = self._arguments[name] = read_argument(
                         name, given, group == "symbols", self._language == PYTHON
                     )

@@ -149,7 +149,9 @@ def _plain_kernel(path: Path, context: ReadContext, entries: Sequence[str]) -> C
     stages = _marked_entries(read_text(path)) if LANGUAGES[language].is_shader else {}
     chosen = list(entries or stages or ["main"] * (language == "glsl"))
     if not chosen and LANGUAGES[language].is_shader:
-        raise UsageError(f"{path.name} marks no entry with [shader] or [numthreads]. Name one with --entry")
+        raise UsageError(
+            f"{path.name} has no entry point marked with [shader] or [numthreads]. Name one with --entry"
+        )
     try:
         kernel = KernelReader(CaseTable(), NO_PARAMS, path.parent, context.sources).read(
             path, language, chosen

@@ -192,7 +192,8 @@ def run_one(
         ).runs
     if others:
         raise UsageError(
-            f"that is {len(others) + 1} cases. Name one, as in {first.name!r}, or use run_all for them all"
+            f"this path has {len(others) + 1} cases. Name one, as in "
+            f"{first.name!r}, or use run_all to run them all"
         )
     return Result(session, first)
 

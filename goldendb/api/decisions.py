@@ -58,8 +58,8 @@ def group_runs(session: Session, batch_id: str | None, numbers: Sequence[int]) -
     for group in groups:
         if not (first := group.members[0].run).gave_outputs:
             raise UsageError(
-                f"group {group.number} has no outputs to decide on: its verdict is {group.verdict}. "
-                f"See: {command('explain ' + short(first.id))}"
+                f"group {group.number} has no outputs to approve or reject: its verdict is "
+                f"{group.verdict}. See: {command('explain ' + short(first.id))}"
             )
     last = {run.id for run in last_tries(found.status.runs)}
     return Selection(
@@ -146,7 +146,7 @@ def _undecided(session: Session, selection: Selection, decided: Decided, sound_o
         if (state := goldens.state(run, batch.is_against)) in ("approved", "rejected"):
             continue
         if sound_only and run.failed_checks:
-            decided.left_out.append((run, "it failed a check, so it needs its id and --force"))
+            decided.left_out.append((run, "it failed a check. To approve it anyway, give its id and --force"))
         elif reason := obstacle(goldens, run, batch, state):
             decided.left_out.append((run, reason))
         else:

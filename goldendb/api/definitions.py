@@ -16,8 +16,8 @@ def definition_of(function: Callable[..., object]) -> tuple[str, str]:
         if file.endswith(".py") and _import_gives(function, file, name):
             return file, name
     raise CaseError(
-        f"a worker cannot import {getattr(function, '__qualname__', function)!r}. Define it at the top level of a "
-        ".py file, under a name that nothing assigns later, and pass it the arrays"
+        f"a worker cannot import {getattr(function, '__qualname__', function)!r}. Define it at the top level "
+        "of a .py file, under a name that is not reassigned, and pass it the arrays"
     )
 
 

@@ -49,7 +49,7 @@ class Witness:
         if not outputs:
             raise UsageError("there is nothing to check. Name the arrays, as in check(y=y)")
         if not isinstance(inputs, Mapping) or not all(isinstance(key, str) for key in inputs):
-            raise UsageError('inputs is a dict by name, such as {"x": x}')
+            raise UsageError('inputs must be a dict of arrays by name, such as {"x": x}')
         if both := inputs.keys() & outputs.keys():
             raise UsageError(f"{min(both)!r} names both an input and an output. Rename the input")
         tolerances = _tolerances(tolerance, list(outputs))
@@ -106,7 +106,7 @@ def _buffers(name: str, array: Array, taken: Container[str]) -> list[Buffer]:
     if not has_mask(array):
         return [buffer_of(name, array)]
     if (mask_name := name + MASK_SUFFIX) in taken:
-        raise CaseError(f"its mask is stored as {mask_name!r}, which names another array. Rename that")
+        raise CaseError(f"its mask is stored as {mask_name!r}, which names another array. Rename that array")
     values, mask = split(array)
     return [buffer_of(name, values), buffer_of(mask_name, mask)]
 
@@ -128,7 +128,9 @@ def _tolerances(given: Mapping[str, Any] | None, names: list[str]) -> dict[str, 
 
 def _checked(backend: str) -> str:
     if backend not in ("cuda", "cpu"):
-        raise CaseError(f'what Python computes is for the backend "cuda" or "cpu", not {backend!r}')
+        raise CaseError(
+            f'the backend of a result computed in Python must be "cuda" or "cpu", not {backend!r}'
+        )
     return backend
 
 

@@ -121,7 +121,7 @@ def _expected(diagnosis: Diagnosis, case: Case) -> tuple[Sequence[Output], str]:
     ):
         return golden.outputs, f"those of the good run {short(golden.id)}"
     if case.expectations:
-        return (), "those that its author gave"
+        return (), "those given in the case file"
     return run.outputs or (), "this run's own, as it has no comparable golden" if run.outputs else "not known"
 
 
@@ -166,7 +166,7 @@ def _check_paths(files: dict[str, bytes]) -> None:
         parts = path.replace("\\", "/").split("/")
         if "\0" in path or {"", "..", ".git"} & {part.lower() for part in parts}:
             raise UsageError(
-                f"the stored path {path!r} is not that of a file within the folder. Nothing was written"
+                f"the stored path {path!r} does not name a file inside the folder. Nothing was written"
             )
 
 

@@ -147,7 +147,7 @@ class _Outputs(Mapping[str, Array]):
 
 def approve_and_warn(session: Session, run_ids: Sequence[str], why: str, force: bool, scope: str) -> None:
     for caution in decisions.approve(session, decisions.by_ids(session, run_ids), why, force, scope).cautions:
-        warnings.warn(f"this golden tests little: {caution}", stacklevel=3)
+        warnings.warn(f"this golden is a weak test: {caution}", stacklevel=3)
 
 
 def unstyled(lines: Iterable[str]) -> str:

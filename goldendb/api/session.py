@@ -89,8 +89,8 @@ class Session:
         root = self.project.root
         folders = {os.path.normpath(root / run.path.partition("::")[0] / "..") for run in found}
         lines = [
-            f"warning: {other} is a project of its own, whose {SETTINGS_FILE} and goldens were not used. "
-            f"To use them, {remedy}"
+            f"warning: {other} is a separate project, whose {SETTINGS_FILE} and "
+            f"goldens were not used. To use them, {remedy}"
             for other in sorted({find_root(Path(folder)) for folder in folders})
             if other.resolve() != root.resolve()
             and any((other / mark).is_file() for mark in (SETTINGS_FILE, Settings().db))
@@ -153,7 +153,8 @@ class Session:
             if file.endswith(SUFFIXES) and any((root / file).is_relative_to(folder) for folder in folders)
         ]
         return [
-            f"warning: not run although there are goldens, since git has not checked them out: {listed(files)}"
+            "warning: these files have goldens but were not run, because git "
+            f"has not checked them out: {listed(files)}"
         ] * bool(files)
 
     def is_from_other_checkout(self, batch: Batch) -> bool:

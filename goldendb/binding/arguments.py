@@ -102,7 +102,7 @@ def _check_launch(launch: Launch, entry: Entry, arguments: list[Buffer | Value])
     if _has_swap(declared, given):
         raise CaseError(
             f"arguments: {launch.entry} takes ({', '.join(declared)}), but is given "
-            f"({', '.join(given)}). Put them in that order, or rename them if the swap is meant"
+            f"({', '.join(given)}). Put them in that order, or rename them if the swap is intended"
         )
     for position, (parameter, argument) in enumerate(zip(entry.parameters, arguments, strict=True), 1):
         _check_fields(f"args.{argument.name}", parameter.struct, argument.dtype)
@@ -144,11 +144,15 @@ def _misfit(parameter: Parameter, argument: Buffer | Value) -> str | None:
         return (
             None
             if parameter.kind == "stream" or _is_opaque(parameter)
-            else "this is a stream. Check the order"
+            else "this is a stream. Check the order of the arguments"
         )
     if parameter.kind == "stream":
         is_null = isinstance(argument, Value) and argument.is_pointer and not argument.pointers
-        return None if is_null else "this is none. Write it as { stream = true }, or check the order"
+        return (
+            None
+            if is_null
+            else "this is not a stream. Write it as { stream = true }, or check the order of the arguments"
+        )
     if isinstance(argument, Value) and argument.tensor_map:
         fits = parameter.kind in ("struct", "other") and parameter.size == len(argument.data)
         return None if fits else "this is a tensor map, for a `const __grid_constant__ CUtensorMap`"
@@ -160,15 +164,15 @@ def _misfit(parameter: Parameter, argument: Buffer | Value) -> str | None:
             return None
         if parameter.kind != "pointer":
             key = _KEYS.get((parameter.kind, parameter.size), "a `value`")
-            return f"this is a buffer. Give it {key}, or check the order"
+            return f"this is a buffer. Give it {key}, or check the order of the arguments"
         if not _may_point_to(parameter, argument):
-            return f"this buffer is {given}. Change its dtype, or pass an `address` if the cast is meant"
+            return f"this buffer is {given}. Change its dtype, or pass an `address` if the cast is intended"
     elif parameter.kind == "pointer":
         if not argument.is_pointer:
-            return "this is a value. Give it a shape and contents, or check the order"
+            return "this is a value. Give it a shape and contents, or check the order of the arguments"
         alignment = 1 if parameter.pointee_kind in ("struct", "other") else parameter.pointee_size
         if any(pointer.offset % alignment for pointer in argument.pointers):
-            return f"the offset, which counts bytes, is not a multiple of {alignment}"
+            return f"the offset in bytes is not a multiple of {alignment}"
     elif len(argument.data) != parameter.size:
         return f"this value is {given}, of {len(argument.data)} bytes"
     elif parameter.kind not in ("struct", "other") and not _reads_as_written(parameter, argument):
@@ -237,7 +241,7 @@ def _scalar_name(kind: str, size: int) -> str:
 def _spelled(parameter: Parameter) -> str:
     def name(kind: str, size: int) -> str:
         names = {"struct": f"a struct of {size} bytes", "other": "void", "stream": "a stream"}
-        names["unpacked_float4"] = "__nv_fp4_e2m1, which has a uint8 to itself"
+        names["unpacked_float4"] = "__nv_fp4_e2m1, which is stored as one value per uint8"
         return names.get(kind) or _scalar_name(kind, size)
 
     if parameter.kind == "other" and parameter.size:

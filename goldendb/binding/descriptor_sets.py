@@ -77,7 +77,9 @@ def _members(resource: Resource, slots: Slots) -> tuple[Named, ...]:
         f"the shader uses {resource.name or 'a resource'} at binding {resource.binding} of set {resource.set}"
     )
     if not (given := slots.get((resource.set, resource.binding))):
-        raise CaseError(f"{use}, where the pipeline has nothing. Check each VulkanBinding and CounterBinding")
+        raise CaseError(
+            f"{use}, but the pipeline binds nothing there. Check each VulkanBinding and CounterBinding"
+        )
     if given.kind != resource.kind:
         wanted, found = (kind.replace("_", " ") for kind in (resource.kind, given.kind))
         raise CaseError(
@@ -105,7 +107,8 @@ def _check_needs(binary: bytes, bindings: RegisterBindings) -> None:
     for _, _, dimension, _, layered, multisampled, *_ in operands[_IMAGE]:
         if dimension not in (_2D, _BUFFER) or layered or multisampled:
             raise CaseError(
-                "the shader uses a texture that is not a plain Texture2D, and a pipeline has no other"
+                "the shader uses a texture that is not a plain Texture2D, which is "
+                "the only kind that a pipeline can describe"
             )
 
 
@@ -133,7 +136,7 @@ def _located(draw: Draw, vertex_module: bytes) -> tuple[VertexAttribute, ...]:
     for target, decoration, *values in operands[_DECORATE]:
         if target in inputs and decoration == _LOCATION and values[0] >= len(draw.attributes):
             raise CaseError(
-                f"the vertex shader reads location {values[0]}, which VertexAttributes does not reach. "
-                "Give an attribute for each input, in the shader's order"
+                f"the vertex shader reads location {values[0]}, for which VertexAttributes has no "
+                "entry. Give an attribute for each input, in the shader's order"
             )
     return tuple(replace(one, location=position) for position, one in enumerate(draw.attributes))

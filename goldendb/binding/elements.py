@@ -119,7 +119,9 @@ def fit(buffer: Buffer, cursor: Cursor) -> Respaced | None:
     if own_stride == stride and [at for at, _ in given] == [at for at, _ in wanted]:
         return None
     if buffer.pointers:
-        raise cursor.error(f"has elements of {stride} bytes, but is given addresses in ones of {own_stride}")
+        raise cursor.error(
+            f"has elements of {stride} bytes, but is given addresses in elements of {own_stride} bytes"
+        )
     return Respaced(own_stride, stride, _positions(given), _positions(wanted))
 
 

@@ -167,7 +167,7 @@ class ModulePacker(DescriptorPacker):
             members = listed([member.name for member in layout.fields], FEW)
             raise CaseError(
                 f"{step} is a part of the buffer block {cursor.path}. Give {cursor.path} one buffer, "
-                f"whose dtype or numbers are those of {members} in turn"
+                f"whose fields or values are those of {members}, in that order"
             )
         if (layout.kind, layout.name) == ("array", _UNORDERED):
             raise Unsupported(
@@ -330,7 +330,9 @@ def _checked_format(cursor: Cursor, buffer: Buffer) -> TexelFormat:
     assert cursor.type.element
     stated, texture, scalar = format_of_attribute(cursor.format), buffer.texture, str(buffer.dtype)
     if cursor.format and not stated:
-        raise Unsupported(f"goldendb has no texels of the format {cursor.format}, which {cursor.path} takes")
+        raise Unsupported(
+            f"goldendb does not support the texel format {cursor.format}, which {cursor.path} takes"
+        )
     if texture and cursor.type.multisampled != (texture.samples > 1):
         raise Unsupported(f"{cursor.path} and its texture are not both multisampled")
     if texture:
@@ -341,7 +343,7 @@ def _checked_format(cursor: Cursor, buffer: Buffer) -> TexelFormat:
         given = TexelFormat(scalar, buffer.shape[-1])
     else:
         raise cursor.error(
-            "needs a shape whose last number is that of its channels, such as [n, 1] or [n, 4]"
+            "needs a shape whose last dimension is the number of channels, such as [n, 1] or [n, 4]"
         )
     if not isinstance(buffer.dtype, str) or TexelFormat.named(given.name) != given:
         raise cursor.error("is given a dtype that texels cannot have")

@@ -158,7 +158,8 @@ class Packer(ABC):
         number = self.reflection.dispatch_ids.get(cursor.type.name, {}).get(new.concrete_type or "")
         if number is None or new.concrete_type is None:
             raise cursor.error(
-                f"needs `new` and a type that conforms to it, and {new.concrete_type} does not"
+                "needs `new` with a type that implements this interface, but "
+                f"{new.concrete_type} does not implement it"
             )
         layout = self.reflection.types[new.concrete_type]
         room = max(cursor.type.size - _PAYLOAD, 0)

@@ -40,7 +40,7 @@ def with_returned(case: Case, arrays: Mapping[str, Array]) -> Case:
     for name, array in arrays.items():
         try:
             if name in taken:
-                raise CaseError("an argument has this name too. Rename one")
+                raise CaseError("an argument already has this name. Rename one of them")
             if array.nbytes > MAX_BUFFER_BYTES:
                 raise CaseError(f"it takes {array.nbytes:,} bytes; the limit is {MAX_BUFFER_BYTES >> 30} GiB")
             rules, dtype = declared.get(name, Return(name)), from_numpy(array.dtype)

@@ -17,9 +17,8 @@ from goldendb.model.errors import NotRecorded, UsageError
 from goldendb.pool.machine import has_nvidia_gpu
 
 _NOT_STARTED = (
-    "it launched no kernel that was wanted, and no Python that can import goldendb was started. "
-    "For PyCUDA and CuPy, install it in the program's environment, "
-    "and leave out -I, -E and -S"
+    "it launched no matching kernel, and no Python that can import goldendb was started. For PyCUDA and "
+    "CuPy, install goldendb in the program's environment, and leave out -I, -E and -S"
 )
 
 

@@ -110,7 +110,7 @@ class _Process:
 
     def settle(self) -> None:
         if self._launched.is_in_graph:  # a wait would ruin the graph
-            raise Unsupported("it goes into a CUDA graph, and does not run now")
+            raise Unsupported("it is being recorded into a CUDA graph, not executed")
         if error := self._ask(_SETTLE).payload:
             raise KernelFault(error.decode())
 
@@ -148,7 +148,7 @@ class _Binary:
 
     def signature(self, seen: SeenLaunch) -> Signature:
         if not self.module:
-            raise Unsupported("its cubin was not seen to load")
+            raise Unsupported("goldendb did not see its cubin being loaded")
         cubin, text = self.process.cubin(self.module), demangled(self.launched.symbol)
         name = cpp_name(self.launched.symbol)
         is_unique = list(map(cpp_name, cubin.kernels)).count(name) == 1

@@ -69,7 +69,7 @@ class GpuMemory:
     def settle(self) -> None:
         with driver.context_of():
             if driver.is_building_graph(self.stream):  # a wait would ruin the graph
-                raise Unsupported("it goes into a CUDA graph, and does not run now")
+                raise Unsupported("it is being recorded into a CUDA graph, not executed")
             driver.synchronize()
 
     def read(self, address: int, size: int) -> Array:

@@ -114,7 +114,7 @@ class Recorder:
             tally.is_closed = bool(source.library) and not self._is_filtered
             if tally.is_closed:
                 self.miss(
-                    source.library, "its kernels are a library's. To capture one, name it in the filter"
+                    source.library, "its kernels belong to a library. To capture one, name it in the filter"
                 )
         elif source.generated_by and not self._is_filtered:
             self.miss(
@@ -152,7 +152,7 @@ class Recorder:
             tally.cases.add(path)
             self._report("case", str(path))
         if case.kernel.language == BINARY and not snapshot.binary:
-            advice = "so a later build is not tested. If a file holds it, name that as its `binary`"
+            advice = "so a later build is not tested. If the cubin is in a file, set `binary` to that file"
             self._report("note", f"{tally.entry}: its cases have a copy of its cubin, {advice}")
         tally.is_closed = len(tally.cases) >= self._per_kernel
 

@@ -77,7 +77,7 @@ class Reach:
         real = [a for a in suspects.tolist() if _holder(self._known, a) or self._memory.allocation_at(a)]
         places = np.flatnonzero(np.isin(words, np.array(real, np.uint64)))
         if len(places) > _MOST_ADDRESSES:
-            raise Unsupported(f"a buffer of it holds more than {_MOST_ADDRESSES:,} addresses")
+            raise Unsupported(f"one of its buffers holds more than {_MOST_ADDRESSES:,} addresses")
         return {8 * int(place): int(words[place]) for place in places}
 
     def holder(self, address: int) -> Region:
@@ -98,7 +98,7 @@ class Reach:
             parts = [*overlapping, new]
             start, end = min(r.start for r in parts), max(r.end for r in parts)
             if any(r.is_variable for r in parts):
-                raise Unsupported("an argument of it spans one of the module's variables")
+                raise Unsupported("one of its arguments overlaps one of the module's variables")
             new = Region(start, end - start, parts[0].name, parts[0].dtype)
         self.regions.append(new)
         return new

@@ -11,7 +11,9 @@ from goldendb.capturing import hooks
 from goldendb.capturing.recorder import Recorder
 from goldendb.report.text import counted, safe
 
-NOTHING_SEEN = "No wanted kernel was launched. Within a Python block, only those of PyCUDA and CuPy are seen."
+NOTHING_SEEN = (
+    "No matching kernel was launched. Inside a Python block, only PyCUDA and CuPy launches are captured."
+)
 
 
 @dataclass

@@ -50,7 +50,7 @@ class Snapshot:
             if results[name] != self._with_addresses(buffer):
                 if buffer.pointers:
                     raise Unsupported(
-                        f"it changes {name}, which holds addresses that no other run would have"
+                        f"it changes {name}, which holds addresses that would differ in any other run"
                     )
                 changed.add(name)
         outputs = (changed | self._reached(lambda _, argument: argument.is_output)) or self._writable()
@@ -249,7 +249,7 @@ def _type_for(
                 if spell_dtype(dtype):
                     spell_values(data, dtype, (len(data) // size_of(dtype),), pointers)
                     return dtype
-    raise Unsupported(f"{name} holds addresses in a layout that a case file cannot spell")
+    raise Unsupported(f"{name} holds addresses in a layout that a case file cannot describe")
 
 
 def _slack(result: Array) -> Tolerance:

@@ -35,7 +35,7 @@ def kernel_of(source: Source, entry: str) -> Kernel:
             if path.is_relative_to(folder)
         }
     if stray := [path for path in headers if not any(map(path.is_relative_to, folders))]:
-        raise Unsupported(f"it includes {stray[0]}, which lies in none of its include folders")
+        raise Unsupported(f"it includes {stray[0]}, which is not in any of its include folders")
     return Kernel("cuda", _MAIN, files, (entry,), tuple(options), (_HEADERS,) if headers else ())
 
 

@@ -75,7 +75,8 @@ class ExplorationDisplay(Watcher):
         if folders := [str(case.file.parent) for case in self.exploration.found if case.file]:
             say(
                 [
-                    f"To repeat what was found: goldendb run {safe(shlex.quote(folders[0]))} --backend {self._backend}"
+                    "To run the cases that were found: goldendb run "
+                    f"{safe(shlex.quote(folders[0]))} --backend {self._backend}"
                 ]
             )
 
@@ -84,7 +85,7 @@ def _lines(case: Explored) -> list[str]:
     head = click.style(case.status.ljust(_INDENT), fg=_COLOURS[case.status]) + safe(case.name)
     if case.status in ("skip", "error"):
         return [head, *indented(f"not explored: {case.message}", _INDENT, 12)]
-    against = f"against {case.against}" if case.against else "for crashes and failed checks alone"
+    against = f"against {case.against}" if case.against else "for crashes and failed checks only"
     head += f"  {counted(case.tried, 'input')} {safe(against)}, {case.dropped:,} dropped"
     details = [case.message, f"input: {case.input}"] if case.status == "found" else []
     details += [f"written to {case.file}"] * bool(case.file)

@@ -111,7 +111,7 @@ class Review:
         failed = [run for run in runs if run.failed_checks]
         if failed and len(runs) > 1:
             raise UsageError(f"{counted(len(failed), 'run')} of these failed a check. Decide them one by one")
-        if failed and _ask_key("  It failed a check. Approve it all the same? [y/N] ").lower() != "y":
+        if failed and _ask_key("  It failed a check. Approve it anyway? [y/N] ").lower() != "y":
             return
         say(f"  {line}" for line in caution_lines(decisions.cautions(self._session, runs[1:])))
         selection = decisions.Selection(runs, self._batch)
@@ -120,7 +120,7 @@ class Review:
         )
 
     def _reject(self, members: list[Member]) -> None:
-        if why := _ask_line("  What is wrong with it? (nothing cancels) "):
+        if why := _ask_line("  What is wrong with it? (leave empty to cancel) "):
             selection = decisions.Selection([member.run for member in members], self._batch)
             self._advance(members, "rejected", decisions.reject(self._session, selection, why))
 
@@ -138,7 +138,7 @@ class Review:
             )
         position, entries = self._last
         self._session.goldens.undo("undone in review", only=entries[0].decision)
-        click.echo(f"  Took back {counted(len(entries), 'decision')}.")
+        click.echo(f"  Reverted {counted(len(entries), 'decision')}.")
         for entry in entries:
             del self._decided[entry.run]
         self._position, self._last = position, None
@@ -162,7 +162,8 @@ class Review:
         ]
         if self._without_outputs:
             lines.append(
-                f"{counted(self._without_outputs, 'run')} gave no outputs to decide on. See: {command('triage')}"
+                f"{counted(self._without_outputs, 'run')} produced no outputs to "
+                f"approve or reject. See: {command('triage')}"
             )
         return lines + [f"{counted(count, 'run')} left out: {why}." for why, count in self._obstacles.items()]
 

@@ -23,7 +23,7 @@ BACKEND = click.Choice(list(BACKENDS))
 class _OutputFile(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if value == "-":
-            self.fail("name a file; - does not stand for the terminal here", param, ctx)
+            self.fail("name a file; this option cannot write to standard output", param, ctx)
         return super().convert(value, param, ctx)
 
 
@@ -144,7 +144,9 @@ def _labels(_context: click.Context, _option: click.Parameter, given: tuple[str,
     labels: dict[str, str] = {}
     for key, _, value in (text.partition("=") for text in given):
         if not (key and value):  # as an unset variable leaves it
-            raise click.BadParameter(f"write KEY=VALUE, as in llvm=1a2b3c, but {key or value!r} stands alone")
+            raise click.BadParameter(
+                f"write KEY=VALUE, as in llvm=1a2b3c, but only {key or value!r} was given"
+            )
         if labels.setdefault(key, value) != value:
             raise click.BadParameter(f"{key!r} is given twice")
     return labels

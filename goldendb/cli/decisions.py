@@ -78,11 +78,11 @@ def approve(
     from goldendb.api import decisions
 
     if sum(map(bool, (ids, new or everything, groups))) != 1:
-        raise click.UsageError("Name runs by their ids, or else give one of --new, --all and --group.")
+        raise click.UsageError("Name runs by their ids, or give one of --new, --all and --group.")
     if force and not ids:
         raise click.UsageError("--force needs the ids of the runs.")
     if batch_id and ids:
-        raise click.UsageError("--batch goes with --new, --all or --group.")
+        raise click.UsageError("--batch can be used only with --new, --all or --group.")
     with opened(db) as session:
         if ids:
             selection = decisions.by_ids(session, ids)
@@ -97,10 +97,11 @@ def approve(
     if dry_run:
         click.echo(f"Would approve {count}. Nothing has changed.")
     elif decided.entries:
-        click.echo(f"Approved {count}. To take that back: {command('undo')}")
+        click.echo(f"Approved {count}. To revert this: {command('undo')}")
     else:
         click.echo(
-            "Nothing to approve: " + ("that is the golden already." if ids else "no such run is waiting.")
+            "Nothing to approve: "
+            + ("that run is already the golden." if ids else "no matching run needs a decision.")
         )
 
 
@@ -149,23 +150,25 @@ def reject(
     from goldendb.api import decisions
 
     if bool(ids) == bool(groups) or (ids and batch_id):
-        raise click.UsageError("Name runs by their ids, or else give --group.")
+        raise click.UsageError("Name runs by their ids, or give --group.")
     with opened(db) as session:
         selection = decisions.by_ids(session, ids) if ids else decisions.group_runs(session, batch_id, groups)
         decided = decisions.reject(session, selection, why)
     say(_decided_lines("rejected", selection, decided))
     if flaky := sum(choice.run.verdict == "flaky" for choice in decided.choices):
         click.echo(
-            f"{coloured('warning')}: {counted(flaky, 'flaky run')} may not give that output again. "
-            'xfail = "why" in a case file, or under [[overrides]] in goldendb.toml, covers any output.'
+            f"{coloured('warning')}: {counted(flaky, 'flaky run')} may not give that "
+            'output again. To allow any wrong output, set xfail = "why" in the case '
+            "file, or under [[overrides]] in goldendb.toml."
         )
     if decided.entries:
         click.echo(
-            f"Recorded {counted(len(decided.entries), 'known failure')}. To take that back: {command('undo')}"
+            f"Recorded {counted(len(decided.entries), 'known failure')}. To revert this: {command('undo')}"
         )
     else:
         click.echo(
-            "Nothing to reject: " + ("that failure is known already." if ids else "no such run is waiting.")
+            "Nothing to reject: "
+            + ("that failure is already recorded." if ids else "no matching run needs a decision.")
         )
 
 
@@ -191,7 +194,7 @@ def undo(why: str, db: str | None) -> None:
         keys = [(c.name, c.scope) for c in undone.changes] or [(e.name, e.target) for e in undone.entries]
         say(safe(f"restored {name}  ({scope})") for name, scope in dict.fromkeys(keys))
     else:
-        say(_line("took back", e.run, e.name, e.kind, e.target) for e in undone.entries)
+        say(_line("reverted", e.run, e.name, e.kind, e.target) for e in undone.entries)
     say(caution_lines(undone.cautions))
 
 

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 _ELEMENTS = 4
 _AGREEMENTS = {
-    "same": "The same bytes as {}.",
-    "close": "Other bytes than {}, within the tolerance.",
-    "different": "Other results than {}.",
+    "same": "The outputs are identical to those of {}.",
+    "close": "The outputs differ from those of {}, but are within the tolerance.",
+    "different": "The outputs differ from those of {}.",
 }
 
 

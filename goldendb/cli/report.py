@@ -91,9 +91,11 @@ def report(
     """
     filters: Any = {key: value for key, value in options.items() if value}
     if bool(name) == bool(html):
-        raise click.UsageError(f"Name a table ({', '.join(_BRIEF)}), or else give --html FILE.")
+        raise click.UsageError(f"Name a table ({', '.join(_BRIEF)}), or give --html FILE.")
     if html and (format or output or columns or filters.keys() - {"batch"}):
-        raise click.UsageError("--html goes only with --batch. The page has filters of its own.")
+        raise click.UsageError(
+            "The only option that can be used with --html is --batch. The page has its own filters."
+        )
     empty_files(html, output)
     if html:
         _write_page(html, filters.get("batch"), db)
@@ -153,7 +155,7 @@ def sql(query: str | None, format: str | None, output: Path | None, db: str | No
 
 def _chosen(format: str | None, output: Path | None) -> str:
     if format == "parquet" and not output:
-        raise click.UsageError("Parquet is not text. Say where to write it, with -o FILE.")
+        raise click.UsageError("Parquet is a binary format. Name an output file with -o FILE.")
     suffix = output.suffix.lower() if output else ""
     return format or next((name for name in _FORMATS if _FORMATS[name] == suffix), "table")
 

@@ -37,18 +37,20 @@ def merge(sources: tuple[str, ...], db: str | None) -> None:
         for conflict in merged.conflicts:
             conflicts.append(conflict)
             click.echo(safe(f"conflict: {conflict.stands.name} on {conflict.stands.target}"))
-            say([_side("stands:   ", conflict.stands), _side("overruled:", conflict.overruled)])
+            say([_side("kept:     ", conflict.stands), _side("overruled:", conflict.overruled)])
         say(
             f"{coloured('warning')}: "
             + safe(
-                f"the speed baseline of {e.name} on {e.target} is now other code: {short(e.run)}, by {e.who}"
+                f"the speed baseline of {e.name} on {e.target} now comes from "
+                f"different code: {short(e.run)}, by {e.who}"
             )
             for e in merged.speed_baselines
         )
     if conflicts:
         click.echo(
-            f"{counted(len(conflicts), 'conflict')}: the approval for the narrower scope stands, or else the later. "
-            f"Compare the two with `{command('diff ID ID')}`, and approve the one that is right."
+            f"{counted(len(conflicts), 'conflict')}: the approval with the narrower scope was "
+            "kept, or the later one if the scopes are equal. Compare the two with "
+            f"`{command('diff ID ID')}`, and approve the one that is right."
         )
         sys.exit(1)
 
@@ -74,7 +76,7 @@ def mv(old: str, new: str, db: str | None) -> None:
         moved = session.goldens.move(old, new)
     say(safe(f"{before} -> {after}") for before, after in moved.items())
     click.echo(
-        f"Moved the history and goldens of {counted(len(moved), 'case')}. To take that back: {command('undo')}"
+        f"Moved the history and goldens of {counted(len(moved), 'case')}. To revert this: {command('undo')}"
     )
 
 
@@ -89,9 +91,9 @@ def prune(delete: bool, db: str | None) -> None:
         gone = upkeep.prune(session, delete)
     say(safe(f"{'removed' if delete else 'gone'}  {case.name}  ({case.target})") for case in gone)
     if not gone:
-        click.echo("Every golden has its case.")
+        click.echo("Every golden belongs to a case that still exists.")
     elif delete:
-        click.echo(f"To take that back: {command('undo')}")
+        click.echo(f"To revert this: {command('undo')}")
     else:
         click.echo(
             f"If a case was renamed: {command('mv OLD NEW')}. To remove them all: {command('prune --delete')}"
@@ -120,8 +122,9 @@ def gc(days: int, dry_run: bool, db: str | None) -> None:
     with opened(db) as session:
         dropped = upkeep.gc(session, days, dry_run)
     click.echo(
-        f"{'Would drop' if dry_run else 'Dropped'} the payloads of {counted(dropped.runs, 'run')} "
-        f"older than {counted(days, 'day')}: {dropped.bytes / 1e6:,.1f} MB."
+        f"{'Would drop' if dry_run else 'Dropped'} the sources, binaries and buffers of "
+        f"{counted(dropped.runs, 'run')} older than {counted(days, 'day')}: {dropped.bytes / 1000000.0:,.1f} "
+        "MB."
     )
 
 
@@ -143,6 +146,7 @@ def check(db: str | None) -> None:
     click.echo(safe(f"Checked {', '.join(scope)}: {verdict}."))
     if found.problems:
         click.echo(
-            "Running a case again repairs its stored bytes, if it gives the same ones. Else use a backup."
+            "Running a case again repairs its stored bytes, if it produces the "
+            "same bytes. Otherwise, restore a backup."
         )
         sys.exit(1)

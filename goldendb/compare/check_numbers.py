@@ -33,7 +33,7 @@ class Format:
 
     def spell(self, value: int) -> str:
         if value < 0 and self.letter != "d":
-            raise NumberError(f"{value} is negative, which only the format %d can spell")
+            raise NumberError(f"{value} is negative, which only the format %d can represent")
         digits = format(abs(value), self.letter.replace("u", "d")).zfill(self.precision)
         return f"{'-' * (value < 0)}{self.prefix}{digits}"
 

@@ -40,7 +40,9 @@ def staleness(
     for name in {**before, **now}:
         old, new = (describe(s[name].dtype, s[name].shape) if name in s else "absent" for s in (before, now))
         if old != new:
-            findings.append(Finding("stale", "golden", f"the output {name} was {old}, and is {new}", name))
+            findings.append(
+                Finding("stale", "golden", f"the output {name} was {old}, and is now {new}", name)
+            )
     return findings
 
 

@@ -52,7 +52,7 @@ def decide(
         if not remaining and covered:
             return "xfail", f"{xfail}: {covered[0].message}"
         if not remaining:
-            return "xpass", f"it is declared to fail ({xfail}), but no longer does. {remedy}"
+            return "xpass", f"it is expected to fail ({xfail}), but no longer does. {remedy}"
     if not remaining:
         return "pass", ""
     first = remaining[0]

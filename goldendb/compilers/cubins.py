@@ -61,7 +61,7 @@ class Variable(NamedTuple):
 class Cubin:
     def __init__(self, data: bytes) -> None:
         if not data.startswith(_ELF_MARK):
-            raise NotRecorded("it launches a kernel whose cubin CUPTI does not give")
+            raise NotRecorded("it launches a kernel whose cubin is not available from CUPTI")
         self._data = data
         (table,) = struct.unpack_from("<Q", data, _SECTION_TABLE)
         count, names = struct.unpack_from("<HH", data, _SECTION_COUNT)

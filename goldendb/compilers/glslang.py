@@ -25,7 +25,7 @@ class GlslangToolchain(SpirvProgram):
     def command_lines(self, space: Workspace) -> list[list[str]]:
         kernel = space.kernel
         if others := [entry for entry in kernel.entries if entry != "main"]:
-            raise CaseError(f'entry: that of a GLSL shader is "main", and not {others[0]!r}')
+            raise CaseError(f'entry: the entry point of a GLSL shader must be "main", not {others[0]!r}')
         has_target = "--target-env" in (*kernel.options, *self._options)
         target = [] if has_target else ["--target-env", "vulkan1.3"]
         folders = [f"-I{folder}" for folder in kernel.include_dirs]

@@ -79,7 +79,7 @@ def types_of(names: Sequence[str], space: Workspace, cache: UserCache) -> list[S
             return list(filter(None, found))
     except (CaseError, Unsupported) as error:
         cause = next((line for line in str(error).splitlines() if "error" in line), str(error))
-    raise failure or Unsupported(f"it needs the CUDA toolkit's headers, and nvcc cannot tell: {cause}")
+    raise failure or Unsupported(f"it needs the CUDA toolkit's headers, and asking nvcc failed: {cause}")
 
 
 def _alone(space: Workspace, appended: str, options: Sequence[str] = ()) -> Workspace:

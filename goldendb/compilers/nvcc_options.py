@@ -321,7 +321,7 @@ class NvccOptions:
             real = str(Architecture.named(name))
             images += _images(name, codes or [real, real.replace("sm_", "compute_")])
         elif codes:
-            raise CaseError("-code needs an -arch beside it")
+            raise CaseError("-code must be used together with -arch")
         return images
 
     def loaded_on(self, device: int) -> tuple[Architecture, Architecture]:

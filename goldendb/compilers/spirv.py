@@ -146,7 +146,7 @@ def _instructions(binary: bytes) -> Iterator[tuple[int, int, tuple[int, ...]]]:
     while position < len(words):
         end = position + max(words[position] >> 16, 1)
         if end > len(words):
-            raise CaseError("the SPIR-V is cut short")
+            raise CaseError("the SPIR-V is truncated")
         yield position, words[position] & 0xFFFF, words[position + 1 : end]
         position = end
 

@@ -142,7 +142,7 @@ class Reflector:
             with suppress(ZeroDivisionError):
                 return int(_ARITHMETIC[words[0]](left, right % 32 if is_shift else right)) % 2**32
         raise Unsupported(
-            "goldendb cannot work out a size that the shader computes from specialization constants"
+            "goldendb cannot determine a size that the shader computes from specialization constants"
         )
 
     def _variable(self, pointer: int, number: int, storage: int) -> Variable:

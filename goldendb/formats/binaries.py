@@ -30,7 +30,7 @@ def device_code(file: Blob) -> Blob:
         if section := elf.get_section_by_name(".nv_fatbin"):
             return Blob(section.data())
     except ELFError:
-        raise CaseError("this is no cubin, fatbin, shared library or program") from None
+        raise CaseError("this is not a cubin, fatbin, shared library or program") from None
     raise CaseError("it holds no code for an NVIDIA GPU")
 
 
@@ -38,7 +38,7 @@ def spirv_code(file: Blob) -> Blob:
     if not is_spirv(file.data):
         raise CaseError("this is not SPIR-V in little-endian words. If it is text, assemble it with spirv-as")
     if file.size % 4:
-        raise CaseError("the SPIR-V is cut short")
+        raise CaseError("the SPIR-V is truncated")
     return file
 
 
@@ -51,6 +51,6 @@ def images(code: bytes) -> Iterator[bytes]:
     while 0 <= at <= len(code) - _FATBIN.size:
         _, header, size = _FATBIN.unpack_from(code, at)
         if (end := at + max(header, _FATBIN.size) + size) > len(code):
-            raise CaseError("binary: its code is cut short")
+            raise CaseError("binary: its code is truncated")
         yield code[at:end]
         at = code.find(_FATBIN_MARK, end)

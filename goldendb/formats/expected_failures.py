@@ -39,7 +39,7 @@ def _entries(file: Path, root: Path) -> Iterator[Override]:
         if found := _TEST_NAME.fullmatch(pattern):
             path, index, is_copy, api = found.groups()
             if api and f"-{api.partition(',')[0]}" not in API_FLAGS:
-                raise UsageError(f"{origin}: ({api}) is no API of slang-test, such as (vk), (cpu) or (cuda)")
+                raise UsageError(f"{origin}: ({api}) is not a slang-test API, such as (vk), (cpu) or (cuda)")
             if api and api not in _BACKENDS:
                 continue
             pattern = _from_root(path, file, root)

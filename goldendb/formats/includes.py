@@ -96,7 +96,7 @@ def gather_kernel(
         if Unit(path).is_built:
             return _Start(path, source, (), {})
         if b"\0" in source.data:
-            raise CaseError(f"{file.name} holds zero bytes, as UTF-16 text does. Save it as UTF-8")
+            raise CaseError(f"{file.name} contains NUL bytes, as UTF-16 text does. Save it as UTF-8")
         kept, folders = _take_paths(words, str(relative_to or main.parent), path, sources, is_shader)
         return _Start(path, source, tuple(kept), folders | searched)
 

@@ -78,7 +78,9 @@ def _several(given: list[str] | str | None) -> tuple[str, ...]:
 
 def _pattern(text: str) -> str:
     if not text.strip() or text.startswith("/"):
-        raise CaseError(f'{text!r} is no path from the folder of {SETTINGS_FILE}, such as "tests/*.slang"')
+        raise CaseError(
+            f'{text!r} is not a path relative to the folder of {SETTINGS_FILE}, such as "tests/*.slang"'
+        )
     return text.removeprefix("./").removesuffix(".") or "*"
 
 
@@ -92,7 +94,9 @@ def _tolerance(raw: Table) -> Tolerance | None:
 
 def _reason(given: str | bool | None, key: str) -> str | None:
     if given is True or (isinstance(given, str) and not given.strip()):
-        raise CaseError(f'{key}: say why, as in {key} = "issue 123", or write false to take it back')
+        raise CaseError(
+            f'{key}: say why, as in {key} = "issue 123", or write false to cancel an earlier override'
+        )
     return "" if given is False else given
 
 

@@ -63,7 +63,9 @@ class _Chooser:
         try:
             if is_outdated_copy(self._path, self._sources.build_folder):
                 raise CaseError(
-                    f"it is an old copy of the one in {self._sources.build_folder}. Name that one"
+                    "it is an old copy of the one in "
+                    f"{self._sources.build_folder}. Set `compile_commands` to "
+                    "that one"
                 )
             if is_left_over(self._path, self._sources.build_folder, self._sources.top):
                 raise CaseError(

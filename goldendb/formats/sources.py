@@ -221,6 +221,7 @@ class Sources:
     def absent_submodule(self, path: str) -> str:
         assert self._overlay
         return (
-            f"the submodule {os.path.relpath(path, self.root)} is needed, and its commit at {self._overlay.name} "
-            "is not here. Run `git submodule update --init --recursive`, and `git fetch` within it"
+            f"the submodule {os.path.relpath(path, self.root)} is needed, and its commit "
+            f"at {self._overlay.name} is not available locally. Run `git submodule update "
+            "--init --recursive`, and `git fetch` within it"
         )

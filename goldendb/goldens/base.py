@@ -183,14 +183,15 @@ class Goldens(ABC):
         """Takes back the last decision, which must have the id `only` if that is given, or changes nothing."""
         with self._deciding("undo", why) as journal:
             if (decision := journal.last_decision()) is None:
-                hint = ". One that was made with another database is taken back with git"
+                hint = ". To revert one that was made with another database, use git"
                 raise UsageError("there is no approval to undo" + hint * bool(self.folder_name))
             if only not in (None, decision.id):
                 raise UsageError(f"another decision has been made since. See: {command('log')}")
             changes, moves = journal.changes_of(decision), journal.renames_of(decision)
             if decision.action == "mv" and not moves:
                 raise refusal(
-                    decision, "goldendb 0.1 kept too little of it. Move the cases back with `goldendb mv`"
+                    decision,
+                    "goldendb 0.1 did not store enough to undo it. Move the cases back with `goldendb mv`",
                 )
             if decision.action == "prune" and self.folder_name:
                 self._check_prune(decision, changes, journal.decision.git_branch)
@@ -206,7 +207,7 @@ class Goldens(ABC):
             entries = journal.undo(decision)
             self._publish()  # before the journal says so, or a second try would take back the decision before
         is_own = decision.who == journal.decision.who
-        cautions = [] if is_own else [f"that was not your decision, but {_described(decision)}"]
+        cautions = [] if is_own else [f"you undid someone else's decision: {_described(decision)}"]
         return Undone(decision, entries, changes, {new: old for old, new in moves.items()}, cautions)
 
     def merge(self, source: Store) -> Merged:
@@ -266,8 +267,8 @@ class Goldens(ABC):
                     theirs = None if other in moves else newest.get((other, scope))
                     if theirs and not (own and own.at > theirs.at) and self._may_serve(theirs, name):
                         raise UsageError(
-                            f"{name} may inherit the golden of {other}, so nothing was moved. "
-                            f"Move that, or first approve a run of {name} by its id"
+                            f"{name} may inherit the golden of {other}, so nothing was moved. Move "
+                            f"that case, or first approve a run of {name} by its id"
                         )
 
     def _may_serve(self, relative: Approval, name: str) -> bool:
@@ -276,10 +277,11 @@ class Goldens(ABC):
     def _check_prune(self, decision: Decision, changes: Sequence[Change], branch: str | None) -> None:
         """A record that is absent does not show whether it was this decision that removed it."""
         if not changes:
-            raise refusal(decision, "goldendb 0.1 kept too little of it. Use git")
+            raise refusal(decision, "goldendb 0.1 did not store enough to undo it. Use git")
         if decision.in_folder and decision.git_branch != branch:
             raise refusal(
-                decision, f"it was made on {decision.git_branch or 'no branch'}. Go back there, or use git"
+                decision,
+                f"it was made on {decision.git_branch or 'no branch'}. Check that out again, or use git",
             )
 
     def _check_moves(self, decision: Decision, changes: Sequence[Change], moves: Mapping[str, str]) -> None:
@@ -295,7 +297,7 @@ class Goldens(ABC):
         if odd := found ^ {((change.name, change.scope), change.after) for change in changes}:
             name, scope = min(key for key, _ in odd)
             raise refusal(
-                decision, f"the golden of {name} on {scope} is not as it left it. Use `goldendb mv`"
+                decision, f"the golden of {name} on {scope} has changed since then. Use `goldendb mv`"
             )
 
     def newest(self) -> dict[tuple[str, str], Approval]:

@@ -68,7 +68,10 @@ def _weakness(output: Output, buffer: Buffer, is_unchanged: bool, initial: Blob 
         ("its initial values", initial),
     ):
         if data and _passes(replace(output, data=data), output, buffer):
-            return f"{name} would pass for {output.name}, within its tolerance ({buffer.tolerance})"
+            return (
+                f"{output.name} would pass even if it held only {name}, because "
+                f"of its tolerance ({buffer.tolerance})"
+            )
     return None
 
 

@@ -118,7 +118,8 @@ class FolderGoldens(Goldens):
         is_here = not file_is_gone(self.project.root, entry.path) or self.relatives.scopes_in(entry.path)
         if not is_here and journal.was_renamed(entry.name):
             raise UsageError(
-                f"`mv` gave {short(entry.run)} the name {entry.name}, which this checkout lacks. Run its case again"
+                f"`mv` gave {short(entry.run)} the name {entry.name}, which does not "
+                "exist in this checkout. Run its case again"
             )
 
     def _remove(self, journal: Journal, newest: Sequence[Approval]) -> None:
@@ -161,8 +162,8 @@ class FolderGoldens(Goldens):
         if not remaining:
             raise refusal(
                 decision,
-                f"{self.folder_name} no longer shows it: it was made on another branch, or taken back with git. "
-                "For earlier decisions, use git",
+                f"{self.folder_name} no longer contains it: it was made on another branch, "
+                "or reverted with git. For earlier decisions, use git",
             )
         for change in remaining:
             self._folder.put(change.name, change.path, change.scope, change.before or {})

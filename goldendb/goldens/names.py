@@ -24,7 +24,7 @@ def new_names(root: Path, paths: Mapping[str, str], old: str, new: str) -> dict[
     if not any(_is_within(name, source) for name in paths):
         source, heir = old.rstrip("/"), new.rstrip("/")
     if not (names := sorted(name for name in paths if _is_within(name, source))):
-        raise UsageError(f"no case is or was in {old}. See: {command('prune')}")
+        raise UsageError(f"no current or former case is in {old}. See: {command('prune')}")
     is_file = any(paths[name].partition("::")[0] == source for name in names)
     if is_file and (root / heir).is_dir():
         heir = posixpath.normpath(f"{heir}/{posixpath.basename(source)}")
@@ -37,9 +37,9 @@ def new_names(root: Path, paths: Mapping[str, str], old: str, new: str) -> dict[
     if _is_within(heir, source) and (heir == source or any(_is_within(name, heir) for name in paths)):
         raise UsageError(f"{old} cannot be moved onto itself")
     if is_file and source.endswith(SUFFIXES) and not file_of(heir).endswith(SUFFIXES):
-        raise UsageError(f"{new} is not the name of a case file. Those end in {', '.join(SUFFIXES)}")
+        raise UsageError(f"{new} is not the name of a case file. Case files end in {', '.join(SUFFIXES)}")
     if file_of(heir) != heir and names != [source]:
-        raise UsageError(f"{old} has variants, and {new} is one. Move them one by one")
+        raise UsageError(f"{old} has several variants, but {new} names only one. Move them one by one")
 
     def moved(text: str) -> str:
         return (heir + text.removeprefix(source)).removeprefix("./")

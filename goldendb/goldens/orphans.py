@@ -114,8 +114,9 @@ def lost_goldens(goldens: Goldens, runs: Sequence[Run]) -> Iterator[str]:
             elsewhere.append(name)
     if elsewhere:
         yield (
-            f"warning: {goldens.folder_name or 'the database'} lacks the golden that was approved for {listed(elsewhere)}. "
-            f"It may be on another branch, or where {SETTINGS_FILE} kept the goldens then. See: {command('log')}"
+            f"warning: {goldens.folder_name or 'the database'} does not have the golden that was "
+            f"approved for {listed(elsewhere)}. It may be on another branch, or the `goldens` setting "
+            f"in {SETTINGS_FILE} may have changed. See: {command('log')}"
         )
     for (action, who), names in lost.items():
         yield f"warning: `{action}` by {who} removed the golden of {listed(names)}. See: {command('log')}"

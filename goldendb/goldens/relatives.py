@@ -60,8 +60,9 @@ class Relatives:
                     return Finding(
                         "new",
                         "golden",
-                        f"it has no golden. That of {entry.name} has the same inputs, but other options or launches. "
-                        f"If the two are one case: {command(shlex.join(['mv', entry.name, run.name]))}",
+                        f"it has no golden. The golden of {entry.name} has the same inputs, but "
+                        "different options or launches. If they are the same case: "
+                        f"{command(shlex.join(['mv', entry.name, run.name]))}",
                     )
         return NO_GOLDEN
 

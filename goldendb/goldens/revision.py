@@ -14,6 +14,7 @@ from goldendb.model.device import DeviceInfo
 from goldendb.model.kernel import BINARY, LIBRARY
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Batch, Run
+from goldendb.model.text import listed
 from goldendb.pool.steps import Steps
 from goldendb.store import Store
 from goldendb.store.writer import save_runs
@@ -46,7 +47,7 @@ class RevisionGoldens:
                 return Standing(absence=Finding("error", "golden", failure))
             if binary := self._untracked_binary(old):
                 failure = (
-                    f"nothing was compared: git does not track {binary}, so {self._name} has none of its own"
+                    f"nothing was compared: git does not track {binary}, so {self._name} has no copy of it"
                 )
                 return Standing(absence=Finding("error", "golden", failure))
             baseline = RunBaseline.of(old)
@@ -54,7 +55,7 @@ class RevisionGoldens:
             if old.name == run.name or is_same or baseline.is_launched_as(run):
                 return Standing(baseline, baseline, warnings=self._warnings(old))
             if baseline.facts.inputs_digest == run.inputs_digest:
-                message += f". Its {old.name} has the same inputs, but other options or launches"
+                message += f". Its {old.name} has the same inputs, but different options or launches"
         return Standing(absence=Finding("new", "golden", message))
 
     def skipped(self, run: Run) -> Steps[Finding | None]:
@@ -80,8 +81,11 @@ class RevisionGoldens:
     def _warnings(self, old: Run) -> tuple[Finding, ...]:
         if not (ignored := self._borrowed(old)):
             return ()
-        names = ignored[0] + f" and {len(ignored) - 1} more" * (len(ignored) > 1)
-        message = f"git does not track {names}, so {self._name} was built with today's, and a change there is not compared"
+        names = listed(ignored, 1)
+        message = (
+            f"git does not track {names}, so {self._name} was built with the "
+            "current copy, and a change there is not compared"
+        )
         return (Finding("warning", "golden", message),)
 
     def _candidates(self, run: Run) -> list[Case | Unrunnable]:
@@ -98,7 +102,9 @@ class RevisionGoldens:
     def _run_for(self, run: Run, case: Case | Unrunnable) -> Steps[Run]:
         old = yield from self._evaluate(case, run.device)
         if old.verdict == "pass":
-            finding = Finding("new", "golden", f"it stands for {self._name}, and has no golden")
+            finding = Finding(
+                "new", "golden", f"it is the baseline run for {self._name}, so it has no golden"
+            )
             old = replace(old, verdict="new", reason=finding.message, findings=(finding, *old.findings))
         self._unsaved.setdefault(run.id, []).append(old)
         return old

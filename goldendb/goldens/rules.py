@@ -33,9 +33,9 @@ def obstacle(goldens: Goldens, run: Run, batch: Batch, state: State) -> str | No
     if COLLECTED in run.findings:
         return "`gc` has dropped its outputs. Run it again"
     if doubt := doubt_of_test(run):
-        return f"{doubt}. Name it to decide on it"
+        return f"{doubt}. To approve or reject it, give its id"
     if batch.command == "bisect":
-        return "a bisection ran it. Name it to decide on it"
+        return "it was run by `bisect`. To approve or reject it, give its id"
     if batch.is_against and goldens.may_have_golden(run):
         what, flag = ("a revision", "--against") if batch.against else ("a toolchain", "--against-toolchain")
         return f"it was compared with {what}, and not with its golden. Run it again without {flag}"
@@ -75,8 +75,8 @@ def plan_rejections(goldens: Goldens, runs: Sequence[Run]) -> list[Choice]:
                 'add xfail = "why" to its case file' if is_declarable else override(run.name, 'xfail = "why"')
             )
             raise UsageError(
-                f"{short(run.id)} ({run.name}) has no outputs to recognize: its verdict is {run.verdict}. "
-                f"To declare that, {remedy}"
+                f"{short(run.id)} ({run.name}) has no outputs to record as a known failure: its verdict "
+                f"is {run.verdict}. To mark it as an expected failure, {remedy}"
             )
         golden = _golden(goldens, run)
         if run.verdict in ("pass", "xpass") or (golden and golden.run == run.id):
@@ -96,8 +96,9 @@ def _check(run: Run, force: bool) -> None:
         )
     if run.failed_checks and not force:
         raise UsageError(
-            f"{short(run.id)} ({run.name}) failed a check: {run.failed_checks[0].message}\n"
-            "To approve it all the same: " + command(f"approve {short(run.id)} --force")
+            f"{short(run.id)} ({run.name}) failed a check: "
+            f"{run.failed_checks[0].message}\nTo approve it anyway: "
+            + command(f"approve {short(run.id)} --force")
         )
 
 

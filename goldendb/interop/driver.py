@@ -28,7 +28,9 @@ def _library() -> ctypes.CDLL:
     except OSError:
         raise DeviceUnavailable("NVIDIA's driver (libcuda) is not installed") from None
     if status := library.cuInit(0):
-        raise DeviceUnavailable(f"CUDA does not start (error {status}). See whether `nvidia-smi` lists a GPU")
+        raise DeviceUnavailable(
+            f"CUDA could not be initialized (error {status}). See whether `nvidia-smi` lists a GPU"
+        )
     return library
 
 

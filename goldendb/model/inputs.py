@@ -41,7 +41,10 @@ class Recipe(Data, frozen=True):
         """Raises `Damaged` unless the bytes have this digest."""
         memory = _generate(self)
         if digest and sha256(memory) != digest:
-            raise Damaged(f"the recipe of the generated input {digest[:12]} no longer gives those bytes")
+            raise Damaged(
+                f"the generated input {digest[:12]} cannot be recreated: its "
+                "generator now gives different bytes"
+            )
         return memory
 
 

@@ -90,7 +90,7 @@ class Cluster(Machine):
             (future.set_result if succeeded else future.set_exception)(value)
 
     def _lost(self, cause: object) -> ClusterLost:
-        return ClusterLost(f"the cluster at {self._address} cannot go on: {cause}")
+        return ClusterLost(f"the cluster at {self._address} cannot continue: {cause}")
 
     def _watch(self) -> None:
         """Dask would wait for ever for a worker."""

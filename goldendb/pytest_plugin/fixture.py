@@ -152,7 +152,7 @@ class Golden:
         with naming_database(self._suite.db):
             if run.verdict == "new":
                 approve = command(f"approve {short(run.id)}")
-                remedy = f"Make it one with `{approve}`, or with --golden-approve"
+                remedy = f"Make this run the golden with `{approve}`, or with --golden-approve"
                 return f"{result!r}\nIt has no golden on {result.target}. {remedy}"
             diff = result.diff() if run.differences or run.failed_checks else ""
             return "\n".join(filter(None, [repr(result), diff, *next_steps([run])]))

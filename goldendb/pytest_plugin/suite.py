@@ -101,7 +101,7 @@ def _unreached(session: Session, tests: set[tuple[str, ...]], runs: list[Run]) -
     lost = sorted(
         name for name in names if any(name[: end.end()] in starts for end in re.finditer("::", name))
     )
-    return [safe(f"warning: not checked although there is a golden: {listed(lost)}")] * bool(lost)
+    return [safe(f"warning: these have a golden but were not checked: {listed(lost)}")] * bool(lost)
 
 
 def _key(run: Run) -> tuple[str, str]:

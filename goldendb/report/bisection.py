@@ -20,10 +20,11 @@ def probe_line(side: str, label: str, run: Run) -> str:
 def culprit_lines(found: Culprit) -> Iterator[str]:
     subject = f"The first {found.noun} without the fault" if found.is_fix else f"The first bad {found.noun}"
     if found.is_gradual:
-        yield click.style(f"No one {found.noun} can be blamed.", bold=True)
+        yield click.style(f"No single {found.noun} is responsible.", bold=True)
         yield (
-            f"At {safe(found.label)} the case {found.symptom} against the oldest, but not clearly against "
-            f"the {found.noun} before it. Small changes add up, or the runs vary."
+            f"At {safe(found.label)} the case {found.symptom} compared with the oldest, "
+            f"but not clearly compared with the {found.noun} before it. Either small "
+            "changes add up, or the timings are noisy."
         )
         return
     if found.untested:

@@ -55,7 +55,9 @@ def _comparison(bound: Bound, old: Entry | None) -> str:
         return "no golden to compare with"
     if bound.golden_target != bound.target:
         return f"against the golden of {bound.golden_target}"
-    return "the golden's machine code" if bound.is_same_code else "other machine code than the golden's"
+    return (
+        "same machine code as the golden" if bound.is_same_code else "machine code differs from the golden's"
+    )
 
 
 def _has_grown(bound: Bound, field: str) -> bool:

@@ -99,7 +99,7 @@ def _parquet(frame: pd.DataFrame) -> bytes:
     try:
         return frame.to_parquet(index=False)
     except (TypeError, ValueError) as error:
-        raise UsageError(f"Parquet needs one type a column: {error}") from None
+        raise UsageError(f"Parquet needs one type per column: {error}") from None
 
 
 def _require_distinct(header: list[str]) -> None:

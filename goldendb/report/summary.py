@@ -67,7 +67,7 @@ def warnings_about(batch: Batch, runs: Sequence[Run] = ()) -> list[str]:
     """What a reader must know before trusting a batch's verdicts."""
     warnings = [] if batch.finished else [UNFINISHED]
     if skipped := [run.name for run in runs if run.verdict == "skip" and run.has_golden_warning]:
-        warnings.append(f"skipped although there is a golden: {listed(list(dict.fromkeys(skipped)))}")
+        warnings.append(f"these cases have a golden but were skipped: {listed(list(dict.fromkeys(skipped)))}")
     return list(map(_warning, warnings))
 
 
@@ -82,7 +82,9 @@ def status_warnings(status: "Status") -> list[str]:
             f"To run those cases again: {command('run PATH --last-failed')}"
         )
     if failing := [r.name for r in status.runs if r.outlasts_approval and status.decision(r) == "approved"]:
-        warnings.append(f"approved, but still failing a check or declared to fail: {listed(failing)}")
+        warnings.append(
+            f"approved, but still failing a check or marked as expected to fail: {listed(failing)}"
+        )
     return [*warnings_about(status.batch, status.runs), *map(_warning, warnings)]
 
 

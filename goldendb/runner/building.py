@@ -124,8 +124,8 @@ def _excess(launch: Launch, entry: Entry, build: Build, device: DeviceInfo) -> s
     threads = math.prod(launch.block or ())
     if (entry.registers or 0) * threads > _REGISTERS_OF_A_BLOCK:
         return (
-            f"{threads} threads of {entry.registers} registers are more than "
-            f"the {_REGISTERS_OF_A_BLOCK:,} of a block. Use a smaller block, or __launch_bounds__"
+            f"{threads} threads with {entry.registers} registers each exceed the limit of "
+            f"{_REGISTERS_OF_A_BLOCK:,} registers per block. Use a smaller block, or __launch_bounds__"
         )
     if threads > (most := launch_bounds(bytes(build.binary.data), entry.symbol) or threads):
         return f"the block has {threads} threads, and its __launch_bounds__ allow {most}"

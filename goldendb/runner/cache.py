@@ -227,7 +227,7 @@ def _explained(error: CaseError, kernel: Kernel) -> str:
     texts = {name: blob for name, blob in kernel.files.items() if not blob.data.startswith(_OF_LIBRARIES)}
     blamed = (name for name, blob in texts.items() if name in str(error) and b"\0" in blob.data)
     if name := next(blamed, None):
-        return f"{name} holds zero bytes, as UTF-16 text does. Save it as UTF-8"
+        return f"{name} contains NUL bytes, as UTF-16 text does. Save it as UTF-8"
     return str(error)
 
 

@@ -44,9 +44,10 @@ from goldendb.runner.sanitizing import Sanitize, Sanitizer
 from goldendb.worker import supervision, tasks, validation
 
 _UNBUILT = Build(Blob(b""), "", {}, "", {})  # stands in until a function that runs in place has run
-_NOT_REBUILT = "the baseline's machine code could not be made again"
+_NOT_REBUILT = "the baseline's machine code could not be rebuilt"
 _OTHER_COMPILER = (
-    "another compiler made the golden, which keeps no binary. To time the two: --against-toolchain"
+    "the golden was built by another compiler, and its binary is not stored. "
+    "To compare their speed, use --against-toolchain"
 )
 
 
@@ -337,13 +338,16 @@ def _doubt(run: Run, baseline: Baseline, kernel: Kernel, rebuilt: Build) -> Find
     tools = (then.toolchain, then.goldendb, baseline.facts.target)
     if tools == (rebuilt.toolchain, rebuilt.goldendb, run.device.target):
         message = (
-            "headers outside the project have changed the machine code, and the golden keeps no binary to time it "
-            "against. Check its speed, and approve it"
+            "headers outside the project have changed the machine code, and the golden has no "
+            "stored binary to time it against. Check its speed, and approve it"
         )
         return Finding("stale" if run.verdict == "pass" else "warning", "golden", message)
     # Another toolchain has other headers of its own, so a change of the user's cannot be told from that.
     if place := next(outside_places(kernel), None):
-        message = f"the golden was compiled again with today's {place}, so a slowdown from there is not seen"
+        message = (
+            f"the golden was compiled again with the current {place}, so a "
+            "slowdown caused by a change there would go unnoticed"
+        )
         return Finding("warning", "golden", message)
     return None
 
@@ -352,7 +356,10 @@ def _unbuildable(run: Run, baseline: Baseline) -> Finding:
     """Its machine code has changed, and the baseline's sources no longer compile."""
     then, now = baseline.recorded_build(), run.build
     is_other_library = then and now and then.outside_headers != now.outside_headers
-    message = "the golden no longer compiles, and keeps no binary to time it against. Check its speed, and approve it"
+    message = (
+        "the golden no longer compiles, and has no stored binary to time "
+        "it against. Check its speed, and approve it"
+    )
     return Finding("stale" if is_other_library and run.verdict == "pass" else "warning", "golden", message)
 
 
@@ -360,5 +367,10 @@ def _of_same_code(run: Run, timing: Timing, baseline: Baseline) -> Speed:
     then = baseline.facts
     is_comparable = (then.device, then.method) == (run.device.name, timing.method)
     change = environment_change(timing.seconds, then.seconds or 0) if is_comparable else None
-    note = f"the same machine code took {change - 1:+.0%}, which is the environment's doing" if change else ""
+    note = (
+        f"the time changed by {change - 1:+.0%}, but the machine code is "
+        "the same, so the environment is the cause"
+        if change
+        else ""
+    )
     return Speed("same", baseline.run, note=note)

@@ -122,7 +122,8 @@ def _with_files(kernel: Kernel, used: dict[str, str], sources: Sources) -> Kerne
             raise CaseError(
                 f"it used the work tree's {name}, which differs at {overlay.name}"
                 if overlay
-                else f"the {name} that it used is not the project's. Has it just changed, or has a cluster's worker another?"
+                else f"the {name} that it used differs from the project's. The file may have just "
+                "changed, or a cluster worker may have a different copy"
             )
         files[located] = blob
     # A package's modules need the folder that holds it.

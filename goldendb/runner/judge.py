@@ -110,15 +110,20 @@ def _with_known_failure(run: Run, known: Baseline) -> Run:
         )
     if run.verdict == "pass" or (run.verdict == "new" and run.expectation == "met"):
         return replace(
-            run, verdict="xpass", reason=f"the {label} has gone. To confirm: goldendb approve {short(run.id)}"
+            run,
+            verdict="xpass",
+            reason=f"the {label} no longer occurs. To confirm the fix: goldendb approve {short(run.id)}",
         )
     if run.verdict == "new":
         return concluded(run, Finding("diff", "golden", f"it differs from the {label}, and has no golden"))
-    return concluded(run, Finding("warning", "golden", f"this is not the {label}"))
+    return concluded(run, Finding("warning", "golden", f"this result differs from the {label}"))
 
 
 def _failure_of(finding: Finding) -> tuple[object, ...]:
-    """A buffer can fail several checks of memory, which only their messages tell apart."""
+    """A buffer can fail several checks of memory, which only their messages tell apart.
+
+    Known failures are stored with those messages, so rewording one would make its failure look new.
+    """
     return finding.check, finding.buffer, finding.message if finding.check in MEMORY_CHECKS else None
 
 

@@ -29,7 +29,7 @@ def stored_case(run: Run) -> Case:
     """With all its bytes read, so that damage shows before anything is started."""
     if run.case is None:
         gone = next((f.message for f in run.findings if f.check == "database"), None)
-        cause = gone or f"its verdict is {run.verdict}, from reading its file"
+        cause = gone or f"it got the verdict {run.verdict} while its file was being read"
         raise UsageError(f"{short(run.id)} ({run.name}) has no stored case: {cause}")
     if run.device.backend == "compile":
         raise UsageError(f"{short(run.id)} ({run.name}) only timed a compile. See: goldendb history")

@@ -81,7 +81,7 @@ def case_among(
 
 def standing_in(run: Run, name: str) -> Run:
     """A run that was compared with nothing has not passed."""
-    return concluded(run, Finding("new", "golden", f"it stands for {name}, and has no golden"))
+    return concluded(run, Finding("new", "golden", f"it is the baseline run for {name}, so it has no golden"))
 
 
 @dataclass

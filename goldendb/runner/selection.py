@@ -39,7 +39,7 @@ def find_files(paths: Sequence[str | Path], root: Path, links: list[Path] | None
             hint = (
                 f"Draft one with: goldendb init {given}"
                 if path.suffix == ".cu"
-                else f"Those end in {', '.join(SUFFIXES)}"
+                else f"Case files end in {', '.join(SUFFIXES)}"
             )
             raise UsageError(f"{given} is not a case file. {hint}")
         elif named and (file := under_root(root, named[1])).is_file():
@@ -72,7 +72,7 @@ def keyword_filter(expression: str | None) -> Predicate:
     if not expression or not expression.strip():
         return lambda _: True
     tokens = re.findall(r"[()]|[^\s()]+", expression)[::-1]
-    mistake = UsageError(f"cannot read -k {expression!r}. Join words with and, or, not and brackets")
+    mistake = UsageError(f"cannot read -k {expression!r}. Join words with `and`, `or`, `not` and parentheses")
 
     def accept(token: str) -> bool:
         return tokens[-1:] == [token] and bool(tokens.pop())

@@ -49,7 +49,7 @@ def _with_findings(run: Run, findings: list[Finding]) -> Run:
         return concluded(run, *findings)
     if findings and run.verdict == "xpass" and not run.known_failure:
         # The failure that is declared may be the very one that was not looked for.
-        run = replace(run, reason="it is declared to fail, and passed without a full check of same_across")
+        run = replace(run, reason="it is expected to fail, and passed without a full check of same_across")
     return replace(run, findings=in_order([*run.findings, *findings]))
 
 
@@ -87,9 +87,12 @@ def _failures(runs: list[Run]) -> Iterator[tuple[Run, Finding]]:
         model = next((run for run in camps[strongest] if run.id in voters), camps[strongest][0])
         assert model.case
         if is_majority(strongest) and support[strongest] > support[camp]:
-            lead = f"it is the odd one: {support[strongest]} of {len(runs)} variants agree with [{model.case.variant}]"
+            lead = (
+                f"it disagrees with the majority: {support[strongest]} of "
+                f"{len(runs)} variants agree with [{model.case.variant}]"
+            )
         else:
-            lead = f"it disagrees with [{model.case.variant}], and no majority decides between them"
+            lead = f"it disagrees with [{model.case.variant}], and there is no majority for either"
         for name, difference in _disagreements(model, camps[camp][0]):
             for run in camps[camp]:
                 message = f"same_across: {lead}. {difference}{_other_inputs(model, run)}"

@@ -46,6 +46,6 @@ def unused_overrides(project: Project, options: RunOptions, runs: Sequence[Run])
             elif not any(matches(pattern, *case) for case in ran):
                 no_file += [label] * (not matches_a_file(pattern, project.root, SUFFIXES))
     if no_file:
-        yield f"warning: no file matches {listed(no_file, FEW)}. Paths count from the project's root"
+        yield f"warning: no file matches {listed(no_file, FEW)}. Paths are relative to the project's root"
     if no_case:
         yield f"warning: the file ran, but none of its cases matches {listed(no_case, FEW)}"

@@ -157,7 +157,9 @@ class Bisection:
                 break
             later, start = self._search(_Search(start, last, symptom, is_fix))
             if not later.is_gradual:
-                later.notes.append(f"Small changes before it add up too, as at {found.label}.")
+                later.notes.append(
+                    f"Smaller changes before it also contribute, for example at {found.label}."
+                )
                 return later
         return found
 
@@ -232,7 +234,7 @@ class Bisection:
         if not symptom.finding and part and whole and part.high and whole.low and 1.1 * part.high < whole.low:
             yield f"A later {noun} makes it slower still. To find it, bisect from this one."
         if symptom.finding and symptom.finding.verdict == "flaky":
-            yield f"An earlier {noun} may have passed by chance. To be surer, raise --repeat."
+            yield f"An earlier {noun} may have passed by chance. To be more certain, raise --repeat."
         if (
             search.is_fix
             and (other := Symptom.of(last))
@@ -253,12 +255,15 @@ class Bisection:
             if is_absent or has_other_inputs:
                 self.suspects = dataclasses.replace(commits, lends_file=True)
                 self._notes.append(
-                    f"Every commit was tested with today's {self.path}, as their own differ. "
-                    "An edit of that file cannot be found."
+                    f"Every commit was tested with the current {self.path}, because their own "
+                    "versions differ. A change in that file cannot be found this way."
                 )
                 return self._ends()
         if not (first and last):
-            raise UsageError(f"there are not two {self.suspects.noun}s at which the case can be tested")
+            raise UsageError(
+                "the case can be tested at fewer than two of the "
+                f"{self.suspects.noun}s, so there is nothing to compare"
+            )
         # A compiler that is too old for the case says nothing of what later ones make of it.
         while (
             isinstance(self.suspects, Toolchains)
@@ -300,7 +305,7 @@ class Bisection:
                 f"the case {before} at {older} already: {first.run.reason}\nStart from an older one"
             )
         if last.run.verdict == "stale":
-            raise UsageError(f"the case has other inputs at {newer}, so its outputs cannot be compared")
+            raise UsageError(f"the case has different inputs at {newer}, so its outputs cannot be compared")
         doubts = "".join(f"\n{line}" for line in (*last.run.speed_lines, *self._notes))
         raise UsageError(f"nothing to bisect: the case is no worse at {newer} than at {older}{doubts}")
 

@@ -57,7 +57,7 @@ _FORMS: dict[str, Callable[[Array, float, np.random.Generator], Array]] = {
     "{:g}": lambda values, number, _: np.full_like(values, number),
     "its least value": lambda values, _, __: np.full_like(values, values[-2]),
     "its greatest value": lambda values, _, __: np.full_like(values, values[-1]),
-    "its least and greatest values": lambda values, _, rng: rng.choice(values[-2:], len(values)),
+    "its minimum and maximum values": lambda values, _, rng: rng.choice(values[-2:], len(values)),
     "one value": lambda values, _, rng: np.full_like(values, rng.choice(values)),
     "{:g} distinct values": lambda values, number, rng: rng.choice(rng.choice(values, int(number)), len(values)),
     "whole numbers up to {:g}": lambda values, number, rng: np.floor(rng.uniform(-number, number + 1, len(values))),
@@ -134,7 +134,7 @@ def _float_forms(dtype: np.dtype[np.generic]) -> Iterator[_Form]:
 def _integer_forms() -> Iterator[_Form]:
     for form in ("its least value", "its greatest value"):
         yield "constants", form, 0, [_EVERYWHERE, *_PLACES]
-    yield "ties", "its least and greatest values", 0, [_EVERYWHERE]
+    yield "ties", "its minimum and maximum values", 0, [_EVERYWHERE]
     yield from _shared_forms()
 
 

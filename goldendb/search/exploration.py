@@ -85,11 +85,11 @@ class _Search:
                 run = yield from self.evaluator.evaluate(case, self.context.device)
                 return (yield from self._leave_unrun(report, run))
             if not case.path.endswith(SUFFIX):
-                return self._leave(report, False, f"only a {SUFFIX} file says what its inputs may be")
+                return self._leave(report, False, f"only a {SUFFIX} file describes which inputs are valid")
             template = Template(self.context.root / case.path, self.context, case.variant)
             if template.limits.skip is not None or case.xfail is not None:
                 return self._leave(
-                    report, False, template.limits.skip or f"it is declared to fail: {case.xfail}"
+                    report, False, template.limits.skip or f"it is expected to fail: {case.xfail}"
                 )
             yield from self._prepare(case, template, report)
         except (CaseError, Damaged) as error:
@@ -194,7 +194,10 @@ class _Search:
         elif explorer.error:
             report.status, report.message = "error", explorer.error
         elif not report.tried:
-            report.status, report.message = "error", "no input was tried in the time. Raise --seconds"
+            report.status, report.message = (
+                "error",
+                "time ran out before any input was tried. Raise --seconds",
+            )
         elif report.tried == report.dropped:
             report.status = "error"
             report.message = f"every input was dropped, the first with {explorer.first_drop}"
@@ -203,7 +206,9 @@ class _Search:
             report.notes += [f"these params were not varied: {listed(fixed, FEW)}"] * bool(fixed)
             report.notes += ["it has no params, so no size was varied"] * (not explorer.sizes.own)
             if untried := len(explorer.untried):
-                report.notes.append(f"{untried} of its {len(explorer.patterns)} patterns were not reached")
+                report.notes.append(
+                    f"{untried} of its {len(explorer.patterns)} input patterns were not tried"
+                )
             if warnings := explorer.trials.warnings:
                 count = f"{len(warnings):,} input{'s' * (len(warnings) > 1)}"
                 report.notes.append(f"warning, on {count}: {warnings[0]}")

@@ -158,12 +158,14 @@ class Golden(Old):
         if build:
             self._keep(self._then, build)
         if has_other_headers:
-            effect = "the golden is not sanitized" if build else "the golden was built again with today's"
+            effect = (
+                "the golden is not sanitized" if build else "the golden was built again with the current ones"
+            )
             self.notes += (f"headers outside the project have changed, and {effect}",)
         self._has_same_layout = _layout(then) == _layout(today)
         if not self._has_same_layout:
             self.notes += (
-                "the golden has other launches or scratch buffers, so no param is made larger. "
+                "the golden has different launches or scratch buffers, so no param is made larger. "
                 "With --against, the old case file gives them for any size",
             )
 
@@ -228,7 +230,7 @@ def _require_same_inputs(then: Case, today: Case) -> None:
     differing = [name for name, _ in next(types).items() ^ next(types).items()]
     differing += [value.name for value in today.values if values.get(value.name, value) != value]
     if differing:
-        raise CaseError(f"the argument {min(differing)} is not the same there")
+        raise CaseError(f"the argument {min(differing)} differs between the two versions")
 
 
 def _with_buffers_of(then: Case, today: Case) -> Case:

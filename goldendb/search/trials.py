@@ -205,7 +205,7 @@ def _failed_check(run: Run) -> Finding | None:
 
 
 def _refused_by(reference: Reference) -> Dropped:
-    return Dropped(f"{reference.label} raises an error, or gives what does not fit the outputs")
+    return Dropped(f"{reference.label} raises an error, or returns values that do not fit the outputs")
 
 
 def _types(outputs: Outputs) -> str:

@@ -128,7 +128,7 @@ def explained(error: BaseException, name: str) -> StoreError:
         around = original.object[max(original.start - 40, 0) : original.end + 40]
         return StoreError(f"the database {name} cannot hold text that is not UTF-8: {around}")
     if code == sqlite3.SQLITE_NOTADB:
-        return StoreError(f"{name} is not a goldendb database, and is left as it is")
+        return StoreError(f"{name} is not a goldendb database, and was not changed")
     if code == sqlite3.SQLITE_CORRUPT:
         return Damaged(f"the database {name} is damaged: {cause}")
     # Without a code it comes from Python, which could not decode a row.
@@ -186,8 +186,9 @@ def commit(connection: sa.Connection) -> None:
         if not error.connection_invalidated:
             raise
         raise StoreError(
-            f"the connection to the database {display_name(connection.engine.url)} was lost during a commit, "
-            "so the change is stored either whole or not at all. See which before you repeat the command"
+            f"the connection to the database {display_name(connection.engine.url)} was "
+            "lost during a commit, so the change is stored either whole or not at all. "
+            "Check which before you repeat the command"
         ) from None
 
 
@@ -225,7 +226,7 @@ def _revision(connection: sa.Connection, name: str) -> str | None:
     if not tables:
         return None
     if VERSION_TABLE not in tables:
-        raise StoreError(f"{name} is not a goldendb database, and is left as it is. Choose another with --db")
+        raise StoreError(f"{name} is not a goldendb database, and was not changed. Choose another with --db")
     revision = str(
         connection.scalar(sa.select(sa.column("version_num")).select_from(sa.table(VERSION_TABLE)))
     )

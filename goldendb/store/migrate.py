@@ -31,7 +31,7 @@ def back_up(file: Path, backup: Path) -> None:
         partial.replace(backup)
     except (OSError, sqlite3.Error) as error:
         raise StoreError(
-            f"{file} is left in its older format, since it cannot be backed up: {error}"
+            f"{file} was not upgraded from its older format, since it cannot be backed up: {error}"
         ) from None
 
 

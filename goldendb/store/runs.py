@@ -86,7 +86,7 @@ def resolve_id(store: Store, prefix: str, of: str = "run") -> str:
             f"no {of} has the id {prefix!r}. See: goldendb {'history' if of == 'run' else 'status'}"
         )
     if len(found) > 1:
-        raise UsageError(f"the id {prefix} is ambiguous. It begins {', '.join(map(short, found))}")
+        raise UsageError(f"the id {prefix} is ambiguous. It matches {', '.join(map(short, found))}")
     return found[0]
 
 

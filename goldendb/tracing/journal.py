@@ -73,14 +73,12 @@ def read_journal(
         raise NotRecorded(f"it makes {count:,} launches and copies; the limit is {MAX_STEPS:,}")
     after_download = itertools.dropwhile(lambda event: event.kind != Event.DOWNLOAD, events)
     if any(event.kind == Event.COPY and len(event.payload) > _MAX_UPLOAD_BYTES for event in after_download):
-        raise NotRecorded(
-            "it takes data to the host and brings data back, so the host may do a part of its work"
-        )
+        raise NotRecorded("it copies data to the host and back, so the host may do a part of its work")
     symbols: dict[int, set[str]] = {}
     for event in (event for event in events if event.kind == Event.LAUNCH):
         symbols.setdefault(event.numbers[0], set()).add(event.payload.partition(b"\0")[0].decode())
     if unknown := symbols.get(0):
-        raise NotRecorded(f"the cubin of {demangled(min(unknown))} was not seen to load")
+        raise NotRecorded(f"goldendb did not see the cubin of {demangled(min(unknown))} being loaded")
     reader = _Reader(buffers, list(symbols), process)
     steps = tuple(filter(None, map(reader.step, events)))
     results = tuple(reader.returned(name, array) for name, array in returned.items())

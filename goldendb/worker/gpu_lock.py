@@ -22,7 +22,7 @@ def exclusive(uuid: str | None) -> Iterator[None]:
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        supervision.stage("waiting for another goldendb to leave the GPU", _WAIT_SECONDS)
+        supervision.stage("waiting for another goldendb process to release the GPU", _WAIT_SECONDS)
         fcntl.flock(lock, fcntl.LOCK_EX)
     try:
         yield

@@ -136,6 +136,7 @@ def _arguments(function: Callable[..., object], reference: Reference, case: Case
         is_required = parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD
         if is_required and parameter.name not in offered:
             raise CaseError(
-                f"it wants {parameter.name!r}, but the args and params are: {listed(offered, FEW, parameter.name)}"
+                f"it has a parameter {parameter.name!r}, but the args and params "
+                f"are: {listed(offered, FEW, parameter.name)}"
             )
     return {name: value for name, value in offered.items() if takes_all or name in wanted}

@@ -69,7 +69,10 @@ class Rematch:
         found = self.estimate
         verdict = "unsure" if self.is_disputed else found.verdict(threshold)
         if verdict == "unsure":
-            doubt = f"{len(self.new)} observations cannot tell that from {threshold:g}%"
+            doubt = (
+                f"{len(self.new)} measurements are not enough to tell "
+                f"whether the change exceeds {threshold:g}%"
+            )
             notes += ("two rematches disagree" if self.is_disputed else doubt,)
         return Speed(verdict, baseline, found.ratio, found.low, found.high, "; ".join(notes))
 

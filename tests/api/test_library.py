@@ -114,7 +114,7 @@ def test_case_files(db, project):
     assert [run["verdict"] for run in project.run().runs] == ["pass", "pass"]
     assert db.run("scale.case.toml[n=8]", backend="cpu").verdict == "pass"
     assert len(db.run_all(".", backends=["cpu"], keywords="n=40")) == 1
-    with pytest.raises(GoldenDBError, match="that is 2 cases"):
+    with pytest.raises(GoldenDBError, match="this path has 2 cases"):
         db.run("scale.case.toml", backend="cpu")
     with pytest.raises(GoldenDBError, match="no case matches -k 'gemm'"):
         db.run_all(".", keywords="gemm", backends=["cpu"])
@@ -157,7 +157,7 @@ def test_a_wrong_type_is_an_error_and_no_wrong_number(db):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: scale(x=[1.0, 2.0]), "args.x: a list has no dtype"),
+        (lambda: scale(x=[1.0, 2.0]), "args.x: a Python list has no dtype"),
         (lambda: scale(x="text"), "args.x: arrays of <U4 are not supported"),
         (lambda: scale(x=np.zeros(2, ml_dtypes.float8_e3m4)), "args.x: arrays of float8_e3m4"),
         (lambda: scale(y=X), "nothing would be compared"),

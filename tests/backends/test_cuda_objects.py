@@ -148,15 +148,15 @@ def test_a_tensor_map_follows_its_buffer_into_a_rematch_and_a_replay(project, gp
 
 def test_what_cuda_would_refuse_or_ignore_is_explained(project):
     maps = {
-        "box = [8]": "a number for each dimension, which makes 2, but has 1",
-        "box = [257, 4]": "box: 257 is past CUDA's limit of 256",
-        "box = [4, 2]": "has 8 bytes, which is no multiple of 16",
+        "box = [8]": "one number for each dimension (2 in all), but has 1",
+        "box = [257, 4]": "box: 257 exceeds CUDA's limit of 256",
+        "box = [4, 2]": "has 8 bytes, which is not a multiple of 16",
         'box = [4, 32], swizzle = "64B"': "has 128 bytes, but this swizzle allows 64",
-        'box = [4, 4], swizzle = "128"': "'128' is none of: none, 32B",
-        "box = [4, 4], shape = [8, 30]": "a stride of 120 bytes is no multiple of 16",
+        'box = [4, 4], swizzle = "128"': "'128' is not one of: none, 32B",
+        "box = [4, 4], shape = [8, 30]": "a stride of 120 bytes is not a multiple of 16",
         "box = [4, 4], offset = 8": "must be a multiple of 16",
         "box = [4, 4], offset = 16": "it spans 1,040 bytes, but x has 1,024",
-        "box = [4, 4], element_strides = [9, 1]": "9 is past CUDA's limit of 8",
+        "box = [4, 4], element_strides = [9, 1]": "9 exceeds CUDA's limit of 8",
         'box = [4, 4], interleave = "16B"': "at least 3 dimensions",
         'box = [1, 1, 8], shape = [2, 4, 32], interleave = "32B"': 'needs swizzle = "32B"',
         'box = [4, 4], fill = "nan"': "the map moves uint32",

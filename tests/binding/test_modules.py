@@ -131,7 +131,7 @@ def test_glsl_binds_every_kind_of_parameter_and_no_wrong_one(shaders, glslang, v
         ({"constant7": '{ dtype = "uint32", value = 5 }'}, "a workgroup of [5, 1, 1]"),
         ({"canvas": GLSL_ARGUMENTS["canvas"].replace("int32", "int16")}, "R32Sint, but is given R16Sint"),
         ({"picture": GLSL_ARGUMENTS["picture"].replace("float32", "int32")}, "holds float32"),
-        ({"texels": FLOATS}, "that of its channels"),
+        ({"texels": FLOATS}, "the number of channels"),
         ({"items": f"{{ dtype = {SWAPPED}, shape = [2], fill = 0 }}"}, "in the shader's order"),
         ({"weights": '{ dtype = "float32", shape = [12], arange = true }'}, "Leave out the padding"),
         ({"items": '{ dtype = "float32", shape = [4, 7], arange = true }'}, "Leave out the padding"),

@@ -21,7 +21,7 @@ EXPECTED = {
     ),
     "cupy": (
         ["axpy", "histogram", "ops_transpose_float", "ops_transpose_short", "reverse"],
-        ["graphed: it goes into a CUDA graph"],
+        ["graphed: it is being recorded into a CUDA graph"],
         ("i < n; i +=", "i < n - 1; i +=", "histogram"),
     ),
 }
@@ -142,7 +142,7 @@ def test_a_triton_kernel_is_captured_with_its_cubin(gpu, project):
     captured = python(
         project, "-m", "goldendb", "capture", "-o", "cases", "--", sys.executable, "-c", program
     )
-    assert "its kernels are a library's" in captured.stderr
+    assert "its kernels belong to a library" in captured.stderr
     result = project.run("--backend", gpu)
     assert {(run["verdict"], run["expectation"]) for run in result.runs} == {("new", "met")}, result.output
     assert all("swiglu_kernel" in run["case"] for run in result.runs)

@@ -250,7 +250,7 @@ def test_the_command_leaves_a_program_as_it_is(project):
 
     output, report, status = capture(sys.executable, "app.py", "7", "-k")
     assert json.loads(output) == [["7", "-k"], True, False, False]
-    assert status == 7 and report.startswith("No wanted kernel")
+    assert status == 7 and report.startswith("No matching kernel")
     project.write("site/cupy.py", "version = 'that has no RawKernel'")
     output, report, status = capture(sys.executable, "-c", "import cupy; print(cupy.version)")
     assert output == "that has no RawKernel\n" and "cupy: this version cannot be hooked" in report

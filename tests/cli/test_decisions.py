@@ -114,7 +114,7 @@ def test_a_scalar_param_that_becomes_a_list_keeps_its_golden(approved):
     assert approved.run()["k[n=8]"]["golden"] == approved.golden
     assert "Approved 1 run." in approved.cli("approve", "--new").output
     assert "Nothing is waiting" in approved.cli("status").output
-    assert "Every golden has its case" in approved.cli("prune").output
+    assert "Every golden belongs to a case" in approved.cli("prune").output
 
     approved.edit("k.case.toml", "n = [8, 9]", "n = [9]")
     assert "gone  k.case.toml  " in approved.cli("prune").output
@@ -152,7 +152,7 @@ def test_a_skipped_case_that_has_a_golden_is_named(approved):
         assert "k.case.toml" in view
         assert "it has a golden on this target" in view
         assert "never.case.toml" not in view
-    assert "skipped although there is a golden: k.case.toml\n" in approved.cli("triage").output
+    assert "these cases have a golden but were skipped: k.case.toml\n" in approved.cli("triage").output
 
 
 def test_approving_twice_at_once_is_one_entry(engine_url, store, either_home):

@@ -47,7 +47,7 @@ def test_a_struct_of_the_source_and_the_order_of_names(project):
         "k takes (p, at, x, y), but is given (p, at, y, x)",
         "args.at.dtype: the kernel's struct has these fields in the order x, y",
         "unknown field 'row'. Did you mean 'rows'?",
-        "Nor is it a type of k.cu",
+        "It is not a type defined in k.cu",
     ):
         assert message in result.output
 

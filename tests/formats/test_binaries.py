@@ -21,10 +21,10 @@ def test_a_library_has_an_image_for_each_source_file(project):
         ["cc", "-shared", "k.s", "-o", "libk.so"], cwd=project.root, check=True, capture_output=True
     )
     assert list(images(device_code(Blob((project.root / "libk.so").read_bytes())).data)) == [fatbin, fatbin]
-    with pytest.raises(CaseError, match="cut short"):
+    with pytest.raises(CaseError, match="truncated"):
         list(images(fatbin[:-8]))
     project.write("k.case.toml", CASE.format("libk.so"))
     project.write("text.case.toml", CASE.format("k.cu"))
     result = project.run()
     assert result["k"]["verdict"] == "skip"
-    assert "binary: this is no cubin" in result["text"]["reason"]
+    assert "binary: this is not a cubin" in result["text"]["reason"]

@@ -98,7 +98,7 @@ def test_a_file_is_read_in_any_byte_and_memory_order(scale, saved):
         (
             "scale.cu",
             "scales.cu",
-            "source: there is no file 'scales.cu', seen from the case file's folder. Did you mean 'scale.cu'?",
+            "source: there is no file 'scales.cu' (paths are relative to the case file's folder). Did you mean 'scale.cu'?",
         ),
         ('source = "scale.cu"', "", "add the key `source`"),
         ("block = [32]", "block = [32, 64]", "block: it has 2048 threads"),
@@ -109,7 +109,7 @@ def test_a_file_is_read_in_any_byte_and_memory_order(scale, saved):
         ("cdiv(n, 32)", "n / 32", "grid: expected a whole number, got 1.25. Divide with // or cdiv"),
         ("cdiv(n, 32)", "ceil(n)", "unknown function 'ceil'"),
         ("cdiv(n, 32)", "m", "grid: unknown param 'm'"),
-        ("cdiv(n, 32)", "n // 0", "grid: cannot work out"),
+        ("cdiv(n, 32)", "n // 0", "grid: cannot evaluate"),
         ("cdiv(n, 32)", "n.real", "cannot read 'n.real' as arithmetic"),
         ("cdiv(n, 32)", "9 ** 9 ** 9", "too large"),
         ("cdiv(n, 32)", "1+" * 200 + "1", "the limit is 256"),
@@ -128,7 +128,7 @@ def test_a_file_is_read_in_any_byte_and_memory_order(scale, saved):
         ("arange = true", "arange = true, tolerance = { ulp = 1 }", "'tolerance' is for outputs"),
         ("arange = true", "random = { low = 1 }", "args.x.random: add the key `seed`"),
         ("arange = true", "random = { seed = 1, low = 2 }", "must be less than high"),
-        ("arange = true", 'file = "scale.cu"', "args.x.file: scale.cu is not an array"),
+        ("arange = true", 'file = "scale.cu"', "args.x.file: scale.cu is not a numeric array"),
         ('"out"', '"out", fill = 0', "an `out` buffer has no contents"),
         (
             '"out"',
@@ -136,7 +136,7 @@ def test_a_file_is_read_in_any_byte_and_memory_order(scale, saved):
             "args.y.tolerance: unknown key 'ulps'. Did you mean 'ulp'?",
         ),
         ('"out"', '"scratch"', "nothing would be compared"),
-        ("block = [32]", 'block = 32\noptions = ["-O3 -DB=5"]', "holds several options"),
+        ("block = [32]", 'block = 32\noptions = ["-O3 -DB=5"]', "contains several options"),
         ("n = 40", 'n = 40\nreference = "ref.py:f"', "params.reference: nothing uses this param"),
         ('"out"', '"out", tolerance = 1e-5', "Write it as { atol = 1e-5 }"),
         (X, 'x = { address = "z" }', "args.x: unknown buffer 'z'"),
@@ -152,7 +152,7 @@ def test_a_mistake_names_its_key_and_remedy(scale, old, new, message):
 def test_a_pickle_is_never_loaded(scale):
     np.save(scale.root / "x.npy", np.array([{}], object))
     scale.edit("scale.case.toml", "arange = true", 'file = "x.npy"')
-    assert "is not an array of numbers" in read(scale)[0].reason
+    assert "is not a numeric array" in read(scale)[0].reason
 
 
 def test_backends_restrict_a_case_unless_conditions_are_ignored(scale):

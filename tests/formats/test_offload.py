@@ -154,7 +154,7 @@ DescriptorSets:
         ("Int32", "int32", "a.test:8: unknown Format 'int32'. Did you mean 'Int32'?"),
         ("[1, 2]", "[1, 2.5]", "a.test:8: Data: `2.5` is not an integer"),
         ("[1, 2]", "[1, 2", "invalid YAML"),
-        ("[1, 2]", "[" * 50 + "]" * 50, "deep nesting"),
+        ("[1, 2]", "[" * 50 + "]" * 50, "nested this deeply"),
         ("[1, 2]", "[]", "is empty"),
         ("[1, 2]", "7", "Data must be a list"),
         ("[1, 2]", "[1], FillSize: 4", "both Data and FillSize"),

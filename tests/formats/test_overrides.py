@@ -54,7 +54,7 @@ def test_patterns(pattern, path, variant, is_covered):
         ("timeout = 1", "override 1: add the key `cases`"),
         ('cases = "*"', "it changes nothing"),
         ("cases = []\ntimeout = 1", "cases: list at least one"),
-        ('cases = "/a"\ntimeout = 1', "no path from the folder"),
+        ('cases = "/a"\ntimeout = 1', "not a path relative to the folder"),
         ('cases = "*"\ntolerence = {}', "Did you mean 'tolerance'"),
         ('cases = "*"\ntolerance = 4', "Write it as { atol"),
         ('cases = "*"\ntolerance = { ulps = 4 }', "tolerance: unknown key 'ulps'"),

@@ -24,10 +24,13 @@ def copying(values, y=None, n=2):
         (copying([np.nan, np.nan]), "y is all NaN$"),
         (copying([np.nan, np.inf]), "y is all NaN or infinite"),
         (copying([1, 2], InOut(SMALL), n=0), "the kernel never changed y"),
-        (copying(SMALL, Out(2, "float32", tolerance={"atol": 0.01})), "zeros would pass for y"),
+        (
+            copying(SMALL, Out(2, "float32", tolerance={"atol": 0.01})),
+            "y would pass even if it held only zeros",
+        ),
         (
             copying([1, 2], InOut(np.float32([1.01, 2]), tolerance={"rtol": 0.1})),
-            "its initial values would pass",
+            "held only its initial values",
         ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -138,7 +138,7 @@ def test_mv_refuses_what_would_lose_a_golden(team):
         ("a.case.toml", "b.case.toml", "a golden of its own"),
         ("a.case.toml", "a.case.toml", "onto itself"),
         ("a.case.toml", "a.txt", "not the name of a case file"),
-        ("c.case.toml", "d.case.toml", "no case is or was"),
+        ("c.case.toml", "d.case.toml", "no current or former case"),
     ]:
         with pytest.raises(UsageError, match=message):
             team.goldens.move(old, new)

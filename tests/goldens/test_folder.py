@@ -82,7 +82,7 @@ def test_a_fresh_clone_compares_and_explains(original, tmp_path):
     clone.git("checkout", "goldens")
     assert f"{original.golden[:10]} *" in clone.cli("history", "scale").output
     assert clone.cli("check").status == 0
-    assert "with git" in clone.cli("undo").output
+    assert "use git" in clone.cli("undo").output
 
 
 def test_a_clone_with_other_inputs_names_them(approved):
@@ -215,7 +215,7 @@ def test_a_move_or_prune_of_another_branch_writes_nothing_here(approved):
     approved.cli("prune", "--delete")
     approved.commit()
     approved.git("checkout", "main")
-    assert "this checkout lacks" in approved.cli("approve", approved.golden).output
+    assert "does not exist in this checkout" in approved.cli("approve", approved.golden).output
     assert "made on feature" in approved.cli("undo").output
     assert approved.git("status", "--porcelain", "goldens") == ""
 

@@ -111,7 +111,7 @@ def test_a_golden_is_made_held_and_moved_under_xdist(project, run_pytest, monkey
     status, output = run_pytest("-n", "2")
     assert status == 1 and "7 failed" in output and "15 runs: 15 new" in output
     assert re.search(
-        r"It has no golden on cpu/\w+\. Make it one with `goldendb approve [0-9a-f]{10}`", output
+        r"It has no golden on cpu/\w+\. Make this run the golden with `goldendb approve [0-9a-f]{10}`", output
     )
     assert "Approved 15 runs" in project.cli("approve", "--new").output
     assert run_pytest()[0] == 0
@@ -136,7 +136,7 @@ def test_a_golden_is_made_held_and_moved_under_xdist(project, run_pytest, monkey
 
     status, output = run_pytest("-n", "2", "--golden-approve")
     assert status == 0 and "Approved 2 runs" in output
-    assert project.cli("undo").output.count("took back") == 2
+    assert project.cli("undo").output.count("reverted") == 2
 
 
 def test_only_sound_results_are_approved(project, run_pytest):
@@ -320,8 +320,8 @@ def test_the_nearest_project_is_used_unless_the_outer_one_has_its_goldens(projec
 
     status, output = run_pytest("old")
     assert status == 0
-    assert f"{project.root / 'old'} is a project of its own" in output
-    assert "of its own" not in run_pytest("young/test_it.py::test_a", "--golden-approve")[1]
+    assert f"{project.root / 'old'} is a separate project" in output
+    assert "separate project" not in run_pytest("young/test_it.py::test_a", "--golden-approve")[1]
     assert (project.root / "young/goldens").is_dir()
 
 
@@ -352,5 +352,5 @@ def test_a_golden_that_its_test_no_longer_reaches_is_named(project, run_pytest):
     project.edit("test_a.py", "range(2)", "range(1)")
     project.edit("test_a.py", "def test_other", "@pytest.mark.skip\ndef test_other")
     status, output = run_pytest("-k", "not deselected")
-    (warning,) = re.findall("not checked although there is a golden: (.*)", output)
+    (warning,) = re.findall("these have a golden but were not checked: (.*)", output)
     assert (status, re.findall(r"test_a.py::([\w:#]+)", warning)) == (0, ["test_loop::y#2", "test_other::y"])

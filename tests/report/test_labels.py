@@ -69,4 +69,4 @@ def test_labels_are_kept_by_a_merge_and_shown(project, engine_url, tmp_path):
     assert "compared with the toolchain clang 22, and not with the goldens" in status
     query = "select labels from batches where against_toolchain = 'clang 22'"
     assert json.loads(cli("sql", query, "--format", "json")) == [{"labels": '{"llvm":"b2"}'}]
-    assert "a bisection ran it" in cli("approve", "--all", "--batch", tried.batch)
+    assert "it was run by `bisect`" in cli("approve", "--all", "--batch", tried.batch)

@@ -86,7 +86,7 @@ def test_every_report_has_every_format(hostile, name):
         ("report runs --columns nope", "no column 'nope'"),
         ("report runs --verdict red", "no verdict 'red'"),
         ("report runs --case thrid.case.toml", "Did you mean 'third"),
-        ("report --html x --case third", "only with --batch"),
+        ("report --html x --case third", "with --html is --batch"),
         ("sql 'select 1 a, 2 a' --format json", "two columns"),
     ],
 )

@@ -363,7 +363,7 @@ def test_a_live_utf16_header_is_named(builds):
     builds.use("host")
     builds.kernel('#include "wide.h"')
     builds.write({"wide.h": UTF16})
-    with pytest.raises(CaseError, match=r"wide\.h holds zero bytes"):
+    with pytest.raises(CaseError, match=r"wide\.h contains NUL bytes"):
         builds.build()
 
 

@@ -165,7 +165,7 @@ def test_device_code_comes_from_a_static_library(tmp_path, gpu):
         ('"lib.cu"', "link: there is no file 'lib.cu'"),
         ('"k.cu"', "k.cu would be linked twice"),
         ('"-O3"', "neither -lNAME nor -LFOLDER"),
-        ('"libops.so"', "call one of the project's with `binary`"),
+        ('"libops.so"', "call a shared library of the project with `binary`"),
         ('{ file = "lib.cu" }', "file"),
     ],
 )

@@ -131,7 +131,11 @@ def test_generated_numbers_stay_within_the_type(tmp_path):
     assert npy.load(tmp_path / "x.npy").itemsize == 1
     for dtype, keys, message in [
         ("float8_e4m3fn", {"shape": 1, "random": {"seed": 1, "high": 500}}, "only numbers from -448 to 448"),
-        ("float4_e2m1fn", {"shape": 1, "random": {"seed": 1, "low": 4.5, "high": 6}}, "has no number from"),
+        (
+            "float4_e2m1fn",
+            {"shape": 1, "random": {"seed": 1, "low": 4.5, "high": 6}},
+            "has no value that is at least",
+        ),
         ("float8_e4m3fn", {"data": [float("inf")]}, "inf does not fit"),
         ("packed_int4", {"data": [8]}, "runs from -8 to 7"),
         (None, {"file": "x.npy"}, "add a dtype"),

@@ -267,15 +267,15 @@ def test_a_case_that_is_not_checked_out_is_named_and_not_pruned(approved, how):
         (approved.root / "lib/scale.case.toml").unlink()
         approved.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},lib")
     assert "git has not checked them out: lib/scale.case.toml" in approved.run("-q").output
-    assert "Every golden has its case" in approved.cli("prune").output
+    assert "Every golden belongs to a case" in approved.cli("prune").output
 
 
 def test_a_golden_that_a_changed_setting_hides_is_named(approved):
     approved.write("goldendb.toml", 'goldens = "goldens"')
-    assert "goldens lacks the golden that was approved for scale.case.toml" in approved.run().output
+    assert "goldens does not have the golden that was approved for scale.case.toml" in approved.run().output
     approved.cli("approve", "--new")
     approved.write("goldendb.toml", 'goldens = "golden"')
-    assert "golden lacks the golden that was approved for scale.case.toml" in approved.run().output
+    assert "golden does not have the golden that was approved for scale.case.toml" in approved.run().output
 
 
 def test_python_warns_of_a_skipped_case_that_has_a_golden(approved):

@@ -36,7 +36,9 @@ def stored(project, run_id):
 
 def assert_replays(project, run, *options):
     result = project.cli("replay", run["id"], *options)
-    assert result.status == 0 and f"The same bytes as {run['id'][:10]}" in result.output, result.output
+    assert (
+        result.status == 0 and f"The outputs are identical to those of {run['id'][:10]}" in result.output
+    ), result.output
     with project.open() as database:
         latest = database.runs().iloc[-1]
     assert (latest.command, latest.case) == ("replay", run["case"])
@@ -61,7 +63,7 @@ def test_shaders_replay_too(tmp_path, shader_backend):
         command = project.cli("repro", run["id"], "-o", run["id"]).output.partition("&& goldendb ")[2]
         assert list((tmp_path / run["id"] / "actual").glob("*.npy"))
     again = Project(tmp_path / run["id"]).cli(*command.split())  # of the pipeline, which has no case file
-    assert again.status == 0 and "The same bytes" in again.output, again.output
+    assert again.status == 0 and "The outputs are identical" in again.output, again.output
 
 
 def test_a_gpu_run_replays_on_the_cpu(tmp_path, gpu):
@@ -87,7 +89,7 @@ def test_a_replay_that_differs_fails_and_shows_how(planted):
 
     result = planted.cli("replay", with_changed_copy(planted, planted.id_of("steady[n=5]"), zeroed))
     assert result.status == 1
-    assert "Other results than" in result.output and "5 of 5 elements differ" in result.output
+    assert "The outputs differ from those of" in result.output and "5 of 5 elements differ" in result.output
 
 
 def test_a_build_for_another_target_is_not_run(planted):

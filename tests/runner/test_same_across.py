@@ -43,7 +43,7 @@ def test_the_odd_one_is_named_in_each_group_and_the_rest_are_ranked(project, tun
     tuned("(n - 1) * (TILE // 64)", n=[1, 2])
     result = project.run()
     assert (result.status, failing(result)) == (1, {"TILE=64,n=2"})
-    assert "it is the odd one: 2 of 3 variants agree with [TILE=16,n=2]" in result.output
+    assert "it disagrees with the majority: 2 of 3 variants agree with [TILE=16,n=2]" in result.output
     assert "first y[0] = 1.0 ([TILE=16,n=2] has 0.0)" in result.output
     seconds = {run["case"].removeprefix("k.case.toml"): run["seconds"] for run in result.runs}
     listed = re.findall(r"^  (\[TILE=\d+,n=1\]) ", result.output, re.M)
@@ -97,7 +97,7 @@ def test_variants_that_are_declared_to_fail_cannot_outvote_the_right_one(project
     result = project.run("--no-timing")
     assert (result.status, sorted(run["verdict"] for run in result.runs)) == (0, ["new", "xfail", "xfail"])
     alone = project.run("k.case.toml[TILE=64]", "--no-timing").only
-    assert alone["reason"] == "it is declared to fail, and passed without a full check of same_across"
+    assert alone["reason"] == "it is expected to fail, and passed without a full check of same_across"
 
 
 def test_inputs_that_follow_the_param_are_named(project, tuned):

@@ -63,7 +63,7 @@ def test_a_folders_golden_that_cannot_be_built_again_does_not_pass(project, tmp_
         recorded = RunBaseline.recorded_build
         patch.setattr(RunBaseline, "recorded_build", lambda b: replace(recorded(b), toolchain="another"))
         elsewhere = project.run("-q")
-    assert (elsewhere.only["speed"], f"today's {header}" in elsewhere.output) == ("unsure", True)
+    assert (elsewhere.only["speed"], f"the current {header}" in elsewhere.output) == ("unsure", True)
     assert project.run().only["verdict"] == "stale"
 
     (record,) = project.root.glob("goldens/**/golden.json")

@@ -72,12 +72,12 @@ def test_two_toolchains_are_compared_without_goldens(project, vulkan):
     [
         (["--toolchain", "host=/no/such/g++"], "host=/no/such/g++ cannot be used"),
         (["--against-toolchain", "host=/no/such/g++"], "host=/no/such/g++ cannot be used"),
-        (["--toolchain", "host="], "lacks its path"),
+        (["--toolchain", "host="], "has no path"),
         (["--toolchain", ""], "unknown toolchain"),
         (["--toolchain", "gcc=/usr/bin/g++"], "unknown kind of toolchain"),
         (["--toolchain", "clang=/bin/true"], "does not build for cpu"),
         (["--toolchain", "host", "--against-toolchain", "slangc"], "cannot be compared"),
-        (["--against", "HEAD", "--against-toolchain", "host"], "not with both"),
+        (["--against", "HEAD", "--against-toolchain", "host"], "cannot be used together"),
     ],
 )
 def test_a_toolchain_that_cannot_serve_stops_the_batch(project, options, message):

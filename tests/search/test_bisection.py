@@ -66,7 +66,7 @@ def test_a_merged_branch_is_searched_with_a_test_that_came_later(project, histor
     lines = verdict(result).splitlines()
     assert (result.status, lines[0]) == (1, "The first bad commit is one of these:")
     assert [line[13:] for line in lines[1:3]] == ["b (which cannot be tested)", "c"]
-    assert "today's k.case.toml" in result.output
+    assert "the current k.case.toml" in result.output
 
 
 def test_neither_an_old_branch_nor_a_reverted_change_is_blamed(project, history):
@@ -97,7 +97,9 @@ def test_small_changes_that_add_up_are_not_blamed(project, history):
     result = project.cli("bisect", "k.case.toml", "--good", "HEAD~4", "--no-timing")
     assert (result.status, verdict(result).splitlines()[0].split()[-1]) == (0, "plus50"), result.output
     result = project.cli("bisect", "k.case.toml", "--good", "HEAD~4", "--bad", "HEAD~1", "--no-timing")
-    assert (result.status, "No one commit can be blamed.\nAt " in result.output) == (1, True), result.output
+    assert (result.status, "No single commit is responsible.\nAt " in result.output) == (1, True), (
+        result.output
+    )
 
 
 @pytest.mark.parametrize(

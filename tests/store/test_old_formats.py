@@ -107,7 +107,7 @@ def test_the_decisions_of_0001_can_be_undone_in_order(first_format):
     assert "keeps its goldens elsewhere" in project.cli("undo", "--db", location).output
 
     project.write("goldendb.toml", "")
-    for expected in ("known failure on", "speed baseline on", "kept too little"):
+    for expected in ("known failure on", "speed baseline on", "did not store enough"):
         assert expected in project.cli("undo", "--db", location).output
 
 

@@ -152,7 +152,7 @@ def test_a_generated_input_is_its_recipe_which_must_still_give_its_digest(store,
     assert check(copy).problems == []
 
     monkeypatch.setattr(inputs, "_count", lambda leaf: leaf.fill(1))
-    with pytest.raises(Damaged, match="no longer gives those bytes"):
+    with pytest.raises(Damaged, match="cannot be recreated"):
         _ = stored.contents.data.array
     assert "in the case of run" in check(copy).problems[0]
 

@@ -82,7 +82,7 @@ def test_a_known_failure_is_that_exact_output(planted):
     assert verdict()[:2] == ("diff", 1)
     planted.edit("shift.case.toml", "block = [64]", "block = [128]")
     *fixed, run = verdict()
-    assert fixed == ["xpass", 1] and "has gone" in run["reason"]
+    assert fixed == ["xpass", 1] and "no longer occurs" in run["reason"]
     planted.cli("approve", "--group", 1)
     assert verdict()[:2] == ("pass", 0)
 
@@ -153,14 +153,14 @@ def test_every_other_verdict_has_its_group_and_blunt_goldens_are_warned_of(tmp_p
     ]
     assert all(project.cli("explain", run["id"]).status == 0 for run in result.runs)
     assert project.cli("report", "--html", "page.html").status == 0
-    assert "no outputs to decide on" in project.cli("approve", "--group", 2).output
-    assert "needs its id and --force" in project.cli("approve", "--group", 3).output
+    assert "no outputs to approve or reject" in project.cli("approve", "--group", 2).output
+    assert "give its id and --force" in project.cli("approve", "--group", 3).output
     reviewed = project.cli("review", input="a\nn\ns\nm\ns\nm\nq\n").output
-    assert "Approve it all the same?" in reviewed and "2 runs gave no outputs" in reviewed
+    assert "Approve it anyway?" in reviewed and "2 runs produced no outputs" in reviewed
 
     assert re.findall("^warning: (.*)", project.cli("approve", "--new").output, re.M) == [
         "k.case.toml[mode=0]: y is all zero",
-        "k.case.toml[mode=1]: zeros would pass for y, within its tolerance (atol = 0.001)",
+        "k.case.toml[mode=1]: y would pass even if it held only zeros, because of its tolerance (atol = 0.001)",
     ]
     with project.open() as database:
         flaky = database.flakiness()

@@ -159,7 +159,9 @@ def _describe_array(texture: Texture, texel: str) -> Any:
 
 def _describe_sampling(texture: Texture, texel: str, sampler: Sampler) -> Any:
     if sampler.address not in _ADDRESS_MODES or sampler.min_filter != sampler.mag_filter:
-        raise Unsupported("CUDA has no mirror_once addressing, and one filter for both directions")
+        raise Unsupported(
+            "CUDA has no mirror_once addressing, and uses the same filter for minification and magnification"
+        )
     as_integers = "int" in texel and not texture.normalized
     modes = driver.CUfilter_mode.CU_TR_FILTER_MODE_POINT, driver.CUfilter_mode.CU_TR_FILTER_MODE_LINEAR
     sampling = driver.CUDA_TEXTURE_DESC()

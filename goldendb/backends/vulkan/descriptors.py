@@ -50,7 +50,7 @@ class DescriptorSets:
             ]
         count = max((number + 1 for number, _ in declared), default=0)
         if count > context.limits.maxBoundDescriptorSets:
-            raise Unsupported(f"the shader uses {count} descriptor sets; this device has fewer")
+            raise Unsupported(f"the shader uses {count} descriptor sets; this device supports fewer")
         bindings = [(resource, len(contents[slot])) for slot, resource in declared.items()]
         _check_counts(context.limits, bindings)
         self.layouts = [self._layout([b for b in bindings if b[0].set == number]) for number in range(count)]

@@ -164,7 +164,9 @@ class TextureMemory:
     def _clear(self, commands: Any, data: Array) -> None:
         texels = view(data, self.allocation.texel, (-1, self.texture.channels))
         if (texels != texels[0]).any():
-            raise Unsupported(f"the multisampled texture {self.allocation.name} must have one colour")
+            raise Unsupported(
+                f"the multisampled texture {self.allocation.name} must be filled with a single colour"
+            )
         color = texels[0] / np.iinfo(texels.dtype).max if self.texture.normalized else texels[0]
         whole = subresources(self.texture)
         if self.texture.depth:

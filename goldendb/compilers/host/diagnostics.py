@@ -76,8 +76,11 @@ def link_error(messages: str, obstacles: Sequence[Obstacle], space: Workspace) -
             f"the cpu backend links no library, and no source defines {listed(names, FEW)}"
         )
     if names:
-        problem = f"{kernel.main} uses what it declares and never defines: {listed(names, FEW)}"
-        return Refusal(f"{problem}. Add the file that does to `link`")
+        problem = (
+            f"{kernel.main} uses functions or variables that are declared "
+            f"but not defined: {listed(names, FEW)}"
+        )
+        return Refusal(f"{problem}. Add the file that defines them to `link`")
     return Refusal(space.in_users_terms(messages))
 
 

@@ -31,7 +31,7 @@ def translate_options(words: Sequence[str], find_header: Callable[[str], str] = 
     given = NvccOptions(words)
     for unknown in given.of(Role.UNKNOWN):
         close = get_close_matches(unknown.word.lstrip("-").partition("=")[0], sorted(OPTIONS), n=1)
-        remedy = f"Did you mean --{OPTIONS[close[0]].name}?" if close else "Take it out of `options`"
+        remedy = f"Did you mean --{OPTIONS[close[0]].name}?" if close else "Remove it from `options`"
         raise CaseError(f"the cpu backend does not know the option {unknown.word!r}. {remedy}")
     if (standard := given.last("std") or _OLDEST) not in _STANDARDS:
         raise CaseError(f"the standard {standard!r} is not one of {', '.join(_STANDARDS)}")

@@ -33,8 +33,8 @@ def judged_refusal(messages: str, space: Workspace, options: Options, cache: Use
             reason = f"the cpu backend cannot compile this file, although {name} can: {cause}"
             if device != (own := options.architecture).number and _refuses(toolchain, space, str(own)):
                 reason = (
-                    f"it compiles for sm_{device}, but {name} too refuses it for {own}, which the cpu backend acts as. "
-                    f'Correct it, or set arch = "sm_{device}": {cause}'
+                    f"it compiles for sm_{device}, but {name} also rejects it for {own}, which the cpu "
+                    f'backend emulates. Correct it, or set arch = "sm_{device}": {cause}'
                 )
             return SeemsUnsupported(reason)
     return CaseError(messages)

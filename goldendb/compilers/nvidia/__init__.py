@@ -182,7 +182,7 @@ class NvccToolchain(_CudaToolchain):
         expressions: list[str],
     ) -> Compiled:
         if space.kernel.linked and not options.is_separate:
-            raise CaseError("an `entry` can be linked only with separate compilation. Take -rdc=false out")
+            raise CaseError("an `entry` can be linked only with separate compilation. Remove -rdc=false")
         pieces = self._linked(space, self._nvcc.cubin_of, asked, real)
         space.main.write_bytes(source)
         flags = for_nvcc(options, space)

@@ -18,7 +18,7 @@ class NeedsNvcc(Unsupported):
     """NVRTC cannot do it, whatever the kernel's code is."""
 
     def __str__(self) -> str:
-        return f"{super().__str__()}. Put it on PATH, and choose it if you choose a toolchain"
+        return f"{super().__str__()}. Put it on PATH. If you use --toolchain, choose nvcc"
 
 
 def for_nvrtc(options: NvccOptions, space: Workspace, toolkit: Sequence[str]) -> list[str]:

@@ -28,7 +28,7 @@ class Nvrtc(Library):
         if (own := path.with_name(builtins)).exists():
             # NVRTC asks for it by name. The loader does not look beside it, and answers with any that it has already.
             if any(file_digest(other) != file_digest(str(own)) for other in _mapped(builtins)):
-                raise Outdated(f"one process cannot hold two builds of {builtins}")
+                raise Outdated(f"one process cannot load two builds of {builtins}")
             ctypes.CDLL(str(own))
         # Its own cache is keyed by what we cannot see, and a hit gives no register report.
         self._flags = [

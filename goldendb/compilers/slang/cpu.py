@@ -44,7 +44,7 @@ class CppDownstream:
         code = translation.code.decode(errors="replace")
         if re.search(r"Texture2DMS(Array)?<", code):
             raise Unsupported(
-                "multisampled textures need the vulkan backend, since goldendb lacks them on cpu"
+                "multisampled textures need the vulkan backend, since goldendb does not support them on cpu"
             )
         functions = [symbol_of(entry, re.findall(r"\bvoid (\w+)_Thread\(", code)) for entry in kernel.entries]
         survey = Survey(code, [_parameters_struct(code, function) for function in functions])

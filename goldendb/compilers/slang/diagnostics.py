@@ -45,7 +45,7 @@ def failure(diagnostics: str) -> CaseError | Unsupported:
         return lacking(tool or "glslang")  # a session names it only once, and our targets need no other
     if error_codes(reason) == {_UNAVAILABLE}:
         used = ", ".join(_USE.findall(reason)[-1:]) or "something"
-        return TargetLacks(f"the kernel uses {used}, which Slang lacks for this target\n{reason}")
+        return TargetLacks(f"the kernel uses {used}, which Slang does not support for this target\n{reason}")
     return CaseError(reason)
 
 

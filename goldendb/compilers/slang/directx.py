@@ -48,7 +48,7 @@ def forms(kernel: Kernel, target: str) -> tuple[Kernel, Kernel]:
     """The one that gives DirectX's registers and layouts, and the one for Slang's `target`."""
     if target != "spirv" and kernel.shader and kernel.shader.stages:
         raise Unsupported(
-            "vertex and pixel shaders need the vulkan backend, since goldendb draws on no other"
+            "vertex and pixel shaders need the vulkan backend, which is the only one that can draw"
         )
     given, source = kernel.options, _source(kernel)
     others = [

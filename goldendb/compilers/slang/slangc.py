@@ -75,7 +75,8 @@ def translate_through(
     kernel = space.kernel
     if len(lines := command_lines(kernel, target, flags)) != 1:
         raise Unsupported(
-            "no slangc command gives this build, so goldendb cannot ask a wrapper. Choose slangc itself"
+            "this build has no equivalent slangc command, so it cannot go "
+            "through a wrapper script. Choose the real slangc"
         )
     call = _Call(wrapper, space, lines[0])
     before, after = call.added_flags()

@@ -118,11 +118,13 @@ def _parse(text: str) -> CaseTable:
     table = read_table(raw, CaseTable)
     if (table.source is None) == (table.binary is None):
         raise CaseError(
-            "add the key `source`" if table.source is None else "keep one of `source` and `binary`"
+            "add the key `source`"
+            if table.source is None
+            else "`source` and `binary` cannot both be set. Remove one"
         )
     with at("backends"):
         if table.backends == []:
-            raise CaseError("list at least one, or remove the key")
+            raise CaseError("list at least one backend, or remove the key")
         for backend in table.backends or ():
             if backend not in BACKENDS:
                 raise unknown("backend", backend, BACKENDS)
@@ -180,7 +182,8 @@ def _read_case(table: CaseTable, params: Params, path: Path, context: ReadContex
     # In TOML, a key that is written below [params] belongs to it.
     if stray := sorted(params.values.keys() & set(table.__struct_fields__) - params.used - _LATER_KEYS):
         raise CaseError(
-            f"params.{stray[0]}: nothing uses this param. If it is the top-level key, move it above [params]"
+            f"params.{stray[0]}: nothing uses this param. If it is meant as "
+            "a top-level key, move it above [params]"
         )
     if not (kernel.is_function or any(buffer.is_output for buffer in case.buffers)):
         raise CaseError('args: nothing would be compared. Give a buffer access = "out" or "inout"')
@@ -236,11 +239,14 @@ def _read_arguments(
     for name, argument in arguments.items():
         with at(f"args.{name}"):
             if table.call is not None and (made := argument.given("texture", "sampler", "tensor_map")):
-                raise CaseError(f"a function takes no {made[0]}. Pass the buffer, and let it make its own")
+                raise CaseError(
+                    f"a function cannot be passed a {made[0]}. Pass the buffer, "
+                    "and create it inside the function"
+                )
             if argument.tensor_map is not None:
                 if is_shader or argument.given() != ["tensor_map"]:
                     raise CaseError(
-                        "a tensor map is an argument of its own, for a CUDA kernel. Name its buffer in `of`"
+                        "a tensor map must be a separate argument of a CUDA kernel. Name its buffer in `of`"
                     )
                 continue
             if argument.stream and table.call is None:
@@ -259,12 +265,14 @@ def _read_arguments(
         with at(f"symbols.{name}"):
             if is_shader or name in arguments:
                 raise CaseError(
-                    "a shader's globals go in [args]" if is_shader else "[args] has this name too"
+                    "a shader's globals go in [args]"
+                    if is_shader
+                    else "[args] already has this name. Rename one of them"
                 )
             if not re.fullmatch(r"[\w:<>, ]+", name):
                 raise CaseError("this is not the name of a variable")
             if misplaced := symbol.given("texture", "sampler", "tensor_map"):
-                raise CaseError(f"a variable takes no {misplaced[0]!r}. Put it in [args]")
+                raise CaseError(f"a variable cannot have the key {misplaced[0]!r}. Put it in [args]")
             if symbol.given("address", "null"):
                 pointer = {key: getattr(symbol, key) for key in symbol.given("address", "offset", "null")}
                 symbol = ArgumentTable(dtype="pointer", value=pointer)

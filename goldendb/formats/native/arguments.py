@@ -87,7 +87,7 @@ class ArgumentReader:
 
     def buffer(self, name: str, table: ArgumentTable, symbol: bool = False) -> BufferArgument:
         if misplaced := table.given("address", "offset", "null"):
-            raise CaseError(f"a buffer takes no {misplaced[0]!r}")
+            raise CaseError(f"a buffer cannot have the key {misplaced[0]!r}")
         access = self._access(table)
         with at("file"):
             stored = None if table.file is None else self._load(table.file)
@@ -111,7 +111,10 @@ class ArgumentReader:
 
     def returned(self, name: str, table: ArgumentTable) -> Return:
         if extra := [key for key in table.given() if key not in _OF_OUTPUTS]:
-            raise CaseError(f"the function decides {extra[0]!r}. Give only: {', '.join(_OF_OUTPUTS)}")
+            raise CaseError(
+                f"{extra[0]!r} cannot be set for a returned array. The "
+                f"allowed keys are: {', '.join(_OF_OUTPUTS)}"
+            )
         with at("tolerance"):
             tolerance = self.tolerance(table.tolerance) or EXACT
         with at("expect_tolerance"):
@@ -174,7 +177,7 @@ class ArgumentReader:
         if shape is None:
             raise CaseError("add a shape, such as shape = [1024]")
         if (size := size_of(dtype, [extent or 1 for extent in shape])) > MAX_BUFFER_BYTES:
-            raise CaseError(f"it takes {size:,} bytes; the limit is {MAX_BUFFER_BYTES >> 30} GiB a buffer")
+            raise CaseError(f"it takes {size:,} bytes; the limit is {MAX_BUFFER_BYTES >> 30} GiB per buffer")
         return dtype, shape
 
     def _contents(
@@ -234,7 +237,7 @@ class ArgumentReader:
         low = self._finite(table.low, "low", least if whole and not bounds else max(least, 0) * whole, whole)
         high = self._finite(table.high, "high", most + 1 if whole else 1, whole)
         if not low < high:
-            raise CaseError(f"low ({low}) must be less than high ({high}), which is never drawn")
+            raise CaseError(f"low ({low}) must be less than high ({high}); the range excludes high")
         if (ranges or whole) and (low < least or high > most + 1):
             raise CaseError(f"the dtype holds only whole numbers from {least} to {most}")
         if any(low < min(first, 0) or high - whole > last for first, last in narrow):
@@ -242,7 +245,7 @@ class ArgumentReader:
         for kind in filter(is_narrow_float, kinds):
             numbers = np.arange(1 << bit_width(kind), dtype=np.uint8).view(kind).astype(np.float64)
             if not any(low <= number < high for number in numbers.tolist()):
-                raise CaseError(f"{kind} has no number from {low:g} and below {high:g}")
+                raise CaseError(f"{kind} has no value that is at least {low:g} and less than {high:g}")
         return Random(seed, "integer" if whole else "uniform", (low, high))
 
     def _finite(self, raw: object, key: str, default: float, whole: bool = False) -> float:
@@ -259,7 +262,7 @@ class ArgumentReader:
         ulp = int(self._finite(table.ulp, "ulp", 0, whole=True))
         atol, rtol = float(self._finite(table.atol, "atol", 0)), float(self._finite(table.rtol, "rtol", 0))
         if min(ulp, atol, rtol) < 0 or ulp >> 63:
-            raise CaseError("a tolerance cannot be negative, nor ulp as large as 2**63")
+            raise CaseError("a tolerance cannot be negative, and ulp must be less than 2**63")
         return Tolerance(ulp, atol, rtol)
 
     def _expected(self, table: ArgumentTable, buffer: Buffer) -> Blob:
@@ -279,7 +282,7 @@ class ArgumentReader:
         except OSError as error:
             raise CaseError(f"cannot read {name}: {error.strerror}") from None
         except (ValueError, EOFError, SyntaxError) as error:
-            raise CaseError(f"{name} is not an array of numbers as numpy.save writes one ({error})") from None
+            raise CaseError(f"{name} is not a numeric array in the format of numpy.save ({error})") from None
 
 
 def stream_value(name: str) -> Value:
@@ -288,7 +291,9 @@ def stream_value(name: str) -> Value:
 
 def _only(table: ArgumentTable, what: str, *keys: str) -> None:
     if extra := [key for key in table.given() if key not in keys]:
-        raise CaseError(f"{what} takes no {extra[0]!r}. For a buffer, use one of: {', '.join(_CONTENTS)}")
+        raise CaseError(
+            f"{what} cannot have the key {extra[0]!r}. For a buffer, use one of: {', '.join(_CONTENTS)}"
+        )
 
 
 def _filled_struct(raw: object, dtype: DType, params: Params) -> bytes:

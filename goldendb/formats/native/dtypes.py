@@ -74,7 +74,7 @@ def source_dtype(name: str, kernel: Kernel, sources: Sources) -> tuple[DType, in
         if not str(error).startswith(QUESTIONS):
             raise
         cause = str(error).partition("error: ")[2].partition("\n")[0]
-        raise CaseError(f"{mistake}\nNor is it a type of {kernel.main}: {cause}") from None
+        raise CaseError(f"{mistake}\nIt is not a type defined in {kernel.main}: {cause}") from None
     if not found.dtype or found.shape:
         raise CaseError(f"{name} is an array, a function or an incomplete type. Name a struct or a number")
     if size_of(found.dtype) > MAX_STRUCT_BYTES:
@@ -87,7 +87,7 @@ def read_shape(raw: Any, params: Params, least: int = 0) -> tuple[int, ...]:
     if len(shape) > MAX_RANK:
         raise CaseError(f"it has {len(shape)} dimensions; the limit is {MAX_RANK}")
     if max(shape, default=0) >> 40:
-        raise CaseError(f"a dimension of {max(shape):,} is past the limit of 32 GiB a buffer")
+        raise CaseError(f"a dimension of {max(shape):,} exceeds the limit of 32 GiB per buffer")
     return shape
 
 
@@ -119,7 +119,7 @@ def _placed(raw: dict[str, Any], params: Params, of_source: OfSource | None) -> 
     is_whole = isinstance(listed, list) and isinstance(offsets, list) and len(listed) == len(offsets)
     if not (listed and offsets and is_whole and raw.keys() == {"fields", "offsets", "size"}):
         raise CaseError(
-            "write a layout as { fields = [...], offsets = [...], size = BYTES }, with an offset a field"
+            "write a layout as { fields = [...], offsets = [...], size = BYTES }, with one offset per field"
         )
     fields, end, size = [], 0, params.integer(raw["size"])
     for field, offset in zip(_struct(listed, params, of_source)[0].fields, offsets, strict=True):

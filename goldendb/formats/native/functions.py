@@ -31,7 +31,7 @@ def _language(table: CaseTable, file: Path) -> str:
     if language := table.language or source_language(file.name):
         return language
     if file.suffix in (SPIRV, ".cubin", ".fatbin", ".so"):
-        raise CaseError(f"source: {file.name} is built already. Write `binary` in place of `source`")
+        raise CaseError(f"source: {file.name} is a compiled binary. Write `binary` in place of `source`")
     known = "; ".join(
         f"{' '.join(one.suffixes + one.shared_suffixes)} ({one.title})" for one in LANGUAGES.values()
     )

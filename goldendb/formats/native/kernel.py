@@ -81,8 +81,8 @@ class KernelReader:
                 continue
             if not name.lower().endswith(_OF_CUDA + BUILT_SUFFIXES):
                 raise CaseError(
-                    f"{name} is not a CUDA C++ source, an object file or a static library. "
-                    "Name a library of the system as -lNAME, and call one of the project's with `binary`"
+                    f"{name} is not a CUDA C++ source, an object file or a static library. Name a system "
+                    "library as -lNAME, and call a shared library of the project with `binary`"
                 )
             path = existing(self.folder, name)
             if (real := self.sources.resolve(self.sources.locate(path)).path) in seen:
@@ -143,7 +143,7 @@ def read_options(table: CaseTable, params: Params, folder: Path, sources: Source
             if not word.isprintable():
                 raise CaseError(f"{word!r} holds a control character")
             if re.search(r"\s--?[A-Za-z]", word):
-                raise CaseError(f"{word!r} holds several options. Give each a string of its own")
+                raise CaseError(f"{word!r} contains several options. Write each as a separate string")
 
         def read(name: str) -> str:
             sources.options_files.add(path := sources.locate(folder / name))
@@ -178,4 +178,6 @@ def existing(folder: Path, name: str) -> Path:
     except (OSError, ValueError):
         neighbours = []
     hint = suggestion(path.name, neighbours) if neighbours else ""
-    raise CaseError(f"there is no file {name!r}, seen from the case file's folder. {hint}".strip())
+    raise CaseError(
+        f"there is no file {name!r} (paths are relative to the case file's folder). {hint}".strip()
+    )

@@ -53,7 +53,7 @@ def _launch(table: LaunchTable, params: Params, names: Collection[str], is_shade
     with at("shared_bytes"):
         shared_bytes = params.integer(table.shared_bytes or 0, 0)
         if shared_bytes > _MAX_SHARED_BYTES:
-            raise CaseError(f"no GPU has {shared_bytes:,} bytes of shared memory a block")
+            raise CaseError(f"no GPU has {shared_bytes:,} bytes of shared memory per block")
     with at("arguments"):
         if is_shader and table.arguments is not None:
             raise CaseError("a shader binds by parameter path. Remove this key")

@@ -86,5 +86,5 @@ def _buffer(name: str, raw: Any, params: Params) -> BufferRange | None:
             raise CaseError("write false, or a range such as { low = 0, high = 1 }")
         limits = read_table(raw, BufferRange)
         if not (low := params.number(limits.low)) < (high := params.number(limits.high)):
-            raise CaseError(f"low ({low}) must be less than high ({high}), which is never reached")
+            raise CaseError(f"low ({low}) must be less than high ({high}); the range excludes high")
         return limits

@@ -109,7 +109,7 @@ class Params:
 
     def _inserted(self, match: re.Match[str]) -> str:
         if not match[2]:
-            raise CaseError(f"{match[0][:40]!r} lacks its closing brace")
+            raise CaseError(f"{match[0][:40]!r} has no closing brace")
         name = match[1].strip()
         self.used.add(name)
         return _spelled(self.values[name] if name in self.values else self._evaluate(name))
@@ -121,7 +121,7 @@ class Params:
             if name not in self.values:
                 raise unknown("param", name, self.values)
             if isinstance(self.values[name], str):
-                raise CaseError(f"the param {name!r} is text, which cannot enter arithmetic")
+                raise CaseError(f"the param {name!r} is text, which cannot be used in arithmetic")
         _evaluator.names = self.values
         try:
             value = _evaluator.eval(text, previously_parsed=tree)
@@ -130,7 +130,7 @@ class Params:
         except OverflowError:
             raise CaseError(f"{text!r} is too large; the limit is 2**{MAX_INTEGER_BITS}") from None
         except (ArithmeticError, TypeError, ValueError) as error:
-            raise CaseError(f"cannot work out {text!r}: {str(error).replace('<lambda>', 'cdiv')}") from None
+            raise CaseError(f"cannot evaluate {text!r}: {str(error).replace('<lambda>', 'cdiv')}") from None
         if isinstance(value, complex):
             raise CaseError(f"{text!r} is not a real number")
         return value if isinstance(value, float) else int(value)
@@ -145,7 +145,7 @@ def variants_of(params: Table, variants: list[Table]) -> Iterator[Params]:
     tables = [({**params, **variant}, variant) for variant in variants or [{}]]
     count = sum(math.prod(len(_choices(value)) for value in table.values()) for table, _ in tables)
     if count > MAX_VARIANTS:
-        raise CaseError(f"params: they make {count:,} cases; the limit is {MAX_VARIANTS:,} a file")
+        raise CaseError(f"params: they make {count:,} cases; the limit is {MAX_VARIANTS:,} per file")
     seen = set()
     for table, variant in tables:
         varying = [name for name, value in table.items() if isinstance(value, list) or name in variant]

@@ -20,7 +20,9 @@ def complete(case: Case, arguments: Iterable[str]) -> Case:
     _check_launches(case)
     arrays: list[Buffer | Value] = [*case.buffers, *case.values]
     if packed := next((array for array in arrays if is_packed(array.dtype)), None):
-        raise CaseError(f"args.{packed.name}: a shader takes no {packed.dtype}. Give its words, as uint32")
+        raise CaseError(
+            f"args.{packed.name}: a shader cannot take {packed.dtype}. Pass the packed data as uint32"
+        )
     language, declared = case.kernel.language, tuple[Declared, ...]()
     if language in ("hlsl", "glsl"):
         declared = declared_parameters((blob.text for blob in case.kernel.files.values()), language == "glsl")
@@ -31,7 +33,8 @@ def _check_launches(case: Case) -> None:
     for launch in case.launches:
         if launch.shared_bytes or launch.cluster or launch.cooperative:
             raise CaseError(
-                "shared_bytes, cluster and cooperative are for CUDA kernels. A shader states groupshared itself"
+                "shared_bytes, cluster and cooperative are for CUDA kernels. A shader "
+                "declares its shared memory with groupshared"
             )
 
 

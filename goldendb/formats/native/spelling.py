@@ -65,7 +65,9 @@ def spell_values(data: bytes, dtype: DType, shape: tuple[int, ...], pointers: Se
     raw = spell(dtype, shape, 0)
     encoded, found = literals.encode(raw, dtype, shape, NO_PARAMS)
     if encoded != without_padding(data, dtype) or set(found) != set(pointers):
-        raise CaseError(f"no text spells the bits of this {describe(dtype, shape)}, such as a NaN's payload")
+        raise CaseError(
+            f"this {describe(dtype, shape)} has bits that cannot be written as text, such as a NaN's payload"
+        )
     return raw
 
 

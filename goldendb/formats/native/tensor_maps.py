@@ -97,7 +97,9 @@ def _own_shape(buffer: Buffer, width: int) -> tuple[int, ...]:
     *outer, last = buffer.shape or (1,)
     bits = last * (4 if is_packed(buffer.dtype) else 8 * size_of(buffer.dtype))
     if bits % (8 * width):
-        raise CaseError(f"a row of {buffer.name} is no whole number of the map's elements. State the shape")
+        raise CaseError(
+            f"a row of {buffer.name} is not a whole number of the map's elements. State the shape"
+        )
     return *outer, bits // (8 * width)
 
 
@@ -106,27 +108,27 @@ def _axes(key: str, raw: Any, count: int, least: int, most: int, params: Params)
         numbers = params.extents(raw, least)
         if len(numbers) != count:
             which = "each dimension" + " but the last" * (key == "strides")
-            raise CaseError(f"it needs a number for {which}, which makes {count}, but has {len(numbers)}")
+            raise CaseError(f"it needs one number for {which} ({count} in all), but has {len(numbers)}")
         if max(numbers, default=0) > most:
-            raise CaseError(f"{max(numbers):,} is past CUDA's limit of {most:,}")
+            raise CaseError(f"{max(numbers):,} exceeds CUDA's limit of {most:,}")
     return numbers
 
 
 def _choice(key: str, raw: str, choices: Any, params: Params) -> Any:
     with at(key):
         if (name := params.text(raw)) not in get_args(choices):
-            raise CaseError(f"{name!r} is none of: {', '.join(get_args(choices))}")
+            raise CaseError(f"{name!r} is not one of: {', '.join(get_args(choices))}")
     return name
 
 
 def _check(found: TensorMap, buffer: Buffer, offset: int) -> None:
     width, alignment = _WIDTHS[found.dtype], 32 if found.interleave == "32B" else 16
     if offset % alignment:
-        raise CaseError(f"the offset, which counts bytes, must be a multiple of {alignment}")
+        raise CaseError(f"the offset in bytes must be a multiple of {alignment}")
     if odd := [stride for stride in found.strides if stride % alignment]:
         raise CaseError(
-            f"a stride of {odd[0]:,} bytes is no multiple of {alignment}. "
-            f"Pad the rows of {buffer.name}, and give the map the `shape` and `strides` of the part in use"
+            f"a stride of {odd[0]:,} bytes is not a multiple of {alignment}. Pad the rows of "
+            f"{buffer.name}, and give the map the `shape` and `strides` of the part in use"
         )
     reaches = ((extent - 1) * step for extent, step in zip(found.shape, (*found.strides, width), strict=True))
     if (end := offset + sum(reaches) + width) > buffer.device_size:
@@ -134,7 +136,7 @@ def _check(found: TensorMap, buffer: Buffer, offset: int) -> None:
     if found.interleave == "none":
         row = f"a row of the box has {(size := found.box[-1] * width)} bytes"
         if size % 16:
-            raise CaseError(f"{row}, which is no multiple of 16. A row is the box's last dimension")
+            raise CaseError(f"{row}, which is not a multiple of 16. A row is the box's last dimension")
         if found.swizzle != "none" and size > (span := int(found.swizzle.partition("B")[0])):
             raise CaseError(f"{row}, but this swizzle allows {span}. A row is the box's last dimension")
     elif len(found.shape) < 3:

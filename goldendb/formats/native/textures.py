@@ -51,7 +51,10 @@ def with_textures(case: Case, arguments: Mapping[str, ArgumentTable], params: Pa
                 if table.sampler is not None and table.sampler not in samplers:
                     raise unknown("sampler", table.sampler, samplers)
                 if is_shader and (table.surface or table.linear_memory):
-                    raise CaseError("surface and linear_memory are for CUDA C++. A shader's type tells")
+                    raise CaseError(
+                        "surface and linear_memory are only for CUDA C++. In a shader, "
+                        "the parameter's type determines this"
+                    )
                 texture = _texture(table, buffers[name], params)
                 if not is_shader:
                     _check_for_cuda(texture, buffers[name], samplers.get(table.sampler or "", CUDA_SAMPLER))
@@ -67,7 +70,8 @@ def with_textures(case: Case, arguments: Mapping[str, ArgumentTable], params: Pa
 def _sampler(name: str, argument: ArgumentTable, is_shader: bool) -> Sampler:
     if argument.given() != ["sampler"]:
         raise CaseError(
-            'a sampler is an argument of its own. A texture names one: texture = { sampler = "..." }'
+            "a sampler must be a separate argument, which a texture refers to "
+            'by name: texture = { sampler = "..." }'
         )
     table, usual = read_table(argument.sampler, SamplerTable), Sampler("") if is_shader else CUDA_SAMPLER
     mode, address = table.filter or usual.mag_filter, table.address or usual.address
@@ -83,7 +87,7 @@ def _texture(table: TextureTable, buffer: Buffer, params: Params) -> Texture:
     size = params.extents(table.size, 1)
     if len(size) not in _KINDS or (table.cube and size != (size[0], size[0])):
         raise CaseError(
-            "size is [width], [width, height] or [width, height, depth], and a cube's is a square"
+            "size is [width], [width, height] or [width, height, depth], and must be square for a cube map"
         )
     if buffer.dtype not in (allowed := _NORMALIZED if table.normalized else _TEXELS):
         raise CaseError(

@@ -49,7 +49,11 @@ def unchecked_parts(path: Path, context: ReadContext) -> list[Unchecked]:
         line for key, part in test.sections.items() if key in pipelines for line in keys_after_end(part)
     ]
     parts = (
-        (script.pictures, "picture", "goldendb lacks imgdiff, and compares the output with its golden alone"),
+        (
+            script.pictures,
+            "picture",
+            "goldendb does not run imgdiff, so the output is compared only with its golden",
+        ),
         (script.excluded, "RUN line", "its %if does not hold here"),
         (patterns, "CHECK line", "no pipeline's output goes to FileCheck with that prefix"),
         (strays, "YAML key", "it follows the `...` that ends the pipeline"),

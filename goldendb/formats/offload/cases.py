@@ -67,8 +67,8 @@ def make_compile_case(test: TestFile, variant: str, compiled: Compile) -> Case:
     """For an object that no pipeline runs. All that is expected is that it compiles."""
     if test.compiler == SLANG and not _stage(compiled):
         raise Unsupported(
-            f"{test.path}:{compiled.line}: goldendb lacks the profile {compiled.profile} for Slang. "
-            "Choose Clang or DXC with --toolchain"
+            f"{test.path}:{compiled.line}: goldendb does not support the profile "
+            f"{compiled.profile} for Slang. Choose Clang or DXC with --toolchain"
         )
     return _unlaunched(test, variant, [compiled], OffloadExpectation())
 
@@ -87,7 +87,9 @@ def _runnable(test: TestFile, variant: str, execution: Execution, expectation: O
     pipeline.only(f"{_BEFORE_BUFFERS} Buffers {_AFTER_BUFFERS} {_RAY_KEYS} DispatchSize")
     stages = read_stages(pipeline)
     if any(key in pipeline for key in _RAY_KEYS.split()):
-        raise Unsupported("goldendb lacks ray tracing, and this pipeline has acceleration structures")
+        raise Unsupported(
+            "goldendb does not support ray tracing, and this pipeline has acceleration structures"
+        )
     if [_stage(compiled) for compiled in execution.objects] != stages:
         raise CaseError(
             f"{test.path}:{execution.line}: give one object for each of {', '.join(stages)}, "
@@ -165,7 +167,7 @@ def _check_for_slang(test: TestFile, objects: Sequence[Compile]) -> None:
                 f"{where}: goldendb cannot give `{' '.join(compiled.unknown)}` to Slang. {remedy}"
             )
         if set(compiled.flags) != set(objects[0].flags):
-            raise Unsupported(f"{where}: goldendb cannot give Slang other flags for each stage. {remedy}")
+            raise Unsupported(f"{where}: goldendb cannot give Slang different flags for each stage. {remedy}")
 
 
 def _resources(pipeline: Node, kernel: Kernel, test: TestFile) -> Resources:

@@ -130,7 +130,9 @@ class _Composer:
         if isinstance(event, yaml.ScalarEvent):
             return Node(event.value, self.file, line, key)
         if isinstance(event, yaml.AliasEvent) or depth > _MAX_DEPTH:
-            raise PipelineError(f"{self.file}:{line}: a pipeline has no aliases, and no such deep nesting")
+            raise PipelineError(
+                f"{self.file}:{line}: a pipeline cannot use YAML aliases, or be nested this deeply"
+            )
         if isinstance(event, yaml.SequenceStartEvent):
             return Node([self.node(item, key, depth + 1) for item in self._members()], self.file, line, key)
         pairs: dict[str, Node] = {}

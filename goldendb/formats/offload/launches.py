@@ -44,7 +44,7 @@ def read_stages(pipeline: Node) -> list[str]:
         shader["Entry"].text()
         if stage in _FOREIGN_STAGES:
             raise Unsupported(
-                f"goldendb lacks {_FOREIGN_STAGES[stage]} stages, and this pipeline has {stage}"
+                f"goldendb does not support {_FOREIGN_STAGES[stage]} stages, and this pipeline has {stage}"
             )
     if sorted(stages) not in (["Compute"], ["Pixel", "Vertex"]):
         raise pipeline["Shaders"].error("Shaders must hold one Compute stage, or one Vertex and one Pixel")

@@ -55,7 +55,8 @@ class Resources:
     def named(self, node: Node) -> HostBuffer:
         if node.text() not in self.declared:
             raise node.error(
-                f"Referenced buffer {node.value} not found. Buffers has: {listed(self.declared, FEW, node.text())}"
+                f"Referenced buffer {node.value} not found. The pipeline's buffers "
+                f"are: {listed(self.declared, FEW, node.text())}"
             )
         return self.declared[node.text()]
 
@@ -123,7 +124,7 @@ class Resources:
         inline = "Format" in node
         kind = _kind(node.only(f"{_RESOURCE_KEYS} {BUFFER_KEYS}" if inline else _RESOURCE_KEYS))
         if kind == "SampledTexture2D" and self.for_slang:
-            raise Unsupported(f"{node.file}:{node.line}: the compiler, Slang, lacks vk::SampledTexture2D")
+            raise Unsupported(f"{node.file}:{node.line}: Slang does not support vk::SampledTexture2D")
         letter, descriptor = _KINDS[kind]
         slot = node["DirectXBinding"].only("Register Space")
         number, space = slot["Register"].count(), slot["Space"].count()
@@ -154,14 +155,16 @@ def _own_sampler(host: HostBuffer) -> str:
 
 def _kind(node: Node) -> str:
     if "HeapIndex" in node or node.get("IsReserved", "false").flag():
-        raise Unsupported(f"{node.file}:{node.line}: goldendb lacks descriptor heaps and sparse resources")
+        raise Unsupported(
+            f"{node.file}:{node.line}: goldendb does not support descriptor heaps and sparse resources"
+        )
     if "Access" in node:
         access = node["Access"].choice(("ReadOnly", "ReadWrite", "Constant"))
         plain = "StructuredBuffer" if node.get("RawSize", "0").count() else "Buffer"
         return {"ReadOnly": plain, "ReadWrite": f"RW{plain}", "Constant": "ConstantBuffer"}[access]
     kind = node["Kind"].choice([*_KINDS, "AccelerationStructure"])
     if kind not in _KINDS:
-        raise Unsupported(f"{node.file}:{node.line}: goldendb lacks ray tracing")
+        raise Unsupported(f"{node.file}:{node.line}: goldendb does not support ray tracing")
     return kind
 
 

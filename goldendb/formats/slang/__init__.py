@@ -177,7 +177,7 @@ def _chosen_lines(lines: list[Line], name: str, context: ReadContext) -> list[tu
 def _obstacle(flags: Flags, context: ReadContext) -> str:
     missing = [feature for feature in flags.features if feature not in context.device.features]
     if not flags.compute:
-        return "is not for a compute pipeline, and goldendb runs no other from these files"
+        return "is not for a compute pipeline, which is the only kind that goldendb runs from these files"
     if {"-r", "-load-core-module"}.intersection(flags.compiler):
         return "links a module that another TEST line compiles, which goldendb does not keep"
     if missing and not context.ignore_conditions:

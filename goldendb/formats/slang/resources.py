@@ -59,7 +59,7 @@ class Resources:
             options = self._options(tokens, kind, _TEXTURE_OPTIONS + _SAMPLER_OPTIONS * bool(texture[2]))
             return lambda name, printed: self._texture(self._unique(name), texture, options)
         if kind == "AccelerationStructure":
-            raise Unsupported("goldendb lacks ray tracing")
+            raise Unsupported("goldendb does not support ray tracing")
         raise CaseError(f"{kind} is not a kind of input, such as ubuffer, uniform, Texture2D or Sampler")
 
     def _unique(self, name: str) -> str:

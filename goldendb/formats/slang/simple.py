@@ -72,7 +72,7 @@ def _obstacle(line: Line, lines: Sequence[Line]) -> str:
     if {"exe", "executable"}.intersection(_values(line, "-target")[:1]):
         return "builds a program to be run, which goldendb does not do"
     if any(word.startswith("-DNV_SHADER_EXTN_SLOT=") for word in line.words):
-        return "needs NVAPI's headers, which goldendb lacks"
+        return "needs NVAPI's headers, which goldendb does not have"
     if system := {"windows", "32-bit"}.intersection(line.categories):
         return f"is for a {min(system)} compiler"
     return ""

@@ -140,10 +140,10 @@ def _expanded(path: Path, digest: str, most_bytes: int) -> Iterator[bytes]:
                 found.update(chunk)
                 yield chunk
     except FileNotFoundError:
-        raise Damaged(f"{path.name} is missing beside it") from None
+        raise Damaged(f"its file {path.name} is missing") from None
     except OSError as error:
-        raise Damaged(f"{path.name} beside it cannot be read: {error.strerror}") from None
+        raise Damaged(f"its file {path.name} cannot be read: {error.strerror}") from None
     except zstandard.ZstdError:
         pass
     if found.hexdigest() != digest:
-        raise Damaged(f"{path.name} beside it is damaged")
+        raise Damaged(f"its file {path.name} is damaged")

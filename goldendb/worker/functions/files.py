@@ -95,7 +95,8 @@ def used_files(home: Home) -> dict[str, str]:
     for name in sorted(_installed_from(home.top)) if home.mirror else ():
         if is_installed(getattr(sys.modules.get(name), "__file__", None) or home.main):
             raise CaseError(
-                f"it imports the installed copy of {name}, which is today's. Install it with `pip install -e`"
+                f"it imports the installed copy of {name}, which is not the "
+                "revision's version. Install it with `pip install -e`"
             )
     files = {path for path in _loaded.opened if _counts(path, home)} | note_libraries()
     return {path: _digest(path) for path in files if home.holds(path) and os.path.isfile(path)}

@@ -126,7 +126,7 @@ class PythonFunction:
         misplaced = [a for a, name in zip(launch.arguments, names, strict=False) if a != name and a in names]
         try:
             if misplaced and launch.by_name and not is_named:
-                raise TypeError(f"{misplaced[0]!r} would be passed in another's place")
+                raise TypeError(f"{misplaced[0]!r} would be passed in the position of another parameter")
             signature.bind(*positional, **named)
         except TypeError as error:
             raise CaseError(
@@ -141,7 +141,8 @@ class PythonFunction:
         if is_packed(dtype):
             if not shape or shape[-1] % 2:
                 raise CaseError(
-                    f"args.{buffer.name}: a function gets pairs, so the last dimension must be even"
+                    f"args.{buffer.name}: a function receives these values packed in "
+                    "pairs, so the last dimension must be even"
                 )
             has_pairs = (self._arrays, dtype) == ("torch", "float4_e2m1fn") and hasattr(library, TORCH_FLOAT4)
             dtype, shape = TORCH_FLOAT4 if has_pairs else "uint8", (*shape[:-1], shape[-1] // 2)
@@ -193,7 +194,7 @@ class PythonFunction:
             if not self._has_gpu and _lacks_library(error):
                 raise Unsupported(f"it needs a GPU, or a library for one ({what})") from None
             if not self._has_gpu and _needs_gpu(error, own[-1].line or "" if own else ""):
-                raise SeemsUnsupported(f"it seems that it needs a GPU ({what.splitlines()[0]})") from None
+                raise SeemsUnsupported(f"it seems to need a GPU ({what.splitlines()[0]})") from None
             traceback.print_exception(error)
             place = (
                 own and f" (at {os.path.relpath(own[-1].filename, home.mirror + home.root)}:{own[-1].lineno})"
@@ -231,7 +232,7 @@ def _import(name: str, file: str) -> ModuleType:
                 raise
     module = importlib.import_module(name)
     if not Path(file).samefile(found := module.__file__ or "/"):
-        raise CaseError(f"the name {name} means {found} here. Rename {Path(file).name}")
+        raise CaseError(f"the module name {name} already refers to {found}. Rename {Path(file).name}")
     return module
 
 

@@ -1,4 +1,4 @@
-"""A kernel's arguments as Python gives them, and what they become in a case."""
+"""Converts a kernel's arguments from Python values to the buffers and values of a case."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -23,7 +23,9 @@ from goldendb.model.expectations import ExpectedValues
 
 
 class Tolerance(TypedDict, total=False):
-    """An element passes within `ulp` steps, or within `atol + rtol * |expected|`."""
+    """How far an output may differ. An element passes within `ulp` units in the last place, or within `atol +
+    rtol * |expected|`.
+    """
 
     ulp: int
     atol: float
@@ -32,7 +34,7 @@ class Tolerance(TypedDict, total=False):
 
 @dataclass(frozen=True, eq=False)
 class Out:
-    """A buffer that the kernel must write in full, unless it is `partial`."""
+    """An output buffer. The kernel must write every element, unless `partial` is true."""
 
     shape: int | Sequence[int]
     dtype: DTypeLike
@@ -58,7 +60,7 @@ class InOut:
 
 @dataclass(frozen=True)
 class Scratch:
-    """A workspace, which is never compared."""
+    """A workspace buffer, whose contents are never compared."""
 
     shape: int | Sequence[int]
     dtype: DTypeLike
@@ -66,14 +68,14 @@ class Scratch:
 
 @dataclass(frozen=True)
 class Address:
-    """A pointer into another argument's buffer. The offset counts bytes."""
+    """A pointer into another argument's buffer, at an offset in bytes."""
 
     buffer: str
     offset: int = 0
 
 
 def read_argument(name: str, given: Any, symbol: bool = False, is_wide: bool = False) -> Buffer | Value:
-    """With `is_wide`, Python's floats keep their 64 bits."""
+    """Converts one argument. With `is_wide`, Python's floats keep their 64 bits."""
     if is_wide and type(given) in (float, complex):
         given = np.asarray(given)[()]
     if isinstance(given, Out | InOut):
@@ -107,7 +109,9 @@ def read_expectation(given: Any, buffer: Buffer) -> ExpectedValues | None:
 
 
 def read_return(name: str, given: Mapping[str, Any]) -> Return:
-    """From the keys of a case file's `[returns]`, whose `expect` may be any array."""
+    """Reads the rules for a returned array, given with the keys of a case file's `[returns]`. `expect` may be
+    any array.
+    """
     with at(f"returns.{name}"):
         if not isinstance(given, Mapping):
             raise CaseError('expected a dict such as {"tolerance": {"rtol": 1e-5}}')
@@ -132,7 +136,7 @@ def buffer_of(
     unordered: bool = False,
     symbol: bool = False,
 ) -> Buffer:
-    """With a copy of the array, in C order."""
+    """Makes a buffer that holds a copy of the array, in C order."""
     dtype = from_numpy(array.dtype)
     _check_size(dtype, array.shape)
     contents = Bytes(Blob(cast(array, dtype, array.shape), word_of(dtype)))
@@ -140,7 +144,7 @@ def buffer_of(
 
 
 def plain(given: Any) -> Any:
-    """As TOML would give it, for the checks that case files get."""
+    """Converts a value to the types that TOML gives, so that it gets the same checks as a case file's."""
     if isinstance(given, dict):
         return {key: plain(value) for key, value in given.items()}
     if isinstance(given, list | tuple):

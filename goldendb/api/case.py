@@ -30,11 +30,17 @@ Extents = int | Sequence[int]
 
 
 class Case:
-    """One launch of a kernel, or one call of a function. `source` is its text, or its file's path.
+    """One launch of a kernel, or one call of a function.
 
-    With `call`, that function of `source` is called. A Python function may also be given in place of both.
-    An argument is an array, a scalar, None for a null pointer, or an `Out`, `InOut`, `Scratch` or `Address`.
-    Arrays are copied now, and files are read at each run. The golden is known by `name`, or else by `entry` or `call`.
+    `source` is the source text, or the path of a source file. `entry` names a kernel to launch, and `call`
+    names a function to call instead. A Python function may be given in place of both `source` and `call`.
+
+    `args` maps names to arguments. An argument is an array, a scalar, None for a null pointer, or an `Out`,
+    `InOut`, `Scratch` or `Address`. Arrays are copied when the case is made, and files are read again at each
+    run.
+
+    The golden is stored under `name`, which defaults to `entry` or `call`. The other parameters have the
+    meanings of the same keys in a case file.
     """
 
     def __init__(
@@ -107,10 +113,13 @@ class Case:
 
     @property
     def name(self) -> str:
+        """The name under which the case's golden is stored."""
         return self._name
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Writes it as `NAME.case.toml`, with its sources and arrays, and gives that file's path."""
+        """Writes the case to `folder` as `NAME.case.toml`, with its sources and arrays, and returns that file's
+        path.
+        """
         case = self._built(self._name, root := find_project().root)
         if case.kernel.runs_in_place:
             raise CaseError(

@@ -48,7 +48,11 @@ class RunOptions(TypedDict, total=False):
 
 
 class Database:
-    """Made by `goldendb.open`. Ids may be shortened to any unambiguous prefix."""
+    """A database of runs and goldens, as returned by `goldendb.open`.
+
+    An id may be shortened to any unambiguous prefix. The methods that return a DataFrame take the filters
+    `case`, `batch`, `kernel_hash`, `backend`, `verdict`, `since` and `limit`.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -63,7 +67,10 @@ class Database:
         sanitize: bool | None = None,
         toolchain: str | None = None,
     ) -> Result:
-        """Runs a `Case`, or the one case of a path such as `saxpy.case.toml[n=8]`, and stores the run."""
+        """Runs one case, compares it with its golden, stores the run and returns it.
+
+        `case` is a `Case`, or a path that names exactly one case, such as `saxpy.case.toml[n=8]`.
+        """
         request = Request(timeout=timeout, rebuild=rebuild, sanitize=sanitize, toolchain=toolchain)
         return run_one(self._session, case, "python::{}".format, request, backend)
 
@@ -84,7 +91,10 @@ class Database:
         jobs: int | None = None,
         sanitize: bool | None = None,
     ) -> "Exploration":
-        """Tries generated inputs, as `goldendb explore` does. What it finds is written to the folder `output`."""
+        """Searches for inputs on which kernels differ from their goldens, as `goldendb explore` does.
+
+        A case file for each difference is written to the folder `output`.
+        """
         from goldendb.api.exploration import Budget, explore
 
         request = Request(
@@ -98,39 +108,43 @@ class Database:
         return explore(self._session, request, Budget(seconds, inputs, seed), output)
 
     def result(self, run_id: str) -> Result:
-        """An earlier run."""
+        """Returns the stored run that has this id."""
         return Result(self._session, self._session.run(run_id))
 
     def runs(self, **filters: Unpack[Filters]) -> "pd.DataFrame":
-        """A row a run, oldest first."""
+        """Returns a DataFrame with one row per run, oldest first."""
         return history.frame(self._session, "runs", filters)
 
     def timings(self, **filters: Unpack[Filters]) -> "pd.DataFrame":
-        """A row for each figure that a run timed, with its median and its raw samples."""
+        """Returns a DataFrame with one row per timing of a run, including its median and raw samples."""
         return history.frame(self._session, "timings", filters)
 
     def diffs(self, **filters: Unpack[Filters]) -> "pd.DataFrame":
-        """A row for each buffer that differed from its golden."""
+        """Returns a DataFrame with one row per buffer that differed from its golden."""
         return history.frame(self._session, "diffs", filters)
 
     def trends(self, **filters: Unpack[Filters]) -> "pd.DataFrame":
-        """A row for each lasting change in a case's timings, with what changed then."""
+        """Returns a DataFrame with one row per lasting change in a case's timings, and what changed at that point."""
         return history.frame(self._session, "trends", filters)
 
     def triage(self, **filters: Unpack[Filters]) -> "pd.DataFrame":
-        """A row for each run of a batch, the latest by default, that needs attention, with its cause and kind."""
+        """Returns a DataFrame of the runs that need attention, with their causes. The default batch is the latest."""
         return history.frame(self._session, "triage", filters)
 
     def flakiness(self, **filters: Unpack[Filters]) -> "pd.DataFrame":
-        """A row for each case and target whose results have varied."""
+        """Returns a DataFrame with one row per case and target whose results have varied."""
         return history.frame(self._session, "flakiness", filters)
 
     def sql(self, query: str) -> "pd.DataFrame":
-        """One read-only SELECT over the documented views."""
+        """Runs one read-only SELECT over the documented views, and returns the rows as a DataFrame."""
         return history.sql(self._session, query)
 
     def buffer(self, run_id: str, name: str, *, initial: bool = False) -> Array:
-        """An output as the run left it; with `initial`, and for an input, as the run found it."""
+        """Returns a buffer of a run as an array.
+
+        An output has its contents after the launch, or before it if `initial` is true. An input always has
+        those from before.
+        """
         return history.buffer(self._session, run_id, name, initial)
 
     def approve(
@@ -140,7 +154,11 @@ class Database:
         force: bool = False,
         scope: Literal["target", "backend", "any"] = "target",
     ) -> None:
-        """Makes these runs their cases' goldens. One that failed a check needs `force`."""
+        """Makes these runs the goldens of their cases, and logs `why`. A run that failed a check needs `force`.
+
+        `scope` says whether a golden applies to the run's target only, to its whole backend, or to any
+        backend.
+        """
         approve_and_warn(self._session, run_ids, why, force, scope)
 
     def reject(self, *run_ids: str, why: str) -> None:
@@ -148,11 +166,12 @@ class Database:
         decisions.reject(self._session, decisions.by_ids(self._session, run_ids), why)
 
     def undo(self, why: str = "") -> None:
-        """Takes back the last decision, or raises an error that says why it cannot."""
+        """Reverts the last decision, or raises an error that says why it cannot."""
         for caution in self._session.goldens.undo(why).cautions:
             warnings.warn(caution, stacklevel=2)
 
     def close(self) -> None:
+        """Closes the database."""
         self._session.store.close()
 
     def __enter__(self) -> Self:
@@ -166,7 +185,10 @@ class Database:
 
 
 def open(path_or_url: str | os.PathLike[str] | None = None, *, create: bool = False) -> Database:
-    """The database there, or else the one of `GOLDENDB_DB` or of the working directory's project."""
+    """Opens the database at this path or URL. With `create`, a missing one is created.
+
+    The default is `GOLDENDB_DB`, or else the database of the project that contains the working directory.
+    """
     return Database(open_session(path_or_url, create))
 
 
@@ -178,7 +200,7 @@ def run_one(
     backend: str | None,
     batch: Batch | None = None,
 ) -> Result:
-    """`naming` gives a `Case` its name in the database. A file's cases have their own."""
+    """Runs exactly one case. `naming` gives a `Case` its name in the database; a file's cases have their own."""
     # The first of the project's backends is named outright, and the machine's default is left implied.
     request = replace(request, backends=[backend] if backend else [])
     request = replace(

@@ -22,18 +22,19 @@ from goldendb.search.explorer import Explored as Explored
 
 @dataclass
 class Exploration:
-    """What `Database.explore` made of each case."""
+    """The outcome of `Database.explore` for each case."""
 
     cases: list[Explored] = field(default_factory=list)
     seconds: float = 0.0  # that the trials took
 
     @property
     def found(self) -> list[Explored]:
+        """The cases for which a difference or a fault was found."""
         return [case for case in self.cases if case.status == "found"]
 
     @property
     def passed(self) -> bool:
-        """Whether nothing was found, no case has an error, and some case was explored."""
+        """Whether at least one case was explored, nothing was found, and no case had an error."""
         return {case.status for case in self.cases} - {"skip"} == {"clean"}
 
     def __bool__(self) -> bool:

@@ -1,4 +1,4 @@
-"""A run, as Python sees it."""
+"""The Python interface to stored runs."""
 
 import html
 import warnings
@@ -20,62 +20,68 @@ from goldendb.report.text import duration
 
 
 class Result:
-    """A stored run. It is true if it `passed`, so `assert result` checks it."""
+    """A stored run. Its truth value is `passed`, so `assert result` checks it."""
 
     def __init__(self, session: Session, run: Run) -> None:
         self._session, self._run = session, run.without_payloads()
 
     @property
     def id(self) -> str:
+        """The run's full id."""
         return self._run.id
 
     @property
     def case(self) -> str:
+        """The name of the run's case."""
         return self._run.name
 
     @property
     def target(self) -> str:
-        """Such as `cuda/sm_90`."""
+        """The backend and architecture that it ran on, such as `cuda/sm_90`."""
         return self._run.device.target
 
     @property
     def verdict(self) -> Verdict:
+        """The run's verdict, such as `pass`, `new` or `diff`."""
         return self._run.verdict
 
     @property
     def reason(self) -> str:
+        """The reason for the verdict or for a change in speed, which may be empty."""
         return self._run.why
 
     @property
     def expectation(self) -> Literal["met", "unmet", "none"]:
+        """Whether the outputs met the case's own expected values, or `none` if there were none to check."""
         return self._run.expectation
 
     @property
     def seconds(self) -> float | None:
-        """The median time of a launch."""
+        """The median time of a launch, or None if the run was not timed."""
         return self._run.median_seconds()
 
     @property
     def speed(self) -> Literal["same", "slower", "faster", "unsure"] | None:
+        """How the run's speed compares with its baseline's, or None if it was not compared."""
         return self._run.speed.verdict if self._run.speed else None
 
     @property
     def passed(self) -> bool:
-        """Whether it is `pass` or `xfail`, and not slower. A `new` or a `skip` has not passed."""
+        """Whether the verdict is `pass` or `xfail` and the run is not slower. `new` and `skip` do not count."""
         return self.verdict != "skip" and not fails_batch(self._run, strict=True)
 
     @property
     def outputs(self) -> Mapping[str, Array]:
-        """Each is read from the database when it is asked for."""
+        """The output arrays by name. Each access returns a copy."""
         return _Outputs(self._loaded())
 
     @property
     def log(self) -> str:
-        """What the kernel printed."""
+        """The text that the kernel printed."""
         return self._loaded().log
 
     def diff(self, rows: int = 8) -> str:
-        """What `goldendb diff` prints; empty where there is nothing to compare."""
+        """Returns the text that `goldendb diff` prints, or an empty string if there is nothing to compare."""
         run = self._loaded()
         if run.outputs is None:
             return ""
@@ -85,7 +91,7 @@ class Result:
     def approve(
         self, why: str = "", *, force: bool = False, scope: Literal["target", "backend", "any"] = "target"
     ) -> None:
-        """Makes it its case's golden. One that failed a check needs `force`."""
+        """Makes this run the golden of its case, as `Database.approve` does."""
         approve_and_warn(self._session, [self.id], why, force, scope)
 
     def _loaded(self) -> Run:
@@ -105,7 +111,7 @@ class Result:
 
 
 class Results(tuple[Result, ...]):
-    """The runs of several cases, by name. It is true if none failed, and not all were skipped."""
+    """A tuple of the results of several cases, ordered by name. It is true if none failed and not all were skipped."""
 
     _has_passed: bool | None = None  # as the batch that made it was judged
 

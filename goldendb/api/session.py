@@ -164,7 +164,7 @@ class Session:
         return not is_own and project.is_foreign(batch)
 
     def matching_cases(self, text: str) -> list[str]:
-        """The case of this name, else this file's variants, else the cases whose names hold the text."""
+        """Returns the case of this name, else this file's variants, else the cases whose names contain the text."""
         as_path = Path(os.path.relpath(text or ".", self.project.root)).as_posix()
         for spelling in dict.fromkeys((name_from(self.project.root, text), as_path, text)):
             names = runs.case_names(self.store, spelling)

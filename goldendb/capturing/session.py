@@ -18,7 +18,7 @@ NOTHING_SEEN = (
 
 @dataclass
 class Capture:
-    """What a capture has kept so far, and what it could not, each as `kernel: why`."""
+    """The case files that a capture has written so far, and the kernels that it left out, each as `kernel: why`."""
 
     cases: list[Path] = field(default_factory=list)
     missed: list[str] = field(default_factory=list)
@@ -45,9 +45,10 @@ class Capture:
 def capture(
     folder: str | os.PathLike[str], *, kernels: str | None = None, per_kernel: int = 4, max_mib: float = 64
 ) -> Iterator[Capture]:
-    """Writes the PyCUDA and CuPy launches within the block as case files in `folder`.
+    """Saves the PyCUDA and CuPy launches inside a `with` block as case files in `folder`.
 
-    `kernels` is an expression over their names, such as "blur or scan". `max_mib` bounds one launch's buffers.
+    `kernels` selects kernels by name, with an expression such as "blur or scan". At most `per_kernel` cases
+    are kept for each kernel, and a launch whose buffers exceed `max_mib` MiB is left out.
     """
     captured = Capture()
     recorder = Recorder(os.fspath(folder), kernels, per_kernel, max_mib, captured._note)

@@ -105,7 +105,7 @@ def opened_with_goldens(db: str | None) -> "Session":
 
 
 def say(lines: Iterable[str]) -> None:
-    """A reader that has left, as `head` does, changes neither the work nor the exit status."""
+    """Prints lines. If the reader closes the pipe, as `head` does, the command goes on with the same exit status."""
     try:
         for line in lines:
             click.echo(line)

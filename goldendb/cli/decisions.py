@@ -1,4 +1,4 @@
-"""The commands that move goldens, and their log."""
+"""The commands that approve and reject runs, and their log."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING

@@ -237,7 +237,7 @@ def history_command(db: str | None, **options: str | int | None) -> None:
 
 
 def _distinguishing(toolchains: list[str], series: list[tuple[str, str]]) -> list[str]:
-    """Of each toolchain's name, the parts that differ within its series."""
+    """Returns the parts of each toolchain's name that differ within its series."""
     toolchains = [re.sub(r" \(\S+://[^)]*\)", "", name) for name in toolchains]  # Clang names its repository
     shared: dict[tuple[str, str], set[str]] = {}
     for name, key in zip(toolchains, series, strict=True):

@@ -30,9 +30,10 @@ class Change:
 
 
 def changepoints(values: Iterable[float]) -> list[int]:
-    """The first index of each new level in a series of timings, oldest first.
+    """Returns the indices at which a series of timings, given oldest first, changes to a new level.
 
-    A level lasts three values or more, and differs from the last by at least 2.5%. NaNs are passed over.
+    A level lasts for at least three values, and differs from the previous one by at least 2.5%. NaNs are
+    ignored.
     """
     series = _Series(values)
     return [int(series.indices[start]) for start in series.steps()]

@@ -1,4 +1,4 @@
-"""The one owner of what is approved. No other package asks whether there is a goldens folder."""
+"""Looks up and changes goldens, whether they are kept in the database, in a folder or at a git revision."""
 
 from goldendb.goldens.base import Goldens as Goldens
 from goldendb.goldens.folder import FolderGoldens
@@ -8,7 +8,7 @@ from goldendb.store import Store
 
 
 def open_goldens(store: Store, project: Project) -> Goldens:
-    """They serve one command, as they remember which cases each file has."""
+    """Opens the project's goldens. Use them for one command only, since they cache which cases each file has."""
     return FolderGoldens(store, project) if are_in_checkout(project) else LogGoldens(store, project)
 
 

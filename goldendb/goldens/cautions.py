@@ -1,4 +1,4 @@
-"""Finds the outputs that would test little as goldens."""
+"""Warns of outputs that would make weak goldens, such as those that are all zero."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

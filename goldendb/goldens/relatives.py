@@ -15,7 +15,7 @@ from goldendb.store.runs import load_runs
 
 
 class Relatives:
-    """It serves one command, as it remembers which cases each file has."""
+    """Finds the approvals that a case has under other names. It caches each file's cases, so it serves one command."""
 
     def __init__(
         self,

@@ -15,7 +15,7 @@ SCOPES = ("target", "backend", "any")  # what a golden serves
 
 
 def last_tries(runs: Sequence[Run]) -> list[Run]:
-    """A batch has several runs of a case on one target where a test was retried."""
+    """Keeps the last run of each case and target in a batch, which has several if a test was retried."""
     last = {(r.batch, r.name, r.device.target): r.id for r in sorted(runs, key=lambda run: run.finished_at)}
     wanted = set(last.values())
     return list({run.id: run for run in runs if run.id in wanted}.values())
@@ -45,7 +45,7 @@ def obstacle(goldens: Goldens, run: Run, batch: Batch, state: State) -> str | No
 
 
 def plan_approvals(goldens: Goldens, runs: Sequence[Run], force: bool, scope: str = "target") -> list[Choice]:
-    """A run that is the golden already is left out."""
+    """Returns the approvals to record for these runs. A run that is already the golden is left out."""
     if scope not in SCOPES:
         raise UsageError(f"there is no scope {scope!r}. Choose from: {', '.join(SCOPES)}")
     chosen: dict[tuple[str, str], Run] = {}
@@ -124,7 +124,7 @@ def _golden(goldens: Goldens, run: Run) -> Baseline | None:
 
 
 def _entries(goldens: Goldens, run: Run, scope: str) -> list[Baseline] | None:
-    """None for a damaged record, which a new approval replaces."""
+    """Returns the case's approvals in this scope, or None for a damaged record, which a new approval replaces."""
     try:
         return goldens.relatives.entries_for(run, scope)
     except Damaged:

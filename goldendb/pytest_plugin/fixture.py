@@ -1,4 +1,4 @@
-"""What a test gets as `golden`."""
+"""The `golden` fixture."""
 
 import inspect
 import textwrap
@@ -30,7 +30,11 @@ from goldendb.report.text import safe
 
 
 class Golden:
-    """A result that only waits for an approval fails the test only at its end, so one approval serves them all."""
+    """Compares a test's results with their goldens.
+
+    A result that merely needs approval does not stop the test. The test fails at its end instead, so that all
+    of its results can be approved at once.
+    """
 
     def __init__(self, test: pytest.Item, suite: Suite) -> None:
         self._test, self._suite = test, suite
@@ -50,7 +54,10 @@ class Golden:
         timeout: float | None = None,
         sanitize: bool | None = None,
     ) -> Result:
-        """Runs a `Case`, whose golden is this test's, or a case file, whose golden is its own."""
+        """Runs one case and compares it with its golden.
+
+        The golden of a `Case` is stored under this test's name. A case file keeps its own name.
+        """
         __tracebackhide__ = True
         with _as_failure():
             request, suite = Request(timeout=timeout, sanitize=sanitize), self._suite
@@ -85,7 +92,10 @@ class Golden:
         backend: str | None = None,
         **outputs: Any,
     ) -> Result:
-        """Compares arrays with their golden, which is known by this test and by `label` or the arrays' names."""
+        """Compares the arrays given as keyword arguments with their golden.
+
+        The golden is stored under this test's name, together with `label` or else the arrays' names.
+        """
         __tracebackhide__ = True
         if not isinstance(label, str):
             pytest.fail("goldendb: give the array a name, as in golden.check(y=y)")
@@ -103,7 +113,7 @@ class Golden:
         backend: str | None = None,
         setup: Callable[[], object] | None = None,
     ) -> float:
-        """Calls it several times, records the timings for the trends, and gives their median in seconds.
+        """Calls `function` several times, stores the timings for `trends`, and returns their median in seconds.
 
         `setup` is called before each call and is not timed, so it can restore what the function changes.
         """

@@ -12,7 +12,7 @@ _REASON_LENGTH = 100
 
 
 def probe_line(side: str, label: str, run: Run) -> str:
-    """`side` says which end the run is like."""
+    """Formats one step of a bisection. `side` says which end of the range the run resembles."""
     reason = "" if run.verdict == "new" else shortened(run.why.partition("\n")[0], _REASON_LENGTH)
     return f"{side:4}  {safe(label)}  {click.style(safe(reason), dim=True)}".rstrip()
 

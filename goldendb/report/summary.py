@@ -1,4 +1,4 @@
-"""A batch in brief: a line a run, the totals, and the command to type next."""
+"""Summarizes a batch: one line per run, the totals, and the command to type next."""
 
 import dataclasses
 from collections import Counter
@@ -72,7 +72,7 @@ def warnings_about(batch: Batch, runs: Sequence[Run] = ()) -> list[str]:
 
 
 def status_warnings(status: "Status") -> list[str]:
-    """Those, and what has become of the batch since."""
+    """Returns the batch's warnings, including those about what has changed since it ran."""
     warnings = []
     if status.batch.is_against:
         warnings.append(against_text(status.batch))
@@ -98,7 +98,7 @@ def _warning(text: str) -> str:
 
 
 def next_steps(runs: Sequence[Run], unapprovable: Container[str] = (), batch_flag: str = "") -> list[str]:
-    """For runs that nobody has approved yet. No approval is suggested for the ids in `unapprovable`."""
+    """Suggests commands for runs that are not yet approved. It suggests no approval of the ids in `unapprovable`."""
     runs = [run for run in runs if COLLECTED not in run.findings]
     broken = [r for r in runs if r.verdict in ("error", "crash", "timeout", "fail", "flaky")]
     changed = [r for r in runs if r.verdict in ("diff", "stale")]
@@ -168,5 +168,5 @@ def _run_json(run: Run) -> dict[str, Any]:
 
 
 def steps_after(batch: Batch, runs: Sequence[Run]) -> list[str]:
-    """For runs that have just ended. Those that were compared with a stand-in are not for approving."""
+    """Suggests commands for a batch that has just ended, but no approval if it was not compared with the goldens."""
     return next_steps(runs, {run.id for run in runs} if batch.is_against else ())

@@ -1,4 +1,4 @@
-"""A folder of goldens, to be kept in git. Where a project has one, it alone says what is approved."""
+"""A folder of goldens, to be kept in git. A project that has one reads its goldens from there, not from the log."""
 
 import fcntl
 import hashlib

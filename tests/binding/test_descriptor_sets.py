@@ -119,7 +119,7 @@ def test_a_draw_is_two_modules_each_with_its_own_flags(prepared):
     ("old", "new", "message"),
     [
         ("{Binding: 5}", "{Binding: 7}", "rows at binding 5 of set 0, but the pipeline binds nothing"),
-        ("CounterBinding: 0", "CounterBinding: 1", "counter at binding 0 of set 0, where"),
+        ("CounterBinding: 0", "CounterBinding: 1", "counter at binding 0 of set 0, but"),
         ("Kind: Buffer", "Kind: RWBuffer", "as a uniform texel buffer, but T is a storage texel buffer"),
         ("ArraySize: 2, Data: [[7], [300]]", "Data: [7]", "array of 2, but R has ArraySize 1"),
         (", VulkanBinding: {Binding: 6}", "", "No VulkanBinding provided for 'S'"),

@@ -30,7 +30,7 @@ def copying(values, y=None, n=2):
         ),
         (
             copying([1, 2], InOut(np.float32([1.01, 2]), tolerance={"rtol": 0.1})),
-            "held only its initial values",
+            "y would pass even if it held only its initial values",
         ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

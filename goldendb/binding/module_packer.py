@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from goldendb.binding.cursor import Block, Cursor
 from goldendb.binding.descriptor_packer import DescriptorPacker, Place
-from goldendb.binding.elements import Respaced
+from goldendb.binding.elements import Respaced, fit
 from goldendb.binding.texels import format_of_attribute
 from goldendb.compilers.spirv import split_modules
 from goldendb.compilers.spirv_reflection import Reflector
@@ -119,6 +119,22 @@ class ModulePacker(DescriptorPacker):
                 if path[:2] in self._paths or self.case.kernel.language != "hlsl":
                     counters.append(Assignment(path, Named(assignment.value.counter)))
         super().apply(replace(bindings, assignments=(*bindings.assignments, *counters)))
+        if not self.case.rules.untyped_buffers:
+            self._fit_addresses()
+
+    def _fit_addresses(self) -> None:
+        """A buffer whose address is given must suit the block that it points to. Bytes suit any."""
+        offsets = {(pointer.target, pointer.offset) for value in self.case.values for pointer in value.pointers}
+        for name, cursor in self.uses.items():
+            buffer = self.buffers.get(name)
+            is_typed = buffer and buffer.dtype != "uint8" and name not in self.layouts
+            if buffer and is_typed and cursor.type.kind == "pointer" and cursor.type.element:
+                _check_names(cursor, cursor.type.element, buffer.dtype)
+                if respaced := fit(buffer, cursor):
+                    if any(target == name and offset for target, offset in offsets):
+                        raise cursor.error(f"pads the elements of {name}, so its address cannot have an offset")
+                    _check_unpadded(cursor, buffer, respaced.stride)
+                    self.layouts[name] = respaced
 
     def find(self, assignment: Assignment) -> list[Cursor]:
         path = assignment.path

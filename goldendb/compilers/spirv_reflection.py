@@ -61,6 +61,7 @@ class Reflector:
     @refusing_malformed()
     def __init__(self, binary: bytes, constants: Mapping[int, int] | None = None) -> None:
         self._given = constants or {}  # which may be the lengths of arrays
+        self._is_in_pointee = False
         operands = operands_by_opcode(binary)
         self._operands = operands
         self._lists_resources = version_of(binary) >= (1, 4)
@@ -239,7 +240,17 @@ class Reflector:
             )
         if code == _STRUCT:
             return self._struct(type_id, words)
-        return TypeLayout("pointer", size=8, writable=True) if code == _POINTER else TypeLayout("other")
+        return self._pointer(words[1]) if code == _POINTER else TypeLayout("other")
+
+    def _pointer(self, pointee: int) -> TypeLayout:
+        """A buffer reference has the elements of its block. That may refer to itself, so only one level is read."""
+        if self._is_in_pointee or (pointee, _BLOCK) not in self._decorations:
+            return TypeLayout("pointer", size=8, writable=True)
+        self._is_in_pointee = True
+        try:
+            return replace(self._storage_block(pointee), kind="pointer", size=8, writable=True)
+        finally:
+            self._is_in_pointee = False
 
     def _matrix(self, column: TypeLayout, count: int, member: tuple[int, int]) -> TypeLayout:
         """What SPIR-V calls a column is `m[i]` in every source language, and so is a row to the binder."""

@@ -17,7 +17,7 @@ GLSL = """#version 460
 layout(local_size_x_id = 7) in;
 layout(constant_id = 2) const float BIAS = 1;
 layout(constant_id = 3) const bool FLAG = false;
-layout(buffer_reference) buffer Pool { float at[]; };
+layout(buffer_reference) buffer Pool { vec3 at[]; };
 layout(set = 1, binding = 3) readonly buffer Items { Item data[]; } items;
 layout(binding = 0) buffer Seen { float seen[]; };
 layout(binding = 0) buffer Bits { uint bits[]; };
@@ -33,7 +33,7 @@ void main() {
     if (gl_LocalInvocationIndex != 0) return;
     seen[0] = items.data[1].place.z * items.data[1].mass; seen[1] = on ? columns[1][0] : 0; seen[2] = rows[1][0];
     seen[3] = steps[1]; seen[4] = weights.w[2]; seen[5] = BIAS + (FLAG ? SHIFT : 0); seen[6] = gl_WorkGroupSize.x;
-    seen[7] = pushed.n + pushed.pool.at[1]; seen[8] = textureLod(picture, vec2(0.5), 0).x;
+    seen[7] = pushed.n + pushed.pool.at[1].y; seen[8] = textureLod(picture, vec2(0.5), 0).x;
     seen[9] = texelFetch(texels, 1).y; seen[10] = parts[1].data[0]; bits[11] = 0x40000000;
     queue.slots[queue.count++] = vec2(queue.slots.length(), 9);
     imageStore(canvas, ivec2(0), ivec4(-5));
@@ -54,7 +54,7 @@ GLSL_ARGUMENTS = {
     "constant3": '{ dtype = "bool", value = true }',
     "pushed.n": '{ dtype = "int32", value = -3 }',
     "pushed.pool": '{ address = "memory" }',
-    "memory": '{ dtype = "float32", data = [30, 40] }',
+    "memory": '{ dtype = "float32", data = [[0, 30, 0], [0, 40, 0]] }',
     "picture": '{ dtype = "float32", data = [2, 4], texture = { size = [2, 1] } }',
     "canvas": '{ dtype = "int32", shape = [1], access = "out", texture = { size = [1, 1] } }',
     "texels": '{ dtype = "float32", data = [[1, 2], [3, 44]] }',
@@ -125,6 +125,7 @@ def test_glsl_binds_every_kind_of_parameter_and_no_wrong_one(shaders, glslang, v
         ),
         ({"queue": None, "queue.slots": FLOATS}, "Give queue one buffer"),
         ({"weights": '{ dtype = "float32", data = [1, 2] }'}, "ends inside an element"),
+        ({"memory": '{ dtype = "int32", data = [1, 2, 3] }'}, "but is given int32"),
         ({"Knobs": FLOATS}, "Knobs"),
         ({"pushed": FLOATS}, "holds push constants"),
         ({"BIAS": FLOATS}, "specialization constant 2"),

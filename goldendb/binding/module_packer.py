@@ -124,7 +124,9 @@ class ModulePacker(DescriptorPacker):
 
     def _fit_addresses(self) -> None:
         """A buffer whose address is given must suit the block that it points to. Bytes suit any."""
-        offsets = {(pointer.target, pointer.offset) for value in self.case.values for pointer in value.pointers}
+        offsets = {
+            (pointer.target, pointer.offset) for value in self.case.values for pointer in value.pointers
+        }
         for name, cursor in self.uses.items():
             buffer = self.buffers.get(name)
             is_typed = buffer and buffer.dtype != "uint8" and name not in self.layouts
@@ -132,7 +134,9 @@ class ModulePacker(DescriptorPacker):
                 _check_names(cursor, cursor.type.element, buffer.dtype)
                 if respaced := fit(buffer, cursor):
                     if any(target == name and offset for target, offset in offsets):
-                        raise cursor.error(f"pads the elements of {name}, so its address cannot have an offset")
+                        raise cursor.error(
+                            f"pads the elements of {name}, so its address cannot have an offset"
+                        )
                     _check_unpadded(cursor, buffer, respaced.stride)
                     self.layouts[name] = respaced
 

@@ -179,13 +179,10 @@ class Builder:
     ) -> Steps[FailedBuild]:
         question = kernel, request.target, request.spec, self._cache
         commands = yield from result_of(self._machine.host.submit(tasks.describe_commands, *question))
-        name, own = request.toolchain.name, request.toolchain.goldendb
-        tried = Build(Blob(b""), name, {}, "", {}, goldendb=own, commands=commands, spec=request.spec)
-        if isinstance(error, WorkerLost):
-            tried = replace(tried, failure="hung" if error.timed_out else "crashed", diagnostics=error.log)
-            return FailedBuild(str(error), kernel, tried)
-        tried = replace(tried, failure="crashed" if isinstance(error, CompilerCrash) else "refused")
-        return FailedBuild(_explained(error, kernel), kernel, tried)
+        tried = replace(failed_build(request.toolchain, request.spec, error), commands=commands)
+        return FailedBuild(
+            str(error) if isinstance(error, WorkerLost) else _explained(error, kernel), kernel, tried
+        )
 
     def _task(self, key: Hashable, function: Callable[..., T], *arguments: Any) -> Future[T]:
         """One for all the cases that need the same."""
@@ -194,6 +191,16 @@ class Builder:
             if len(self._tasks) > _REMEMBERED:
                 del self._tasks[next(iter(self._tasks))]
         return self._tasks[key]
+
+
+def failed_build(
+    toolchain: ToolchainInfo, spec: ToolchainSpec | None, error: CaseError | WorkerLost
+) -> Build:
+    """What a run keeps of a compile that failed, so that the compiler can be named."""
+    tried = Build(Blob(b""), toolchain.name, {}, "", {}, goldendb=toolchain.goldendb, spec=spec)
+    if isinstance(error, WorkerLost):
+        return replace(tried, failure="hung" if error.timed_out else "crashed", diagnostics=error.log)
+    return replace(tried, failure="crashed" if isinstance(error, CompilerCrash) else "refused")
 
 
 def compile_whole(

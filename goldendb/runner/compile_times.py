@@ -20,7 +20,7 @@ from goldendb.model.targets import Target
 from goldendb.pool.machine import Machine
 from goldendb.pool.processes import WorkerLost
 from goldendb.pool.steps import Steps, result_of
-from goldendb.runner.cache import compile_timings, compile_whole
+from goldendb.runner.cache import compile_timings, compile_whole, failed_build
 from goldendb.runner.judge import concluded
 from goldendb.worker import compile_timing
 
@@ -53,7 +53,16 @@ class CompileTimer:
             builds = [_built(first)]  # which only warms the caches
             for task in [start(kernel) for _ in range(self.repeat)]:
                 builds.append(_built((yield from result_of(task))))
-        except (Unsupported, CaseError, WorkerLost) as error:
+        except (CompilerCrash, WorkerLost) as error:
+            backend = (
+                "vulkan" if case.kernel.is_shader else Target.parse(target).backend
+            )  # Slang is timed alone
+            info = yield from result_of(self.machine.toolchain(case.kernel.language, backend, self.toolchain))
+            tried = failed_build(info, self.toolchain, error)
+            run = replace(run, case=Case(case.path, case.variant, case.kernel, (), ()), build=tried)
+            run = replace(run, build_key=fingerprint([run.kernel_hash, device.target, tried]))
+            return concluded(run, Finding("error", "setup", str(error)))
+        except (Unsupported, CaseError) as error:
             return concluded(
                 run, Finding("skip" if isinstance(error, Unsupported) else "error", "setup", str(error))
             )
@@ -71,7 +80,7 @@ class CompileTimer:
 
     def compared(self, run: Run, old: Run, spec: ToolchainSpec, target: str, threshold: float) -> Steps[Run]:
         """`run` is one of ours, and `old` one that the toolchain `spec` gave."""
-        if not old.build:
+        if not old.build or old.build.failure:
             message = f"nothing was compared: the old toolchain gives {old.verdict} ({old.reason})"
             return concluded(run, Finding("skip" if old.verdict == "skip" else "error", "golden", message))
         runs, specs = (replace(run, golden=old.id), old), (self.toolchain, spec)

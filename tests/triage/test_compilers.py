@@ -90,6 +90,10 @@ def test_a_faulty_compiler_is_blamed(project, vulkan, glslang, spirv_tools, tmp_
     edited = project.run("refuse.case.toml", "--toolchain", f"glslang={faulty}").only
     assert "compiler is at fault" not in project.cli("explain", edited["id"]).output
 
+    timed = project.cli("compile", "crash1.case.toml", "--toolchain", f"glslang={faulty}").output
+    run_id = re.search(r"^error +(\w+)", timed, re.M)[1]
+    assert f"{new} crashed on it" in project.cli("explain", run_id).output
+
 
 def test_a_compiler_that_hangs_costs_one_case(project, vulkan, glslang, monkeypatch):
     project.write("hang.comp", SOURCE)

@@ -3,6 +3,7 @@
 import importlib
 import sys
 import textwrap
+from importlib.util import find_spec
 from types import ModuleType
 
 import numpy as np
@@ -78,7 +79,7 @@ VERDICTS = {
     "needs_cuda": ("skip", "it needs a GPU"),
     "mistypes": ("crash", "AttributeError"),
     "misimports": ("crash", "ModuleNotFoundError"),
-    "needs_cupy": ("skip", "it needs a GPU"),
+    "needs_cupy": ("crash", "ModuleNotFoundError") if find_spec("cupy") else ("skip", "it needs a GPU"),
     "raise": ("error", "Did you mean 'raises'?"),
 }
 

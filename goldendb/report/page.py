@@ -3,9 +3,14 @@
 import base64
 import hashlib
 import json
-from collections import defaultdict
-from collections.abc import Iterator
+import os
+import shlex
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from contextlib import nullcontext
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import click
@@ -14,48 +19,68 @@ import jinja2
 from goldendb.compare.changepoints import changepoints
 from goldendb.goldens import Goldens
 from goldendb.model.errors import StoreError
+from goldendb.model.hints import command, naming_database
+from goldendb.model.outcome import Finding
 from goldendb.model.run import Run, short, spelled_labels
 from goldendb.report import explanation
 from goldendb.report.details import git_state
-from goldendb.report.pictures import Picture, picture
+from goldendb.report.excerpts import excerpts
+from goldendb.report.launches import launches
+from goldendb.report.pictures import COARSE, FINE, Resolution, picture
 from goldendb.report.summary import device_line, status_warnings
-from goldendb.report.text import safe, shortened
-from goldendb.store import history
-from goldendb.triage.diagnosis import Diagnosis, Pair, diagnose
+from goldendb.report.text import counted, safe, shortened
+from goldendb.store import Store, history
+from goldendb.store.runs import load_run
+from goldendb.triage.diagnosis import Pair
 from goldendb.triage.groups import Group, Member, Triage
-from goldendb.triage.layers import layers
+from goldendb.triage.layers import causes, layers
 
-MOST_PICTURED = 500  # runs, worst first
-_MOST_BUFFERS = 4  # pictured for one run
+_SCRIPTS = ("elements", "charts", "maps", "pictures", "source", "launches", "detail", "view", "list", "page")
+_MOST_DETAILED = 500  # runs that get pictures, source lines and launches
+_FINE_BYTES, _PICTURE_BYTES = (
+    2 << 20,
+    8 << 20,
+)  # after the first, pictures are coarse; after the second, left out
+_MOST_PICTURES = 6  # for one run
+_MOST_EXCERPTED = 12  # sanitizer reports of one run
 _MOST_TIMES = 50
-_MOST_DIFF_LINES = 400
+_MOST_DIFF_LINES, _DIFF_LINE_LENGTH = 400, 2000
 _MESSAGE_LENGTH = 4000
 
 Json = dict[str, Any]
+Diffs = dict[
+    tuple[str, ...], int
+]  # numbered, so that a header's diff is kept once for all the cases it broke
 
 
 def page(goldens: Goldens, found: Triage) -> str:
-    assets = {
-        name: (files(__package__) / "assets" / name).read_text("utf-8")
-        for name in ("page.html", "page.css", "charts.js", "page.js")
-    }
-    script = assets["charts.js"] + assets["page.js"]
-    data = json.dumps(_text_made_safe(_data(goldens, found)), separators=(",", ":"), allow_nan=False)
-    template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
-        assets["page.html"]
-    )
-    batch = found.status.batch
-    return template.render(
-        batch=safe(short(found.status.batch.id)),
-        when=found.status.batch.started_at.strftime("%Y-%m-%d %H:%M UTC"),
+    batch, ci = found.status.batch, _ci(goldens.store)
+    # The path of a CI job's file means nothing on the reader's machine.
+    with naming_database(None) if ci and not goldens.store.is_shared else nullcontext():
+        data = _as_json(_data(goldens, found) | {"ci": ci})
+        warnings = [click.unstyle(line) for line in status_warnings(found.status)]
+    script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    return environment.from_string(_asset("page.html")).render(
+        batch=safe(short(batch.id)),
+        when=batch.started_at.strftime("%Y-%m-%d %H:%M UTC"),
         facts=[safe(fact) for fact in (batch.host, git_state(batch), spelled_labels(batch.labels)) if fact],
-        warnings=[click.unstyle(line) for line in status_warnings(found.status)],
         devices=sorted({device_line(run.device) for run in found.status.runs}),
-        style=assets["page.css"],
+        summary=_summary(found),
+        warnings=warnings,
+        style=_asset("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         data=data.replace("<", "\\u003c"),
     )
+
+
+def _asset(name: str) -> str:
+    return (files(__package__) / "assets" / name).read_text("utf-8")
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(_text_made_safe(value), separators=(",", ":"), allow_nan=False)
 
 
 def _text_made_safe(value: Any) -> Any:
@@ -66,31 +91,70 @@ def _text_made_safe(value: Any) -> Any:
     return safe(value) if isinstance(value, str) else value
 
 
+def _ci(store: Store) -> Json | None:
+    """How a reader gets the database, if a CI job is writing the page."""
+    if os.environ.get("CI", "").lower() in ("", "0", "false"):
+        return None
+    if store.is_shared:
+        return {"file": None, "commands": []}
+    name = Path(store.location).name
+    job, repository = os.environ.get("GITHUB_RUN_ID"), os.environ.get("GITHUB_REPOSITORY")
+    if not (job and repository):
+        return {"file": name, "commands": [shlex.join(["goldendb", "merge", name])]}
+    folder = f"ci-{job}"
+    download = shlex.join(["gh", "run", "download", job, "--repo", repository, "--dir", folder])
+    # The artifact's name is not known here, and it decides the folder that the file lands in.
+    merge = shlex.join(["find", folder, "-name", name, "-exec", "goldendb", "merge"]) + " {} +"
+    return {"file": name, "commands": [download, merge]}
+
+
+def _summary(found: Triage) -> str:
+    failing = [group for group in found.groups if group.verdict != "new"]
+    new = sum(len(group.members) for group in found.groups if group.verdict == "new")
+    sentences = []
+    if count := sum(len(group.members) for group in failing):
+        sentences.append(
+            f"{counted(count, 'failing run')} {'has' if count == 1 else 'have'} "
+            f"{counted(len(set(map(_cause, failing))), 'cause')}, in {counted(len(failing), 'group')}."
+        )
+    if new:
+        sentences.append(f"{counted(new, 'run')} {'has' if new == 1 else 'have'} no golden yet.")
+    return " ".join(sentences) or "No run is waiting for a decision."
+
+
+def _cause(group: Group) -> Hashable:
+    """Equal for groups that one change broke in different ways. A group with no known change stands alone."""
+    diagnosis = group.members[0].diagnosis
+    changes = () if diagnosis.acquittal else causes(diagnosis.layers)
+    return tuple((layer.name, layer.cause) for layer in changes) or group.number
+
+
 def _data(goldens: Goldens, found: Triage) -> Json:
     times: dict[tuple[str, str], list[Any]] = defaultdict(list)
     for row in history.recent_times(goldens.store, found.status.batch, _MOST_TIMES):
         times[row.name, row.target].append(row)
     rows = {run.id: _run(run, times[run.name, run.device.target]) for run in found.status.runs}
-    diffs: dict[tuple[str, ...], int] = {(): 0}  # a header's diff is kept once, however many cases it broke
-    members = [(group, member) for group in found.groups for member in group.members]
-    for rank, (group, member) in enumerate(members):
-        rows[member.run.id] |= {"group": group.number} | _triaged(
-            goldens, member, diffs, rank < MOST_PICTURED
-        )
+    diffs: Diffs = {(): 0}
+    for group in found.groups:
+        for member in group.members:
+            rows[member.run.id] |= {"group": group.number} | _triaged(member, diffs)
+    for run_id, details in _details(goldens.store, found):
+        rows[run_id] |= details
     return {
         "runs": list(rows.values()),
         "groups": [_group(found, group) for group in found.groups],
         "diffs": [_clipped(lines) for lines in diffs],
-        "mostPictured": MOST_PICTURED,
+        "commandForm": command("{}"),
     }
 
 
-def _clipped(lines: tuple[str, ...]) -> list[str]:
-    shown, rest = [shortened(line, 400) for line in lines[:_MOST_DIFF_LINES]], len(lines) - _MOST_DIFF_LINES
-    return shown + [f"@@ {rest:,} more lines: goldendb explain shows them all @@"] * (rest > 0)
+def _clipped(lines: tuple[str, ...]) -> Json:
+    shown = [shortened(line, _DIFF_LINE_LENGTH) for line in lines[:_MOST_DIFF_LINES]]
+    return {"lines": shown, "isWhole": shown == list(lines)}
 
 
 def _group(found: Triage, group: Group) -> Json:
+    reasons = Counter(map(_why_not_with_its_group, group.waiting))
     return {
         "number": group.number,
         "verdict": group.verdict,
@@ -98,23 +162,42 @@ def _group(found: Triage, group: Group) -> Json:
         "cause": group.cause if group.verdict != "new" else "",
         "count": len(group.members),
         "waiting": len(group.waiting),
+        "approvable": reasons.pop("", 0),
+        "leftOut": list(reasons.items()),
         "command": explanation.group_command(found.status.batch, group),
     }
 
 
+def _why_not_with_its_group(member: Member) -> str:
+    """Empty where `approve --group` takes it."""
+    if not member.run.gave_outputs:
+        return "it has no outputs"
+    if member.obstacle:
+        return member.obstacle
+    if member.run.failed_checks:
+        return "it failed a check, and can be approved only by its id, with --force"
+    return ""
+
+
 def _run(run: Run, times: list[Any]) -> Json:
+    reports = [finding for finding in run.findings if finding.check == "sanitizer"]
+    reported = {finding.message for finding in reports}
+    speed = run.speed
     return {
-        "id": short(run.id),
+        "id": run.id,
         "name": run.name,
         "target": run.device.target,
         "verdict": run.label,
         "seconds": run.median_seconds(),
-        "messages": [shortened(message, _MESSAGE_LENGTH) for message in explanation.what(run)],
-        "speed": [str(run.speed)]
-        if run.speed and str(run.speed) != run.why and (run.speed.ratio or run.speed.note)
-        else [],
+        "messages": [shortened(m, _MESSAGE_LENGTH) for m in explanation.what(run) if m not in reported],
+        "sanitizer": [_report(finding) for finding in reports],
+        "speed": [str(speed)] if speed and str(speed) != run.why and (speed.ratio or speed.note) else [],
         "history": _history(run, times),
     }
+
+
+def _report(finding: Finding) -> Json:
+    return {"verdict": finding.verdict, "message": shortened(finding.message, _MESSAGE_LENGTH)}
 
 
 def _history(run: Run, times: list[Any]) -> Json:
@@ -129,45 +212,71 @@ def _history(run: Run, times: list[Any]) -> Json:
     }
 
 
-def _triaged(
-    goldens: Goldens, member: Member, diffs: dict[tuple[str, ...], int], with_pictures: bool
-) -> Json:
+def _triaged(member: Member, diffs: Diffs) -> Json:
     run, diagnosis = member.run, member.diagnosis
-    facts = {"kind": member.kind, "decision": member.decision, "command": explanation.approve_command(member)}
     old = diagnosis.golden or diagnosis.last_good
     found = layers(old, run) if old and not diagnosis.unreadable else []
-    try:
-        pictures = list(_pictures(goldens, diagnosis)) if with_pictures else None
-    except StoreError:
-        pictures = []
-    return facts | {
+    return {
+        "kind": member.kind,
+        "decision": member.decision,
+        "command": explanation.approve_command(member),
+        "failedCheck": bool(run.failed_checks),
+        "obstacle": member.obstacle,
+        "isLeftOut": bool(_why_not_with_its_group(member)),
         "why": explanation.why(diagnosis) if run.verdict != "new" else [],
         "how": explanation.how(diagnosis),
-        "advice": [
-            text
-            for text in (member.obstacle, *(explanation.advice(s, run) for s in diagnosis.symptoms))
-            if text
-        ],
+        "advice": [text for symptom in diagnosis.symptoms if (text := explanation.advice(symptom, run))],
+        "comparedWith": old and _role(old, member),
         "layers": [(layer.name, layer.state, explanation.layer_note(layer)) for layer in found],
         "diff": diffs.setdefault(found[0].diff if found else (), len(diffs)),
-        "pictures": pictures,
+        "allEdits": diffs.setdefault(found[0].other_edits if found else (), len(diffs)),
     }
 
 
-def _pictures(goldens: Goldens, diagnosis: Diagnosis) -> Iterator[Picture]:
-    """What differs, or else the outputs alone."""
-    run = diagnose(goldens, diagnosis.run.id).run if diagnosis.run.verdict == "new" else diagnosis.run
-    if not run.case:
-        return
-    buffers = {buffer.name: buffer for buffer in run.case.buffers}
-    pairs = {symptom.pair.actual.name: symptom.pair for symptom in reversed(diagnosis.symptoms)}
-    alone = [
-        Pair("golden", o, o, buffers[o.name].tolerance, buffers[o.name].unordered) for o in run.outputs or ()
+def _role(old: Run, member: Member) -> str:
+    if old.id == member.run.golden:
+        return "its golden"
+    return "its speed baseline" if member.diagnosis.golden else "its last good run"
+
+
+def _details(store: Store, found: Triage) -> Iterator[tuple[str, Json]]:
+    """What needs a run's payloads, by its id. The groups take turns, so that a large one cannot crowd out the rest."""
+    places = [(turn, member) for group in found.groups for turn, member in enumerate(group.members)]
+    members = {member.run.id: member for _, member in sorted(places, key=lambda place: place[0])}
+    others = sorted((run for run in found.status.runs if run.id not in members), key=lambda r: not r.findings)
+    spent = 0
+    for run_id in [*members, *(run.id for run in others)][:_MOST_DETAILED]:
+        member = members.get(run_id)
+        try:
+            run = member.run if member and member.run.case else load_run(store, run_id)
+            details = _sources_and_launches(run, member.diagnosis.golden if member else None)
+            if member and spent < _PICTURE_BYTES:
+                details |= _pictures(run, member, FINE if spent < _FINE_BYTES else COARSE)
+                spent += len(details["pictures"])
+        except StoreError as error:
+            details = {"unreadable": str(error)}
+        yield run_id, details
+
+
+def _sources_and_launches(run: Run, golden: Run | None) -> Json:
+    reports = [finding for finding in run.findings if finding.check == "sanitizer"][:_MOST_EXCERPTED]
+    return {
+        "excerpts": [excerpts(run.case.kernel, finding.message) for finding in reports] if run.case else [],
+        "launches": launches(run, golden),
+    }
+
+
+def _pictures(run: Run, member: Member, resolution: Resolution) -> Json:
+    """Every comparison that differs, or else the outputs alone. They are deflated, and inflated only when shown."""
+    buffers = {buffer.name: buffer for buffer in run.case.buffers} if run.case else {}
+    pairs = [symptom.pair for symptom in member.diagnosis.symptoms] or [
+        Pair("golden", output, output, buffers[output.name].tolerance, buffers[output.name].unordered)
+        for output in run.outputs or ()
+        if output.name in buffers
     ]
-    for pair in (list(reversed(pairs.values())) or alone)[:_MOST_BUFFERS]:
-        if drawn := picture(pair, buffers[pair.actual.name].texture):
-            yield (
-                drawn
-                if pairs
-                else {k: v for k, v in drawn.items() if k not in ("expected", "error", "against")}
-            )
+    drawn = [picture(pair, buffers[pair.actual.name].texture, resolution) for pair in pairs[:_MOST_PICTURES]]
+    packed = zlib.compress(_as_json(list(filter(None, drawn))).encode())
+    return {
+        "pictures": base64.b64encode(packed).decode() if any(drawn) else "",
+        "notPictured": list(dict.fromkeys(pair.actual.name for pair in pairs[_MOST_PICTURES:])),
+    }

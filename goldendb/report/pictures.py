@@ -1,10 +1,8 @@
-"""Buffers made small enough to look at. Each point shows the worst number that it stands for, so no error is lost."""
+"""Buffers made small enough to look at. Each cell shows the worst number that it stands for, so no error is lost."""
 
-import base64
+import itertools
 import math
-import struct
-import zlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,157 +13,131 @@ from goldendb.model.shader import Texture
 from goldendb.triage.diagnosis import Pair
 from goldendb.triage.moved import Moved, moved_numbers
 
-_POINTS, _CELLS, _PIXELS = 240, 64, 96  # of a line, and along a side of a heat map and of an image
 _SHORTEST_SIDE = 4  # a narrower matrix is a list of vectors, and is drawn as a line
-_SHADES = 254  # of a palette, whose last two entries are for no error, and for NaN and infinity
-_VALUE_STOPS = [(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)]
-_ERROR_STOPS = [(250, 190, 70), (235, 95, 35), (190, 20, 40)]
-_NO_ERROR, _NOT_FINITE = (128, 128, 128), (255, 0, 255)
+_NO_SIZE = 5e-324  # -0 against 0 is an error without a size, but must outrank no error
 
 Picture = dict[str, Any]
 
 
+class Resolution(NamedTuple):
+    line: int  # the most points
+    map: int  # the most cells along a side
+    image: int  # likewise
+    listed: int  # the most wrong numbers in the table
+
+
+FINE, COARSE = Resolution(256, 64, 96, 200), Resolution(128, 24, 24, 20)
+
+
+class _Layout(NamedTuple):
+    """A flat buffer as a matrix of pixels. Only an image has several numbers in a pixel."""
+
+    form: str  # line, map or image
+    height: int
+    width: int
+    channels: int = 1
+
+
 @np.errstate(all="ignore")
-def picture(pair: Pair, texture: Texture | None = None) -> Picture | None:
-    """Of a struct, the field with the most errors is drawn."""
+def picture(pair: Pair, texture: Texture | None = None, resolution: Resolution = FINE) -> Picture | None:
+    """Of a struct, the field with the most errors is drawn, and the errors of every field are listed."""
     fields = [c for c in columns(pair.expected, pair.actual, pair.unordered, pair.by_writes) if c.actual.size]
     if not fields:
         return None
     found = moved_numbers(fields, pair.tolerance)
     moved = max(found, key=lambda field: field.count) if found else Moved(fields[0], pair.tolerance)
     column = moved.column
-    shape = tuple(extent for extent in column.shape + column.inner if extent > 1)
-    if (
-        texture
-        and texture.kind == "2d"
-        and texture.mips == 1
-        and math.prod(shape) == texture.texels * texture.channels
-    ):
-        shape = (
-            texture.images * texture.extent[1],
-            texture.extent[0],
-            *[texture.channels] * (texture.channels > 1),
-        )
-    title = f"{pair.actual.name}{column.path}{', sorted' * pair.unordered}"
-    about = {"title": title, "type": describe(pair.actual.dtype, pair.actual.shape), "against": pair.against}
-    if pair.unordered:
-        return about | _line(moved)
+    layout = _layout((column.actual.size,) if pair.unordered else column.shape + column.inner, texture)
+    return {
+        "name": pair.actual.name,
+        "type": describe(pair.actual.dtype, pair.actual.shape),
+        "against": pair.against if found else None,
+        "isSorted": pair.unordered,
+        "isBytes": column.actual.dtype == np.uint8,
+        "shape": column.shape,
+        "field": column.path,
+        "inner": column.inner,
+        "otherFields": [other.column.path for other in found if other is not moved],
+        "size": column.actual.size,
+        "count": sum(field.count for field in found),
+        "listed": _first_wrong(found, resolution.listed),
+        **layout._asdict(),
+        **_cells(moved, layout, getattr(resolution, layout.form)),
+    }
+
+
+def _layout(shape: tuple[int, ...], texture: Texture | None) -> _Layout:
+    size, shape = math.prod(shape), tuple(extent for extent in shape if extent > 1)
+    if texture and (texture.kind, texture.mips) == ("2d", 1) and size == texture.texels * texture.channels:
+        channels = [texture.channels] * (texture.channels > 1)
+        shape = (texture.images * texture.extent[1], texture.extent[0], *channels)
     if len(shape) == 3 and shape[2] in (3, 4) and min(shape[:2]) >= _SHORTEST_SIDE:
-        return about | _image(moved, shape)
-    if len(shape) > 1 and min(shape[-1], math.prod(shape[:-1])) > _SHORTEST_SIDE:
-        return about | _heat_map(moved, math.prod(shape[:-1]), shape[-1])
-    return about | _line(moved)
+        return _Layout("image", *shape)
+    if len(shape) > 1 and min(shape[-1], size // shape[-1]) > _SHORTEST_SIDE:
+        return _Layout("map", size // shape[-1], shape[-1])
+    return _Layout("line", 1, size)
 
 
-def _worst_in_cells(
-    moved: Moved, tops: Array, lefts: Array, width: int, channels: int = 1
-) -> tuple[Array, Array]:
-    """The flat index and the size of each cell's worst error, in a matrix of pixels whose cells start at these edges."""
-    indices = (tops[:, None] * width + lefts).reshape(-1)
-    worst = np.zeros(len(indices))
+def _edges(extent: int, most: int) -> Array:
+    """Where each of at most `most` cells starts. Drawn at equal sizes, each covers the centres of its elements."""
+    count = math.ceil(extent / math.ceil(extent / most))
+    return (2 * np.arange(count) * extent + count - 1) // (2 * count)
+
+
+def _cells(moved: Moved, layout: _Layout, most: int) -> Picture:
+    """A cell holds the pixel of its worst error, or else its first pixel."""
+    column = moved.column
+    tops, lefts = _edges(layout.height, most), _edges(layout.width, most)
+    positions, errors, counts = _worst_in_cells(moved, layout, tops, lefts)
+    drawn = ((positions - positions % layout.channels)[:, None] + np.arange(layout.channels)).reshape(-1)
+    old = _spelled(column.expected, column.expected_unwritten, drawn)
+    new = _spelled(column.actual, column.actual_unwritten, drawn)
+    wrong = np.flatnonzero(counts)
+    return {
+        "tops": tops.tolist(),
+        "lefts": lefts.tolist(),
+        "actual": " ".join(new),
+        "expected": " ".join("" if was == now else was for was, now in zip(old, new, strict=True)),
+        "wrong": {
+            "cells": wrong.tolist(),
+            "positions": positions[wrong].tolist(),
+            "counts": counts[wrong].tolist(),
+            "errors": ["0" if error == _NO_SIZE else f"{error:.6g}" for error in errors[wrong].tolist()],
+        },
+    }
+
+
+def _worst_in_cells(moved: Moved, layout: _Layout, tops: Array, lefts: Array) -> tuple[Array, Array, Array]:
+    """For each cell: the flat position of its worst error, the size of that error, and the number of errors."""
+    worst_at = (tops[:, None] * layout.width + lefts).reshape(-1) * layout.channels
+    worst, counts = np.zeros(len(worst_at)), np.zeros(len(worst_at), np.int64)
     for positions, pair in zip(moved.positions(), moved.pairs(), strict=True):
-        errors = np.maximum(absolute_error(*pair), 5e-324)  # -0 against 0 has no size, but must show
-        rows, across = np.divmod(pixels := positions // channels, width)
+        errors = np.maximum(absolute_error(*pair), _NO_SIZE)
+        rows, across = np.divmod(positions // layout.channels, layout.width)
         cells = (tops.searchsorted(rows, "right") - 1) * len(lefts) + lefts.searchsorted(across, "right") - 1
+        counts += np.bincount(cells, minlength=len(counts))
         before = worst[cells]
         np.maximum.at(worst, cells, errors)
         winners = np.flatnonzero((errors > before) & (errors == worst[cells]))
         won, firsts = np.unique(cells[winners], return_index=True)
-        indices[won] = pixels[winners[firsts]]
-    return indices.reshape(len(tops), -1), worst.reshape(len(tops), -1)
+        worst_at[won] = positions[winners[firsts]]
+    return worst_at, worst, counts
 
 
-def _edges(extent: int, most: int) -> Array:
-    """Where each of at most `most` nearly equal parts starts."""
-    parts = np.arange(min(extent, most))
-    size, longer = divmod(extent, len(parts))
-    return parts * size + np.minimum(parts, longer)
+def _spelled(values: Array, unwritten: Array | None, positions: Array) -> list[str]:
+    """As text, which keeps NaN, every digit of an int64, and no more digits of a float32 than it has."""
+    some = values[positions]
+    texts = [str(value) for value in (some.astype(np.uint8) if some.dtype.kind == "b" else widened(some))]
+    for index in np.flatnonzero(unwritten[positions]) if unwritten is not None else ():
+        texts[index] = "unwritten"
+    return texts
 
 
-def _line(moved: Moved) -> Picture:
-    column, size = moved.column, len(moved.column.actual)
-    lefts = np.arange(0, size, math.ceil(size / _POINTS))
-    (indices,), (errors,) = _worst_in_cells(moved, np.array([0]), lefts, size)
-    series = {"expected": column.expected[indices], "actual": column.actual[indices]}
-    # As text, which keeps NaN, every digit of an int64, and no more digits of a float32 than it has.
-    spelled = {name: [str(value) for value in _printable(values)] for name, values in series.items()}
-    error = [float(f"{e:.3g}") if math.isfinite(e) else "inf" for e in errors.tolist()]
-    return {"form": "line", "size": size, "indices": indices.tolist(), **spelled, "error": error}
-
-
-def _printable(values: Array) -> Array:
-    return values.astype(np.uint8) if values.dtype.kind == "b" else widened(values)
-
-
-def _heat_map(moved: Moved, height: int, width: int) -> Picture:
-    column = moved.column
-    cells, errors = _worst_in_cells(moved, _edges(height, _CELLS), _edges(width, _CELLS), width)
-    old, new = (side[cells].astype(np.float64) for side in (column.expected, column.actual))
-    # The golden sets the scale, so that one wild value does not flatten both maps.
-    low, high = _range(old) if len(set(_range(old))) > 1 else _range(old, new)
-    maps = {
-        name: _png(_shades(v, low, high), _VALUE_STOPS) for name, v in (("expected", old), ("actual", new))
-    }
-    facts = {"form": "map", "rows": height, "columns": width, "low": low, "high": high}
-    return facts | maps | _error_map(errors)
-
-
-def _image(moved: Moved, shape: tuple[int, ...]) -> Picture:
-    column = moved.column
-    cells, errors = _worst_in_cells(moved, _edges(shape[0], _PIXELS), _edges(shape[1], _PIXELS), *shape[1:])
-    old, new = (
-        side.reshape(-1, shape[2])[cells][..., :3].astype(np.float64)
-        for side in (column.expected, column.actual)
-    )
-    low, high = (0.0, 255.0) if column.actual.dtype == np.uint8 else _range(old, np.array([0.0, 1.0]))
-    images = {}
-    for name, values in (("expected", old), ("actual", new)):
-        pixels = np.rint(255 * _scaled(values, low, high)).astype(np.uint8)
-        pixels[~np.isfinite(values).all(axis=2)] = _NOT_FINITE
-        images[name] = _png(pixels)
-    facts = {"form": "image", "rows": shape[0], "columns": shape[1], "low": low, "high": high}
-    return facts | images | _error_map(errors)
-
-
-def _error_map(errors: Array) -> Picture:
-    worst = _range(errors)[1]
-    shades = _shades(errors, 0, worst)
-    shades[errors == 0] = _SHADES
-    return {"error": _png(shades, _ERROR_STOPS), "worst": worst}
-
-
-def _range(*arrays: Array) -> tuple[float, float]:
-    finite = np.concatenate([array[np.isfinite(array)] for array in arrays])
-    return (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
-
-
-def _scaled(values: Array, low: float, high: float) -> Array:
-    """From 0 to 1. Halves, because the difference of two finite numbers may not be finite."""
-    return np.asarray(np.clip(np.nan_to_num((values / 2 - low / 2) / (high / 2 - low / 2)), 0, 1))
-
-
-def _shades(values: Array, low: float, high: float) -> Array:
-    shades = np.rint(_scaled(values, low, high) * (_SHADES - 1))
-    return np.where(np.isfinite(values), shades, _SHADES + 1).astype(np.uint8)
-
-
-def _png(pixels: Array, stops: list[tuple[int, int, int]] | None = None) -> str:
-    """A data URL of RGB pixels, or with `stops` of indices into their gradient."""
-
-    def chunk(kind: bytes, data: bytes) -> bytes:
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-    height, width = pixels.shape[:2]
-    data = b"\x89PNG\r\n\x1a\n" + chunk(
-        b"IHDR", struct.pack(">II5B", width, height, 8, 3 if stops else 2, 0, 0, 0)
-    )
-    if stops:
-        places = np.linspace(0, len(stops) - 1, _SHADES)
-        ramp = np.array(
-            [np.interp(places, range(len(stops)), channel) for channel in zip(*stops, strict=True)]
-        )
-        data += chunk(b"PLTE", np.vstack([ramp.T, _NO_ERROR, _NOT_FINITE]).astype(np.uint8).tobytes())
-        data += chunk(b"tRNS", bytes([255] * _SHADES + [30]))  # no error is nearly the page's own colour
-    unfiltered_rows = np.pad(pixels.reshape(height, -1), ((0, 0), (1, 0))).tobytes()
-    data += chunk(b"IDAT", zlib.compress(unfiltered_rows)) + chunk(b"IEND", b"")
-    return "data:image/png;base64," + base64.b64encode(data).decode()
+def _first_wrong(found: list[Moved], most: int) -> list[tuple[str, ...]]:
+    elements = [
+        field.column.element(position)
+        for field in found
+        for position in itertools.islice(itertools.chain.from_iterable(field.positions()), most)
+    ]
+    first = sorted(elements, key=lambda element: element.index)[:most]
+    return [(e.place, e.expected, e.actual, e.expected_hex, e.actual_hex) for e in first]

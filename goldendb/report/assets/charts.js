@@ -1,146 +1,116 @@
-"use strict";
+// Line charts. Only the lines are SVG, stretched to fit, so the labels keep their size in any window.
 
-// Children that are strings become text nodes. Nothing on this page is built from markup.
-function filled(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children.flat(Infinity).filter(Boolean));
-  return node;
-}
-const el = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);
-const svg = (tag, attributes = {}, ...children) =>
-  filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const FEW_POINTS = 50;
+const MARGIN = 6; // percent of a plot's height, above and below its values
 
-const whole = (number) => number.toLocaleString("en");
-const rounded = (number) => {
-  const size = Math.abs(number);
-  if (size > 0 && size < 1e-323) return "0"; // what stands for a difference without a size
-  return size && (size < 1e-3 || size >= 1e6) ? number.toExponential(1) : String(Number(number.toPrecision(4)));
-};
+// How near, in pixels, a pointer must come to a wrong value to select it in place of a right one.
+const reach = (event) => (event.pointerType === "touch" ? 14 : 3);
 
-function duration(seconds) {
-  if (seconds == null) return "";
-  const [scale, unit] = seconds < 0.9995e-3 ? [1e6, "µs"] : seconds < 0.9995 ? [1e3, "ms"] : [1, "s"];
-  return `${Number((seconds * scale).toPrecision(3))} ${unit}`;
-}
-
-const WIDTH = 720, LEFT = 56, RIGHT = 8, TOP = 6, BOTTOM = 16, FEW_POINTS = 50;
-
-// Draws series of {name, values, bars} over the positions `xs`. `describe` gives the words for one point.
-function chart({ title, height, xs, ends, series, marks = [], describe, format = rounded, fromZero = false }) {
-  const finite = series.flatMap(({ values }) => values.filter(Number.isFinite));
-  if (fromZero || !finite.length) finite.push(0);
-  const low = Math.min(...finite), high = Math.max(...finite), floor = height - BOTTOM;
-  const x = (i) => LEFT + 6 + (WIDTH - LEFT - RIGHT - 12) * (xs.length > 1 ? (xs[i] - xs[0]) / (xs.at(-1) - xs[0]) : 0.5);
-  const share = (value) => (high / 2 > low / 2 ? (value / 2 - low / 2) / (high / 2 - low / 2) : 0.5);
-  const y = (value) => floor - 5 - (floor - TOP - 10) * share(value);
-  const upright = (i) => `M${x(i)},${TOP}V${floor}`;
-  const label = (left, top, anchor, text, kind = "") => svg("text", { x: left, y: top, "text-anchor": anchor, class: kind }, text);
-  const path = (kind, values, piece) => svg("path", { class: kind, d: values.map(piece).join("") });
-
-  const drawn = series.map(({ name, values, bars }) => {
-    const ok = values.map(Number.isFinite), point = (i) => `${x(i)},${y(values[i])}`;
-    const gaps = path("not-finite", values, (_, i) => (ok[i] ? "" : upright(i)));
-    if (bars) return [gaps, path(name, values, (v, i) => (ok[i] && v ? `M${x(i)},${floor}L${point(i)}` : ""))];
-    const isAlone = (i) => xs.length <= FEW_POINTS || !(ok[i - 1] || ok[i + 1]);
-    return [
-      gaps,
-      path(name, values, (_, i) => (ok[i] ? (ok[i - 1] ? "L" : "M") + point(i) : "")),
-      path(`${name} dots`, values, (_, i) => (ok[i] && isAlone(i) ? `M${point(i)}h0` : "")),
-    ];
-  });
-  const cursor = svg("path", { class: "cursor" }), readout = el("p", { class: "readout" });
-  const plot = svg(
-    "svg",
-    { viewBox: `0 0 ${WIDTH} ${height}`, role: "img", "aria-label": title, tabindex: 0 },
-    svg("rect", { class: "frame", x: LEFT, y: TOP, width: WIDTH - LEFT - RIGHT, height: floor - TOP, rx: 4 }),
-    label(LEFT - 5, y(high) + 3, "end", format(high)),
-    y(high) < y(low) && label(LEFT - 5, y(low) + 3, "end", format(low)),
-    label(LEFT, height - 3, "start", ends[0]),
-    label(WIDTH - RIGHT, height - 3, "end", ends[1]),
-    marks.map(({ at, text }) => [
-      svg("path", { class: "step mark", d: upright(at) }),
-      label(x(at) - 4, floor - 5, "end", text, "step"),
-    ]),
-    drawn,
-    cursor,
-  );
-
-  let current = 0;
-  function point(i) {
-    current = Math.max(0, Math.min(xs.length - 1, i));
-    cursor.setAttribute("d", upright(current));
-    readout.textContent = describe(current);
-  }
-  plot.onpointermove = (event) => {
-    const box = plot.getBoundingClientRect(), at = ((event.clientX - box.left) * WIDTH) / box.width;
-    point(xs.reduce((best, _, i) => (Math.abs(x(i) - at) < Math.abs(x(best) - at) ? i : best), 0));
+// Calls `action` for a hover, a click or a tap, with the distances in pixels from the node's top left corner.
+function onPoint(node, action) {
+  node.onpointermove = node.onpointerdown = (event) => {
+    const box = node.getBoundingClientRect();
+    action({ x: event.clientX - box.left, y: event.clientY - box.top, box, reach: reach(event) });
   };
-  plot.onkeydown = (event) => {
-    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (step) point(current + step);
-  };
-  return [plot, readout];
 }
 
-function lines(picture) {
-  const { indices, expected, actual, error, against, size } = picture;
-  const series = (name) => ({ name, values: picture[name].map(Number), bars: name === "error" });
-  const describe = (i) =>
-    `[${indices[i]}] ${actual[i]}` + (expected ? `, ${against} ${expected[i]}, error ${error[i] === "inf" ? "infinite" : rounded(error[i])}` : "");
-  const common = { xs: indices, ends: [whole(indices[0]), whole(indices.at(-1))], describe };
-  const thinned = indices.length < size ? ` · ${indices.length} of ${whole(size)} values${error ? ", each the worst of its stretch" : ""}` : "";
-  const key = (kind, text) => el("span", { class: kind }, `━ ${text} `);
-  const hasGaps = [...actual, ...(expected ?? [])].some((value) => !Number.isFinite(Number(value)));
-  const caption = [expected && key("expected", against), key("actual", "this run"), hasGaps && key("not-finite", "NaN or infinity"), thinned];
-  const shown = [expected && series("expected"), series("actual")].filter(Boolean);
+function nearest(items, distance) {
+  return items.reduce((best, item) => (distance(item) < distance(best) ? item : best), items[0]);
+}
+
+// The paths of one series, in a square of 100 units. A value is null where there is nothing to draw.
+function seriesPaths({ name, values, isBars }, xs, y) {
+  const isFinite = values.map(Number.isFinite), point = (i) => `${xs[i]},${y(values[i])}`;
+  const path = (kind, piece) => svg("path", { class: kind, d: values.map((_, i) => piece(i) || "").join("") });
+  const gaps = path("not-finite", (i) => values[i] !== null && !isFinite[i] && `M${xs[i]},0V100`);
+  if (isBars) return [gaps, path(`${name} bars`, (i) => isFinite[i] && `M${xs[i]},100L${point(i)}`)];
+  const isAlone = (i) => xs.length <= FEW_POINTS || !(isFinite[i - 1] || isFinite[i + 1]);
   return [
-    el("figure", {}, el("figcaption", {}, caption), chart({ ...common, title: "Values by index", height: 140, series: shown })),
-    error &&
-      el(
-        "figure",
-        {},
-        el("figcaption", {}, key("error", "absolute error, where beyond the tolerance")),
-        chart({ ...common, title: "Errors by index", height: 76, series: [series("error")], fromZero: true }),
-      ),
+    gaps,
+    path(name, (i) => isFinite[i] && (isFinite[i - 1] ? "L" : "M") + point(i)),
+    path(`${name} dots`, (i) => isFinite[i] && isAlone(i) && `M${point(i)}h0`),
   ];
 }
 
-function maps(picture) {
-  const { rows, columns, form, low, high, worst } = picture;
-  const ratio = Math.max(0.75, Math.min(3, columns / rows)), readout = el("p", { class: "readout" });
-  const scale = (kind, from, to) => el("div", { class: "scale" }, rounded(from), el("i", { class: kind }), rounded(to));
-  const figure = (name, caption) => {
-    if (!picture[name]) return null;
-    const image = el("img", { src: picture[name], alt: `${picture.title}: ${caption}`, style: `aspect-ratio: ${ratio}` });
-    image.onpointermove = ({ offsetX, offsetY }) => {
-      const at = (offset, length, count) => Math.max(0, Math.min(count - 1, Math.floor((offset / length) * count)));
-      readout.textContent = `row ${at(offsetY, image.height, rows)}, column ${at(offsetX, image.width, columns)}`;
-    };
-    const legend = name === "error" ? worst > 0 && scale("errors", 0, worst) : form === "map" && scale("values", low, high);
-    return el("figure", {}, el("figcaption", {}, caption), image, legend);
+// Draws series over `places`, which go from 0 to 1. A pointer calls `select` with a point, and prefers the `favoured`.
+function chart({ places, ends, series, select, kind = "", marks = [], favoured = [], labels = scaleEnds, fromZero }) {
+  const scale = range([...series.flatMap(({ values }) => values), fromZero ? 0 : null]);
+  const xs = places.map((place) => 1.5 + 97 * place);
+  const y = (value) => 100 - MARGIN - (100 - 2 * MARGIN) * share(value, scale);
+  const cursor = svg("path", { class: "cursor" });
+  const lines = svg(
+    "svg",
+    { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": true },
+    cursor,
+    marks.map(({ at }) => svg("path", { class: "step", d: `M${xs[at]},0V100` })),
+    series.map((one) => seriesPaths(one, xs, y)),
+  );
+  const mark = ({ at, text }) =>
+    el("span", { class: "step", style: xs[at] > 50 ? `right: ${100 - xs[at]}%` : `left: ${xs[at]}%` }, text);
+  const plot = el("div", { class: `plot ${kind}` }, lines, marks.map(mark));
+  onPoint(plot, ({ x, box, reach }) => {
+    const distance = (i) => Math.abs((xs[i] / 100) * box.width - x), best = nearest(favoured, distance);
+    select(distance(best) <= reach ? best : nearest([...xs.keys()], distance));
+  });
+  const axis = (side, texts) => el("div", { class: `axis ${side}` }, [...new Set(texts)].map((text) => el("span", {}, text)));
+  return {
+    node: [axis("upright", labels(...scale)), plot, axis("level", ends)],
+    show: (i) => cursor.setAttribute("d", `M${xs[i]},0V100`),
   };
-  readout.append(`${whole(rows)} rows, ${whole(columns)} columns. NaN and infinity are `, el("span", { class: "not-finite" }, "magenta"), ".");
-  const figures = [figure("expected", picture.against), figure("actual", "this run"), figure("error", "absolute error")];
-  return [el("div", { class: "maps" }, figures), readout];
+}
+
+// A buffer as lines, above a chart of its errors.
+function lineView(picture, select) {
+  const { size, against, wrong, labels } = picture, cells = [...picture.lefts.keys()];
+  const numbers = (texts) => texts.map((text) => (text === UNWRITTEN ? null : Number(text)));
+  const series = (against ? ["expected", "actual"] : ["actual"]).map((name) => ({ name, values: numbers(picture[name]) }));
+  const errors = { name: "error", isBars: true, values: cells.map((cell) => wrong.get(cell)?.error ?? null) };
+  const common = {
+    places: cells.map((cell) => (size > 1 ? positionIn(picture, cell) / (size - 1) : 0.5)),
+    ends: [indexOf(picture, 0), indexOf(picture, size - 1)],
+    favoured: [...wrong.keys()],
+    select,
+  };
+  const key = (kind, text) => el("span", { class: `key ${kind}` }, text);
+  const hasGaps = series.some(({ values }) => values.some((value) => value !== null && !Number.isFinite(value)));
+  const keys = [series.map(({ name }) => key(name, labels[name])), hasGaps && key("not-finite", "NaN or infinity")];
+  const charts = [[keys, chart({ ...common, series })]];
+  if (against) {
+    const caption = key("error", "absolute error, where it is beyond the tolerance");
+    charts.push([caption, chart({ ...common, series: [errors], kind: "low", fromZero: true })]);
+  }
+  return {
+    node: el("div", { class: "charts" }, charts.map(([caption, { node }]) => [el("p", { class: "caption" }, caption), node])),
+    show: (cell) => charts.forEach(([, { show }]) => show(cell)),
+  };
 }
 
 function timeline({ seconds, steps, times, commits }) {
   const when = (i) => new Date(times[i] * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-  const bounds = [0, ...steps, seconds.length];
+  const bounds = [0, ...steps, seconds.length], last = seconds.length - 1;
   const level = (n) => seconds.slice(bounds[n], bounds[n + 1]).sort((a, b) => a - b)[(bounds[n + 1] - bounds[n]) >> 1];
   const marks = steps.map((at, n) => {
     const change = Math.round(100 * (level(n + 1) / level(n) - 1));
     return { at, text: `${change > 0 ? "+" : ""}${change}% ${commits[at]}` };
   });
-  return chart({
-    title: `Timing history, with ${steps.length} steps`,
-    height: 110,
-    xs: seconds.map((_, i) => i),
-    ends: [when(0), when(seconds.length - 1)],
+  const readout = el("p", { class: "readout", role: "status" });
+  const { node, show } = chart({
+    places: seconds.map((_, i) => i / last),
+    ends: [when(0), when(last)],
     series: [{ name: "actual", values: seconds }],
-    marks,
+    labels: (_, high) => ["0", duration(high)],
     fromZero: true,
-    format: duration,
-    describe: (i) => `${duration(seconds[i])}, ${when(i)} ${commits[i]}`,
+    kind: "low",
+    marks,
+    select,
   });
+  let current;
+  function select(i) {
+    show((current = clamp(i, 0, last)));
+    readout.textContent = [duration(seconds[current]), when(current), commits[current]].filter(Boolean).join(" · ");
+  }
+  const figure = el("div", { class: "charts figure", role: "group", "aria-label": "Timing history", tabindex: 0 }, node);
+  figure.onkeydown = (event) => dispatch(event, { ArrowLeft: () => select(current - 1), ArrowRight: () => select(current + 1) });
+  select(last);
+  return [figure, readout];
 }

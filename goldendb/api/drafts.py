@@ -108,7 +108,9 @@ def _files(source: Source, entry: str | None, output: Path | None) -> dict[Path,
         name = re.sub(r"\s|^::", "", re.split(r"[<(]", entry)[0])
         named = [f for f in (*own, *kernels, *source.functions) if name in (f.name, bare_name(f.name))]
         if not named and source.declares(name):
-            raise CaseError(f"{source.path.name} only declares {name}. Name the file that defines it")
+            raise CaseError(
+                f"{source.path.name} declares {name} but does not define it. Pass the file that defines it"
+            )
         if not named:
             raise unknown("kernel", name, [f.name for f in (*own, *_launchers(source))])
         chosen = [min(named, key=lambda function: (function.name != name, not function.is_overload(entry)))]
@@ -116,7 +118,9 @@ def _files(source: Source, entry: str | None, output: Path | None) -> dict[Path,
         cause = f", but {source.problem}" if source.problem else ". `init` reads CUDA C++"
         raise CaseError(f"{source.path.name} defines no __global__ function{cause}")
     elif output and len(own) > 1:
-        raise UsageError(f"{source.path.name} has {', '.join(f.name for f in own)}. Choose one with --entry")
+        raise UsageError(
+            f"{source.path.name} defines several kernels: {', '.join(f.name for f in own)}. Choose one with --entry"
+        )
     else:
         chosen = own if output else [*own, *_launchers(source)]
     files = {}
@@ -124,7 +128,7 @@ def _files(source: Source, entry: str | None, output: Path | None) -> dict[Path,
         part = "" if own == [function] else "." + function.name.replace("::", ".")
         files[file := output or source.path.with_name(f"{source.path.stem}{part}.case.toml")] = function
         if file.exists():
-            raise UsageError(f"{file.name} exists, and is left as it is. Choose another name with -o")
+            raise UsageError(f"{file.name} already exists and was not changed. Choose another name with -o")
     return files
 
 

@@ -65,7 +65,7 @@ def init(
     for drafted in write_drafts(source, entry, output, options, backend, lambda line: click.echo(safe(line))):
         path = os.path.relpath(drafted.path)
         paths += [path] * drafted.is_written
-        click.echo(safe(f"{'Wrote' if drafted.is_written else 'Left out'} {path}: {drafted.verdict}"))
+        click.echo(safe(f"{'Wrote' if drafted.is_written else 'Did not write'} {path}: {drafted.verdict}"))
         for note in drafted.notes:
             click.echo(safe(f"  {note}"))
-    click.echo(safe(f"Check that the values suit the kernel, then: goldendb run {shlex.join(paths)}"))
+    click.echo(safe(f"Check that the inputs suit the kernel, then run: goldendb run {shlex.join(paths)}"))

@@ -125,7 +125,7 @@ class ArgumentWriter:
                 (draft.symbols if slot.is_symbol else draft.args)[slot.name] = self._table(slot)
         if self._choices:
             draft.notes.append(
-                f"It tries one value of {listed(self._choices, 8)}. Make a list in [params] to check the others."
+                f"Only one value of {listed(self._choices, 8)} is tested. To test others, use a list in [params]."
             )
         if len(draft.args) > len(passed := [slot.name for slot in slots if not slot.is_symbol]):
             draft.head["arguments"] = passed
@@ -139,7 +139,9 @@ class ArgumentWriter:
             self.draft.symbols[slot.name] = table
             self.draft.variables[slot.name] = Memory(table, given.dtype, False)
         else:
-            self.draft.notes.append(f"The variable {slot.name} is neither set nor compared. See [symbols].")
+            self.draft.notes.append(
+                f"The device variable {slot.name} is not set or compared. To test it, add it to [symbols]."
+            )
 
     def _table(self, slot: Slot) -> Table:
         given = slot.type
@@ -147,7 +149,7 @@ class ArgumentWriter:
             return {"stream": True} if "call" in self.draft.head else {"null": True}
         if given.pointee and not slot.is_symbol and _has_pointers(given.pointee):
             self.draft.notes.append(
-                f"{slot.name} holds addresses, so it has one element and is not compared."
+                f"{slot.name} points to a struct that contains pointers. It has one element and is not compared."
             )
             data = [self._value(slot.name, given.pointee)]
             return {"dtype": _spelled(given.pointee), "shape": [1], "data": data, "access": "scratch"}
@@ -166,7 +168,7 @@ class ArgumentWriter:
             return {"dtype": dtype, "shape": given.shape, **self._contents(given.dtype or "uint8")}
         if not given.dtype or _HANDLES.intersection(given.aliases):
             self.draft.notes.append(
-                f"Write {slot.name} yourself: init cannot make a {(*given.aliases, 'value')[0]}."
+                f"Fill in {slot.name} yourself: init cannot create a {(*given.aliases, 'value')[0]}."
             )
             return {"dtype": dtype, "value": {} if isinstance(given.dtype, Record) else 0}
         return {"dtype": dtype, "value": self._value(slot.name, given)}
@@ -183,7 +185,7 @@ class ArgumentWriter:
         )
         size = _TEXTURES[reads[0].function]
         texture = {"size": size} | ({"linear_memory": True} if reads[0].function == "tex1Dfetch" else {})
-        self.draft.notes.append(f"The size of the texture {name} is a guess, and it has the default sampler.")
+        self.draft.notes.append(f"The texture {name} has a guessed size and the default sampler.")
         return {
             "dtype": scalar,
             "shape": [*size[::-1], channels],
@@ -194,7 +196,7 @@ class ArgumentWriter:
     def _buffer(self, name: str, given: SourceType, spelled: str = "") -> Table:
         element = given if given.dtype else _OF_VOID
         if not given.dtype:
-            self.draft.notes.append(f"The type of {name}'s elements is not known, and float32 is a guess.")
+            self.draft.notes.append(f"The element type of {name} is unknown, so float32 is assumed.")
         assert element.dtype
         table = {"dtype": spelled or _spelled(element), "shape": (), **self._contents(element.dtype)}
         self.draft.memory[name] = Memory(table, element.dtype, given.const)
@@ -238,7 +240,9 @@ class ArgumentWriter:
 
     def _address(self, path: str, pointee: SourceType) -> Table:
         if pointee.pointee or pointee.name == _STREAM:
-            self.draft.notes.append(f"Write {path} yourself: it points to pointers, and is null here.")
+            self.draft.notes.append(
+                f"Fill in {path} yourself: init cannot create what it points to, so it is null."
+            )
             return {"null": True}
         taken = self.draft.args.keys() | self.draft.symbols.keys()
         names = [path.rpartition(".")[2], path.replace(".", "_")] if "." in path else []

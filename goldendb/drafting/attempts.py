@@ -81,14 +81,14 @@ class Attempt:
         for name, memory in self.draft.variables.items():
             if name not in reach:
                 self.draft.notes.append(
-                    f"The variable {name} is zero throughout. Give it contents if it is read."
+                    f"The device variable {name} stays zero. If the kernel reads it, give it values in [symbols]."
                 )
             else:
                 _scale(memory, reach[name].added)
         if partial := [name for name, memory in self.draft.memory.items() if "partial" in memory.table]:
-            problems.append(f"it leaves some of {listed(partial)} unwritten")
+            problems.append(f"the kernel writes only part of {listed(partial)}")
         if odd := [name for name, length in found.items() if not length.is_natural]:
-            problems.append(f"the sizes do not explain how much it uses of {listed(odd)}")
+            problems.append(f"the number of elements used in {listed(odd)} does not follow from the sizes")
         self._judge(reach, problems)
 
     def _judge(self, reach: Mapping[str, Reach], problems: list[str]) -> None:
@@ -104,20 +104,21 @@ class Attempt:
         is_clearing = len(values) == len(reach) and not (unreal or is_read)
         if not values or not (telling or is_clearing):
             self.grade = Grade.EMPTY
-            self.problem = "its outputs are all zero, NaN or infinite" if values else "it writes nothing"
-            self.problem = f"it leaves {listed(unchanged)} unchanged" if unchanged else self.problem
+            self.problem = "all outputs are zero, NaN or infinite" if values else "the kernel writes nothing"
+            self.problem = f"the kernel leaves {listed(unchanged)} unchanged" if unchanged else self.problem
             return
         problems += [f"there are NaNs or infinities in {listed(unreal)}"] * bool(unreal)
         problems += [f"{name} is all zeros" for name in values if name not in (*filled, *unreal)]
-        problems += [f"it leaves {name} unchanged" for name in unchanged]
-        problems += [f"{name} is {values[name][0]:g} throughout" for name in even]
+        problems += [f"the kernel leaves {name} unchanged" for name in unchanged]
+        problems += [f"every element of {name} is {values[name][0]:g}" for name in even]
         if idle and not is_read:
-            problems.append("no input has any effect")
+            problems.append("no input buffer affects the outputs")
         self.grade, self.problem = Grade.ODD if problems else Grade.GOOD, "; ".join(problems)
         self.draft.notes += [f"Check why {problem}." for problem in problems]
         if idle:
             self.draft.notes.append(
-                f"The outputs do not depend on {listed(idle, 8)}, whose length is a guess."
+                f"Changing {listed(idle, 8)} had no effect on the outputs. Code that uses this data is not tested, "
+                f"and its length is a guess."
             )
 
     def correct(self, run: Run, turn: int) -> bool:
@@ -130,14 +131,16 @@ class Attempt:
             if variable and finding.verdict == "flaky" and variable.table["access"] != "scratch":
                 variable.table["access"] = "scratch"
                 _remove(variable, "tolerance")
-                self.draft.notes.append(f"The variable {name} varies between launches, and is not compared.")
+                self.draft.notes.append(
+                    f"The device variable {name} varies between launches, so it is not compared."
+                )
                 changed.add(name)
             if name in changed or not (memory := self.draft.memory.get(name)):
                 continue
             if overrun:
                 self._resize(name, self.guess.lengths.holding(self.lengths[name] * 4**turn + 1))
                 memory.table |= {"partial": True} if memory.table.get("access") == "out" else {}
-                self.problem = f"it reaches further into {name} than the outputs need"
+                self.problem = f"the kernel accesses elements of {name} that do not affect the outputs"
                 if (note := f"Check why {self.problem}.") not in self.draft.notes:
                     self.draft.notes.append(note)
                 self.grade = max(self.grade, Grade.ODD)
@@ -148,7 +151,9 @@ class Attempt:
                 and "unordered" not in memory.table
             ):
                 memory.table["unordered"] = True  # as after an atomic append
-                self.draft.notes.append(f"Check that the order of {name} is meant to vary.")
+                self.draft.notes.append(
+                    f"The order of the elements of {name} varies, so it is ignored. Check that this is intended."
+                )
                 changed.add(name)
         return bool(changed)
 

@@ -37,7 +37,7 @@ class Draft:
             lines.append(
                 "# " * (self.is_disabled and key in ("entry", "call")) + f"{key} = {toml_value(value)}"
             )
-        remark = "  # a list, such as [1000, 4096], makes a case of each value"
+        remark = "  # a list of values, such as [1000, 4096], gives one case for each"
         for title, table in (
             ("[params]" + remark, self.params),
             ("[args]", self.args),

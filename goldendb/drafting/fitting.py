@@ -60,7 +60,9 @@ class Fitter:
         groups = guesser.groups()
         first, reason, compiles = next(groups, None), "", False
         if not first:
-            raise CaseError(f"no launch fits {self.path.name}'s kernel. Write that case file by hand")
+            raise CaseError(
+                f"init found no valid launch configuration for {self.path.name}. Write that case file by hand"
+            )
         for device in () if guesser.problem else self.devices:
             try:
                 best = self._best(itertools.chain([first], groups), device)
@@ -75,7 +77,9 @@ class Fitter:
         guess = next((guess for guess in first if guess.kind == "square"), first[0])
         Attempt(guess, draft := guess.draft()).oversize()
         cause = guesser.problem or reason
-        draft.notes.append(f"It has not run, so its sizes are guesses and its buffers are oversized: {cause}")
+        draft.notes.append(
+            f"This draft has not run, so its sizes are guesses and its buffers are oversized. Reason: {cause}"
+        )
         return Drafted(self.path, draft.text, "it has not run", draft.notes, compiles, not compiles)
 
     def _best(self, groups: Iterable[list[Guess]], device: DeviceInfo) -> Attempt:
@@ -96,10 +100,13 @@ class Fitter:
         if best.guess.params != first.guess.params and best.guess.origin == first.guess.origin:
             sizes = ", ".join(f"{name} = {value}" for name, value in first.guess.params.items())
             best.draft.notes.append(
-                f"With {sizes}: {first.problem.rstrip('.')}. If those sizes should work, that is a bug."
+                f"The first sizes tried ({sizes}) did not work: {first.problem.rstrip('.')}. "
+                "If the kernel should support those sizes, it has a bug."
             )
         elif best.guess.origin != first.guess.origin:
-            best.draft.notes.append(f"The source's own launch did not work: {first.problem.rstrip('.')}.")
+            best.draft.notes.append(
+                f"The launch configuration in the source did not work: {first.problem.rstrip('.')}."
+            )
         return best
 
     def _try(self, guesses: Sequence[Guess], device: DeviceInfo, attempts: list[Attempt]) -> None:
@@ -147,7 +154,7 @@ class Fitter:
                 attempt.shape(self._measured(attempt, device))
                 return self._check(attempt, device) if attempt.grade == Grade.GOOD else attempt
             except Failed as failure:
-                attempt.problem = str(failure) or "it writes far outside its buffers"
+                attempt.problem = str(failure) or "the kernel writes far outside its buffers"
                 if self._hangs > hangs or "assert" in attempt.problem.lower():
                     break
         attempt.oversize()
@@ -166,7 +173,7 @@ class Fitter:
         reach = measure(case, launch, {name: lengths.up_to(room) for name, room in rooms.items()})
         for name, seen in reach.items():
             if name in rooms and max(seen.read, seen.written) >= rooms[name]:
-                raise Failed(f"it reaches the end of {name}, however long that is")
+                raise Failed(f"the kernel reaches the end of {name} at every length tried")
         return reach
 
     def _launch(self, build: Build, device: DeviceInfo, case: Case) -> Arrays:
@@ -213,12 +220,17 @@ class Fitter:
             draft.is_disabled = True
             key = "entry" if "entry" in draft.head else "call"
             draft.notes.append(
-                f"It would check nothing, since {best.problem}. Correct its inputs, and remove the # before `{key}`."
+                f"This draft is disabled because it would check nothing: {best.problem}. "
+                f"Fix its inputs, then remove the # before `{key}`."
             )
         elif best.grade > Grade.ODD:
-            draft.notes.append(f"It fails, which the draft's inputs or a bug may cause: {best.problem}")
+            draft.notes.append(
+                f"This draft fails, because of either unsuitable inputs or a bug in the kernel: {best.problem}"
+            )
         if any("tolerance" in memory.table for memory in (draft.memory | draft.variables).values()):
-            draft.notes.append("The tolerances allow for the order of atomics. Tighten them if you can.")
+            draft.notes.append(
+                "The tolerances allow for atomic additions in any order. Tighten them if you can."
+            )
         verdict = "it checks nothing" if draft.is_disabled else "it fails"
         if run and best.grade <= Grade.ODD:
             verdict = f"it {'skips' if run.verdict == 'skip' else 'runs'} on {run.device.backend}"

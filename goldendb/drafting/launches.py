@@ -155,7 +155,9 @@ class FromSite:
 
     @property
     def origin(self) -> str:
-        return "The launch is that of {}:{}.".format(*self.call.source.place(self.call.node))
+        return "The grid and block come from the launch at {}:{}.".format(
+            *self.call.source.place(self.call.node)
+        )
 
     def __call__(self, values: Mapping[str, int]) -> Launch:
         subject, configuration = self.subject, self.call.configuration
@@ -223,7 +225,7 @@ class FromSite:
 class FromBody:
     subject: Subject
     block: tuple[int, int, int]
-    origin: str = "The grid and the block are guessed from the kernel's body."
+    origin: str = "The grid and block are guessed from the kernel's code."
 
     def __call__(self, values: Mapping[str, int]) -> Launch:
         subject = self.subject

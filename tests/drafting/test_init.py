@@ -38,7 +38,7 @@ def test_drafts_run_and_compare_something(project):
     said = project.cli("init", "k.cu", "-DSIDE=8")
     assert said.status == 0, said.output
     assert "k.idle.case.toml: it checks nothing" in said.output
-    assert "With n = 1000: the sizes do not explain how much it uses of grad, w" in said.output
+    assert "(n = 1000) did not work: the number of elements used in grad, w" in said.output
 
     result = project.run()
     verdicts = {run["case"].split(".")[-3]: run["verdict"] for run in result.runs}
@@ -51,7 +51,7 @@ def test_drafts_run_and_compare_something(project):
     step = tomllib.loads((project.root / "k.unguarded.case.toml").read_text())["args"]["step"]
     assert step["dtype"] == "Step" and step["data"][0]["rate"] != step["data"][0]["decay"]
     assert np.isfinite(project.buffer(result["k.unguarded"], "w")).all()
-    assert "left as it is" in project.cli("init", "k.cu", "-DSIDE=8").output
+    assert "already exists" in project.cli("init", "k.cu", "-DSIDE=8").output
 
 
 QUIET = """
@@ -68,7 +68,7 @@ __device__ bool is_positive(float x) { return x > 0; }
 def test_a_draft_notices_a_bug_where_the_kernel_changes_little(project):
     project.write("goldendb.toml", "sanitize = false")
     project.write("k.cu", QUIET)
-    assert "It tries one value of on." in project.cli("init", "k.cu").output
+    assert "Only one value of on is tested." in project.cli("init", "k.cu").output
     project.run()
     project.cli("approve", "--new")
     project.write("k.cu", QUIET.replace("1e-5f", "2e-5f").replace("= 6", "= 7").replace("s, 1)", "s, 2)"))

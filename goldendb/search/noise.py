@@ -14,7 +14,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from goldendb.compare.numbers import absolute_error
-from goldendb.compare.outputs import Column, columns
+from goldendb.compare.outputs import Column, columns, errors_of
 from goldendb.model.case import Bytes, Case
 from goldendb.model.dtypes import Array, is_float, is_narrow_float, leaves, view
 from goldendb.model.outcome import Output
@@ -30,6 +30,7 @@ Probe = Callable[[Change], Steps[Outputs | None]]  # runs a side again on the ch
 _MARGIN = 4  # how many times the effect of a nudge a difference must be
 _NUDGES = 15  # each is tried in both directions, so that one crosses any threshold that is near
 _MOST_NOISE = 1 / 32
+_FEW_STEPS, _RARE = 2, 1 / 8  # the numbers of a narrow float that may round the other way, and their share
 _GROSS = 0.05  # of an output's size
 
 
@@ -135,6 +136,7 @@ class Comparison:
 
     def _noise(self, values: Array) -> float:
         """Relative to a number's size."""
+        values = _as_computed(values)
         return max(
             noise(values), min(self._terms * float(ml_dtypes.finfo(values.dtype).eps) / 2, _MOST_NOISE)
         )
@@ -176,10 +178,20 @@ class Comparison:
         field.excuse(np.isfinite(field.error) & (field.error <= relative * np.abs(field.expected)))
         # A term such as 1 + tanh(x) is off by a part of its usual size, however small it is here.
         usual = min([own, *(size for size in map(typical_size, self._inputs) if size)])
-        steps = _MARGIN * self._terms * float(ml_dtypes.finfo(field.column.expected.dtype).smallest_subnormal)
+        least = ml_dtypes.finfo(_as_computed(field.column.expected).dtype).smallest_subnormal
+        steps = _MARGIN * self._terms * float(least)
         scaled = tolerance.atol * field.size / own if own else 0.0
         field.allow(max(relative * max(field.size, usual), steps, scaled))
         field.excuse(self._is_unanswered(field.expected, field.actual))
+        if is_narrow_float(field.column.expected.dtype):
+            self._by_last_step(field)
+
+    def _by_last_step(self, field: _Field) -> None:
+        """A small error moves a narrow float by a whole step, but only the few that lay near a midpoint."""
+        column = field.column
+        is_step = errors_of(column.expected[field.at], column.actual[field.at])[2] <= 1
+        if is_step.sum() <= max(_FEW_STEPS, _RARE * len(column.expected)):
+            field.excuse(is_step)
 
     def _is_unanswered(self, expected: Array, actual: Array) -> Array:
         """Where the old side itself overflowed, underflowed or divided zero by zero."""
@@ -220,7 +232,7 @@ class Comparison:
             sizes = np.abs(_wide(values))
             overflows = np.isinf(sizes) & np.isfinite(field.expected)
             field.excuse(overflows)
-            field.allow(noise(values) * np.nan_to_num(sizes[~overflows], posinf=0))
+            field.allow(noise(_as_computed(values)) * np.nan_to_num(sizes[~overflows], posinf=0))
 
     def _by_mirror(self, fields: list[_Field], old: Probe) -> Steps[None]:
         """An infinity that merely passes through may become NaN by any algebra, as in a + t * (b - a)."""
@@ -308,6 +320,11 @@ class Comparison:
 
 def _left(fields: list[_Field]) -> list[_Field]:
     return [field for field in fields if len(field.at)]
+
+
+def _as_computed(values: Array) -> Array:
+    """Floats of eight and four bits are only stored. Their arithmetic has at least the precision of float16."""
+    return np.empty(0, np.float16) if is_narrow_float(values.dtype) else values
 
 
 def _wide(values: Array) -> Array:

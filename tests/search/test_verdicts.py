@@ -8,8 +8,11 @@ from support import Project
 INPUTS = 12
 FLOATS = 'x = { dtype = "float32", shape = ["n"], random = { seed = 1, mean = 0, std = 1 } }'
 INTEGERS = 'x = { dtype = "int32", shape = ["n"], random = { seed = 1, low = 3, high = 90000 } }'
+FLOAT8 = 'x = { dtype = "float8_e5m2", shape = ["n"], random = { seed = 1, mean = 0, std = 1 } }'
 LISTED = 'x = { dtype = "int32", data = [1, 2] }'
 NARROW = "params.n = { multiple_of = 4 }\nargs.x = { low = -9, high = 9 }"
+LONGER = "params.n = [1000]\ncontents = []"
+AS_FLOAT8 = "({}).astype(__import__('ml_dtypes').float8_e4m3fn)"
 REFERENCE = "def f(x): return x.astype('float64').max()"
 
 # By name: what the golden returns, what today's returns, the argument, and the lines of [explore].
@@ -17,6 +20,12 @@ HARMLESS = {
     "reordered": ("x.cumsum()[-1]", "x[::-1].cumsum()[-1]", FLOATS, ""),
     "in_range": ("x + 0", "x.clip(3, 89999)", INTEGERS, ""),
     "contract": ("x.reshape(-1, 2)[:, 0]", "x[::2]", FLOATS, ""),
+    "float8_step": (
+        AS_FLOAT8.format("x.astype('f') * 1.0625"),
+        AS_FLOAT8.format("x.astype('f') * (1.0625 + (np.arange(len(x)) % 16 == 0) / 2**20)"),
+        FLOAT8,
+        "contents = []",
+    ),
     "narrowed": ("x * 2", "x.clip(-9, 9) * (2 + len(x) % 4)", FLOATS, NARROW),
 }
 BUGS = {
@@ -26,6 +35,8 @@ BUGS = {
     "tail": ("x.sum()", "x[: len(x) // 4 * 4].sum()", FLOATS, ""),
     "range_end": ("x + 0", "x % 89999", INTEGERS, "params.n = false"),
     "declared_size": ("x[-1]", "x[(len(x) - 1) % 2**17]", FLOATS, "params.n = [200_000]\ncontents = []"),
+    "float8_out": (AS_FLOAT8.format("x"), AS_FLOAT8.format("x * (1 + (len(x) > 64) / 8)"), FLOATS, LONGER),
+    "float8_in": ("x.astype('f')", "x.astype('f') * (1 + (len(x) > 64) / 8)", FLOAT8, LONGER),
     "crash": ("x * 2", "x.reshape(-1, 2).ravel() * 2", FLOATS, ""),
 }
 UNEXPLORED = {

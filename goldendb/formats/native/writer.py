@@ -17,7 +17,7 @@ from goldendb.formats.native.tables import Table, at
 from goldendb.formats.native.tensor_maps import spell_tensor_map
 from goldendb.model.blob import Blob
 from goldendb.model.case import Arange, Buffer, Bytes, Case, Dim3, Fill, Launch, Random, Return, Value
-from goldendb.model.dtypes import view
+from goldendb.model.dtypes import view, widened
 from goldendb.model.errors import CaseError, UsageError
 from goldendb.model.expectations import ExpectedValues
 from goldendb.model.kernel import BINARY, LIBRARY, PRE_INCLUDE, SEARCH_OPTIONS, Kernel, Unit
@@ -156,6 +156,7 @@ class _Document:
             rules.tolerance,
             rules.partial,
             rules.unordered,
+            returned=True,
         )
         table = self._returned(buffer)
         if rules.expected:
@@ -219,7 +220,9 @@ class _Document:
         # `a` and `A` are one file on some systems, and `a.b` and `a_b` on all.
         if path.lower() in map(str.lower, self.arrays):
             path = path.removesuffix("npy") + f"{len(self.arrays)}.npy"
-        self.arrays[path] = npy.saved(view(data.data, buffer.dtype, buffer.shape))
+        array = view(data.data, buffer.dtype, buffer.shape)
+        # [returns] has no dtype to say what the bytes of a type that NumPy lacks are.
+        self.arrays[path] = npy.saved(widened(array) if buffer.returned else array)
         return path
 
 

@@ -28,7 +28,7 @@ def bind_arguments(case: Case, build: Build) -> Bound:
         arguments = [named[name] for name in launch.arguments]
         if [p.kind for p in entry.parameters[len(arguments) :]] == ["stream"]:
             arguments.append(Value("stream", "uint64", bytes(8), is_stream=True))
-        _check_launch(launch, entry, arguments)
+        _check_launch(launch, entry, arguments, is_alone=len(case.launches) == 1)
         parameters = tuple(map(_packed, arguments))
         dispatches.append(
             Dispatch(
@@ -90,7 +90,7 @@ def _packed(argument: Buffer | Value) -> Packed:
     return Packed(Blob(argument.data), pointers, argument.tensor_map)
 
 
-def _check_launch(launch: Launch, entry: Entry, arguments: list[Buffer | Value]) -> None:
+def _check_launch(launch: Launch, entry: Entry, arguments: list[Buffer | Value], is_alone: bool) -> None:
     if len(arguments) != len(entry.parameters):
         raise CaseError(
             f"{launch.entry} takes {len(entry.parameters)} arguments "
@@ -99,7 +99,8 @@ def _check_launch(launch: Launch, entry: Entry, arguments: list[Buffer | Value])
         )
     # Two swapped pointers pass every check of types, so only their names can give them away.
     declared, given = [p.name for p in entry.parameters[: len(launch.arguments)]], list(launch.arguments)
-    if _has_swap(declared, given):
+    # One launch of several may exchange its input and its output on purpose.
+    if _has_swap(declared, given) and (is_alone or sorted(declared) == sorted(given)):
         raise CaseError(
             f"arguments: {launch.entry} takes ({', '.join(declared)}), but is given "
             f"({', '.join(given)}). Put them in that order, or rename them if the swap is intended"
@@ -112,7 +113,11 @@ def _check_launch(launch: Launch, entry: Entry, arguments: list[Buffer | Value])
 
 
 def _has_swap(declared: list[str], given: list[str]) -> bool:
-    return declared != given and sorted(declared) == sorted(given)
+    """Whether some names stand in each other's places, whatever the rest are called."""
+    moved = {ours: theirs for ours, theirs in zip(given, declared, strict=False) if ours != theirs}
+    while ends := [name for name, place in moved.items() if place not in moved]:
+        moved = {name: place for name, place in moved.items() if name not in ends}
+    return bool(moved)
 
 
 def _check_fields(key: str, declared: DType | None, given: DType) -> None:

@@ -100,6 +100,7 @@ class ArgumentWriter:
     is_counting: bool  # integer contents, for kernels that scatter by them or take them for offsets
     is_wide: bool  # floats, for kernels that clamp or compare with a threshold
     texture_reads: Sequence[TextureRead]
+    alphabet: range | None  # of bytes, for kernels that read text
     _choices: list[str] = field(default_factory=list)  # the flags and enumerations
 
     @cached_property
@@ -211,6 +212,8 @@ class ArgumentWriter:
             return {"arange": True}
         if kinds == {"f"}:
             return {"random": {"seed": seed, "low": low, "high": high}}
+        if dtype in ("int8", "uint8") and self.alphabet:
+            return {"random": {"seed": seed, "low": self.alphabet.start, "high": self.alphabet.stop}}
         if dtype in ("int8", "uint8", "bool"):
             return {"random": {"seed": seed}}
         most = 2 if "b" in kinds else self.indices if isinstance(dtype, str) else 16

@@ -1,6 +1,7 @@
 """Tries a function's guesses until one runs, passes every check, and has outputs that are worth comparing."""
 
 import itertools
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -30,6 +31,7 @@ from goldendb.worker import tasks
 T = TypeVar("T")
 
 _MOST_GUESSES, _MOST_ODD, _MOST_CHECKS, _MOST_HANGS, _MOST_CORRECTIONS = 16, 3, 9, 2, 4
+_MOST_SECONDS = 60  # of the launches that measure one draft on one device
 _CLEAN = ("new", "pass", "skip")
 
 
@@ -48,6 +50,10 @@ class _NotBuilt(Exception):
     pass
 
 
+class _TooSlow(Unsupported):
+    pass
+
+
 @dataclass
 class Fitter:
     evaluator: Evaluator
@@ -55,6 +61,7 @@ class Fitter:
     path: Path  # of the case file
     devices: Sequence[DeviceInfo]  # the first that can run it corrects the draft, and the last is the user's
     _hangs: int = 0
+    _seconds: float = 0
 
     def fit(self, guesser: Guesser) -> Drafted:
         groups = guesser.groups()
@@ -64,6 +71,7 @@ class Fitter:
                 f"init found no valid launch configuration for {self.path.name}. Write that case file by hand"
             )
         for device in () if guesser.problem else self.devices:
+            self._seconds = 0
             try:
                 best = self._best(itertools.chain([first], groups), device)
             except (Unsupported, DeviceUnavailable, _NotBuilt) as error:
@@ -92,6 +100,13 @@ class Fitter:
                 self._try(group[: 6 if attempts else 10], device, attempts)
             except _NotBuilt as error:
                 unbuilt.append((group[0].subject.template, error))
+            except _TooSlow:
+                if not any(attempt.grade < Grade.BROKEN for attempt in attempts):
+                    raise
+                for attempt in attempts:  # one that is odd has not been checked yet
+                    if attempt.grade == Grade.ODD:
+                        self._check(attempt, device)
+                break
             if any(attempt.grade <= Grade.ODD for attempt in attempts) or self._is_spent(attempts):
                 break
         if not attempts:
@@ -177,7 +192,9 @@ class Fitter:
         return reach
 
     def _launch(self, build: Build, device: DeviceInfo, case: Case) -> Arrays:
-        evaluator = self.evaluator
+        evaluator, start = self.evaluator, time.monotonic()
+        if self._seconds > _MOST_SECONDS:
+            raise _TooSlow(f"measuring its buffers on {device.backend} took more than {_MOST_SECONDS} s")
         try:
             if case.kernel.is_called_apart(device.backend):
                 run = _finish(replace(evaluator, sanitize="off").evaluate(case, device, build))
@@ -192,6 +209,8 @@ class Fitter:
         except (KernelFault, CallFailed, WorkerLost, CaseError) as failure:
             self._hangs += isinstance(failure, WorkerLost) and failure.timed_out
             raise Failed(first_error(failure)) from None
+        finally:
+            self._seconds += time.monotonic() - start
         if outputs is None:
             raise Failed
         return {output.name: output.array.reshape(-1) for output in outputs}

@@ -77,8 +77,9 @@ class Guess:
         draft = Draft(
             dict(self.head), {**self.params, **self.subject.template}, notes=[self.origin] * bool(self.origin)
         )
-        contents = self.indices, is_positive, is_counting, is_wide, self.subject.texture_reads
-        ArgumentWriter(draft, self.launch.integers, *contents).write(self.slots)
+        contents = self.indices, is_positive, is_counting, is_wide
+        reads = self.subject.texture_reads, self.subject.alphabet
+        ArgumentWriter(draft, self.launch.integers, *contents, *reads).write(self.slots)
         return draft
 
     @property

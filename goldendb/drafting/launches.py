@@ -1,6 +1,7 @@
 """Works out a kernel's launch: from a place where the source launches it, or else from its body."""
 
 import math
+import string
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,7 +21,8 @@ from goldendb.model.errors import CaseError
 
 MOST_THREADS = 1024
 
-_ONE = constant(1)
+_ONE, _WARP = constant(1), 32
+_ALPHABETS = string.ascii_lowercase, string.ascii_uppercase, string.digits
 _SHARED_BYTES = 32768  # where nothing says how much the kernel needs
 _LARGE_VARIABLE, _LARGE_LITERAL = 64, 1024  # a larger constant that a kernel is given becomes a param
 _MOST_FIXED_THREADS, _FEW_BLOCKS = 1 << 16, 4
@@ -132,6 +134,18 @@ class Subject:
             and call.arguments
             and call.template_arguments
         ]
+
+    @cached_property
+    def alphabet(self) -> range | None:
+        """The characters like those that its code has as literals, if it has any. They suggest that it reads text."""
+        spelled = {text_of(node)[1:-1] for body in self.code for node in descendants(body, "char_literal")}
+        kinds = [
+            next((kind for kind in _ALPHABETS if text in kind), string.printable)
+            for text in spelled
+            if len(text) == 1
+        ]
+        codes = "".join(kinds).encode()
+        return range(min(codes), max(codes) + 1) if codes else None
 
     @property
     def has_atomics(self) -> bool:
@@ -314,7 +328,8 @@ def from_body(subject: Subject) -> Iterator[FromBody]:
     elif "y" in axes:
         blocks = [(16, 16, 1), (32, 32, 1), (32, 8, 1), (8, 8, 1)]
     else:
-        blocks = [(size, 1, 1) for size in ([bound] if bound else [256, 128, 32])] if axes else [(1, 1, 1)]
+        blocks = [(size, 1, 1) for size in ([bound] if bound else [256, 128, 32])] if axes else []
+        blocks = blocks or [(_WARP if "mma_sync" in subject.expressions else 1, 1, 1)]
     # The sizes of its shared arrays and its template arguments are likely those of the block.
     hints = {value for value in subject.template.values() if isinstance(value, int)}
     for node in descendants(subject.function.body, "template_argument_list"):

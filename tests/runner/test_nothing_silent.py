@@ -252,7 +252,7 @@ def test_against_names_a_case_file_that_only_the_revision_has(approved):
     approved.write("other.case.toml", SCALE_CASE.replace("n = 40", "n = 8"))
     result = approved.run("--against", "HEAD")
     assert result.only["verdict"] == "new"
-    assert "only HEAD has them: scale.case.toml" in result.output
+    assert "only at HEAD, so they were not compared: scale.case.toml" in result.output
 
 
 @pytest.mark.parametrize("how", ["sparse", "submodule"])

@@ -83,7 +83,10 @@ def test_other_limits_are_named(source, message):
         ("__global__ void other() {}", "entry k: error: .*'k'"),
         ("__device__ void k() {}", "entry k is not a __global__ function"),
         ("int f() { return 1; }\n__global__ void k(int* p) { *p = f(); }", "ops/k.cu:1: .*host function `f`"),
-        ("__device__ int f(int);\n__global__ void k(int* p) { *p = f(1); }", r"never defines: f\(int\)"),
+        (
+            "__device__ int f(int);\n__global__ void k(int* p) { *p = f(1); }",
+            r"declared but not defined: f\(int\)",
+        ),
     ],
 )
 def test_a_mistake_is_an_error_in_the_users_terms(source, message):

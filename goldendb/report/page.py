@@ -243,9 +243,9 @@ def _details(store: Store, found: Triage) -> Iterator[tuple[str, Json]]:
     """What needs a run's payloads, by its id. The groups take turns, so that a large one cannot crowd out the rest."""
     places = [(turn, member) for group in found.groups for turn, member in enumerate(group.members)]
     members = {member.run.id: member for _, member in sorted(places, key=lambda place: place[0])}
-    others = sorted((run for run in found.status.runs if run.id not in members), key=lambda r: not r.findings)
+    others = [run.id for run in found.status.runs if run.id not in members and _has_details(run)]
     spent = 0
-    for run_id in [*members, *(run.id for run in others)][:_MOST_DETAILED]:
+    for run_id in [*members, *others][:_MOST_DETAILED]:
         member = members.get(run_id)
         try:
             run = member.run if member and member.run.case else load_run(store, run_id)
@@ -256,6 +256,11 @@ def _details(store: Store, found: Triage) -> Iterator[tuple[str, Json]]:
         except StoreError as error:
             details = {"unreadable": str(error)}
         yield run_id, details
+
+
+def _has_details(run: Run) -> bool:
+    """Whether a run that needs no attention is worth loading, for a sanitizer's warning or a function's steps."""
+    return any(finding.check == "sanitizer" for finding in run.findings) or bool(run.timing("step.1"))
 
 
 def _sources_and_launches(run: Run, golden: Run | None) -> Json:

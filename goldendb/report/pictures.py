@@ -99,12 +99,16 @@ def _cells(moved: Moved, layout: _Layout, most: int) -> Picture:
         "actual": " ".join(new),
         "expected": " ".join("" if was == now else was for was, now in zip(old, new, strict=True)),
         "wrong": {
-            "cells": wrong.tolist(),
-            "positions": positions[wrong].tolist(),
-            "counts": counts[wrong].tolist(),
-            "errors": ["0" if error == _NO_SIZE else f"{error:.6g}" for error in errors[wrong].tolist()],
+            "cells": _joined(wrong),
+            "positions": _joined(positions[wrong]),
+            "counts": _joined(counts[wrong]),
+            "errors": _joined(np.where(errors == _NO_SIZE, 0, errors)[wrong], ".6g"),
         },
     }
+
+
+def _joined(numbers: Array, form: str = "d") -> str:
+    return " ".join(format(number, form) for number in numbers.tolist())
 
 
 def _worst_in_cells(moved: Moved, layout: _Layout, tops: Array, lefts: Array) -> tuple[Array, Array, Array]:

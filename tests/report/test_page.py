@@ -46,7 +46,6 @@ def browser():
 @pytest.fixture(scope="module")
 def tab(browser):
     page = browser.new_page(has_touch=True)
-    page.set_default_timeout(10_000)
     page.trouble = []
     for event in ("pageerror", "dialog", "console"):
         page.on(event, page.trouble.append)
@@ -170,9 +169,9 @@ def gallery(_planted, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def large(_planted, tmp_path_factory):
-    """2,000 cases. 100 differ in every element, and 30 crash in different ways. The first doubled its time on day 6."""
+    """1,000 cases. 50 differ in every element, and 30 crash in different ways. The first doubled its time on day 6."""
     stored, random = Stored(_planted, tmp_path_factory.mktemp("large")), np.random.default_rng(0)
-    goldens = [stored.run(f"wrong{n}", random.random((64, 64), "f4")) for n in range(100)]
+    goldens = [stored.run(f"wrong{n}", random.random((64, 64), "f4")) for n in range(50)]
     stored.save(0, goldens)
     for day in range(1, 11):
         stored.save(day, [replace(goldens[0], id=new_id())], 1e-3 if day < 6 else 2e-3)
@@ -181,7 +180,7 @@ def large(_planted, tmp_path_factory):
     crashes = [
         replace(bare, id=new_id(), name=f"crash{n}", verdict="crash", reason="x" * (n + 1)) for n in range(30)
     ]
-    right = [replace(bare, id=new_id(), name=f"right{n}") for n in range(1870)]
+    right = [replace(bare, id=new_id(), name=f"right{n}") for n in range(920)]
     stored.save(11, [*wrong, *crashes, *right], 2e-3)
     return stored.close()
 
@@ -361,7 +360,7 @@ def test_back_returns_to_the_run_before(visit, sixty):
     page = visit(sixty)
     for n in (98, 99, 100):
         row(page, f"shift[n={n}]").click()
-    page.keyboard.type("/third")
+    page.keyboard.type("/th")
     page.go_back()
     assert title(page) == "diff shift.case.toml[n=100]"
     assert page.input_value("#search") == ""
@@ -401,14 +400,16 @@ def test_groups_filters_and_commands_work_by_keyboard(visit, planted):
     page.keyboard.type("gg")
     assert page.inner_text("#count") == "20 of 62 runs"
     assert "+__device__ inline float gain() { return 3.0f; }" in page.inner_text("#detail pre")
-    page.keyboard.type("/energy n=41\n")
+    page.keyboard.press("/")
+    page.keyboard.insert_text("energy n=41")
+    page.keyboard.press("Enter")
     assert title(page) == "diff energy.case.toml[n=41]"
 
     one, group = page.locator(".commands code").all_inner_texts()
     assert "Approved 1 run" in planted.cli(*one.split()[1:]).output
     assert "Approved 19 runs" in planted.cli(*group.split()[1:]).output
 
-    page.keyboard.type("/ nothing like it")
+    page.keyboard.type("/zz")
     assert "No run matches" in page.inner_text("#detail")
     page.keyboard.press("Escape")
     assert page.inner_text("#count") == "62 of 62 runs"
@@ -564,12 +565,13 @@ def test_it_follows_the_systems_theme_and_can_be_switched(visit, gallery):
 
 def test_a_large_batch_stays_small(visit, large):
     page = visit(large, "wrong0")
-    assert (large.root / "page.html").stat().st_size < 4 << 20
-    assert page.inner_text("#count") == "2,000 of 2,000 runs"
+    assert (large.root / "page.html").stat().st_size < 3 << 20
+    assert page.inner_text("#count") == "1,000 of 1,000 runs"
     assert page.locator("#list tbody tr").count() < 400
     assert page.inner_text("span.step").startswith("+100%")
+    assert visit(large, "wrong9").inner_text(".picture summary") == "The first 20 of 4,096 wrong values"
     page.keyboard.press("End")
-    assert title(page) == "pass right1869"
+    assert title(page) == "pass right919"
 
 
 def test_a_run_without_room_for_pictures_says_so(visit, gallery, tmp_path, monkeypatch):

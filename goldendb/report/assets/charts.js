@@ -20,8 +20,10 @@ function nearest(items, distance) {
 
 // The paths of one series, in a square of 100 units. A value is null where there is nothing to draw.
 function seriesPaths({ name, values, isBars }, xs, y) {
-  const isFinite = values.map(Number.isFinite), point = (i) => `${xs[i]},${y(values[i])}`;
-  const path = (kind, piece) => svg("path", { class: kind, d: values.map((_, i) => piece(i) || "").join("") });
+  const isFinite = values.map(Number.isFinite);
+  const point = (i) => `${xs[i]},${y(values[i])}`;
+  const path = (kind, piece) =>
+    svg("path", { class: kind, d: values.map((_, i) => piece(i) || "").join("") });
   const gaps = path("not-finite", (i) => values[i] !== null && !isFinite[i] && `M${xs[i]},0V100`);
   if (isBars) return [gaps, path(`${name} bars`, (i) => isFinite[i] && `M${xs[i]},100L${point(i)}`)];
   const isAlone = (i) => xs.length <= FEW_POINTS || !(isFinite[i - 1] || isFinite[i + 1]);
@@ -32,8 +34,19 @@ function seriesPaths({ name, values, isBars }, xs, y) {
   ];
 }
 
-// Draws series over `places`, which go from 0 to 1. A pointer calls `select` with a point, and prefers the `favoured`.
-function chart({ places, ends, series, select, kind = "", marks = [], favoured = [], labels = scaleEnds, fromZero }) {
+// Draws series over `places`, which go from 0 to 1. A pointer calls `select` with a point, and
+// prefers the `favoured`.
+function chart({
+  places,
+  ends,
+  series,
+  select,
+  kind = "",
+  marks = [],
+  favoured = [],
+  labels = scaleEnds,
+  fromZero,
+}) {
   const scale = range([...series.flatMap(({ values }) => values), fromZero ? 0 : null]);
   const xs = places.map((place) => 1.5 + 97 * place);
   const y = (value) => 100 - MARGIN - (100 - 2 * MARGIN) * share(value, scale);
@@ -49,10 +62,16 @@ function chart({ places, ends, series, select, kind = "", marks = [], favoured =
     el("span", { class: "step", style: xs[at] > 50 ? `right: ${100 - xs[at]}%` : `left: ${xs[at]}%` }, text);
   const plot = el("div", { class: `plot ${kind}` }, lines, marks.map(mark));
   onPoint(plot, ({ x, box, reach }) => {
-    const distance = (i) => Math.abs((xs[i] / 100) * box.width - x), best = nearest(favoured, distance);
+    const distance = (i) => Math.abs((xs[i] / 100) * box.width - x);
+    const best = nearest(favoured, distance);
     select(distance(best) <= reach ? best : nearest([...xs.keys()], distance));
   });
-  const axis = (side, texts) => el("div", { class: `axis ${side}` }, [...new Set(texts)].map((text) => el("span", {}, text)));
+  const axis = (side, texts) =>
+    el(
+      "div",
+      { class: `axis ${side}` },
+      [...new Set(texts)].map((text) => el("span", {}, text)),
+    );
   return {
     node: [axis("upright", labels(...scale)), plot, axis("level", ends)],
     show: (i) => cursor.setAttribute("d", `M${xs[i]},0V100`),
@@ -61,9 +80,13 @@ function chart({ places, ends, series, select, kind = "", marks = [], favoured =
 
 // A buffer as lines, above a chart of its errors.
 function lineView(picture, select) {
-  const { size, against, wrong, labels } = picture, cells = [...picture.lefts.keys()];
+  const { size, against, wrong, labels } = picture;
+  const cells = [...picture.lefts.keys()];
   const numbers = (texts) => texts.map((text) => (text === UNWRITTEN ? null : Number(text)));
-  const series = (against ? ["expected", "actual"] : ["actual"]).map((name) => ({ name, values: numbers(picture[name]) }));
+  const series = (against ? ["expected", "actual"] : ["actual"]).map((name) => ({
+    name,
+    values: numbers(picture[name]),
+  }));
   const errors = { name: "error", isBars: true, values: cells.map((cell) => wrong.get(cell)?.error ?? null) };
   const common = {
     places: cells.map((cell) => (size > 1 ? positionIn(picture, cell) / (size - 1) : 0.5)),
@@ -72,23 +95,35 @@ function lineView(picture, select) {
     select,
   };
   const key = (kind, text) => el("span", { class: `key ${kind}` }, text);
-  const hasGaps = series.some(({ values }) => values.some((value) => value !== null && !Number.isFinite(value)));
-  const keys = [series.map(({ name }) => key(name, labels[name])), hasGaps && key("not-finite", "NaN or infinity")];
+  const hasGaps = series.some(({ values }) =>
+    values.some((value) => value !== null && !Number.isFinite(value)),
+  );
+  const keys = [
+    series.map(({ name }) => key(name, labels[name])),
+    hasGaps && key("not-finite", "NaN or infinity"),
+  ];
   const charts = [[keys, chart({ ...common, series })]];
   if (against) {
     const caption = key("error", "absolute error, where it is beyond the tolerance");
     charts.push([caption, chart({ ...common, series: [errors], kind: "low", fromZero: true })]);
   }
   return {
-    node: el("div", { class: "charts" }, charts.map(([caption, { node }]) => [el("p", { class: "caption" }, caption), node])),
+    node: el(
+      "div",
+      { class: "charts" },
+      charts.map(([caption, { node }]) => [el("p", { class: "caption" }, caption), node]),
+    ),
     show: (cell) => charts.forEach(([, { show }]) => show(cell)),
   };
 }
 
 function timeline({ seconds, steps, times, commits }) {
-  const when = (i) => new Date(times[i] * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-  const bounds = [0, ...steps, seconds.length], last = seconds.length - 1;
-  const level = (n) => seconds.slice(bounds[n], bounds[n + 1]).sort((a, b) => a - b)[(bounds[n + 1] - bounds[n]) >> 1];
+  const when = (i) =>
+    new Date(times[i] * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+  const bounds = [0, ...steps, seconds.length];
+  const last = seconds.length - 1;
+  const level = (n) =>
+    seconds.slice(bounds[n], bounds[n + 1]).sort((a, b) => a - b)[(bounds[n + 1] - bounds[n]) >> 1];
   const marks = steps.map((at, n) => {
     const change = Math.round(100 * (level(n + 1) / level(n) - 1));
     return { at, text: `${change > 0 ? "+" : ""}${change}% ${commits[at]}` };
@@ -107,10 +142,17 @@ function timeline({ seconds, steps, times, commits }) {
   let current;
   function select(i) {
     show((current = clamp(i, 0, last)));
-    readout.textContent = [duration(seconds[current]), when(current), commits[current]].filter(Boolean).join(" · ");
+    readout.textContent = [duration(seconds[current]), when(current), commits[current]]
+      .filter(Boolean)
+      .join(" · ");
   }
-  const figure = el("div", { class: "charts figure", role: "group", "aria-label": "Timing history", tabindex: 0 }, node);
-  figure.onkeydown = (event) => dispatch(event, { ArrowLeft: () => select(current - 1), ArrowRight: () => select(current + 1) });
+  const figure = el(
+    "div",
+    { class: "charts figure", role: "group", "aria-label": "Timing history", tabindex: 0 },
+    node,
+  );
+  figure.onkeydown = (event) =>
+    dispatch(event, { ArrowLeft: () => select(current - 1), ArrowRight: () => select(current + 1) });
   select(last);
   return [figure, readout];
 }

@@ -1,6 +1,7 @@
 // One run in full: its diagnosis, its commands, and the evidence.
 
-// A compiler points at a column, so text of several lines gets a fixed width, and the code that it quotes does not wrap.
+// A compiler points at a column, so text of several lines gets a fixed width, and the code that it
+// quotes does not wrap.
 function message(text) {
   const lines = text.split("\n");
   const isCode = (i) => /^[\s^~]/.test(lines[i]) || lines[i + 1]?.includes("^");
@@ -10,15 +11,21 @@ function message(text) {
 
 function facts(run) {
   const entry = (label, texts = [], kind = "") =>
-    texts.length > 0 && [el("dt", {}, label), texts.map((text, i) => el("dd", { class: i ? "" : kind }, message(text)))];
+    texts.length > 0 && [
+      el("dt", {}, label),
+      texts.map((text, i) => el("dd", { class: i ? "" : kind }, message(text))),
+    ];
   const entries = [entry("Why", run.why, "lead"), entry("How", run.how, "lead"), entry("What", run.messages)];
   return el("dl", {}, entries, entry("Speed", run.speed), entry("Try", run.advice));
 }
 
 function runCommand(run) {
-  if (run.command && !run.decision) return command(run.command, run.failedCheck ? "although it failed a check" : "this run");
+  if (run.command && !run.decision)
+    return command(run.command, run.failedCheck ? "although it failed a check" : "this run");
+  const group = groups[run.group - 1];
+  const isSaidOfGroup = group?.leftOut.length === 1 && !group.approvable;
   return [
-    run.obstacle && note(`This run has no command to approve it, because ${run.obstacle}.`),
+    run.obstacle && !isSaidOfGroup && note(`This run has no command to approve it, because ${run.obstacle}.`),
     command(goldendb(`${run.group ? "replay" : "show"} ${shortId(run)}`)),
   ];
 }
@@ -28,22 +35,38 @@ function groupCommand(run) {
   const group = groups[run.group - 1];
   if (!group?.waiting || (group.waiting === 1 && group.approvable && !run.decision)) return null;
   const { number, approvable, waiting, leftOut } = group;
-  const reasons = leftOut.map(([reason, count]) => `${counted(count, "run")} ${count === 1 ? "is left out" : "are left out, each"} because ${reason}.`);
+  const reasons = leftOut.map(
+    ([reason, count]) =>
+      `${counted(count, "run")} ${count === 1 ? "is left out" : "are left out, each"} because ${reason}.`,
+  );
   if (!approvable) return note(`Group ${number} has no command to approve it. `, reasons.join(" "));
-  const extent = approvable === waiting ? `all ${whole(waiting)}` : `${whole(approvable)} of ${whole(waiting)}`;
-  const remark = extent + (waiting < group.count ? " still waiting" : "") + (run.isLeftOut ? ", but not this run" : "");
+  const extent =
+    approvable === waiting ? `all ${whole(waiting)}` : `${whole(approvable)} of ${whole(waiting)}`;
+  const remark =
+    extent + (waiting < group.count ? " still waiting" : "") + (run.isLeftOut ? ", but not this run" : "");
   return [command(group.command, remark), reasons.length > 0 && note(reasons.join(" "))];
 }
 
 function layerTable({ layers, comparedWith }) {
   const row = ([name, change, remark]) =>
     el("tr", { class: change }, el("th", { scope: "row" }, name), el("td", {}, change), el("td", {}, remark));
-  return layers?.length > 0 && [heading("Layer by layer", `against ${comparedWith}`), el("table", { class: "layers" }, layers.map(row))];
+  return (
+    layers?.length > 0 && [
+      heading("Layer by layer", `against ${comparedWith}`),
+      el("table", { class: "layers" }, layers.map(row)),
+    ]
+  );
 }
 
 function detail(run) {
   const timed = run.history.seconds.length;
-  const about = [shortId(run), run.target, duration(run.seconds), run.group && `group ${run.group}`, run.decision];
+  const about = [
+    shortId(run),
+    run.target,
+    duration(run.seconds),
+    run.group && `group ${run.group}`,
+    run.decision,
+  ];
   return el(
     "article",
     {},
@@ -63,7 +86,13 @@ function detail(run) {
 function ciInstructions({ file, commands }) {
   const text = file
     ? `The commands on this page need the job's database, ${file}, which the job must keep as an artifact. ` +
-      "Download it, and merge it in a checkout of the same branch. A database holds executable code, so merge only one that you trust."
-    : "The commands on this page need the shared database that the job used. Give its URL with --db, or in GOLDENDB_DB.";
-  return [el("summary", {}, "This page was written in CI. How to get its database"), el("p", {}, text), commands.map((line) => command(line))];
+      "Download it, and merge it in a checkout of the same branch. " +
+      "A database holds executable code, so merge only one that you trust."
+    : "The commands on this page need the shared database that the job used. " +
+      "Give its URL with --db, or in GOLDENDB_DB.";
+  return [
+    el("summary", {}, "This page was written in CI. How to get its database"),
+    el("p", {}, text),
+    commands.map((line) => command(line)),
+  ];
 }

@@ -17,7 +17,16 @@ const svg = (tag, attributes = {}, ...children) =>
 const note = (...children) => el("p", { class: "note" }, children);
 const heading = (title, remark) => el("h3", {}, title, " ", el("span", {}, remark));
 const verdict = (word) => el("span", { class: `verdict ${word}` }, word);
-const headerRow = (titles) => el("thead", {}, el("tr", {}, titles.map((title) => el("th", { scope: "col" }, title))));
+const headerRow = (titles) =>
+  el(
+    "thead",
+    {},
+    el(
+      "tr",
+      {},
+      titles.map((title) => el("th", { scope: "col" }, title)),
+    ),
+  );
 
 function button(children, onclick, attributes = {}) {
   return Object.assign(el("button", { type: "button", ...attributes }, children), { onclick });
@@ -33,7 +42,8 @@ const shortName = (run) => run.name.replace(".case.toml", "");
 const breakable = (name) => name.split(/(?<=[/,])|(?=\[)/).map((part) => [part, el("wbr")]);
 
 function rounded(number, digits = 4) {
-  const value = Number(number.toPrecision(digits)), size = Math.abs(value);
+  const value = Number(number.toPrecision(digits));
+  const size = Math.abs(value);
   return size && (size < 1e-3 || size >= 1e6) ? value.toExponential() : String(value);
 }
 
@@ -47,11 +57,15 @@ function scaleEnds(low, high) {
 // The least and the greatest of the finite values.
 function range(values) {
   const finite = values.filter(Number.isFinite);
-  return finite.length ? [finite.reduce((a, b) => Math.min(a, b)), finite.reduce((a, b) => Math.max(a, b))] : [0, 0];
+  return finite.length
+    ? [finite.reduce((a, b) => Math.min(a, b)), finite.reduce((a, b) => Math.max(a, b))]
+    : [0, 0];
 }
 
-// Where a value lies on a scale, from 0 to 1. Halves, because the difference of two finite numbers may not be finite.
-const share = (value, [low, high]) => (high / 2 > low / 2 ? clamp((value / 2 - low / 2) / (high / 2 - low / 2), 0, 1) : 0.5);
+// Where a value lies on a scale, from 0 to 1. Halves, because the difference of two finite numbers
+// may not be finite.
+const share = (value, [low, high]) =>
+  high / 2 > low / 2 ? clamp((value / 2 - low / 2) / (high / 2 - low / 2), 0, 1) : 0.5;
 
 function duration(seconds) {
   if (seconds == null) return "";
@@ -62,7 +76,8 @@ function duration(seconds) {
 const goldendb = (words) => commandForm.replace("{}", () => words);
 
 function command(text, remark) {
-  const code = el("code", {}, text), copy = button("Copy", copyText, { "aria-label": `Copy: ${text}` });
+  const code = el("code", {}, text);
+  const copy = button("Copy", copyText, { "aria-label": `Copy: ${text}` });
   async function copyText() {
     getSelection().selectAllChildren(code);
     try {

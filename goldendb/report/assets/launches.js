@@ -3,9 +3,14 @@
 const STEP_FACTS = { grid: "grid", block: "block", registers: "registers", shared: "shared bytes" };
 
 function stepRow([old, now], isCompared) {
-  const step = now ?? old, change = !now ? "removed" : isCompared && !old ? "added" : "";
-  const withOld = (key) => [step[key], old && now && old[key] !== now[key] && [" ", el("mark", {}, `was ${old[key]}`)]];
-  const fact = ([key, label]) => step[key] && el("span", {}, el("span", { class: "dim" }, label), " ", withOld(key));
+  const step = now ?? old;
+  const change = !now ? "removed" : isCompared && !old ? "added" : "";
+  const withOld = (key) => [
+    step[key],
+    old && now && old[key] !== now[key] && [" ", el("mark", {}, `was ${old[key]}`)],
+  ];
+  const fact = ([key, label]) =>
+    step[key] && el("span", {}, el("span", { class: "dim" }, label), " ", withOld(key));
   return el(
     "tr",
     { class: change && `step-${change}` },
@@ -25,7 +30,16 @@ function stepTable({ steps, isCompared, count }) {
   const shown = steps.filter(([, now]) => now).length;
   const titles = ["Step", "Launch or copy", "Time", ...(isCompared ? ["Golden"] : [])];
   return [
-    el("table", {}, headerRow(titles), el("tbody", {}, steps.map((pair) => stepRow(pair, isCompared)))),
+    el(
+      "table",
+      {},
+      headerRow(titles),
+      el(
+        "tbody",
+        {},
+        steps.map((pair) => stepRow(pair, isCompared)),
+      ),
+    ),
     shown < count && note(`These are the first ${shown} of ${whole(count)} steps.`),
   ];
 }
@@ -33,7 +47,9 @@ function stepTable({ steps, isCompared, count }) {
 function launches(run) {
   if (!run.launches) return null;
   const { calls, steps } = run.launches;
-  const absence = run.target.startsWith("cuda") ? "This run has no recording of its launches." : "Launches are recorded only on the cuda backend.";
+  const absence = run.target.startsWith("cuda")
+    ? "This run has no recording of its launches."
+    : "Launches are recorded only on the cuda backend.";
   return el(
     "section",
     { class: "launches" },

@@ -5,7 +5,11 @@ const COLUMNS = [
   { key: "verdict", title: "Verdict", cell: (run) => verdict(run.decision || run.verdict) },
   { key: "group", title: "Group", cell: (run) => run.group && `#${run.group}` },
   { key: "case", title: "Case", cell: (run) => breakable(shortName(run)) },
-  new Set(runs.map((run) => run.target)).size > 1 && { key: "target", title: "Target", cell: (run) => breakable(run.target) },
+  new Set(runs.map((run) => run.target)).size > 1 && {
+    key: "target",
+    title: "Target",
+    cell: (run) => breakable(run.target),
+  },
   { key: "kind", title: "Kind", cell: (run) => run.kind },
   { key: "time", title: "Time", cell: (run) => duration(run.seconds) },
 ].filter(Boolean);
@@ -36,7 +40,12 @@ function groupButton({ number, verdict: word, kind, cause, count, waiting }) {
   return filterButton("group", String(number), [
     el("span", { class: "dim" }, `#${number}`),
     el("span", {}, `${whole(count)} `, verdict(word)),
-    el("span", {}, el("b", {}, kind), remarks.map((text) => ` · ${text}`)),
+    el(
+      "span",
+      {},
+      el("b", {}, kind),
+      remarks.map((text) => ` · ${text}`),
+    ),
   ]);
 }
 
@@ -51,7 +60,8 @@ function buildList() {
     const sort = () => navigate({ sort: view.sort === key ? `-${key}` : key, run: "" });
     $("#list thead tr").append(el("th", { scope: "col", class: `column-${key}` }, button(title, sort)));
   }
-  const atEnd = ([{ isIntersecting }]) => isIntersecting && extendList($("#list tbody").children.length + ROWS_AT_ONCE);
+  const atEnd = ([{ isIntersecting }]) =>
+    isIntersecting && extendList($("#list tbody").children.length + ROWS_AT_ONCE);
   new IntersectionObserver(atEnd).observe($("#end"));
 }
 
@@ -59,7 +69,8 @@ function showList(view, shown) {
   for (const node of $("#verdicts").children) node.ariaPressed = node.value === view.verdict;
   for (const node of $("#groups").children) node.ariaPressed = node.value === view.group;
   for (const { key } of COLUMNS) {
-    $(`#list th.column-${key}`).ariaSort = view.sort === key ? "ascending" : view.sort === `-${key}` ? "descending" : null;
+    $(`#list th.column-${key}`).ariaSort =
+      view.sort === key ? "ascending" : view.sort === `-${key}` ? "descending" : null;
   }
   if ($("#search").value !== view.search) $("#search").value = view.search;
   $("#count").textContent = `${whole(shown.length)} of ${counted(runs.length, "run")}`;
@@ -73,8 +84,10 @@ function showList(view, shown) {
 
 // Marks a run and its group, and keeps both in sight.
 function markInList(run) {
-  for (const row of rows.values()) if (row.ariaCurrent) Object.assign(row, { ariaCurrent: null, tabIndex: -1 });
-  for (const node of $("#groups").children) node.ariaCurrent = node.value === String(run?.group) ? "true" : null;
+  for (const row of rows.values())
+    if (row.ariaCurrent) Object.assign(row, { ariaCurrent: null, tabIndex: -1 });
+  for (const node of $("#groups").children)
+    node.ariaCurrent = node.value === String(run?.group) ? "true" : null;
   const first = run ?? listed[0];
   if (first) rowOf(first).tabIndex = 0;
   if (run) rowOf(run).ariaCurrent = "true";
@@ -86,7 +99,8 @@ function markInList(run) {
 // Unlike scrollIntoView, this leaves the window and the keyboard's starting point where they are.
 function scrollWithin(pane, node) {
   if (!node) return;
-  const outer = pane.getBoundingClientRect(), inner = node.getBoundingClientRect();
+  const outer = pane.getBoundingClientRect();
+  const inner = node.getBoundingClientRect();
   const margin = parseFloat(getComputedStyle(pane).scrollPaddingTop);
   pane.scrollTop += Math.min(inner.top - outer.top - margin, Math.max(inner.bottom - outer.bottom + 4, 0));
 }

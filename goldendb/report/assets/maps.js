@@ -1,11 +1,23 @@
 // Heat maps and images: the two sides of a comparison and their error, under one cursor.
 
-const VALUE_COLOURS = [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]];
-const ERROR_COLOURS = [[245, 165, 35], [235, 95, 35], [200, 20, 40]];
-const NOT_FINITE_COLOUR = [255, 0, 255], UNWRITTEN_COLOUR = [150, 150, 150];
+const VALUE_COLOURS = [
+  [68, 1, 84],
+  [59, 82, 139],
+  [33, 145, 140],
+  [94, 201, 98],
+  [253, 231, 37],
+];
+const ERROR_COLOURS = [
+  [245, 165, 35],
+  [235, 95, 35],
+  [200, 20, 40],
+];
+const NOT_FINITE_COLOUR = [255, 0, 255];
+const UNWRITTEN_COLOUR = [150, 150, 150];
 
 function blend(colours, place) {
-  const exact = place * (colours.length - 1), below = Math.min(Math.floor(exact), colours.length - 2);
+  const exact = place * (colours.length - 1);
+  const below = Math.min(Math.floor(exact), colours.length - 2);
   return colours[below].map((channel, i) => channel + (colours[below + 1][i] - channel) * (exact - below));
 }
 
@@ -45,11 +57,25 @@ function legend(colours, [from, to], remark) {
 }
 
 function valueLegend({ form, channels }, texts, scale) {
-  const finite = drawnNumbers(texts, channels).filter(Number.isFinite), [least, most] = range([...finite, ...scale]);
-  const [from, to] = scaleEnds(...scale), isBelow = least < scale[0], isAbove = most > scale[1];
-  const beyond = [isBelow && `down to ${scaleEnds(least, scale[0])[0]}`, isAbove && `up to ${scaleEnds(scale[1], most)[1]}`];
-  const remark = (isBelow || isAbove) && el("p", { class: "clipped" }, `The scale is clipped: values go ${beyond.filter(Boolean).join(" and ")}.`);
-  const colours = form === "map" ? VALUE_COLOURS : [[0, 0, 0], [255, 255, 255]];
+  const finite = drawnNumbers(texts, channels).filter(Number.isFinite);
+  const [least, most] = range([...finite, ...scale]);
+  const [from, to] = scaleEnds(...scale);
+  const isBelow = least < scale[0];
+  const isAbove = most > scale[1];
+  const beyond = [
+    isBelow && `down to ${scaleEnds(least, scale[0])[0]}`,
+    isAbove && `up to ${scaleEnds(scale[1], most)[1]}`,
+  ];
+  const remark =
+    (isBelow || isAbove) &&
+    el("p", { class: "clipped" }, `The scale is clipped: values go ${beyond.filter(Boolean).join(" and ")}.`);
+  const colours =
+    form === "map"
+      ? VALUE_COLOURS
+      : [
+          [0, 0, 0],
+          [255, 255, 255],
+        ];
   return legend(colours, [isBelow ? `≤ ${from}` : from, isAbove ? `≥ ${to}` : to], remark);
 }
 
@@ -65,35 +91,57 @@ function errorPanel({ wrong }) {
     const { error } = wrong.get(cell);
     return Number.isFinite(error) ? blend(ERROR_COLOURS, share(error, scale)) : NOT_FINITE_COLOUR;
   }
-  return { caption: "absolute error", colourOf, key: scale[1] > 0 && legend(ERROR_COLOURS, scaleEnds(...scale)) };
+  return {
+    caption: "absolute error",
+    colourOf,
+    key: scale[1] > 0 && legend(ERROR_COLOURS, scaleEnds(...scale)),
+  };
 }
 
 function cellAt({ tops, lefts, wrong }, { x, y, box, reach }) {
-  const width = box.width / lefts.length, height = box.height / tops.length;
-  const under = clamp(Math.floor(y / height), 0, tops.length - 1) * lefts.length + clamp(Math.floor(x / width), 0, lefts.length - 1);
+  const width = box.width / lefts.length;
+  const height = box.height / tops.length;
+  const under =
+    clamp(Math.floor(y / height), 0, tops.length - 1) * lefts.length +
+    clamp(Math.floor(x / width), 0, lefts.length - 1);
   if (wrong.has(under)) return under;
-  const distance = (cell) => Math.hypot(((cell % lefts.length) + 0.5) * width - x, (Math.floor(cell / lefts.length) + 0.5) * height - y);
+  const distance = (cell) =>
+    Math.hypot(
+      ((cell % lefts.length) + 0.5) * width - x,
+      (Math.floor(cell / lefts.length) + 0.5) * height - y,
+    );
   const best = nearest([...wrong.keys()], distance);
   return distance(best) <= reach ? best : under;
 }
 
 function mapView(picture, select) {
-  const { tops, lefts, height, width, against, expected, actual } = picture, scale = valueScale(picture);
+  const { tops, lefts, height, width, against, expected, actual } = picture;
+  const scale = valueScale(picture);
   const panels = against
     ? [valuePanel(picture, "expected", scale), valuePanel(picture, "actual", scale), errorPanel(picture)]
     : [valuePanel(picture, "actual", scale)];
   const figures = panels.map(({ caption, colourOf, key }) => {
     const style = `aspect-ratio: ${clamp(width / height, 0.75, 3)}`;
-    const map = el("div", { class: "map", style }, painted(picture, caption, colourOf), el("i", { class: "ring" }));
+    const map = el(
+      "div",
+      { class: "map", style },
+      painted(picture, caption, colourOf),
+      el("i", { class: "ring" }),
+    );
     onPoint(map, (point) => select(cellAt(picture, point)));
     return el("figure", {}, el("figcaption", { class: "caption" }, caption), map, key);
   });
   const texts = [...expected, ...actual];
   const keys = [
-    texts.some((text) => text !== UNWRITTEN && !Number.isFinite(Number(text))) && el("span", { class: "key not-finite" }, "NaN or infinity"),
+    texts.some((text) => text !== UNWRITTEN && !Number.isFinite(Number(text))) &&
+      el("span", { class: "key not-finite" }, "NaN or infinity"),
     texts.includes(UNWRITTEN) && el("span", { class: "key unwritten" }, "not written by the kernel"),
   ];
-  const maps = el("div", { class: "maps", style: `--columns: ${lefts.length}; --rows: ${tops.length}` }, figures);
+  const maps = el(
+    "div",
+    { class: "maps", style: `--columns: ${lefts.length}; --rows: ${tops.length}` },
+    figures,
+  );
   function show(cell) {
     maps.style.setProperty("--column", cell % lefts.length);
     maps.style.setProperty("--row", Math.floor(cell / lefts.length));

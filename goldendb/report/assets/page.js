@@ -7,11 +7,15 @@ let view, selected, lastGesture;
 function missingRun(prefix, matches) {
   if (!matches.length) return el("p", { role: "alert" }, `The run ${prefix} is not in this batch.`);
   const link = (run) => el("li", {}, el("a", { href: `#${run.id}` }, shortId(run)), " ", run.name);
-  return [el("p", { role: "alert" }, `The ids of ${whole(matches.length)} runs start with ${prefix}.`), el("ul", {}, matches.map(link))];
+  return [
+    el("p", { role: "alert" }, `The ids of ${whole(matches.length)} runs start with ${prefix}.`),
+    el("ul", {}, matches.map(link)),
+  ];
 }
 
 function show(wanted) {
-  const matches = runsNamed(wanted.run), named = matches.length === 1 ? matches[0] : undefined;
+  const matches = runsNamed(wanted.run);
+  const named = matches.length === 1 ? matches[0] : undefined;
   view = wanted;
   let shown = runsIn(view);
   if (named && !shown.includes(named)) shown = runsIn((view = { ...view, ...NO_FILTER }));
@@ -21,7 +25,11 @@ function show(wanted) {
   markInList(run);
   if (run && run === selected) return;
   selected = run;
-  const content = run ? detail(run) : view.run ? missingRun(view.run, matches) : el("p", { class: "dim" }, "No run matches.");
+  const content = run
+    ? detail(run)
+    : view.run
+      ? missingRun(view.run, matches)
+      : el("p", { class: "dim" }, "No run matches.");
   $("#run").replaceChildren(...[content].flat());
   $("#detail").scrollTop = 0;
 }
@@ -62,7 +70,8 @@ function filterByKey(filter) {
 }
 
 function nextGroup(step) {
-  const count = groups.length + 1, number = ((Number(view.group) || 0) + step + count) % count;
+  const count = groups.length + 1;
+  const number = ((Number(view.group) || 0) + step + count) % count;
   filterByKey(number ? { group: String(number) } : {});
 }
 
@@ -103,7 +112,9 @@ function keysFor(target) {
 
 function switchTheme() {
   const style = document.documentElement.style;
-  const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = style.colorScheme
+    ? style.colorScheme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   style.colorScheme = isDark ? "light" : "dark";
 }
 

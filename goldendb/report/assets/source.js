@@ -4,17 +4,20 @@ const isFileHeader = (lines, i) => lines[i].startsWith("--- ") && lines[i + 1]?.
 
 function lineKinds(lines) {
   return lines.map((line, i) => {
-    if (line.startsWith("@@") || isFileHeader(lines, i) || (i > 0 && isFileHeader(lines, i - 1))) return "dim";
+    if (line.startsWith("@@") || isFileHeader(lines, i) || (i > 0 && isFileHeader(lines, i - 1)))
+      return "dim";
     return { "+": "added", "-": "removed" }[line[0]] ?? "";
   });
 }
 
 // Where some lines were replaced by as many others, maps each one's number to that of its counterpart.
 function counterparts(kinds) {
-  const found = new Map(), letters = kinds.map((kind) => ({ removed: "r", added: "a" })[kind] ?? " ").join("");
+  const found = new Map();
+  const letters = kinds.map((kind) => ({ removed: "r", added: "a" })[kind] ?? " ").join("");
   for (const { 1: removed, 2: added, index } of letters.matchAll(/(r+)(a+)/g)) {
     if (removed.length !== added.length) continue;
-    for (let i = index; i < index + added.length; i++) found.set(i, i + added.length).set(i + added.length, i);
+    for (let i = index; i < index + added.length; i++)
+      found.set(i, i + added.length).set(i + added.length, i);
   }
   return found;
 }
@@ -23,19 +26,34 @@ function counterparts(kinds) {
 function withEditMarked(line, counterpart) {
   const [words, others] = [line, counterpart].map((text) => text.slice(1).match(/\w+|\s+|[^]/gu) ?? []);
   const most = Math.min(words.length, others.length);
-  let head = 0, tail = 0;
+  let head = 0;
+  let tail = 0;
   while (head < most && words[head] === others[head]) head++;
   while (head + tail < most && words.at(-1 - tail) === others.at(-1 - tail)) tail++;
   const edit = words.slice(head, words.length - tail).join("");
-  return [line[0], words.slice(0, head).join(""), edit && el("mark", {}, edit), words.slice(words.length - tail).join("")];
+  return [
+    line[0],
+    words.slice(0, head).join(""),
+    edit && el("mark", {}, edit),
+    words.slice(words.length - tail).join(""),
+  ];
 }
 
 function diffBlock({ lines, isWhole }, commandWords) {
-  const kinds = lineKinds(lines), pairs = counterparts(kinds);
-  const row = (line, i) => el("span", { class: `line ${kinds[i]}` }, pairs.has(i) ? withEditMarked(line, lines[pairs.get(i)]) : line);
+  const kinds = lineKinds(lines);
+  const pairs = counterparts(kinds);
+  const row = (line, i) =>
+    el(
+      "span",
+      { class: `line ${kinds[i]}` },
+      pairs.has(i) ? withEditMarked(line, lines[pairs.get(i)]) : line,
+    );
   return [
     el("pre", { class: "source" }, lines.map(row)),
-    !isWhole && [note("The page holds only a part of this diff. To see all of it:"), command(goldendb(commandWords))],
+    !isWhole && [
+      note("The page holds only a part of this diff. To see all of it:"),
+      command(goldendb(commandWords)),
+    ],
   ];
 }
 
@@ -49,7 +67,12 @@ function sourceEdits(run) {
     run.diff > 0 && diffBlock(diffs[run.diff], explain),
     run.allEdits > 0 && [
       note("Edits to code that this kernel does not use are left out."),
-      el("details", {}, el("summary", {}, "All edits"), diffBlock(diffs[run.allEdits], `${explain} --all-edits`)),
+      el(
+        "details",
+        {},
+        el("summary", {}, "All edits"),
+        diffBlock(diffs[run.allEdits], `${explain} --all-edits`),
+      ),
     ],
   );
 }
@@ -57,7 +80,12 @@ function sourceEdits(run) {
 function excerpt({ path, lines }) {
   const row = ([number, text, isNamed], i) => [
     i > 0 && lines[i - 1][0] < number - 1 && el("span", { class: "line dim" }, "…"),
-    el("span", { class: `line numbered ${isNamed ? "named" : ""}` }, el("span", { class: "number" }, `${number} `), text),
+    el(
+      "span",
+      { class: `line numbered ${isNamed ? "named" : ""}` },
+      el("span", { class: "number" }, `${number} `),
+      text,
+    ),
   ];
   return el("pre", { class: "source" }, el("span", { class: "line dim" }, path), lines.map(row));
 }
@@ -65,5 +93,13 @@ function excerpt({ path, lines }) {
 function sanitizerReports({ sanitizer, excerpts }) {
   const report = ({ verdict: word, message }, i) =>
     el("div", { class: "report" }, el("p", {}, verdict(word), " ", message), excerpts?.[i]?.map(excerpt));
-  return sanitizer.length > 0 && el("section", { class: "sanitizer" }, heading("Sanitizer", counted(sanitizer.length, "report")), sanitizer.map(report));
+  return (
+    sanitizer.length > 0 &&
+    el(
+      "section",
+      { class: "sanitizer" },
+      heading("Sanitizer", counted(sanitizer.length, "report")),
+      sanitizer.map(report),
+    )
+  );
 }

@@ -1,4 +1,5 @@
-// A view is what the page shows: a filter, an order and a run. The address holds it, so it can be shared and gone back to.
+// A view is what the page shows: a filter, an order and a run. The address holds it, so it can be
+// shared and gone back to.
 
 const VERDICTS = "error crash timeout fail flaky diff stale slower xpass new xfail skip pass".split(" ");
 const NO_FILTER = { verdict: "", group: "", search: "" };
@@ -21,28 +22,46 @@ runs.sort(byText("name"));
 
 // Either `#ID`, or `#group=2&sort=-time&run=ID` with any of the view's keys.
 function viewOf(hash) {
-  const text = hash.slice(1), given = new URLSearchParams(text.includes("=") ? text : `run=${text}`);
-  const view = Object.fromEntries(Object.entries(DEFAULT_VIEW).map(([key, usual]) => [key, given.get(key) ?? usual]));
+  const text = hash.slice(1);
+  const given = new URLSearchParams(text.includes("=") ? text : `run=${text}`);
+  const view = Object.fromEntries(
+    Object.entries(DEFAULT_VIEW).map(([key, usual]) => [key, given.get(key) ?? usual]),
+  );
   return ORDERS.has(view.sort.replace(/^-/, "")) ? view : { ...view, sort: DEFAULT_VIEW.sort };
 }
 
 function hashOf(view) {
   const given = Object.keys(DEFAULT_VIEW).filter((key) => view[key] !== DEFAULT_VIEW[key]);
-  return `#${given.every((key) => key === "run") ? view.run : new URLSearchParams(given.map((key) => [key, view[key]]))}`;
+  if (given.every((key) => key === "run")) return `#${view.run}`;
+  return `#${new URLSearchParams(given.map((key) => [key, view[key]]))}`;
 }
 
 const runsNamed = (prefix) => (prefix ? runs.filter((run) => run.id.startsWith(prefix.toLowerCase())) : []);
 
 // A case is found by its name as the list shows it, and as the command line does.
 function wordsOf(run) {
-  const reports = run.sanitizer.map((report) => report.message), cause = groups[run.group - 1]?.cause;
-  const parts = [run.id, run.name, shortName(run), run.target, run.verdict, run.kind, run.decision, run.why, run.how, cause, reports];
+  const reports = run.sanitizer.map((report) => report.message);
+  const cause = groups[run.group - 1]?.cause;
+  const parts = [
+    run.id,
+    run.name,
+    shortName(run),
+    run.target,
+    run.verdict,
+    run.kind,
+    run.decision,
+    run.why,
+    run.how,
+    cause,
+    reports,
+  ];
   return parts.flat().join(" ").toLowerCase();
 }
 
 function runsIn({ verdict, group, search, sort }) {
   const terms = search.toLowerCase().split(/\s+/).filter(Boolean);
-  const order = ORDERS.get(sort.replace(/^-/, "")), direction = sort.startsWith("-") ? -1 : 1;
+  const order = ORDERS.get(sort.replace(/^-/, ""));
+  const direction = sort.startsWith("-") ? -1 : 1;
   return runs
     .filter((run) => (!verdict || run.verdict === verdict) && (!group || String(run.group) === group))
     .filter((run) => terms.every((term) => (run.words ??= wordsOf(run)).includes(term)))

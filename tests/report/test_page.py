@@ -187,12 +187,13 @@ def large(_planted, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def faults(tmp_path_factory):
-    """Real runs: a race, a compile error, and an edit that changes three cases, of which one misses its expectation."""
+    """Real runs: a race, a compile error, and an edit that changes three cases alike and a fourth otherwise."""
     project = Project(tmp_path_factory.mktemp("faults"), sanitizes=True)
     project.add_scale()
     project.edit("scale.case.toml", "n = 40", "n = [40, 41]")
     expecting = f'access = "out", expect = {list(range(1, 80, 2))}'
     project.write("checked.case.toml", SCALE_CASE.replace('access = "out"', expecting))
+    project.write("steep.case.toml", SCALE_CASE.replace("value = 2", "value = 1e9"))  # only y[0] will change
     assert project.run("--no-sanitize", "--no-timing").status == 0
     project.cli("approve", "--new")
 
@@ -330,7 +331,7 @@ def test_a_legend_says_where_it_is_clipped(visit, gallery):
     golden, run, _ = visit(gallery, "cube").locator(".legend").all_inner_texts()
     assert "clipped" not in golden
     assert "≥" in run
-    assert "The scale is clipped: values go up to 9000." in run
+    assert "The scale is clipped: the drawn values go up to 9000." in run
 
 
 # The address
@@ -435,8 +436,8 @@ def test_a_group_without_a_command_says_why(visit, faults, case, reason):
     assert f"has no command to approve it. 1 run is left out because it {reason}" in said
 
 
-def test_the_number_of_causes_is_stated(visit, sixty):
-    assert visit(sixty).inner_text("#summary") == "60 failing runs have 3 causes, in 3 groups."
+def test_the_number_of_causes_is_stated(visit, faults):
+    assert visit(faults).inner_text("#summary") == "6 failing runs have 3 causes, in 4 groups."
 
 
 def is_in_sight(locator):

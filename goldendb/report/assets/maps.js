@@ -68,7 +68,11 @@ function valueLegend({ form, channels }, texts, scale) {
   ];
   const remark =
     (isBelow || isAbove) &&
-    el("p", { class: "clipped" }, `The scale is clipped: values go ${beyond.filter(Boolean).join(" and ")}.`);
+    el(
+      "p",
+      { class: "clipped" },
+      `The scale is clipped: the drawn values go ${beyond.filter(Boolean).join(" and ")}.`,
+    );
   const colours =
     form === "map"
       ? VALUE_COLOURS

@@ -112,7 +112,7 @@ def _approve(session: Session, chosen: list[Run], runs: list[Run]) -> Iterator[s
     decided = decisions.approve(session, decisions.Selection(chosen), "pytest --golden-approve")
     yield from (f"warning: {safe(caution)}" for caution in decided.cautions)
     if decided.entries:
-        yield f"Approved {counted(len(decided.entries), 'run')}. To take that back: {command('undo')}"
+        yield f"Approved {counted(len(decided.entries), 'run')}. To revert this: {command('undo')}"
     taken = {_key(run) for run in chosen}
     if left := sum(run.is_pending and _key(run) not in taken for run in runs):
         yield f"Left out {counted(left, 'run')} of tests that did not pass, or are marked xfail."

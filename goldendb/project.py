@@ -223,6 +223,10 @@ def _is_in_checkout(root: Path) -> bool:
     return "GIT_DIR" in os.environ
 
 
+def is_in_ci() -> bool:
+    return os.environ.get("CI", "").lower() not in ("", "0", "false")
+
+
 def find_project(start: Path | None = None) -> Project:
     return read_project(find_root((start or Path.cwd()).absolute()))
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from goldendb.api.batches import Request
+from goldendb.api.request import Request
 from goldendb.api.session import Session
 from goldendb.formats import read_cases
 from goldendb.model.case import Case

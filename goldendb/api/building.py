@@ -5,8 +5,9 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from goldendb.api.batches import Request, wanted_cases
+from goldendb.api.batches import wanted_cases
 from goldendb.api.files import write_file
+from goldendb.api.request import Request
 from goldendb.api.session import Session
 from goldendb.model.errors import UsageError
 from goldendb.model.run import new_id

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from goldendb.api.batches import Progress, Request, reporting
+from goldendb.api.batches import Progress, reporting
+from goldendb.api.request import Request
 from goldendb.api.session import Session
 from goldendb.formats import read_cases
 from goldendb.formats.context import ReadContext, read_text

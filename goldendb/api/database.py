@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Self, TypedDict, Unpack
 
 from goldendb.api import decisions, history
-from goldendb.api.batches import PathName, Request, run_in, unused_goldens
+from goldendb.api.batches import run_in, unused_goldens
+from goldendb.api.request import PathName, Request
 from goldendb.api.result import Result, Results, approve_and_warn
 from goldendb.api.session import Filters, Session, open_session
 from goldendb.model.dtypes import Array

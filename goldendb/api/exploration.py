@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from goldendb.api.batches import PathName, Request, wanted_cases
+from goldendb.api.batches import wanted_cases
+from goldendb.api.request import PathName, Request
 from goldendb.api.session import Session
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import UsageError

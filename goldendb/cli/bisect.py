@@ -74,7 +74,7 @@ def bisect(
     compile error or a slowdown. It needs no golden, and does not change your working tree.
     """
     from goldendb.api import bisection, history
-    from goldendb.api.batches import Request
+    from goldendb.api.request import Request
     from goldendb.report.bisection import culprit_lines, probe_line
     from goldendb.report.explanation import brief_lines, layer_lines
 

@@ -44,9 +44,9 @@ def build(targets: tuple[str, ...], db: str | None, **options: Any) -> None:
     Register use and spills are compared with those of the golden. Nothing is run, so there is nothing to
     approve.
     """
-    from goldendb.api.batches import Request
     from goldendb.api.building import build_cases
     from goldendb.api.files import empty_files
+    from goldendb.api.request import Request
     from goldendb.report.builds import bound_lines, summary_lines
 
     empty_files(options["json"])

@@ -58,8 +58,8 @@ def compile_command(
 
     PATH is a folder or file of cases in any format, or a plain source file. No device is needed.
     """
-    from goldendb.api.batches import Request
     from goldendb.api.compile_times import Compiles, time_compiles
+    from goldendb.api.request import Request
     from goldendb.cli._progress import CompileDisplay
 
     with opened(db, create=True) as session:

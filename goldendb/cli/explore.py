@@ -70,7 +70,7 @@ def explore(
     for each difference found. PATH is a folder, a file of cases, or a single case such as 'k.case.toml[n=8]'.
     """
     from goldendb.api import exploration
-    from goldendb.api.batches import Request
+    from goldendb.api.request import Request
     from goldendb.cli._exploration import ExplorationDisplay
 
     request = Request(backends=[backend] if backend else [], **options)

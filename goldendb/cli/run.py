@@ -111,7 +111,8 @@ def run(quiet: bool, unchecked: bool, db: str | None, **options: Any) -> None:
     The exit status is 0 if nothing failed, 1 if a case failed or got slower, and 2 if the command could not
     be carried out or every case was skipped.
     """
-    from goldendb.api.batches import Request, run_command
+    from goldendb.api.batches import run_command
+    from goldendb.api.request import Request
     from goldendb.cli._progress import BatchDisplay
     from goldendb.report.rivals import NOTHING_COMPARED
 

@@ -13,10 +13,11 @@ import pytest
 from _pytest.skipping import evaluate_xfail_marks
 
 from goldendb.api.arguments import Tolerance
-from goldendb.api.batches import PathName, Request, default_backend
+from goldendb.api.batches import default_backend
 from goldendb.api.case import Case
 from goldendb.api.database import RunOptions, run_all, run_one
 from goldendb.api.observations import Witness
+from goldendb.api.request import PathName, Request
 from goldendb.api.result import Result, Results
 from goldendb.model.blob import Blob
 from goldendb.model.errors import GoldenDBError

@@ -22,6 +22,7 @@ from goldendb.model.errors import StoreError
 from goldendb.model.hints import command, naming_database
 from goldendb.model.outcome import Finding
 from goldendb.model.run import Run, short, spelled_labels
+from goldendb.project import is_in_ci
 from goldendb.report import explanation
 from goldendb.report.details import git_state
 from goldendb.report.excerpts import excerpts
@@ -93,7 +94,7 @@ def _text_made_safe(value: Any) -> Any:
 
 def _ci(store: Store) -> Json | None:
     """How a reader gets the database, if a CI job is writing the page."""
-    if os.environ.get("CI", "").lower() in ("", "0", "false"):
+    if not is_in_ci():
         return None
     if store.is_shared:
         return {"file": None, "commands": []}

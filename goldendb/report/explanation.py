@@ -56,6 +56,8 @@ def advice(symptom: Symptom, run: Run) -> str:
         return ""
     is_sound = symptom.kind.is_benign or symptom.kind.name == "reordered"
     caution = "" if is_sound else ", but that is far beyond rounding: look for a race first"
+    if symptom.kind.name == "precision":
+        caution = ", but so would a small mistake: use it only if the kernel computes below float32"
     # An override's tolerance takes the place of a case file's.
     is_overridden = run.case and run.case.tolerance is not None and symptom.suggestion.startswith("tolerance")
     if takes_overrides(run.path) or is_overridden:

@@ -60,7 +60,10 @@ class Symptom:
         is_flaky = self.pair.against == "first launch"
         if self.kind.name == "reordered":
             return "unordered = true" if is_flaky else ""
-        if not (self.kind.tolerance and (is_flaky or self.kind.is_benign)):
+        # Only a reference can vouch for arithmetic in a narrow type.
+        is_no_worse = self.accuracy and self.accuracy.trend != "further"
+        is_narrow = self.kind.name == "precision" and (is_no_worse or self.pair.against == "expected")
+        if not (self.kind.tolerance and (is_flaky or is_narrow or self.kind.is_benign)):
             return ""
         return "expect_" * (self.pair.against == "expected") + spelled(self.kind.tolerance)
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from goldendb.compare.numbers import is_all_zeros, is_zero, mismatches, ordered
 from goldendb.compare.outputs import Column, columns, compare
-from goldendb.model.dtypes import Array, is_float
+from goldendb.model.dtypes import Array, is_float, is_narrow_float
 from goldendb.model.outcome import Output
 from goldendb.model.tolerance import Tolerance
 from goldendb.triage import rounding
-from goldendb.triage.bias import bias_of, may_hide_bias
+from goldendb.triage.bias import Errors
 from goldendb.triage.moved import Moved, moved_numbers
-from goldendb.triage.places import pattern_of
+from goldendb.triage.places import Pattern, pattern_of
 
 # Worst first.
 KINDS = {
@@ -28,6 +28,7 @@ KINDS = {
     "factor": "a constant factor",
     "offset": "a constant offset",
     "bias": "a small systematic error",
+    "precision": "more than float32's rounding",
     "small": "a small shift of a few values",
     "reordered": "the same values reordered",
     "subnormals": "flushed subnormals",
@@ -85,7 +86,7 @@ def _in_order(
     found = _by_values(fields, moved, where)
     smallest = rounding.smallest_tolerance(moved, tolerance)
     if not found and _is_arithmetic(moved) and all(map(rounding.is_rounding, moved)):
-        return _small(moved, smallest, where, tuple if inputs and unordered else inputs), False
+        return _small(moved, smallest, place, tuple if inputs and unordered else inputs), False
     may_be_reordered = not (found or unordered) and all(_has_same_values(field, tolerance) for field in moved)
     found = found or _affine(moved) or place
     if found:
@@ -115,9 +116,9 @@ def _by_values(fields: list[Column], moved: list[Moved], where: str) -> tuple[st
     if _is_arithmetic(moved):
         if everywhere(is_zero, is_zero):
             return "signed-zeros", KINDS["signed-zeros"]
-        if everywhere(_is_tiny, is_zero):
+        if everywhere(_is_tiny, is_zero) and all(_may_be_flushed(m.column.actual) for m in moved):
             return "subnormals", "subnormals flushed to zero"
-        if everywhere(is_zero, _is_tiny):
+        if everywhere(is_zero, _is_tiny) and all(_may_be_flushed(m.column.expected) for m in moved):
             return "subnormals", "subnormals no longer flushed to zero"
     if all(is_all_zeros(column.actual) for column in fields):
         return "all-zero", KINDS["all-zero"]
@@ -135,19 +136,33 @@ def _is_arithmetic(moved: list[Moved]) -> bool:
     return all(is_float(m.column.actual.dtype) and not rounding.writes_differ(m.column) for m in moved)
 
 
-def _small(moved: list[Moved], smallest: Tolerance | None, where: str, inputs: Inputs | None) -> Kind:
+def _small(
+    moved: list[Moved], smallest: Tolerance | None, place: Pattern | None, inputs: Inputs | None
+) -> Kind:
     """The kind of errors that are no larger than rounding's."""
-    for field in moved:
-        if inputs and (bias := bias_of(field, inputs())):
-            return Kind(*_affine(moved) or ("bias", f"a systematic error{where}: {bias}"), smallest)
     absolute, ulp = np.max([[errors.max() for errors in pair] for pair in rounding.errors(moved)], axis=0)
-    phrase = f"rounding within {absolute:.2g}, which near zero is up to {ulp:,.0f} ULP"
+    size = f"within {absolute:.2g}, which near zero is up to {ulp:,.0f} ULP"
     if ulp <= max(rounding.rounding_ulps(field.column.expected) for field in moved):
-        phrase = f"rounding within {ulp:,.0f} ULP"
-    if inputs and any(map(may_hide_bias, moved)):
-        phrase = f"{phrase.replace('rounding', 'a shift', 1)}, in too few values to tell rounding from a systematic error"
-        return Kind("small", phrase, smallest, frozenset(("bias", "factor", "offset")))
-    return Kind("rounding", phrase, smallest)
+        size = f"within {ulp:,.0f} ULP"
+    where = f", {place[1]}" if place else ""
+    fields = [Errors(field) for field in moved] if inputs else []
+    for errors in fields:
+        if inputs and (bias := errors.bias(inputs())):
+            return Kind(*_affine(moved) or ("bias", f"a systematic error{where}: {bias}"), smallest)
+    if place and not all(
+        errors.are_slight for errors in fields
+    ):  # a last few elements that miss a small update
+        return Kind(place[0], f"{place[1]}, {size}", smallest)
+    coarse = [errors for errors in fields if errors.exceed_float32]
+    if shares := [errors.share for errors in coarse if not errors.are_few]:
+        phrase = (
+            f"a mistake or arithmetic below float32: {100 * max(shares):.3g}% of the values moved, {size}"
+        )
+        return Kind("precision", phrase, smallest)
+    if coarse or any(errors.are_few and errors.may_be_shift for errors in fields):
+        phrase = f"a shift {size}, in too few values to tell rounding from a systematic error"
+        return Kind("small", phrase, smallest, frozenset(("bias", "factor", "offset", "precision")))
+    return Kind("rounding", f"rounding {size}{where}", smallest)
 
 
 def _has_same_values(moved: Moved, tolerance: Tolerance) -> bool:
@@ -169,6 +184,16 @@ def _lowest(chunks: Iterator[Array]) -> Array:
 
 def _is_tiny(values: Array) -> Array:
     return np.asarray(np.abs(values) < ml_dtypes.finfo(values.dtype).smallest_normal)
+
+
+def _may_be_flushed(values: Array) -> bool:
+    """The subnormals of a type with a short range are everyday numbers, which a mistake may have made zero."""
+    if ml_dtypes.finfo(values.dtype).minexp <= np.finfo(np.float32).minexp:
+        return True
+    sizes = np.abs(rounding.sample(values))
+    is_normal = sizes >= float(ml_dtypes.finfo(values.dtype).smallest_normal)
+    # No device flushes a float8. One that flushes a float16 leaves none, and should leave something.
+    return not is_narrow_float(values.dtype) and bool(is_normal.any() and not sizes[~is_normal].any())
 
 
 def _affine(moved: list[Moved]) -> tuple[str, str] | None:

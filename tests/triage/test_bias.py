@@ -6,8 +6,9 @@ from ml_dtypes import bfloat16, float8_e4m3fn
 
 from goldendb.model.blob import Blob
 from goldendb.model.outcome import Output
-from goldendb.model.tolerance import EXACT
-from goldendb.triage.accuracy import accuracy
+from goldendb.model.tolerance import EXACT, Tolerance
+from goldendb.triage.accuracy import Accuracy, accuracy
+from goldendb.triage.diagnosis import Pair, Symptom
 from goldendb.triage.kinds import classify
 
 F = np.float32
@@ -74,7 +75,19 @@ def twice_rounded(x, does):
     return (square.astype(bfloat16).astype(F) if does else square) * F(1.3)
 
 
+def centred(x, dropped):
+    return x - x[:, dropped:].sum(1, keepdims=True) / F(x.shape[1])
+
+
+def updated(x, rate):
+    return x - F(rate) * x[::-1]
+
+
 MISTAKES = [
+    (centred, 0, 1, bfloat16),
+    (updated, 1e-5, 1.1e-5, F),
+    (updated, 1e-3, -1e-3, bfloat16),
+    (twice_rounded, False, True, bfloat16),
     (scaled, 1, 1.015, bfloat16),
     (scaled, 1, 1.001, bfloat16),
     (scaled, 1, 1.002, np.float16),
@@ -100,10 +113,7 @@ def test_a_systematic_error_is_not_rounding(formula, old, new, dtype):
 
 @pytest.mark.parametrize(
     ("formula", "old", "new", "dtype"),
-    [
-        *((*rewrite, dtype) for rewrite in REWRITES for dtype in (F, np.float16)),
-        (twice_rounded, False, True, bfloat16),
-    ],
+    [(*rewrite, dtype) for rewrite in REWRITES for dtype in (F, np.float16)],
 )
 def test_a_harmless_rewrite_is_rounding(formula, old, new, dtype):
     kinds = [kind_of(formula, old, new, dtype, seed) for seed in range(5)]
@@ -116,6 +126,21 @@ def test_the_direction_and_the_place_of_a_bias_are_named():
     assert phrase.startswith(
         "a systematic error, only row 3: the values that moved are nearer to zero by 0.01"
     )
+
+
+@pytest.mark.parametrize(("error", "is_suggested"), [(None, False), (2.0, False), (1.0, True)])
+def test_only_a_reference_vouches_for_narrow_arithmetic(error, is_suggested):
+    kind, y = kind_of(twice_rounded, False, True, bfloat16, 0), output(F([0]))
+    symptom = Symptom(Pair("golden", y, y, EXACT, False), kind, error and Accuracy(1.0, error))
+    assert kind.name == "precision"
+    assert bool(symptom.suggestion) == is_suggested
+
+
+def test_the_values_within_the_tolerance_show_a_bias_too():
+    old = np.random.default_rng(0).uniform(1, 2, 1000).astype(F)
+    steps = np.where(np.arange(1000) % 40 == 7, np.resize([21, 21, -21], 1000), 20).astype(np.int32)
+    new = (old.view(np.int32) + steps).view(F)
+    assert classify(output(old), output(new), Tolerance(ulp=20)).name in ("bias", "offset")
 
 
 def test_one_number_cannot_show_that_it_was_only_rounded():

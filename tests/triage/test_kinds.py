@@ -84,8 +84,16 @@ def changed(array, where):
     return result
 
 
+def stepped(array, where, steps):
+    result = array.copy()
+    result.view(f"i{array.itemsize}")[where] += steps
+    return result
+
+
+TOO_FEW = "in too few values to tell rounding from a systematic error"
 VALUES = np.random.default_rng(1).uniform(1, 2, (32, 64)).astype(np.float32)
 FLAT = VALUES.ravel()
+HALVES = FLAT.astype(np.float16)
 
 
 @pytest.mark.parametrize(
@@ -117,8 +125,15 @@ FLAT = VALUES.ravel()
         (np.array([True, False]), np.array([False, False]), "all zero"),
         (np.array(3.0), np.array(4.0), "no simple pattern"),
         (np.complex64([1 + 1j, 2 + 3j]), np.complex64([1 - 1j, 2 - 3j]), "a constant factor of -1"),
-        (np.float16([1, 2]), np.float16([1.001, 2]), "rounding within 1 ULP"),
-        (*np.array([[1, 2], [1 + 2**-7, 2]], ml_dtypes.bfloat16), "rounding within 1 ULP"),
+        (HALVES, stepped(HALVES, 5, 1), "rounding within 1 ULP"),
+        (HALVES, stepped(HALVES, [5, 70], [6, -6]), f"a shift within 6 ULP, {TOO_FEW}"),
+        (*np.array([[1, 2], [1 + 2**-7, 2]], ml_dtypes.bfloat16), f"a shift within 1 ULP, {TOO_FEW}"),
+        (FLAT, stepped(FLAT, [5, 70], [90, -90]), f"a shift within 90 ULP, {TOO_FEW}"),
+        (FLAT, stepped(FLAT, np.s_[-20:], [90, -90] * 10), "only the last 20 elements, within 90 ULP"),
+        (FLAT, stepped(FLAT, np.s_[-2:], [1, -1]), "rounding within 1 ULP, only the last 2 elements"),
+        (np.float16([1e-5, 1]), np.float16([0, 1]), "subnormals flushed to zero"),
+        (np.float16([1e-5, 2e-5]), np.float16([0, 0]), "all zero"),
+        (np.float16([1e-5, 2e-5]), np.float16([1e-5, 0]), "only the last element"),
     ],
 )
 def test_patterns_and_near_misses(expected, actual, phrase):

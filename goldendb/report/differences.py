@@ -15,6 +15,8 @@ from goldendb.model.tolerance import EXACT, Tolerance
 from goldendb.report.text import indented, safe, table
 from goldendb.triage.diagnosis import Against, Pair, symptom_of
 
+_AGAINST: dict[str, Against] = {"first launch": "first launch", "expected": "expected"}
+
 
 def diff_lines(run: Run, other: Run | None, rows: int, exact: bool = False) -> Iterator[str]:
     """Against `other`, and against the repeat or the expectation where the run fails those."""
@@ -63,12 +65,10 @@ def _buffers(
         if difference := compare(old, output, tolerance, unordered, by_writes):
             share = difference.count / difference.total
             yield f"{title}: {difference.count:,} of {difference.total:,} elements differ ({100 * share:.3g}%; {tolerance})"
-            against: Against = (
-                "golden" if labels[0] == "golden" else "first launch" if by_writes else "expected"
-            )
+            against = _AGAINST.get(labels[0], "golden")  # any other run may be of other code too
             if found := symptom_of(case, Pair(against, old, output, tolerance, unordered)):
                 yield f"    kind: {found.kind.phrase}"
-                yield from [f"    {found.accuracy}"] * bool(found.accuracy)
+                yield from [f"    {found.accuracy}"] * bool(found.accuracy and labels[0] == "golden")
             yield f"    worst error: {worst_errors(difference)}"
             elements = _first_elements(old, output, tolerance, unordered, by_writes, rows)
             yield from table(

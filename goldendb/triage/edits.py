@@ -16,12 +16,16 @@ from goldendb.model.kernel import Kernel
 from goldendb.triage.reach import Span, unused_spans
 
 _TOKEN = re.compile(
-    r"""(//[^\n]*|/\*.*?\*/|\\\n)"""
-    r"""|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[\w.]+|\+\+|--|&&|\|\||[-+*/%&|^<>=!]=|\S|\n)""",
+    r"""(//(?:\\\n|[^\n])*|/\*.*?\*/|\\\n)"""
+    r"""|(R"(\w*)\(.*?\)\3"|(?<=define )\w+\(|"""  # a raw string; a macro with parameters
+    r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[\w.]+|\+\+|--|&&|\|\||[-+*/%&|^<>=!]=|\S|\n)""",
     re.S,
 )
 _STATEMENT_ENDS = (";", "{", "}", "NEWLINE")
-_KEYWORDS = ("if", "while", "for", "switch", "return", "elif", "and", "or", "not", "in")
+_KEYWORDS = (
+    *("if", "else", "elif", "endif", "while", "for", "do", "switch", "return", "break", "continue"),
+    *("and", "or", "not", "in", "pass", "NEWLINE", "INDENT", "DEDENT"),
+)
 MOST_COMPARED = 3000  # lines or statements, beyond which difflib may take minutes
 _CONTEXT = 3
 
@@ -91,12 +95,24 @@ def _lines(text: str) -> list[_Line]:
 def _edit(path: str, old: _Side, new: _Side) -> Edit:
     before, after = (_statements(_tokens(path, side.code)) for side in (old, new))
     head, tail = _common_ends(before, after, 0)
+    preceding = [(), *before][head:]  # for each statement that is left
     before, after = before[head : len(before) - tail], after[head : len(after) - tail]
     steps: Sequence[tuple[str, int, int, int, int]] = [("replace", 0, len(before), 0, len(after))]
     if max(len(before), len(after)) <= MOST_COMPARED:
         steps = difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
-    hunks = {hunk for tag, a, b, c, d in steps if tag != "equal" for hunk in _hunks(before[a:b], after[c:d])}
+    changes = [(a, before[a:b], after[c:d]) for tag, a, b, c, d in steps if tag != "equal"]
+    moved = {s for _, was, _ in changes for s in was} & {s for _, _, now in changes for s in now}
+    hunks = set()
+    for at, was, now in changes:
+        # A brace, a `return` or a statement that has moved means nothing without its place.
+        is_placed = all(_is_bare(statement) or statement in moved for statement in (*was, *now))
+        place = [preceding[at]] * is_placed
+        hunks |= _hunks(place + was, place + now)
     return Edit(path, (f"--- {path}", f"+++ {path}", *_unified(old.lines, new.lines)), frozenset(hunks))
+
+
+def _is_bare(statement: tuple[str, ...]) -> bool:
+    return all(token in _KEYWORDS or not token.isidentifier() for token in statement)
 
 
 def _hunks(old: list[tuple[str, ...]], new: list[tuple[str, ...]]) -> set[Hunk]:
@@ -122,7 +138,7 @@ def _statements(tokens: list[str]) -> list[tuple[str, ...]]:
 def _tokens(path: str, text: str) -> list[str]:
     """Without comments and spacing. Python's indentation, and the end of a directive, are no mere spacing."""
     if not path.endswith(".py"):
-        words = (token for _, token in _TOKEN.findall(text) if token)
+        words = (token for _, token, _ in _TOKEN.findall(text) if token)
         lines = (list(line) for is_end, line in groupby(words, "\n".__eq__) if not is_end)
         return [token for line in lines for token in line + ["NEWLINE"] * (line[0] == "#")]
     try:

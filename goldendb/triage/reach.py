@@ -19,9 +19,14 @@ from goldendb.model.blob import Blob
 from goldendb.model.kernel import Kernel, bare_name
 
 _MOST_BYTES = 8 << 20  # of a kernel's files, beyond which parsing them would hold up triage
-_WORD = re.compile(r"[^\W\d]\w*")
+_WORD = re.compile(r"(?:[^\W\d]|\$)[\w$]*")
 _ANY = "##"  # a mention of every name, as by a macro that pastes tokens
-_BY_COMPUTED_NAME = {"getattr", "globals", "vars", "eval", "exec", "import_module", "__dict__", "__all__"}
+_BY_COMPUTED_NAME = {
+    *("getattr", "getmembers", "attrgetter", "methodcaller", "globals", "locals", "vars"),
+    *("eval", "exec", "import_module", "__dict__", "__all__"),
+}
+# What a range-for, a structured binding, the standard library or Python's import system uses without being told.
+_IMPLICIT = ("begin", "end", "get", "swap", "iter_swap", "NDEBUG", "__getattr__")
 _CONTAINERS = ("namespace_definition", "linkage_specification", "declaration_list")
 _MACROS = ("preproc_def", "preproc_function_def")
 _TYPES = ("struct_specifier", "class_specifier", "union_specifier")
@@ -70,12 +75,17 @@ def _used_names(kernel: Kernel, definitions: list[_Definition]) -> set[str] | No
     entries = [bare_name(entry).partition(".")[0] for entry in kernel.entries]
     if not (entries and all(entry in by_name for entry in entries)):
         return None
+    if any(unit.is_built for unit in kernel.units):  # it may call anything
+        return None
     options = (option.removeprefix("-D") for unit in kernel.units for option in unit.options)
     shader = repr(kernel.shader or "")  # it names the types of a specialization
-    pending = _WORD.findall(" ".join([*kernel.entries, *kernel.symbols, *options, shader]))
+    pending = _WORD.findall(" ".join([*kernel.entries, *kernel.symbols, *options, shader, *_IMPLICIT]))
     pending += [name for d in definitions if not d.names for name in d.mentions]
     mentioned = {name for d in definitions for name in d.mentions - d.names}
     pending += [name for d in definitions if d.is_macro for name in d.names - mentioned]
+    # A macro in the place of a function's name gives it a name that is not known.
+    macros = {name for d in definitions if d.is_macro for name in d.names}
+    pending += [name for d in definitions if not d.is_macro for name in d.names & macros]
     used = set()
     while pending:
         if (name := pending.pop()) not in used:
@@ -134,7 +144,8 @@ def _has_plain_attributes(parts: list[Node]) -> bool:
 def _is_prototype(node: Node) -> bool:
     """Or an explicit instantiation. Either names a function without using it."""
     chain = syntax.declarators(node.child_by_field_name("declarator"))
-    is_bare = not (node.has_error or any(syntax.descendants(node, "optional_parameter_declaration")))
+    extras = ("optional_parameter_declaration", "attribute_specifier")  # a default, or an alias
+    is_bare = not (node.has_error or any(syntax.descendants(node, *extras)))
     # `Table table(size);` is parsed as a prototype too.
     is_call_free = node.type != "declaration" or syntax.text_of(node).startswith(
         ("__global__", "__device__", "void ", "extern ")
@@ -147,7 +158,7 @@ def _defined(node: Node) -> list[str]:
     """The names without whose mention it has no effect, if it is such a definition."""
     if node.type in _MACROS:
         return [syntax.text_of(node.child_by_field_name("name"))]
-    if node.has_error or any(syntax.descendants(node, *_MACROS, "preproc_include")):
+    if node.has_error or any(syntax.descendants(node, *_MACROS, "preproc_include", "preproc_call")):
         return []
     while node.type == "template_declaration":
         node = syntax.parts_of(node)[-1]
@@ -165,6 +176,9 @@ def _defined(node: Node) -> list[str]:
     is_function = node.type == "function_definition" and any(
         p.type == "function_declarator" for c in chains for p in c
     )
+    # Without a type it is a macro, such as TORCH_LIBRARY. A type with a body defines further names.
+    if not (result := node.child_by_field_name("type")) or result.child_by_field_name("body"):
+        return []
     # A member, an operator or a specialization may be called without its name.
     is_plain = all(chain and chain[-1].type == "identifier" for chain in chains)
     return (

@@ -35,6 +35,10 @@ def edited(old, new, main="k.cu", entry="k", only_used=True, **fields):
             ("for (i = 0; i < m; ++i) {}", "for (i = 1; i < m; ++i) {}"),
             False,
         ),
+        (("{ a(); } b();", "{ a(); b(); }"), ("{ c(); } d();", "{ c(); d(); }"), False),
+        (("a(); b();", "a(); return; b();"), ("c(); d();", "c(); return; d();"), False),
+        (("a(); b(); s();", "s(); a(); b();"), ("c(); d(); s();", "s(); c(); d();"), False),
+        (("a(); s(); b();", "a(); b();"), ("c(); s(); d();", "c(); d();"), True),
         (("a(); y = t<7;", "a(); y = t<=7;"), ("b();\ny = t < 7; // c", "b();\ny = t\n <= 7;"), True),
         (
             ("#define N 4\nint a;", "#define N 8\nint a;"),
@@ -124,11 +128,26 @@ def test_only_the_edits_that_reach_the_kernel_are_shown(main, text):
         ("k.cu", "#define MAKE(n) __global__ void n() { f(); }\n__device__ int f() { return 1; }\nMAKE(k)"),
         ("k.cu", "__global__ void other() {\n#define N 1\n}\n__global__ void k(int* y) { *y = N; }"),
         ("k.cu", "int f() { return 1; }\nstatic int unnamed = f();\nvoid k() {}"),
+        ("k.cu", "int* begin(R r) { return r.p + 1; }\nvoid k(R r) { for (int v : r) {} }"),
+        ("k.cu", "#define OP(n) int n()\nOP(f) { return 1; }\nvoid other() { OP(g); }\nvoid k() { f(); }"),
+        ("k.cu", "#define impl f\nint impl() { return 1; }\nvoid other() { impl(); }\nvoid k() { f(); }"),
+        ("k.cu", "int f() { return 1; }\nTORCH_LIBRARY(ops, m) { m.def(f); }\nvoid k() {}"),
+        ("k.cu", "constexpr enum { A = 1, B } first = A;\nvoid k() { f(B); }"),
+        ("k.cu", "void other() {\n#pragma pack(1)\n}\nvoid k() {}"),
+        ("k.cu", 'auto s = R"(" /* )";\nvoid k() { f(1); } /* */'),
+        ("k.py", "def __getattr__(name): return 1\ndef k(): return module.size"),
         ("k.py", "def do_a(): return 1\ndef k(n): return globals()['do_' + n]()"),
     ],
 )
 def test_an_edit_that_may_reach_the_kernel_is_kept(main, text):
     assert edited(text, text.replace("1", "2"), main)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("#define F(x) -x", "#define F (x) -x"), ("// a\nint z;", "// a \\\nint z;")]
+)
+def test_spacing_and_comments_that_change_the_meaning_are_edits(old, new):
+    assert edited(old, new)
 
 
 def test_a_diff_has_true_line_numbers_around_what_it_leaves_out():

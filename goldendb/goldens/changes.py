@@ -1,6 +1,8 @@
 """How a goldens folder has changed since a git revision."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -100,10 +102,36 @@ def _changes(before: dict[Key, Approved], after: dict[Key, Approved]) -> Iterato
     moves = {
         key: gone[new.entry.id] for key, new in after.items() if key not in before and new.entry.id in gone
     }
+    moves |= _lookalikes(
+        {key: old for key, old in before.items() if key not in after and key not in moves.values()},
+        {key: new for key, new in after.items() if key not in before and key not in moves},
+    )
     for key in sorted((before.keys() | after.keys()) - set(moves.values())):
         old, new = before.get(moves.get(key, key)), after.get(key)
         if key in moves or not (old and new and old.entry == new.entry):
-            yield Change(*key, old or _wider(before, key), new or _wider(after, key))
+            yield Change(*key, old or _replaced(before, key), new or _wider(after, key))
+
+
+def _lookalikes(gone: dict[Key, Approved], come: dict[Key, Approved]) -> dict[Key, Key]:
+    """The former keys of cases that were renamed and then approved again, so that their outputs are compared."""
+    sides: tuple[dict[Hashable, list[Key]], ...] = defaultdict(list), defaultdict(list)
+    shared = {old.entry.inputs for old in gone.values()} & {new.entry.inputs for new in come.values()}
+    for side, approvals in zip(sides, (gone, come), strict=True):
+        for key, approved in approvals.items():
+            with suppress(Damaged):  # which is reported with its change
+                if approved.entry.inputs in shared and (case := approved.run().case):
+                    variant = approved.case.partition("[")[2]
+                    side[variant, *key[1:], approved.entry.inputs, case.kernel.entries].append(key)
+    return {
+        new[0]: sides[0][like][0] for like, new in sides[1].items() if len(new) == len(sides[0][like]) == 1
+    }
+
+
+def _replaced(approvals: dict[Key, Approved], key: Key) -> Approved | None:
+    """What served in its place. Until a speed is approved, the golden is the baseline."""
+    case, scope, kind = key
+    golden: Key = (case, scope, "output")
+    return (approvals.get(golden) or _wider(approvals, golden)) if kind != "known-failure" else None
 
 
 def _wider(approvals: dict[Key, Approved], key: Key) -> Approved | None:

@@ -237,14 +237,19 @@ def _is_edit(line: str) -> bool:
 
 
 def _shared_advice(members: Sequence[Member]) -> list[str]:
-    advised = [m.symptom for m in members if m.symptom and _can_follow(m.symptom, m.run)]
-    needs = [symptom.kind.tolerance for symptom in advised if symptom.kind.tolerance]
-    if len(texts := {advice(m.symptom, m.run) for m in members if m.symptom} - {""}) < 2:
+    """A setting passes a run only if it passes each of its outputs."""
+    found = [(symptom, m.run) for m in members if m.symptom for symptom in m.diagnosis.symptoms]
+    if not (texts := {advice(*each) for each in found}) - {""}:
+        return []
+    if len(texts) == 1:
         return list(texts)
-    if len(needs) < len(members) or not all(
-        s.kind.is_benign and s.pair.against != "expected" for s in advised
-    ):
-        return ["`explain` suggests a setting for each run"]
+    needs = [s.kind.tolerance for s, _ in found if s.kind.tolerance and s.kind.is_benign]
+    if len(needs) < len(found) or any(s.pair.against == "expected" for s, _ in found):
+        return [
+            "`explain` suggests a setting for some outputs"
+            if "" in texts
+            else "`explain` suggests a setting for each run"
+        ]
     widest = Tolerance(max(t.ulp for t in needs), max(t.atol for t in needs), max(t.rtol for t in needs))
     where = f" in [[overrides]] of {SETTINGS_FILE}" * any(takes_overrides(m.run.path) for m in members)
     return [f"all would pass with {spelled(widest)}{where}; `explain` gives the smallest for each run"]

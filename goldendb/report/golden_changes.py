@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import click
 
 from goldendb.compare.outputs import compare
-from goldendb.goldens.changes import Approved, Change
+from goldendb.goldens.changes import Change
 from goldendb.model.dtypes import describe
 from goldendb.model.outcome import Output
 from goldendb.model.run import Run
 from goldendb.model.tolerance import EXACT
 from goldendb.report.differences import worst_errors
 from goldendb.report.markdown import MOST_CHARACTERS, literal, markdown_table
-from goldendb.report.text import counted, safe, shortened
+from goldendb.report.text import counted, duration, safe, shortened
 from goldendb.triage.kinds import classify
 from goldendb.triage.layers import conclusion, layers
 
@@ -66,24 +66,40 @@ def entry_of(change: Change) -> Entry:
     """Raises `Damaged`."""
     old, new = (side and side.run() for side in (change.old, change.new))
     outputs = list(_output_changes(old, new)) if old and new else []
-    state = "changed" if outputs or (old and new and old.inputs_digest != new.inputs_digest) else "reapproved"
-    notes = [f"{_NOUNS[change.kind]}"] * (change.kind != "output")
-    if change.old and change.old.case != change.case:
-        state = "changed" if state == "changed" else "renamed"
-        notes.append(f"was {change.old.case}")
-    if change.old and change.old.scope != change.scope:
-        notes.append(f"replaces the golden of {change.old.scope} here")
-    if change.new and change.new.scope != change.scope:
-        notes.append(f"the golden of {change.new.scope} now applies")
-    if not (change.new and change.new.scope == change.scope):
-        state = "removed"
-    elif not (change.old and (change.old.scope == change.scope or state == "changed")):
-        state = "added"
-    if old and new and state != "renamed":
-        notes += _comparison(old, new, is_changed=bool(outputs))
-    if change.new and new and state not in ("removed", "renamed"):
-        notes += _approval(change.new, new)
+    speed = list(_speed_change(old, new)) if old and new and change.kind == "speed" else []
+    is_changed = bool(outputs or speed or (old and new and old.inputs_digest != new.inputs_digest))
+    state = "changed" if is_changed else _quiet_state(change)
+    # The same approval under another name is no news, nor is that of a wider scope.
+    is_moved = change.old and change.new and change.old.entry == change.new.entry
+    approval = change.new.entry if change.new and change.new.scope == change.scope and not is_moved else None
+    notes = [f"{_NOUNS[change.kind]}"] * (change.kind != "output") + speed
+    if approval and new and new.failed_checks and change.kind != "known-failure":
+        notes.append(f"approved although it failed a check: {new.failed_checks[0].message.splitlines()[0]}")
+    notes += _loosenings(old, new) if old and new else ()
+    notes += _origins(change)
+    if old and new and not is_moved:
+        notes += [*["the same outputs"] * (not outputs), conclusion(layers(old, new))]
+    if approval:
+        notes.append(f"by {approval.who}" + f": {approval.why}" * bool(approval.why))
     return Entry(change, state, outputs, notes)
+
+
+def _quiet_state(change: Change) -> str:
+    """Where no value has changed."""
+    if not (change.new and change.new.scope == change.scope):
+        return "removed"
+    if not (change.old and (change.old.scope, change.old.entry.kind) == (change.scope, change.kind)):
+        return "added"
+    return "reapproved" if change.old.case == change.case else "renamed"
+
+
+def _origins(change: Change) -> Iterator[str]:
+    if change.old and change.old.case != change.case:
+        yield f"was {change.old.case}"
+    if change.old and change.old.scope != change.scope:
+        yield f"replaces the golden of {change.old.scope} here"
+    if change.new and change.new.scope != change.scope:
+        yield f"the golden of {change.new.scope} now applies"
 
 
 def _output_changes(old: Run, new: Run) -> Iterator[OutputChange]:
@@ -94,7 +110,7 @@ def _output_changes(old: Run, new: Run) -> Iterator[OutputChange]:
         if was != now:
             yield OutputChange(name, f"was {was}, and is {now}")
             continue
-        unordered = bool(new.case and new.case.buffer(name).unordered)
+        unordered = all(run.case and run.case.buffer(name).unordered for run in (old, new))
         if difference := compare(before[name], after[name], EXACT, unordered):
             kind = classify(before[name], after[name], EXACT, unordered)
             moved = f"{difference.count:,} of {difference.total:,}"
@@ -105,23 +121,24 @@ def _type(output: Output | None) -> str:
     return describe(output.dtype, output.shape) if output else "absent"
 
 
-def _comparison(old: Run, new: Run, is_changed: bool) -> Iterator[str]:
-    yield from ["the same outputs"] * (not is_changed)
-    yield conclusion(layers(old, new))
-    if old.case and new.case:
-        before = {buffer.name: buffer.tolerance for buffer in old.case.buffers}
-        for buffer in new.case.buffers:
-            if before.get(buffer.name, buffer.tolerance) != buffer.tolerance:
-                yield f"the tolerance of {buffer.name} went from {before[buffer.name]} to {buffer.tolerance}"
-    if new.speed and new.speed.ratio and new.speed.verdict in ("slower", "faster"):
+def _speed_change(old: Run, new: Run) -> Iterator[str]:
+    if old.id != new.id and (was := old.median_seconds()) and (now := new.median_seconds()):
+        yield f"its median time went from {duration(was)} to {duration(now)}"
+
+
+def _loosenings(old: Run, new: Run) -> Iterator[str]:
+    """The ways in which the case may now let more pass."""
+    before = {buffer.name: buffer for buffer in old.case.buffers} if old.case else {}
+    for buffer in new.case.buffers if new.case else ():
+        was = before.get(buffer.name, buffer)
+        if was.tolerance != buffer.tolerance:
+            yield f"the tolerance of {buffer.name} went from {was.tolerance} to {buffer.tolerance}"
+        if buffer.unordered and not was.unordered:
+            yield f"the order of {buffer.name} is no longer compared"
+    if old.expectation != "none" and new.expectation == "none":
+        yield "it no longer has an expectation"
+    if old.id != new.id and new.speed and new.speed.ratio and new.speed.verdict in ("slower", "faster"):
         yield f"it was {new.speed.verdict} than its baseline, taking {new.speed.ratio:.3g} times as long"
-
-
-def _approval(approved: Approved, run: Run) -> Iterator[str]:
-    entry = approved.entry
-    if run.failed_checks and entry.kind != "known-failure":
-        yield f"approved although it failed a check: {run.failed_checks[0].message.splitlines()[0]}"
-    yield f"by {entry.who}" + f": {entry.why}" * bool(entry.why)
 
 
 def change_lines(found: GoldenChanges) -> Iterator[str]:
@@ -148,18 +165,17 @@ def change_markdown(found: GoldenChanges) -> str:
     rows = [
         (
             e.state,
-            e.change.case,
-            e.change.scope,
-            o.name,
-            o.moved,
-            o.worst,
-            "; ".join(filter(None, [o.kind, *e.notes])),
+            *(
+                shortened(cell, _CELL_LENGTH)
+                for cell in (e.change.case, e.change.scope, o.name, o.moved, o.worst)
+            ),
+            "; ".join(shortened(note, _CELL_LENGTH) for note in (o.kind, *e.notes) if note),
         )
         for e in found.ordered
         for o in e.outputs or [OutputChange("", "")]
     ]
     header = ("change", "case", "target", "output", "elements moved", "worst error", "notes")
-    table = markdown_table(header, ([shortened(cell, _CELL_LENGTH) for cell in row] for row in rows))
+    table = markdown_table(header, rows)
     shown = _fitting(table, MOST_CHARACTERS - sum(map(len, head)) - 1000)
     rest = ["", f"And {counted(len(table) - len(shown), 'more row')}."] * (shown != table)
     return "\n".join([*head, *(["", *shown] if rows else []), *rest]) + "\n"

@@ -206,7 +206,8 @@ def _affine(moved: list[Moved]) -> tuple[str, str] | None:
     if len(np.unique(old)) < 2:  # one value fits any factor and any offset
         return None
     factor, offset = float(np.median(new[old != 0] / old[old != 0])), float(np.median(new - old))
-    fits = [("factor", factor, 0.0, f"a constant factor of {factor:.6g}")] if factor not in (0, 1) else []
+    spelled = f"{factor:.6g}" if abs(factor - 1) > 1e-4 else f"1 {'+-'[factor < 1]} {abs(factor - 1):.2g}"
+    fits = [("factor", factor, 0.0, f"a constant factor of {spelled}")] if factor not in (0, 1) else []
     fits += [("offset", 1.0, offset, f"a constant offset of {offset:+.6g}")] if offset else []
     # Among values of nearly one size both may hold, so the closer is tried first.
     for name, times, plus, phrase in sorted(fits, key=lambda fit: np.abs(old * fit[1] + fit[2] - new).max()):

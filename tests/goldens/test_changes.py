@@ -67,6 +67,14 @@ def test_a_move_is_no_change_and_a_base_that_went_on_is_named(copy):
     assert "work has commits that this branch lacks" in copy.cli("diff", "--goldens", "work").output
 
 
+def test_a_new_name_hides_no_change(copy):
+    copy.git("mv", "scale.case.toml", "moved.case.toml")
+    copy.cli("mv", "scale.case.toml", "moved.case.toml")
+    renamed = copy.cli("diff", "--goldens", "main").output
+    assert "y: 3 of 40 elements moved" in renamed
+    assert renamed.endswith("1 golden changed, 1 golden removed, 1 golden added, 1 golden renamed.\n")
+
+
 def test_what_cannot_be_compared_is_never_called_unchanged(copy):
     copy.commit()
     (record,) = copy.root.glob("goldens/*/n=36*/golden.json")

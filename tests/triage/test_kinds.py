@@ -115,6 +115,7 @@ HALVES = FLAT.astype(np.float16)
         (FLAT, np.where(np.arange(2048) < 2040, FLAT, 2 * FLAT), "only the last 8 elements"),
         (FLAT, -FLAT, "a constant factor of -1"),
         (FLAT, FLAT * np.float32(1.001), "a constant factor of 1.001"),
+        (FLAT, FLAT * np.float32(1 - 2**-18), "a constant factor of 1 - 3.8e-06"),
         (FLAT + 1000, FLAT + 1001, "a constant offset of +1"),
         (np.arange(9), np.arange(9) + 1, "a constant offset of +1"),
         (np.arange(9), np.arange(9) * 4, "a constant factor of 4"),

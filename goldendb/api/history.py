@@ -9,7 +9,7 @@ from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.outcome import Verdict
 from goldendb.model.run import Run, short
 from goldendb.model.text import suggestion
-from goldendb.project import find_project
+from goldendb.project import SETTINGS_FILE, find_project
 from goldendb.report.details import buffer_array
 from goldendb.store import tables
 from goldendb.store.runs import load_batch
@@ -68,6 +68,7 @@ def golden_changes(revision: str) -> "GoldenChanges":
     project = find_project()
     with checked_out(project, revision) as checkout:
         (changes, damage), entries = changes_since(project, checkout), []
+        has_settings = project.git("cat-file", "-t", f"{checkout.commit}:./{SETTINGS_FILE}") is not None
         for change in changes:
             try:
                 entries.append(entry_of(change))
@@ -78,7 +79,13 @@ def golden_changes(revision: str) -> "GoldenChanges":
         f"{revision} has commits that this branch lacks, and their changes are shown in reverse. "
         f"For this branch's own, compare with {short(base or '')}"
     )
-    return GoldenChanges(revision, entries, damage, [diverged] * (base not in (None, checkout.commit)))
+    warnings = [diverged] * (base not in (None, checkout.commit))
+    if changes and not has_settings:
+        warnings.append(
+            f"{revision} has no {SETTINGS_FILE} in this folder. If the project has moved, "
+            "its goldens are listed as added, and their values are not compared"
+        )
+    return GoldenChanges(revision, entries, damage, warnings)
 
 
 def buffer(session: Session, run_id: str, name: str, initial: bool) -> Array:

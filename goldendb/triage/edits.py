@@ -5,7 +5,8 @@ import io
 import posixpath
 import re
 import tokenize
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby, pairwise
@@ -16,7 +17,7 @@ from goldendb.model.kernel import Kernel
 from goldendb.triage.reach import Span, unused_spans
 
 _TOKEN = re.compile(
-    r"""(//(?:\\\n|[^\n])*|/\*.*?\*/|\\\n)"""
+    r"""(//(?:\\\n|[^\n])*|/\*.*?\*/|\\\n|(?<=[^\\]\n)\s+)"""
     r"""|(R"(\w*)\(.*?\)\3"|(?<=define )\w+\(|"""  # a raw string; a macro with parameters
     r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[\w.]+|\+\+|--|&&|\|\||[-+*/%&|^<>=!]=|\S|\n)""",
     re.S,
@@ -30,6 +31,7 @@ MOST_COMPARED = 3000  # lines or statements, beyond which difflib may take minut
 _CONTEXT = 3
 
 _T = TypeVar("_T")
+_Step = tuple[str, int, int, int, int]
 Hunk = tuple[str, str]  # the statements that went, and those that came; or one function's name and another's
 
 
@@ -53,8 +55,8 @@ def edits(old: Kernel, new: Kernel, only_used: bool = False) -> list[Edit]:
         was, now = before.get(path), after.get(path)
         is_moved = (was is None and now in before.values()) or (now is None and was in after.values())
         if was != now and not is_moved:
-            sides = _side(was, unused_before.get(path, [])), _side(now, unused_after.get(path, []))
-            found.append(_edit(path, *sides))
+            spans = tuple(unused_before.get(path, ())), tuple(unused_after.get(path, ()))
+            found.append(_edit(path, (was, now), spans))
     return [edit for edit in found if edit.hunks or not only_used]
 
 
@@ -92,23 +94,45 @@ def _lines(text: str) -> list[_Line]:
 
 
 @lru_cache(maxsize=64)  # a header's edit recurs in every kernel that includes it
-def _edit(path: str, old: _Side, new: _Side) -> Edit:
+def _edit(path: str, files: tuple[Blob | None, ...], unused: tuple[tuple[Span, ...], ...]) -> Edit:
+    old, new = map(_side, files, unused)
     before, after = (_statements(_tokens(path, side.code)) for side in (old, new))
-    head, tail = _common_ends(before, after, 0)
-    preceding = [(), *before][head:]  # for each statement that is left
-    before, after = before[head : len(before) - tail], after[head : len(after) - tail]
-    steps: Sequence[tuple[str, int, int, int, int]] = [("replace", 0, len(before), 0, len(after))]
-    if max(len(before), len(after)) <= MOST_COMPARED:
-        steps = difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
-    changes = [(a, before[a:b], after[c:d]) for tag, a, b, c, d in steps if tag != "equal"]
+    changes = [(a, before[a:b], after[c:d]) for tag, a, b, c, d in _steps(before, after) if tag != "equal"]
     moved = {s for _, was, _ in changes for s in was} & {s for _, _, now in changes for s in now}
     hunks = set()
     for at, was, now in changes:
         # A brace, a `return` or a statement that has moved means nothing without its place.
         is_placed = all(_is_bare(statement) or statement in moved for statement in (*was, *now))
-        place = [preceding[at]] * is_placed
+        place = before[max(at - 1, 0) : at] * is_placed
         hunks |= _hunks(place + was, place + now)
     return Edit(path, (f"--- {path}", f"+++ {path}", *_unified(old.lines, new.lines)), frozenset(hunks))
+
+
+def _steps(old: Sequence[Hashable], new: Sequence[Hashable], a: int = 0, c: int = 0) -> Iterator[_Step]:
+    """As difflib's opcodes, counted from `a` and `c`. Long sides are cut at an item that each has once."""
+    head, tail = _common_ends(old, new, 0)
+    b, d = a + len(old) - tail, c + len(new) - tail
+    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+    yield "equal", a, a + head, c, c + head
+    a, c = a + head, c + head
+    if max(len(old), len(new)) <= MOST_COMPARED:
+        for tag, *ends in difflib.SequenceMatcher(None, old, new).get_opcodes():
+            yield tag, a + ends[0], a + ends[1], c + ends[2], c + ends[3]
+    elif cut := _cut(old, new):
+        yield from _steps(old[: cut[0]], new[: cut[1]], a, c)
+        yield from _steps(old[cut[0] :], new[cut[1] :], a + cut[0], c + cut[1])
+    else:
+        yield "replace", a, b, c, d
+    yield "equal", b, b + tail, d, d + tail
+
+
+def _cut(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[int, int] | None:
+    """The places of the middle one of the items that each side has once. None if the sides are far apart."""
+    was, now = Counter(old), Counter(new)
+    shared = [item for item in old if was[item] == now[item] == 1]
+    if not shared or (was - now).total() + (now - was).total() > MOST_COMPARED:
+        return None
+    return old.index(shared[len(shared) // 2]), new.index(shared[len(shared) // 2])
 
 
 def _is_bare(statement: tuple[str, ...]) -> bool:
@@ -165,11 +189,12 @@ def _unified(old: Sequence[_Line], new: Sequence[_Line]) -> list[str]:
     """Lines may be missing from either side. A hunk spans no such gap, so its numbers and context are true."""
     head, tail = _common_ends([line.text for line in old], [line.text for line in new], _CONTEXT)
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
-    if max(len(old), len(new)) > MOST_COMPARED:
+    steps = list(_steps([line.text for line in old], [line.text for line in new]))
+    if sum(max(b - a, d - c) for tag, a, b, c, d in steps if tag != "equal") > MOST_COMPARED:
         start = (old or new)[0].number + 1
         return [f"@@ {len(old):,} lines became {len(new):,}, from line {start}: too many to compare @@"]
     lines = []
-    for run in _unbroken(_rows(old, new)):
+    for run in _unbroken(_rows(old, new, steps)):
         changed = [at for at, row in enumerate(run) if row.mark != " "]
         near = {at + offset for at in changed for offset in range(-_CONTEXT, _CONTEXT + 1)}
         for is_shown, some in groupby(range(len(run)), near.__contains__):
@@ -181,12 +206,11 @@ def _unified(old: Sequence[_Line], new: Sequence[_Line]) -> list[str]:
     return lines
 
 
-def _rows(old: Sequence[_Line], new: Sequence[_Line]) -> Iterator[_Row]:
+def _rows(old: Sequence[_Line], new: Sequence[_Line], steps: Sequence[_Step]) -> Iterator[_Row]:
     def number(side: Sequence[_Line], at: int) -> int:
         return side[at].number if at < len(side) else side[-1].number + 1 if side else 0
 
-    texts = [[line.text for line in side] for side in (old, new)]
-    for tag, a, b, c, d in difflib.SequenceMatcher(None, texts[0], texts[1]).get_opcodes():
+    for tag, a, b, c, d in steps:
         if tag == "equal":
             yield from (
                 _Row(" ", x.text, x.number, y.number) for x, y in zip(old[a:b], new[c:d], strict=True)

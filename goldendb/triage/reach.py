@@ -29,6 +29,7 @@ _BY_COMPUTED_NAME = {
 _IMPLICIT = ("begin", "end", "get", "swap", "iter_swap", "NDEBUG", "__getattr__")
 _CONTAINERS = ("namespace_definition", "linkage_specification", "declaration_list")
 _MACROS = ("preproc_def", "preproc_function_def")
+_LOCAL_DIRECTIVES = ("#pragma unroll", "#pragma nounroll", "#pragma omp")  # others outlast their function
 _TYPES = ("struct_specifier", "class_specifier", "union_specifier")
 # Other attributes, such as [BackwardDerivativeOf(f)], may give a function to code that does not name it.
 _PLAIN_ATTRIBUTES = {"numthreads", "shader", "forceinline", "differentiable", "wavesize", "nodiscard"}
@@ -158,7 +159,8 @@ def _defined(node: Node) -> list[str]:
     """The names without whose mention it has no effect, if it is such a definition."""
     if node.type in _MACROS:
         return [syntax.text_of(node.child_by_field_name("name"))]
-    if node.has_error or any(syntax.descendants(node, *_MACROS, "preproc_include", "preproc_call")):
+    directives = syntax.descendants(node, *_MACROS, "preproc_include", "preproc_call")
+    if node.has_error or not all(syntax.text_of(each).startswith(_LOCAL_DIRECTIVES) for each in directives):
         return []
     while node.type == "template_declaration":
         node = syntax.parts_of(node)[-1]

@@ -75,6 +75,13 @@ def test_a_new_name_hides_no_change(copy):
     assert renamed.endswith("1 golden changed, 1 golden removed, 1 golden added, 1 golden renamed.\n")
 
 
+def test_a_project_that_has_moved_is_not_passed_off_as_new(copy):
+    inner = Project(copy.root / "inner")
+    for name in ("goldens", "goldendb.toml"):
+        (copy.root / name).rename(inner.root / name)
+    assert "values are not compared" in inner.cli("diff", "--goldens", "main").output
+
+
 def test_what_cannot_be_compared_is_never_called_unchanged(copy):
     copy.commit()
     (record,) = copy.root.glob("goldens/*/n=36*/golden.json")

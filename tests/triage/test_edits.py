@@ -71,7 +71,9 @@ CUDA = """
     __device__ int named_by_option() { return 16; }
     #if 1
     __global__ void k(int* y) { y[0] = helper() + kMine + Mine().get() + OP() + 17; }
-    __global__ void other(int* y) { y[0] = ns::unrelated() + Theirs().n + 25; }
+    __global__ void other(int* y) {
+    #pragma unroll
+    for (;;) y[0] = ns::unrelated() + Theirs().n + 25; }
     #endif
     template <int N> __global__ void tiled(int* y) { y[0] = 26; }
     template __global__ void tiled<4>(int*);
@@ -160,6 +162,13 @@ def test_a_diff_has_true_line_numbers_around_what_it_leaves_out():
         "+  f(5);",
         " }",
     )
+
+
+def test_edits_that_lie_far_apart_in_a_long_file_are_shown():
+    old = "".join(f"int a{n} = {n};\n" for n in range(7000))
+    (edit,) = edited(old, old.replace("= 5;", "= -5;").replace("= 6990;", "= 0;"))
+    assert [line for line in edit.diff[2:] if line[0] == "+"] == ["+int a5 = -5;", "+int a6990 = 0;"]
+    assert len(edit.hunks) == 2
 
 
 def test_a_whole_diff_is_that_of_difflib():

@@ -69,6 +69,14 @@ def test_edits_that_once_passed_are_not_blamed(project):
     assert "scale.cu edited" in whole and "since its golden" in whole
 
 
+def test_any_two_runs_are_tested_for_a_bias(project):
+    project.add_scale()
+    first = project.run("--no-timing").only["id"]
+    project.edit("scale.cu", "a * x[i] + 1", "(a * x[i] + 1) * 1.000004f")
+    second = project.run("--no-timing").only["id"]
+    assert "kind: a constant factor of 1 + " in project.cli("diff", first, second).output
+
+
 def test_a_known_failure_is_that_exact_output(planted):
     def verdict():
         result = planted.run("shift.case.toml", "-k", "n=100")

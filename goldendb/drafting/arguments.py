@@ -25,7 +25,7 @@ from goldendb.model.text import listed
 
 _STREAM = "CUstream_st"
 _HANDLES = {"cudaTextureObject_t", "cudaSurfaceObject_t", "CUtensorMap"}
-_LONGEST_LIST = 16  # of an array within a struct; a longer one is left zero
+_LONGEST_LIST = 128  # of an array within a struct; a longer one is left zero
 _TEXTURES = {"tex1Dfetch": [4096], "tex1D": [4096], "tex2D": [256, 192], "tex3D": [32, 24, 16]}
 _OF_VOID = SourceType("float32")
 _LARGEST_VARIABLE = 1 << 20  # in elements, of one that is compared
@@ -91,17 +91,29 @@ def kinds_of(dtype: DType) -> set[str]:
     return {kind if kind in "biu" else "f" for kind in kinds}
 
 
+@dataclass(frozen=True)
+class Contents:
+    """How buffers are filled, where the usual random numbers do not suit a kernel."""
+
+    is_positive: bool = False  # floats, for kernels that take roots and logarithms
+    is_wide: bool = False  # floats, for kernels that clamp or compare with a threshold
+    is_counting: bool = False  # integers, for kernels that scatter by them or take them for offsets
+    is_cleared: bool = False  # integers that may be written, for counters and hash tables
+
+
+USUAL = Contents()
+
+
 @dataclass
 class ArgumentWriter:
     draft: Draft
     integers: Mapping[str, Term]
     indices: int | str  # integer contents stay below this, since they may be indices
-    is_positive: bool  # floats, for kernels that take roots and logarithms
-    is_counting: bool  # integer contents, for kernels that scatter by them or take them for offsets
-    is_wide: bool  # floats, for kernels that clamp or compare with a threshold
+    contents: Contents
     texture_reads: Sequence[TextureRead]
     alphabet: range | None  # of bytes, for kernels that read text
-    _choices: list[str] = field(default_factory=list)  # the flags and enumerations
+    _choices: list[str]  # the flags and enumerations
+    _zeros: list[str] = field(default_factory=list)  # the arrays within structs that get no values
 
     @cached_property
     def _seeds(self) -> Iterator[int]:
@@ -127,6 +139,10 @@ class ArgumentWriter:
         if self._choices:
             draft.notes.append(
                 f"Only one value of {listed(self._choices, 8)} is tested. To test others, use a list in [params]."
+            )
+        if self._zeros:
+            draft.notes.append(
+                f"These arrays are too long to list, so they are zero: {listed(self._zeros, 8)}."
             )
         if len(draft.args) > len(passed := [slot.name for slot in slots if not slot.is_symbol]):
             draft.head["arguments"] = passed
@@ -199,16 +215,18 @@ class ArgumentWriter:
         if not given.dtype:
             self.draft.notes.append(f"The element type of {name} is unknown, so float32 is assumed.")
         assert element.dtype
-        table = {"dtype": spelled or _spelled(element), "shape": (), **self._contents(element.dtype)}
+        is_zero = self.contents.is_cleared and not given.const and "f" not in kinds_of(element.dtype)
+        contents = {"fill": 0} if is_zero else self._contents(element.dtype)
+        table = {"dtype": spelled or _spelled(element), "shape": (), **contents}
         self.draft.memory[name] = Memory(table, element.dtype, given.const)
         return table
 
     def _contents(self, dtype: DType) -> Table:
         kinds, seed = kinds_of(dtype), next(self._seeds)
-        low, high = (0.5, 1.5) if self.is_positive or dtype == "float8_e8m0fnu" else (-1, 1)
-        if self.is_wide and dtype not in NARROW:
+        low, high = (0.5, 1.5) if self.contents.is_positive or dtype == "float8_e8m0fnu" else (-1, 1)
+        if self.contents.is_wide and dtype not in NARROW:
             low, high = -100, 100
-        if "f" not in kinds and self.is_counting and "b" not in kinds:
+        if "f" not in kinds and self.contents.is_counting and "b" not in kinds:
             return {"arange": True}
         if kinds == {"f"}:
             return {"random": {"seed": seed, "low": low, "high": high}}
@@ -231,6 +249,7 @@ class ArgumentWriter:
             if not (members or given.name or given.aliases):  # a vector that no compiler has described
                 members = {field.name: SourceType(field.dtype) for field in given.dtype.fields}
             short = {name: m for name, m in members.items() if math.prod(m.shape) <= _LONGEST_LIST}
+            self._zeros += [f"{path}.{name}" for name in members if name not in short]
             return {name: self._value(f"{path}.{name}", member) for name, member in short.items()}
         self._choices += [path] * bool(given.enumerators or given.dtype == "bool")
         if given.enumerators:
@@ -239,7 +258,9 @@ class ArgumentWriter:
             return next(self._flags)
         if kinds_of(given.dtype or "uint8") != {"f"}:
             return next(self._seeds) % 7 + 1
-        return round(next(self._reals) / (100 if words_of(path) & {"eps", "epsilon"} else 1), 5)
+        words = words_of(path)
+        smaller = 100 if words & {"eps", "epsilon"} else 10 if words & {"min", "low", "lower", "lo"} else 1
+        return round(next(self._reals) / smaller, 5)
 
     def _address(self, path: str, pointee: SourceType) -> Table:
         if pointee.pointee or pointee.name == _STREAM:

@@ -72,7 +72,7 @@ class Attempt:
             if not seen.written:
                 _remove(memory, "access", "tolerance")
             elif not (seen.read or is_unsure):
-                _remove(memory, "random", "arange", "tolerance")
+                _remove(memory, "random", "arange", "fill", "tolerance")
                 memory.table["access"] = "out"
                 if seen.has_gaps or seen.written < length.elements:
                     memory.table["partial"] = True

@@ -1,7 +1,7 @@
 """A case file in the making."""
 
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from goldendb.formats.native.params import Param
 from goldendb.formats.native.spelling import toml_key, toml_value
@@ -28,6 +28,12 @@ class Draft:
     variables: dict[str, Memory] = field(default_factory=dict)  # the `symbols` that it may write
     notes: list[str] = field(default_factory=list)  # what to check
     is_disabled: bool = False  # so that it cannot pass while it checks nothing
+
+    def with_output(self) -> "Draft":
+        """A copy with one more buffer, which is not passed, since a case without any output cannot be read."""
+        output = {"dtype": "int32", "shape": [1], "access": "out"}
+        head = {"arguments": list(self.args)} | self.head
+        return replace(self, head=head, args=self.args | {"goldendb_output": output})
 
     @property
     def text(self) -> str:

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from goldendb.drafting.arguments import kinds_of
+from goldendb.drafting.arguments import USUAL, Contents, kinds_of
 from goldendb.drafting.attempts import Attempt, Grade
 from goldendb.drafting.draft import Draft
 from goldendb.drafting.guesses import Guess, Guesser
@@ -147,18 +147,24 @@ class Fitter:
 
     def _with_best_contents(self, guess: Guess, device: DeviceInfo, earlier: Sequence[Attempt]) -> Attempt:
         """It tries other contents too, where those may be the trouble."""
-        is_positive = False
+        floats = USUAL
         found = [self._attempt(guess, guess.draft(), device)]
         if found[0].has_nans or (found[0].grade == Grade.EMPTY and not earlier):
-            found.insert(0, self._attempt(guess, guess.draft(is_positive := True), device))
+            found.insert(0, self._attempt(guess, guess.draft(floats := Contents(is_positive=True)), device))
         if all(attempt.is_dull for attempt in found) and len(earlier) < 2:
-            found.append(self._attempt(guess, guess.draft(is_wide=True), device))
+            found.append(self._attempt(guess, guess.draft(Contents(is_wide=True)), device))
         has_indices = any(
             "f" not in kinds_of(memory.element) and "access" not in memory.table
             for memory in found[0].draft.memory.values()
         )
         if min(attempt.grade for attempt in found) > Grade.ODD and has_indices and len(earlier) < 4:
-            found.append(self._attempt(guess, guess.draft(is_positive, is_counting=True), device))
+            found.append(self._attempt(guess, guess.draft(replace(floats, is_counting=True)), device))
+        has_counters = any(
+            "f" not in kinds_of(memory.element) and not memory.is_const
+            for memory in found[0].draft.memory.values()
+        )
+        if min(attempt.grade for attempt in found) > Grade.ODD and has_counters and len(earlier) < 4:
+            found.append(self._attempt(guess, guess.draft(replace(floats, is_cleared=True)), device))
         return min(found, key=lambda attempt: (attempt.grade, attempt.has_nans, attempt.is_dull))
 
     def _attempt(self, guess: Guess, draft: Draft, device: DeviceInfo) -> Attempt:
@@ -177,13 +183,15 @@ class Fitter:
 
     def _measured(self, attempt: Attempt, device: DeviceInfo) -> dict[str, Reach]:
         draft, rooms, lengths = attempt.draft, attempt.lengths, attempt.guess.lengths
-        if all(memory.is_const for memory in draft.memory.values()) and not draft.variables:
-            return dict.fromkeys(draft.memory, Reach())
+        is_idle = all(memory.is_const for memory in draft.memory.values()) and not draft.variables
         try:
-            case = self._case(draft, device)
+            # It is still built, since a header that does not compile alone may lack the variables that it writes.
+            case = self._case(draft.with_output() if is_idle else draft, device)
             built = _finish(self.evaluator.builder.build(case.kernel, device.target, 0, self.evaluator.tree))
         except (CaseError, WorkerLost) as error:
             raise _NotBuilt(error) from None
+        if is_idle:
+            return dict.fromkeys(draft.memory, Reach())
         launch = partial(self._launch, built.build, device)
         reach = measure(case, launch, {name: lengths.up_to(room) for name, room in rooms.items()})
         for name, seen in reach.items():

@@ -14,7 +14,7 @@ from tree_sitter import Node
 
 from goldendb.compilers.syntax import Function, descendants, text_of
 from goldendb.drafting import templates
-from goldendb.drafting.arguments import ArgumentWriter, Slot, Start, as_declared
+from goldendb.drafting.arguments import USUAL, ArgumentWriter, Contents, Slot, Start, as_declared
 from goldendb.drafting.draft import Draft
 from goldendb.drafting.launches import (
     MOST_THREADS,
@@ -36,6 +36,7 @@ from goldendb.model.kernel import address_of, bare_name
 _MOST_TEMPLATES, _MOST_SITES = 6, 2
 _MANY_THREADS, _MOST_THREADS_IN_ALL, _MOST_SHARED_BYTES = 1 << 17, 1 << 20, 200 << 10
 _SIDE, _MOST_DISTINCT = 16, 4
+_SPREAD = ("ragged", "by eight", "aligned")  # the other kinds of sizes are meant to be small or equal
 _PATH_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter")
 
 
@@ -56,7 +57,7 @@ class Guess:
         return [
             param(n, value)
             for n, value in self.params.items()
-            if self.roles.get(n) not in ("small", "threads", None)
+            if self.roles.get(n) not in ("small", "threads", "flag", None)
         ]
 
     @property
@@ -72,14 +73,19 @@ class Guess:
         largest = sorted(int(term.value) for term in self.sizes)[-3:]
         return max(8 * self.launch.all_threads, 4 * math.prod(largest), 1 << 14)
 
-    def draft(self, is_positive: bool = False, is_counting: bool = False, is_wide: bool = False) -> Draft:
+    def draft(self, contents: Contents = USUAL) -> Draft:
         """Its buffers have no shapes yet."""
         draft = Draft(
             dict(self.head), {**self.params, **self.subject.template}, notes=[self.origin] * bool(self.origin)
         )
-        contents = self.indices, is_positive, is_counting, is_wide
+        draft.notes += [
+            f"The grid has one block along {axis}, so the use of blockIdx.{axis} is not tested."
+            for axis, blocks in zip("xyz", self.launch.grid, strict=True)
+            if blocks.value == 1 and "entry" in self.head and f"blockIdx.{axis}" in self.subject.expressions
+        ]
         reads = self.subject.texture_reads, self.subject.alphabet
-        ArgumentWriter(draft, self.launch.integers, *contents, *reads).write(self.slots)
+        flags = [name for name in self.params if self.roles.get(name) == "flag"]
+        ArgumentWriter(draft, self.launch.integers, self.indices, contents, *reads, flags).write(self.slots)
         return draft
 
     @property
@@ -93,6 +99,7 @@ class Guesser:
     def __init__(self, source: Source, function: Function, entry: str, folder: Path) -> None:
         self._source, self._function, self._folder = source, function, folder
         self._choices = list(templates.choices(source, function, entry))
+        self._words = {word for reached in source.reached(function) for word in words_in(reached.body)}
         self._linked = source.definers(function)
         self.problem = ""  # why no compiler gave its types
 
@@ -123,11 +130,10 @@ class Guesser:
 
     def _slots(self, template: templates.Arguments) -> list[Slot]:
         function, source = self._function, self._source
-        used = {word for reached in source.reached(function) for word in words_in(reached.body)}
         symbols: dict[str, Start] = {}
         for name, (node, value) in source.variables.items() if function.is_kernel else ():
             words = set(map(text_of, node.children))
-            if bare_name(name) not in used or words & {"const", "constexpr", "extern", "__shared__"}:
+            if bare_name(name) not in self._words or words & {"const", "constexpr", "extern", "__shared__"}:
                 continue
             if "__constant__" in words:
                 symbols |= {} if value else {name: "given"}
@@ -148,9 +154,10 @@ class Guesser:
         ]
 
     def _groups(self, template: templates.Arguments, slots: list[Slot]) -> Iterator[list[Guess]]:
-        subject = Subject(
-            self._source, self._function, template, [p for slot in slots for p in slot.integers]
-        )
+        # A field that the code never names is no size, and would only make the real ones smaller.
+        paths = (path for slot in slots for path in slot.integers)
+        integers = [path for path in paths if "." not in path or path.rpartition(".")[2] in self._words]
+        subject = Subject(self._source, self._function, template, integers)
         sites: dict[object, Launcher] = {}
         for found, call in self._choices:
             if call and found == template:
@@ -175,6 +182,8 @@ class Guesser:
         choose = partial(size_choices, most_threads=_SIDE if is_side else most, axes=axes, unit=unit)
         for kind, values in itertools.chain(_alike(roles, subject.integers, choose), choose(roles)):
             with suppress(Unknown):
+                if kind in _SPREAD:
+                    values = _spread(launcher, values | first.required, roles)
                 launch = launcher(values | first.required)
                 used = {name for term in launch.terms for name in term.names} - subject.template.keys()
                 value_of = subject.interpreter(values | first.required).param
@@ -245,6 +254,11 @@ def _roles(launch: Launch, subject: Subject) -> dict[str, Role]:
         if roles.get(str(term.spelled)) == "size":
             roles[str(term.spelled)] = role_of(path)
     passed = {name for term in launch.integers.values() for name in term.names}
+    in_grid = {name for term in launch.grid for name in term.names}
+    in_shape = in_grid | {name for term in (*launch.block, launch.shared_bytes) for name in term.names}
+    counted = {
+        name for path, term in launch.integers.items() if path not in subject.flags for name in term.names
+    }
     for name in roles:
         is_named_so = "block" in name.lower() or "thread" in name.lower()
         is_block = name not in passed and any(term.spelled == name for term in launch.block)
@@ -252,7 +266,25 @@ def _roles(launch: Launch, subject: Subject) -> dict[str, Role]:
             roles[name] = "threads"
         elif any(term.spelled == name for term in launch.grid) and name not in passed:
             roles[name] = "few"
+        elif name in passed - counted - in_shape:
+            roles[name] = "flag"
+        elif roles[name] == "size" and any(term.subtracts(name) for term in launch.grid):
+            roles[name] = "small"  # the start of a range
+    if list(roles.values()).count("size") > _MOST_DISTINCT:  # only the last few can be large
+        return dict(sorted(roles.items(), key=lambda item: item[0] in in_grid))
     return roles
+
+
+def _spread(launcher: Launcher, values: dict[str, int], roles: Mapping[str, Role]) -> dict[str, int]:
+    """Enlarges sizes until each axis of the grid has several blocks, since one would hide a wrong `blockIdx`."""
+    for axis in range(3):
+        blocks = launcher(values).grid[axis]
+        sizes = [name for name in blocks.names if roles.get(name) == "size"]
+        if blocks.value <= 1 and sizes:
+            name = max(sizes, key=values.__getitem__)
+            larger = (values | {name: values[name] * times} for times in (3, 9, 27))  # odd, to stay ragged
+            values = next((more for more in larger if launcher(more).grid[axis].value > 1), values)
+    return values
 
 
 def _alike(

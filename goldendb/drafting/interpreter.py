@@ -240,9 +240,10 @@ class Interpreter:
             return self.variables[text]
         if name in ("x", "y", "z") and isinstance(dims := self._variable(owner), list):
             return dims["xyz".index(name)]
-        return (
-            constant(_OF_DEVICE[name]) if name in _OF_DEVICE else self.param(text if len(name) == 1 else name)
-        )
+        if name in _OF_DEVICE:
+            return constant(_OF_DEVICE[name])
+        # A subscript, as in `sets[device_id].N`, would give the name the role of an index.
+        return self.param(re.sub(r"\[.*\]", "", text) if len(name) == 1 else name)
 
     def _converted(self, type_name: str, given: list[Node | None] | list[Node]) -> Value:
         if type_name == "dim3":

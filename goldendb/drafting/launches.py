@@ -2,6 +2,7 @@
 
 import math
 import string
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -115,6 +116,15 @@ class Subject:
         }
 
     @cached_property
+    def flags(self) -> list[str]:
+        """The integers that its code only tests, as in `if (box.periodic == 1)`."""
+        uses = defaultdict[str, list[bool]](list)
+        for node in (n for body in self.code for n in descendants(body, "identifier", "field_identifier")):
+            use = node.parent if node.type == "field_identifier" else node
+            uses[text_of(node)].append(bool(use and _is_tested(use)))
+        return [path for path in self.integers if all(uses.get(path.rpartition(".")[2], [False]))]
+
+    @cached_property
     def code(self) -> list[Node]:
         return [function.body for function in self.source.reached(self.function) if function.body]
 
@@ -160,6 +170,18 @@ class Subject:
             "extern" in (text := text_of(node)) and "__shared__" in text
             for node, _ in self.source.variables.values()
         )
+
+
+def _is_tested(node: Node) -> bool:
+    """Whether it is taken as a truth value, or compared for equality with 0 or 1."""
+    if not (outer := node.parent):
+        return False
+    symbol = text_of(outer.child_by_field_name("operator"))
+    if symbol in ("==", "!="):
+        return any(text_of(part) in ("0", "1") for part in parts_of(outer))
+    is_condition = outer.type == "condition_clause" or outer.child_by_field_name("condition") == node
+    is_switch = outer.parent is not None and outer.parent.type == "switch_statement"
+    return symbol in ("!", "&&", "||") or (is_condition and not is_switch)
 
 
 @dataclass(frozen=True)

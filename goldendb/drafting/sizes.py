@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-Role = Literal["size", "few", "small", "stride", "pitch", "threads"]
+Role = Literal["size", "few", "small", "stride", "pitch", "threads", "flag"]
 
 _WORDS: dict[Role, str] = {
     "pitch": "pitch ld lda ldb ldc ldd ldx ldy ldm ldo lds",
@@ -80,4 +80,5 @@ def _values(
         is_outer = words_of(name) & {"batch", "b", "n", "sample"}
         values[name] = (whole if is_outer else largest) + 8 * number * (kind in ("ragged", "by eight"))
         values[name] *= 16 if "pitch" in words_of(name) and kind in ("by eight", "aligned") else 1  # in bytes
+    values |= dict.fromkeys(named.get("flag", ()), 1)
     return values | dict.fromkeys(threads, min(128 if len(threads) == 1 else 16, most_threads))

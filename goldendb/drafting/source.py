@@ -94,9 +94,7 @@ class Source:
                 if (folder := header and self._folder_with(header)) and f"-I{folder}" not in self.options:
                     self.options.append(f"-I{folder}")
                     continue
-                self.problem = (
-                    f"{header} was not found. Name its folder with -I" if header else first_error(error)
-                )
+                self.problem = self._about_missing(header) if header else first_error(error)
                 names = sorted(self.kernel.files, key=lambda name: name != self.kernel.main)
                 text = "\n".join(f'//# 1 "{self._from_root(n)}"\n{self.kernel.files[n].text}' for n in names)
                 break
@@ -119,6 +117,12 @@ class Source:
 
     def _folder_with(self, header: str) -> str | None:
         return next((folder for folder in self._folders if Path(folder, header).is_file()), None)
+
+    def _about_missing(self, header: str) -> str:
+        template = f"{Path(header).name}.in"
+        if any(template in files for files in self._folders.values()):
+            return f"{header} was not found. The build generates it from {template}, so configure the project first"
+        return f"{header} was not found. Give its folder with -I"
 
     def _from_root(self, name: str) -> str:
         return os.path.normpath(Path(self.kernel.base, name))

@@ -47,6 +47,11 @@ class Term(NamedTuple):
         found = (node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name))
         return [name for name in dict.fromkeys(found) if name not in _FUNCTIONS]
 
+    def subtracts(self, name: str) -> bool:
+        """Whether the param is taken away from something, as `first` is in `last - first`."""
+        parts = (node for node in ast.walk(self.tree) if isinstance(node, ast.BinOp))
+        return any(isinstance(part.op, ast.Sub) and ast.unparse(part.right) == name for part in parts)
+
     @property
     def spelled(self) -> int | float | str:
         """As a case file has it."""

@@ -134,11 +134,13 @@ def test_a_launch_follows_the_source(sites, entry, launch, params):
 
 def test_the_sizes_of_several_structs_agree(tmp_path):
     (path := tmp_path / "k.cu").write_text(
-        "struct M { int width, height; float* p; }; __global__ void k(M a, M b, M c) {}"
+        "struct M { int width, height, spare; float* p; }; "
+        "__global__ void k(M a, M b, M c) { a.p[a.width] = a.height; }"
     )
     source = Source(path, Sources(SourceTree(tmp_path)), [])
     params = next(Guesser(source, source.named("k")[0], "", tmp_path).groups())[0].params
     assert params["a_width"] == params["c_width"] != params["c_height"] and min(params.values()) > 8
+    assert "a_spare" not in params
 
 
 def test_a_texture_follows_its_reads(sites):
@@ -146,3 +148,63 @@ def test_a_texture_follows_its_reads(sites):
     image = next(Guesser(sites, function, "", sites.path.parent).groups())[0].draft().args["image"]
     width, height = image["texture"]["size"]
     assert (image["dtype"], image["shape"]) == ("uint8", [height, width, 4])
+
+
+ROLES = """
+#include <mma.h>
+struct Box { int periodic; float cell[18], table[999]; };
+struct Set { int N; };
+__global__ void ranged(float* y, int first_atom, int N1, int N2, Box box, float r_min, float r_max) {
+  if (box.periodic == 1 && blockIdx.y < 1) y[N1 + blockIdx.x] = 1;
+}
+__global__ void letters(const char* text, int* counts, int n) { counts[text[n] - 'a']++; }
+__global__ void tiled(float* y, int rows, int cols, int depth) {}
+__global__ void warp(float* y) { using nvcuda::wmma::mma_sync; }
+void launch(float* y, char* text, int* counts, Set* sets, int device_id, int N1, int N2, int rows, int cols) {
+  ranged<<<(N2 - N1 + 63) / 64, 64>>>(y, 0, N1, N2, Box(), 0, 1);
+  letters<<<1, 1>>>(text, counts, sets[device_id].N);
+  tiled<<<(cols + 255) / 256, 256>>>(y, rows, cols, N1);
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def first_drafts(tmp_path_factory):
+    (path := tmp_path_factory.mktemp("roles") / "k.cu").write_text(ROLES)
+    source = Source(path, Sources(SourceTree(path.parent)), [])
+    kernels = [function for function in source.functions if function.is_kernel]
+    drafts = {}
+    for kernel in kernels:
+        source.problem = "" if kernel.name == "ranged" else "only a struct needs the compiler"
+        drafts[kernel.name] = next(Guesser(source, kernel, "", path.parent).groups())[0].draft()
+    return drafts
+
+
+def test_a_range_starts_early_and_its_limits_are_in_order(first_drafts):
+    draft = first_drafts["ranged"]
+    assert draft.params["N2"] - draft.params["N1"] > 64
+    assert draft.args["r_min"]["value"] < draft.args["r_max"]["value"]
+
+
+def test_a_draft_says_what_it_leaves_untested(first_drafts):
+    draft = first_drafts["ranged"]
+    assert draft.params["periodic"] == 1
+    assert all(draft.args["box"]["value"]["cell"])
+    for note in ("Only one value of periodic", "they are zero: box.table", "blockIdx.y is not tested"):
+        assert note in " ".join(draft.notes)
+
+
+def test_a_kernel_that_reads_text_gets_letters(first_drafts):
+    draft = first_drafts["letters"]
+    assert (draft.args["text"]["random"]["low"], draft.args["text"]["random"]["high"]) == (97, 123)
+    assert draft.params["sets_N"] > 64
+
+
+def test_sizes_grow_until_there_are_several_blocks(first_drafts):
+    cols = first_drafts["tiled"].params["cols"]
+    assert cols > 256
+    assert cols % 256
+
+
+def test_tensor_cores_get_a_whole_warp(first_drafts):
+    assert first_drafts["warp"].head["block"] == [32]

@@ -24,6 +24,7 @@ MOST_THREADS = 1024
 
 _ONE, _WARP = constant(1), 32
 _ALPHABETS = string.ascii_lowercase, string.ascii_uppercase, string.digits
+_COMPARISONS = "<", "<=", ">", ">="
 _SHARED_BYTES = 32768  # where nothing says how much the kernel needs
 _LARGE_VARIABLE, _LARGE_LITERAL = 64, 1024  # a larger constant that a kernel is given becomes a param
 _MOST_FIXED_THREADS, _FEW_BLOCKS = 1 << 16, 4
@@ -123,6 +124,15 @@ class Subject:
             use = node.parent if node.type == "field_identifier" else node
             uses[text_of(node)].append(bool(use and _is_tested(use)))
         return [path for path in self.integers if all(uses.get(path.rpartition(".")[2], [False]))]
+
+    @cached_property
+    def bound_checks(self) -> list[Node]:
+        """The comparisons in its body, and the declarations and assignments before the last of them."""
+        found = descendants(self.function.body, "declaration", "assignment_expression", "binary_expression")
+        nodes = list(found)
+        while nodes and text_of(nodes[-1].child_by_field_name("operator")) not in _COMPARISONS:
+            nodes.pop()
+        return nodes
 
     @cached_property
     def code(self) -> list[Node]:
@@ -286,13 +296,11 @@ def _covering(
     }
     interpreter.variables["blockIdx"] = [param(name, 0) for name in indices]
     known = {name for term in (*integers.values(), *block) for name in term.names} | subject.template.keys()
-    for node in descendants(
-        subject.function.body, "declaration", "assignment_expression", "binary_expression"
-    ):
+    for node in subject.bound_checks:
         symbol = text_of(node.child_by_field_name("operator"))
         if symbol in ("", "="):
             interpreter.execute(node)
-        if symbol not in ("<", "<=", ">", ">="):
+        if symbol not in _COMPARISONS:
             continue
         with suppress(Unknown, CaseError):
             index, bound = sorted(

@@ -1,6 +1,7 @@
 """Numbers that remember how they follow from a case's params."""
 
 import ast
+import itertools
 import keyword
 import math
 import operator
@@ -31,6 +32,7 @@ _OTHERS: dict[str, Callable[[Any, Any], Any]] = {
     "||": lambda a, b: bool(a or b),
 }
 _FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {"min": min, "max": max, "cdiv": lambda a, b: -(-a // b)}
+_MOST_NODES = 400
 _LONGEST = 120  # characters of an expression that is still worth reading
 
 
@@ -79,6 +81,9 @@ def combine(symbol: str, left: Term, right: Term) -> Term:
         term = _combined(symbol, left, right)
     except (ArithmeticError, KeyError, TypeError, ValueError):
         raise Unknown from None
+    # Unrolled arithmetic, such as `x = x * x` many times over, would grow without bound.
+    if next(itertools.islice(ast.walk(term.tree), _MOST_NODES, None), None):
+        raise Unknown
     return term if term.names else constant(term.value)
 
 

@@ -158,7 +158,11 @@ __global__ void ranged(float* y, int first_atom, int N1, int N2, Box box, float 
   if (box.periodic == 1 && blockIdx.y < 1) y[N1 + blockIdx.x] = 1;
 }
 __global__ void letters(const char* text, int* counts, int n) { counts[text[n] - 'a']++; }
-__global__ void tiled(float* y, int rows, int cols, int depth) {}
+#define FOUR(step) step step step step
+__global__ void tiled(float* y, int rows, int cols, int depth) {
+  FOUR(FOUR(FOUR(depth = depth % 7 + depth % 5;)))  // whose formula doubles 64 times
+  if (depth < 1) return;
+}
 __global__ void warp(float* y) { using nvcuda::wmma::mma_sync; }
 void launch(float* y, char* text, int* counts, Set* sets, int device_id, int N1, int N2, int rows, int cols) {
   ranged<<<(N2 - N1 + 63) / 64, 64>>>(y, 0, N1, N2, Box(), 0, 1);

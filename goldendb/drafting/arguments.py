@@ -181,6 +181,8 @@ class ArgumentWriter:
         ):
             return texture
         dtype = slot.spelled or _spelled(given)
+        if given.shape and (given.pointee or _has_pointers(given)):
+            self.draft.notes.append(f"Fill in {slot.name} yourself: init cannot create an array of pointers.")
         if given.shape:
             return {"dtype": dtype, "shape": given.shape, **self._contents(given.dtype or "uint8")}
         if not given.dtype or _HANDLES.intersection(given.aliases):

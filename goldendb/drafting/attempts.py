@@ -105,6 +105,8 @@ class Attempt:
         if not values or not (telling or is_clearing):
             self.grade = Grade.EMPTY
             self.problem = "all outputs are zero, NaN or infinite" if values else "the kernel writes nothing"
+            if not self.draft.has_outputs:
+                self.problem = "init found no buffer or variable that it can compare"
             self.problem = f"the kernel leaves {listed(unchanged)} unchanged" if unchanged else self.problem
             return
         problems += [f"there are NaNs or infinities in {listed(unreal)}"] * bool(unreal)

@@ -29,6 +29,10 @@ class Draft:
     notes: list[str] = field(default_factory=list)  # what to check
     is_disabled: bool = False  # so that it cannot pass while it checks nothing
 
+    @property
+    def has_outputs(self) -> bool:
+        return bool(self.variables) or not all(memory.is_const for memory in self.memory.values())
+
     def with_output(self) -> "Draft":
         """A copy with one more buffer, which is not passed, since a case without any output cannot be read."""
         output = {"dtype": "int32", "shape": [1], "access": "out"}

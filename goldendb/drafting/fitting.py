@@ -31,7 +31,7 @@ from goldendb.worker import tasks
 T = TypeVar("T")
 
 _MOST_GUESSES, _MOST_ODD, _MOST_CHECKS, _MOST_HANGS, _MOST_CORRECTIONS = 16, 3, 9, 2, 4
-_MOST_SECONDS = 60  # of the launches that measure one draft on one device
+_SLOW_SECONDS, _MOST_SECONDS = 3, 60  # of one launch, and of all such that measure a draft on one device
 _CLEAN = ("new", "pass", "skip")
 
 
@@ -183,14 +183,13 @@ class Fitter:
 
     def _measured(self, attempt: Attempt, device: DeviceInfo) -> dict[str, Reach]:
         draft, rooms, lengths = attempt.draft, attempt.lengths, attempt.guess.lengths
-        is_idle = all(memory.is_const for memory in draft.memory.values()) and not draft.variables
         try:
             # It is still built, since a header that does not compile alone may lack the variables that it writes.
-            case = self._case(draft.with_output() if is_idle else draft, device)
+            case = self._case(draft if draft.has_outputs else draft.with_output(), device)
             built = _finish(self.evaluator.builder.build(case.kernel, device.target, 0, self.evaluator.tree))
         except (CaseError, WorkerLost) as error:
             raise _NotBuilt(error) from None
-        if is_idle:
+        if not draft.has_outputs:
             return dict.fromkeys(draft.memory, Reach())
         launch = partial(self._launch, built.build, device)
         reach = measure(case, launch, {name: lengths.up_to(room) for name, room in rooms.items()})
@@ -202,7 +201,7 @@ class Fitter:
     def _launch(self, build: Build, device: DeviceInfo, case: Case) -> Arrays:
         evaluator, start = self.evaluator, time.monotonic()
         if self._seconds > _MOST_SECONDS:
-            raise _TooSlow(f"measuring its buffers on {device.backend} took more than {_MOST_SECONDS} s")
+            raise _TooSlow(f"its launches on {device.backend} are too slow to measure its buffers")
         try:
             if case.kernel.is_called_apart(device.backend):
                 run = _finish(replace(evaluator, sanitize="off").evaluate(case, device, build))
@@ -218,7 +217,8 @@ class Fitter:
             self._hangs += isinstance(failure, WorkerLost) and failure.timed_out
             raise Failed(first_error(failure)) from None
         finally:
-            self._seconds += time.monotonic() - start
+            if (seconds := time.monotonic() - start) > _SLOW_SECONDS:
+                self._seconds += seconds
         if outputs is None:
             raise Failed
         return {output.name: output.array.reshape(-1) for output in outputs}

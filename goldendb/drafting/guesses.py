@@ -131,9 +131,10 @@ class Guesser:
     def _slots(self, template: templates.Arguments) -> list[Slot]:
         function, source = self._function, self._source
         symbols: dict[str, Start] = {}
-        for name, (node, value) in source.variables.items() if function.is_kernel else ():
+        for name in (n for n in source.variables if function.is_kernel and bare_name(n) in self._words):
+            node, value = source.owner(name).variables[name]
             words = set(map(text_of, node.children))
-            if bare_name(name) not in self._words or words & {"const", "constexpr", "extern", "__shared__"}:
+            if words & {"const", "constexpr", "extern", "__shared__"}:
                 continue
             if "__constant__" in words:
                 symbols |= {} if value else {name: "given"}

@@ -183,10 +183,11 @@ class Source:
         return None
 
     def definers(self, function: Function) -> list[Path]:
-        """The other sources with the device functions that it calls, and that this one only declares."""
-        pending = [(self, function)]
+        """The other sources with the device functions and variables that it uses, and that this one only declares."""
+        pending, owners = [(self, function)], []
         for source, caller in pending:
             used = {word for reached in source.reached(caller) for word in words_in(reached.body)}
+            owners += [source.owner(name) for name in source.variables if bare_name(name) in used]
             declared = {
                 bare_name(f.name) for f in functions_in(source._root) if "__device__" in text_of(f.node)
             }
@@ -197,7 +198,20 @@ class Source:
                     ):
                         pending += [(other, f) for f in own if (other, f) not in pending]
                         break
-        return list(dict.fromkeys(source.path for source, _ in pending if source is not self))
+        needed = (*(source for source, _ in pending), *owners)
+        return list(dict.fromkeys(source.path for source in needed if source.path != self.path))
+
+    def owner(self, variable: str) -> "Source":
+        """The nearest other source that defines an `extern` variable of the device, or else this one."""
+        words = set(map(text_of, self.variables[variable][0].children))
+        if "extern" not in words or not words & {"__device__", "__constant__", "__managed__"}:
+            return self
+        name = re.escape(bare_name(variable))
+        for other in self._others_with(rf"__(device|constant|managed)__[^;{{}}()]*\b{name}\b"):
+            node, _ = other.variables.get(variable, (None, None))
+            if other.path.suffix == ".cu" and node and "extern" not in map(text_of, node.children):
+                return other
+        return self
 
     def _others_with(self, pattern: str) -> Iterator["Source"]:
         paths = (f"{folder}/{name}" for folder, files in self._folders.items() for name in files)

@@ -82,7 +82,8 @@ template <class T> T divide_up(T a, T b) { if (a % b) return a / b + 1; return a
 __global__ void whole(float* y, int n) {}
 __global__ void helped(float* y, int count, int offset) {}
 __device__ float twice(float);
-__global__ void stepped(float* y, int k) { y[k] = twice(1); }
+extern __constant__ float bias;
+__global__ void stepped(float* y, int k) { y[k] = twice(bias); }
 __global__ void rounded(float* y, int width, int height) {}
 template <class T, int THREADS> __global__ void chosen(T* y, int n) {}
 template <int THREADS> __global__ void __launch_bounds__(THREADS) bounded(float* y, int n) {
@@ -110,6 +111,7 @@ def sites(tmp_path_factory):
     plus = "__device__ float plus(float a, float b)"
     path.with_name("twice.cu").write_text(plus + "; __device__ float twice(float x) { return plus(x, x); }")
     path.with_name("plus.cu").write_text(plus + " { return a + b; }")
+    path.with_name("bias.cu").write_text("__constant__ float bias;")
     source = Source(path, Sources(SourceTree(path.parent)), [])
     source.problem = "no compiler is asked for types, which keeps these tests quick"
     return source
@@ -121,7 +123,7 @@ def sites(tmp_path_factory):
         ("whole", {"grid": ["cdiv(n, 256)"], "block": [256]}, {"n": 1000}),
         ("helped", {"grid": ["rows * cols // 128 + 1"], "block": [128], "shared_bytes": 1024}, {}),
         ("rounded", {"grid": ["cdiv(cols, 32)", "cdiv(rows, 8)"], "block": [32, 8]}, {}),
-        ("stepped", {"grid": [7], "link": ["twice.cu", "plus.cu"]}, {}),
+        ("stepped", {"grid": [7], "link": ["twice.cu", "plus.cu", "bias.cu"]}, {}),
         ("chosen", {"grid": ["rows"], "block": ["threads"]}, {"T": "float", "THREADS": 512, "threads": 512}),
         ("bounded<64>", {"grid": ["cdiv(n, 256)"], "block": ["THREADS"]}, {"THREADS": 64}),
     ],

@@ -27,7 +27,7 @@ from goldendb.report import explanation
 from goldendb.report.details import git_state
 from goldendb.report.excerpts import excerpts
 from goldendb.report.launches import launches
-from goldendb.report.pictures import COARSE, FINE, Resolution, picture
+from goldendb.report.pictures import COARSE, FINE, Resolution, pictures
 from goldendb.report.summary import device_line, status_warnings
 from goldendb.report.text import counted, safe, shortened
 from goldendb.store import Store, history
@@ -42,7 +42,7 @@ _FINE_BYTES, _PICTURE_BYTES = (
     2 << 20,
     8 << 20,
 )  # after the first, pictures are coarse; after the second, left out
-_MOST_PICTURES = 6  # for one run
+_MOST_PICTURES = 6  # comparisons that are drawn for one run
 _MOST_EXCERPTED = 12  # sanitizer reports of one run
 _MOST_TIMES = 50
 _MOST_DIFF_LINES, _DIFF_LINE_LENGTH = 400, 2000
@@ -120,7 +120,17 @@ def _summary(found: Triage) -> str:
         )
     if new:
         sentences.append(f"{counted(new, 'run')} {'has' if new == 1 else 'have'} no golden yet.")
-    return " ".join(sentences) or "No run is waiting for a decision."
+    sentences = sentences or ["No run is waiting for a decision."]
+    if skipped := sum(run.verdict == "skip" for run in found.status.runs):
+        sentences.append(f"{counted(skipped, 'run')} {'was' if skipped == 1 else 'were'} skipped.")
+    if warned := sum(bool(_warnings(run)) for run in found.status.runs):
+        sentences.append(f"{counted(warned, 'run')} {'has' if warned == 1 else 'have'} a warning.")
+    return " ".join(sentences)
+
+
+def _warnings(run: Run) -> list[str]:
+    """Notes on how two toolchains compare are findings too, but warn of nothing."""
+    return [f.message for f in run.findings if f.verdict == "warning" and f.check != "toolchain"]
 
 
 def _cause(group: Group) -> Hashable:
@@ -183,16 +193,23 @@ def _why_not_with_its_group(member: Member) -> str:
 def _run(run: Run, times: list[Any]) -> Json:
     reports = [finding for finding in run.findings if finding.check == "sanitizer"]
     reported = {finding.message for finding in reports}
-    speed = run.speed
+    warnings = _warnings(run)
+    messages = [message for message in explanation.what(run) if message not in reported]
+    speeds = [
+        f"{label}{speed}"
+        for label, speed in (("", run.speed), ("compile time ", run.compile_speed))
+        if speed and (speed.ratio or speed.note)
+    ]
     return {
         "id": run.id,
         "name": run.name,
         "target": run.device.target,
         "verdict": run.label,
         "seconds": run.median_seconds(),
-        "messages": [shortened(m, _MESSAGE_LENGTH) for m in explanation.what(run) if m not in reported],
+        "messages": ["warning: " * (m in warnings) + shortened(m, _MESSAGE_LENGTH) for m in messages],
+        "hasWarning": bool(warnings),
         "sanitizer": [_report(finding) for finding in reports],
-        "speed": [str(speed)] if speed and str(speed) != run.why and (speed.ratio or speed.note) else [],
+        "speed": [line for line in speeds if line != run.why],
         "history": _history(run, times),
     }
 
@@ -280,9 +297,13 @@ def _pictures(run: Run, member: Member, resolution: Resolution) -> Json:
         for output in run.outputs or ()
         if output.name in buffers
     ]
-    drawn = [picture(pair, buffers[pair.actual.name].texture, resolution) for pair in pairs[:_MOST_PICTURES]]
-    packed = zlib.compress(_as_json(list(filter(None, drawn))).encode())
+    drawn = [
+        picture
+        for pair in pairs[:_MOST_PICTURES]
+        for picture in pictures(pair, buffers[pair.actual.name].texture, resolution)
+    ]
+    packed = zlib.compress(_as_json(drawn).encode())
     return {
-        "pictures": base64.b64encode(packed).decode() if any(drawn) else "",
+        "pictures": base64.b64encode(packed).decode() if drawn else "",
         "notPictured": list(dict.fromkeys(pair.actual.name for pair in pairs[_MOST_PICTURES:])),
     }

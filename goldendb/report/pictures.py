@@ -2,21 +2,27 @@
 
 import itertools
 import math
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from goldendb.compare.numbers import absolute_error
-from goldendb.compare.outputs import columns
-from goldendb.model.dtypes import Array, describe, widened
+from goldendb.compare.outputs import Column, columns
+from goldendb.model.chunks import spans
+from goldendb.model.dtypes import Array, describe, is_float, widened
 from goldendb.model.shader import Texture
 from goldendb.triage.diagnosis import Pair
 from goldendb.triage.moved import Moved, moved_numbers
 
 _SHORTEST_SIDE = 4  # a narrower matrix is a list of vectors, and is drawn as a line
+_MOST_FIELDS = 4  # of a struct, that are drawn
+_CHUNK = 1 << 16
 _NO_SIZE = 5e-324  # -0 against 0 is an error without a size, but must outrank no error
 
 Picture = dict[str, Any]
+Marks = Iterator[tuple[Array, Array]]  # flat positions and how bad each is, a chunk at a time
 
 
 class Resolution(NamedTuple):
@@ -38,32 +44,79 @@ class _Layout(NamedTuple):
     channels: int = 1
 
 
+class _Field(NamedTuple):
+    """A field, and the numbers in it that its picture must not lose."""
+
+    column: Column
+    marks: Callable[[], Marks]
+
+    def worst(self) -> float:
+        """Zero if nothing is marked."""
+        return max((float(sizes.max()) for _, sizes in self.marks()), default=0)
+
+
 @np.errstate(all="ignore")
-def picture(pair: Pair, texture: Texture | None = None, resolution: Resolution = FINE) -> Picture | None:
-    """Of a struct, the field with the most errors is drawn, and the errors of every field are listed."""
-    fields = [c for c in columns(pair.expected, pair.actual, pair.unordered, pair.by_writes) if c.actual.size]
-    if not fields:
-        return None
-    found = moved_numbers(fields, pair.tolerance)
-    moved = max(found, key=lambda field: field.count) if found else Moved(fields[0], pair.tolerance)
-    column = moved.column
+def pictures(pair: Pair, texture: Texture | None = None, resolution: Resolution = FINE) -> list[Picture]:
+    """One for each wrong field, worst first. The first picture lists the wrong numbers of all fields."""
+    every = [c for c in columns(pair.expected, pair.actual, pair.unordered, pair.by_writes) if c.actual.size]
+    found = moved_numbers(every, pair.tolerance)
+    fields = [_Field(moved.column, partial(_errors, moved)) for moved in found]
+    fields = fields or [_Field(column, partial(_missing_numbers, column)) for column in every]
+    ranked = sorted(((field.worst(), field) for field in fields), key=lambda item: -item[0])
+    fields = [field for worst, field in ranked if worst] or fields[:1]
+    drawn = [
+        _picture(pair, field, texture, resolution)
+        | {"against": pair.against if found else None, "isFirst": field is fields[0]}
+        for field in fields[:_MOST_FIELDS]
+    ]
+    if drawn:
+        drawn[0] |= {
+            "notDrawn": [field.column.path for field in fields[_MOST_FIELDS:]],
+            "count": sum(moved.count for moved in found),
+            "listed": _first_wrong(found, resolution.listed),
+        }
+    return drawn
+
+
+def _picture(pair: Pair, field: _Field, texture: Texture | None, resolution: Resolution) -> Picture:
+    column = field.column
     layout = _layout((column.actual.size,) if pair.unordered else column.shape + column.inner, texture)
     return {
         "name": pair.actual.name,
         "type": describe(pair.actual.dtype, pair.actual.shape),
-        "against": pair.against if found else None,
         "isSorted": pair.unordered,
         "isBytes": column.actual.dtype == np.uint8,
+        "hasUnwrittenAsZero": bool(pair.actual.unwritten) and not pair.by_writes,
         "shape": column.shape,
         "field": column.path,
         "inner": column.inner,
-        "otherFields": [other.column.path for other in found if other is not moved],
         "size": column.actual.size,
-        "count": sum(field.count for field in found),
-        "listed": _first_wrong(found, resolution.listed),
         **layout._asdict(),
-        **_cells(moved, layout, getattr(resolution, layout.form)),
+        **_cells(field, layout, getattr(resolution, layout.form)),
     }
+
+
+def _errors(moved: Moved) -> Marks:
+    """A number that one side did not write has no distance from the other, so its error is infinite."""
+    for positions, pair in zip(moved.positions(), moved.pairs(), strict=True):
+        errors = np.maximum(absolute_error(*pair), _NO_SIZE)
+        for unwritten in (moved.column.expected_unwritten, moved.column.actual_unwritten):
+            if unwritten is not None:
+                errors[unwritten[positions]] = np.inf
+        yield positions, errors
+
+
+def _missing_numbers(column: Column) -> Marks:
+    """What is suspect without a comparison. A NaN outranks the others, which masks and partial outputs are full of."""
+    for span in spans(len(column.actual), _CHUNK):
+        values = column.actual[span]
+        ranks = np.zeros(len(values))
+        if is_float(values.dtype):
+            ranks += np.isinf(values) + 3 * np.isnan(values)
+        if column.actual_unwritten is not None:
+            ranks[column.actual_unwritten[span]] = 2
+        if len(positions := np.flatnonzero(ranks)):
+            yield span.start + positions, ranks[positions]
 
 
 def _layout(shape: tuple[int, ...], texture: Texture | None) -> _Layout:
@@ -84,11 +137,11 @@ def _edges(extent: int, most: int) -> Array:
     return (2 * np.arange(count) * extent + count - 1) // (2 * count)
 
 
-def _cells(moved: Moved, layout: _Layout, most: int) -> Picture:
+def _cells(field: _Field, layout: _Layout, most: int) -> Picture:
     """A cell holds the pixel of its worst error, or else its first pixel."""
-    column = moved.column
+    column = field.column
     tops, lefts = _edges(layout.height, most), _edges(layout.width, most)
-    positions, errors, counts = _worst_in_cells(moved, layout, tops, lefts)
+    positions, errors, counts = _worst_in_cells(field.marks(), layout, tops, lefts)
     drawn = ((positions - positions % layout.channels)[:, None] + np.arange(layout.channels)).reshape(-1)
     old = _spelled(column.expected, column.expected_unwritten, drawn)
     new = _spelled(column.actual, column.actual_unwritten, drawn)
@@ -111,12 +164,11 @@ def _joined(numbers: Array, form: str = "d") -> str:
     return " ".join(format(number, form) for number in numbers.tolist())
 
 
-def _worst_in_cells(moved: Moved, layout: _Layout, tops: Array, lefts: Array) -> tuple[Array, Array, Array]:
+def _worst_in_cells(marks: Marks, layout: _Layout, tops: Array, lefts: Array) -> tuple[Array, Array, Array]:
     """For each cell: the flat position of its worst error, the size of that error, and the number of errors."""
     worst_at = (tops[:, None] * layout.width + lefts).reshape(-1) * layout.channels
     worst, counts = np.zeros(len(worst_at)), np.zeros(len(worst_at), np.int64)
-    for positions, pair in zip(moved.positions(), moved.pairs(), strict=True):
-        errors = np.maximum(absolute_error(*pair), _NO_SIZE)
+    for positions, errors in marks:
         rows, across = np.divmod(positions // layout.channels, layout.width)
         cells = (tops.searchsorted(rows, "right") - 1) * len(lefts) + lefts.searchsorted(across, "right") - 1
         counts += np.bincount(cells, minlength=len(counts))

@@ -120,6 +120,12 @@ def counting(*shape, dtype="f4"):
     return np.arange(np.prod(shape)).astype(dtype).reshape(shape)
 
 
+def with_unwritten(run, positions):
+    (output,) = run.outputs
+    mask = np.isin(np.arange(output.array.size), positions)
+    return replace(run, outputs=(replace(output, unwritten=Blob(mask.tobytes())),))
+
+
 def as_function(run, *launches):
     steps = [
         KernelLaunch(
@@ -145,6 +151,7 @@ def gallery(_planted, tmp_path_factory):
         "huge": (counting(3, dtype="i8") + 2**62, 1, 2**62 + 2),
         "bodies": (np.zeros(40, [("pos", "f4", 3), ("id", "i4")]), ([7, 9], 2), 1.5, "pos"),
         "everywhere": (counting(100, 100), ..., -1),
+        "barely": (counting(60, 1000), (59, 999), 59999.5),
         "flaky": (counting(20, 20), slice(10), -1),
         "function": (counting(8), 3, -1),
         LONG_NAME: (counting(500), 3, -1),
@@ -153,13 +160,23 @@ def gallery(_planted, tmp_path_factory):
     runs = {name: stored.changed(goldens[name], *change) for name, (_, *change) in changes.items()}
 
     bodies = runs["bodies"].outputs[0].array.copy()
-    bodies["id"][30] = 4
+    bodies["id"][30] = 4  # worse than the errors of `pos`, although they are more
     runs["bodies"] = stored.differing(goldens["bodies"], bodies)
     again = stored.changed(runs["flaky"], (19, 19), 5).outputs
     findings = (Finding("flaky", "repeat", "two launches disagree", "y"), *runs["flaky"].findings)
     runs["flaky"] = replace(runs["flaky"], verdict="flaky", repeat_outputs=again, findings=findings)
     goldens["function"] = as_function(goldens["function"], ("total", 16), ("divide", 79))
     runs["function"] = as_function(runs["function"], ("divide", 78), ("clamp", 1))
+    goldens["holes"] = stored.run("holes", counting(1000))
+    holes = with_unwritten(stored.changed(goldens["holes"], [0, 1, 500], [0, 3, 0]), [0, 500])
+    found = tuple(differences(holes.case, goldens["holes"].outputs, holes.outputs))
+    runs["holes"] = replace(holes, differences=found)
+    spotted = counting(10_000)
+    spotted[[4001, 4002]] = -np.inf, np.nan
+    runs["spotted"] = with_unwritten(stored.run("spotted", spotted, verdict="new", golden=None), [9001])
+    warning = Finding("warning", "memory", "y: written past its end")
+    runs["warned"] = stored.run("warned", counting(2), findings=(warning,))
+    runs["skipped"] = stored.run("skipped", counting(2), verdict="skip")
     twins = [replace(stored.run(f"twin{n}", counting(2)), id=f"abcdef{n}".ljust(32, "0")) for n in (1, 2)]
 
     stored.save(0, goldens.values())
@@ -304,10 +321,27 @@ def test_every_digit_of_an_int64_is_shown(visit, gallery):
     assert reading(visit(gallery, "huge")) == f"y[1]: golden {2**62 + 1}, this run {2**62 + 2}, off by 1"
 
 
-def test_the_wrong_values_of_a_field_that_is_not_drawn_are_listed(visit, gallery):
+def test_each_wrong_field_is_drawn_and_the_worst_comes_first(visit, gallery):
     page = visit(gallery, "bodies")
-    assert reading(page) == "y[7].pos[2]: golden 0.0, this run 1.5, off by 1.5"
+    assert reading(page) == "y[30].id: golden 0, this run 4, off by 4"
+    page.get_by_text("y.pos also differs from its golden").click()
+    assert reading(page, 1) == "y[7].pos[2]: golden 0.0, this run 1.5, off by 1.5"
     assert page.locator(".values tbody th").all_inner_texts() == ["y[7].pos[2]", "y[9].pos[2]", "y[30].id"]
+
+
+def test_an_unwritten_element_is_marked_and_has_no_size_of_error(visit, gallery):
+    page = visit(gallery, "holes")
+    assert reading(page) == "y[0]: golden 0.0, this run unwritten, wrong"
+    assert page.locator(".plot.low path.unwritten").first.get_attribute("d").count("M") == 2
+    assert page.locator(".picture .upright").last.inner_text() == "0"
+
+
+def test_a_new_run_shows_each_value_that_is_not_a_number(visit, gallery):
+    page = visit(gallery, "spotted")
+    assert reading(page) == "y[4002]: this run NaN"
+    assert "Of these values, 3 are NaN, infinite or unwritten." in page.inner_text(".picture")
+    page.keyboard.type("vn")
+    assert reading(page) == "y[9001]: this run unwritten"
 
 
 def test_where_the_page_cannot_hold_every_wrong_value_its_command_lists_them(visit, gallery):
@@ -332,6 +366,12 @@ def test_a_legend_says_where_it_is_clipped(visit, gallery):
     assert "clipped" not in golden
     assert "≥" in run
     assert "The scale is clipped: the drawn values go up to 9000." in run
+
+
+def test_a_legend_has_the_digits_that_show_the_clipping(visit, gallery):
+    legend = visit(gallery, "barely").locator(".legend").nth(1).inner_text()
+    assert "≥ 59999\n" in legend
+    assert "go up to 60000." in legend
 
 
 # The address
@@ -438,6 +478,15 @@ def test_a_group_without_a_command_says_why(visit, faults, case, reason):
 
 def test_the_number_of_causes_is_stated(visit, faults):
     assert visit(faults).inner_text("#summary") == "6 failing runs have 3 causes, in 4 groups."
+
+
+def test_skipped_runs_and_the_warnings_of_passing_runs_are_pointed_out(visit, gallery):
+    page = visit(gallery)
+    assert page.inner_text("#summary").endswith("1 run was skipped. 1 run has a warning.")
+    assert "warning" in row(page, "warned").inner_text()
+    page.get_by_role("button", name="1 warning").click()
+    assert title(page) == "pass warned"
+    assert "warning: y: written past its end" in page.inner_text("#run")
 
 
 def is_in_sight(locator):

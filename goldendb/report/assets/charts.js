@@ -18,13 +18,19 @@ function nearest(items, distance) {
   return items.reduce((best, item) => (distance(item) < distance(best) ? item : best), items[0]);
 }
 
-// The paths of one series, in a square of 100 units. A value is null where there is nothing to draw.
+const isNotFinite = (value) => typeof value === "number" && !Number.isFinite(value);
+
+// The paths of one series, in a square of 100 units. A value is a number, UNWRITTEN, or null where
+// there is nothing to draw.
 function seriesPaths({ name, values, isBars }, xs, y) {
   const isFinite = values.map(Number.isFinite);
   const point = (i) => `${xs[i]},${y(values[i])}`;
   const path = (kind, piece) =>
     svg("path", { class: kind, d: values.map((_, i) => piece(i) || "").join("") });
-  const gaps = path("not-finite", (i) => values[i] !== null && !isFinite[i] && `M${xs[i]},0V100`);
+  const gaps = [
+    path("unwritten", (i) => values[i] === UNWRITTEN && `M${xs[i]},0V100`),
+    path("not-finite", (i) => isNotFinite(values[i]) && `M${xs[i]},0V100`),
+  ];
   if (isBars) return [gaps, path(`${name} bars`, (i) => isFinite[i] && `M${xs[i]},100L${point(i)}`)];
   const isAlone = (i) => xs.length <= FEW_POINTS || !(isFinite[i - 1] || isFinite[i + 1]);
   return [
@@ -82,12 +88,17 @@ function chart({
 function lineView(picture, select) {
   const { size, against, wrong, labels } = picture;
   const cells = [...picture.lefts.keys()];
-  const numbers = (texts) => texts.map((text) => (text === UNWRITTEN ? null : Number(text)));
+  const numbers = (texts) => texts.map((text) => (text === UNWRITTEN ? text : Number(text)));
   const series = (against ? ["expected", "actual"] : ["actual"]).map((name) => ({
     name,
     values: numbers(picture[name]),
   }));
-  const errors = { name: "error", isBars: true, values: cells.map((cell) => wrong.get(cell)?.error ?? null) };
+  const errorIn = (cell) => (isUnwritten(picture, cell) ? UNWRITTEN : wrong.get(cell).error);
+  const errors = {
+    name: "error",
+    isBars: true,
+    values: cells.map((cell) => (wrong.has(cell) ? errorIn(cell) : null)),
+  };
   const common = {
     places: cells.map((cell) => (size > 1 ? positionIn(picture, cell) / (size - 1) : 0.5)),
     ends: [indexOf(picture, 0), indexOf(picture, size - 1)],
@@ -95,12 +106,11 @@ function lineView(picture, select) {
     select,
   };
   const key = (kind, text) => el("span", { class: `key ${kind}` }, text);
-  const hasGaps = series.some(({ values }) =>
-    values.some((value) => value !== null && !Number.isFinite(value)),
-  );
+  const drawn = series.flatMap(({ values }) => values);
   const keys = [
     series.map(({ name }) => key(name, labels[name])),
-    hasGaps && key("not-finite", "NaN or infinity"),
+    drawn.some(isNotFinite) && key("not-finite", "NaN or infinity"),
+    drawn.includes(UNWRITTEN) && key("unwritten", "not written by the kernel"),
   ];
   const charts = [[keys, chart({ ...common, series })]];
   if (against) {

@@ -60,6 +60,8 @@ function layerTable({ layers, comparedWith }) {
 
 function detail(run) {
   const timed = run.history.seconds.length;
+  const period =
+    run.seconds == null ? `of ${timed} earlier runs. This one was not timed` : `of the last ${timed} runs`;
   const about = [
     shortId(run),
     run.target,
@@ -78,7 +80,7 @@ function detail(run) {
     pictures(run),
     sourceEdits(run),
     launches(run),
-    timed > 1 && [heading("Time", `of the last ${timed} runs`), timeline(run.history)],
+    timed > 1 && [heading("Time", period), timeline(run.history)],
     layerTable(run),
   );
 }

@@ -47,11 +47,12 @@ function rounded(number, digits = 4) {
   return size && (size < 1e-3 || size >= 1e6) ? value.toExponential() : String(value);
 }
 
-// The two ends of a scale, with as many digits as it takes to tell them apart.
-function scaleEnds(low, high) {
+// The marks of a scale, with as many digits as it takes to tell them all apart.
+function scaleEnds(...values) {
+  const spelled = (digits) => values.map((value) => rounded(value, digits));
   let digits = 4;
-  while (low !== high && digits < 17 && rounded(low, digits) === rounded(high, digits)) digits++;
-  return [rounded(low, digits), rounded(high, digits)];
+  while (digits < 17 && new Set(spelled(digits)).size < new Set(values).size) digits++;
+  return spelled(digits);
 }
 
 // The least and the greatest of the finite values.

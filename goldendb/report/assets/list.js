@@ -2,7 +2,11 @@
 
 const ROWS_AT_ONCE = 150; // more are added as the list is scrolled
 const COLUMNS = [
-  { key: "verdict", title: "Verdict", cell: (run) => verdict(run.decision || run.verdict) },
+  {
+    key: "verdict",
+    title: "Verdict",
+    cell: (run) => [verdict(run.decision || run.verdict), run.hasWarning && el("div", {}, verdict(WARNING))],
+  },
   { key: "group", title: "Group", cell: (run) => run.group && `#${run.group}` },
   { key: "case", title: "Case", cell: (run) => breakable(shortName(run)) },
   new Set(runs.map((run) => run.target)).size > 1 && {
@@ -50,8 +54,8 @@ function groupButton({ number, verdict: word, kind, cause, count, waiting }) {
 }
 
 function buildList() {
-  for (const word of VERDICTS) {
-    const count = runs.filter((run) => run.verdict === word).length;
+  for (const word of [...VERDICTS, WARNING]) {
+    const count = runs.filter((run) => hasVerdict(run, word)).length;
     if (count) $("#verdicts").append(filterButton("verdict", word, [`${whole(count)} `, verdict(word)]));
   }
   $("#groups").append(...groups.map(groupButton));

@@ -59,13 +59,10 @@ function legend(colours, [from, to], remark) {
 function valueLegend({ form, channels }, texts, scale) {
   const finite = drawnNumbers(texts, channels).filter(Number.isFinite);
   const [least, most] = range([...finite, ...scale]);
-  const [from, to] = scaleEnds(...scale);
+  const [lowest, from, to, highest] = scaleEnds(least, ...scale, most);
   const isBelow = least < scale[0];
   const isAbove = most > scale[1];
-  const beyond = [
-    isBelow && `down to ${scaleEnds(least, scale[0])[0]}`,
-    isAbove && `up to ${scaleEnds(scale[1], most)[1]}`,
-  ];
+  const beyond = [isBelow && `down to ${lowest}`, isAbove && `up to ${highest}`];
   const remark =
     (isBelow || isAbove) &&
     el(
@@ -88,10 +85,12 @@ function valuePanel(picture, side, scale) {
   return { caption: picture.labels[side], colourOf, key: valueLegend(picture, picture[side], scale) };
 }
 
-function errorPanel({ wrong }) {
+function errorPanel(picture) {
+  const { wrong } = picture;
   const scale = range([0, ...[...wrong.values()].map(({ error }) => error)]);
   function colourOf(cell) {
     if (!wrong.has(cell)) return null;
+    if (isUnwritten(picture, cell)) return UNWRITTEN_COLOUR;
     const { error } = wrong.get(cell);
     return Number.isFinite(error) ? blend(ERROR_COLOURS, share(error, scale)) : NOT_FINITE_COLOUR;
   }

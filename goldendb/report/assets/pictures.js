@@ -1,13 +1,29 @@
 // A buffer's picture, with the values that can be read from it. A picture is a grid of cells, and a
-// line has one row.
+// line has one row. Where there is nothing to compare with, its wrong values are the MISSING ones.
 
 const UNWRITTEN = "unwritten";
+const MISSING = "NaN, infinite or unwritten";
 const FEW_LISTED = 8; // a table of no more wrong values than this starts open
 const LABELS = {
-  golden: { expected: "golden", actual: "this run", title: "against its golden" },
-  expected: { expected: "expected", actual: "this run", title: "against its expectation" },
-  "first launch": { expected: "first launch", actual: "later launch", title: "between two launches" },
-  null: { actual: "this run", title: "of this run alone" },
+  golden: {
+    expected: "golden",
+    actual: "this run",
+    title: "against its golden",
+    fault: "differs from its golden",
+  },
+  expected: {
+    expected: "expected",
+    actual: "this run",
+    title: "against its expectation",
+    fault: "differs from its expectation",
+  },
+  "first launch": {
+    expected: "first launch",
+    actual: "later launch",
+    title: "between two launches",
+    fault: "differs between two launches",
+  },
+  null: { actual: "this run", title: "of this run alone", fault: `has values that are ${MISSING}` },
 };
 
 async function unpackPictures(packed) {
@@ -58,16 +74,20 @@ function indexOf({ name, shape, field, inner }, position) {
 
 const sidesOf = (picture) => (picture.against ? ["expected", "actual"] : ["actual"]);
 
+const valuesIn = (picture, cell) =>
+  sidesOf(picture).map((side) => pixelIn(picture, side, cell)[positionIn(picture, cell) % picture.channels]);
+const isUnwritten = (picture, cell) => valuesIn(picture, cell).includes(UNWRITTEN);
+
 function judgement(wrong, [expected, actual]) {
   if (!wrong) return expected === actual ? "the same" : "within the tolerance";
-  const hasSize = wrong.error > 0 && Number.isFinite(wrong.error) && ![expected, actual].includes(UNWRITTEN);
+  const hasSize = wrong.error > 0 && Number.isFinite(wrong.error);
   return el("b", { class: "error" }, hasSize ? `off by ${rounded(wrong.error, 6)}` : "wrong");
 }
 
 // The value that a cell shows.
 function cellValue(picture, cell) {
   const position = positionIn(picture, cell);
-  const values = sidesOf(picture).map((side) => pixelIn(picture, side, cell)[position % picture.channels]);
+  const values = valuesIn(picture, cell);
   const labelled = sidesOf(picture).map((side, i) => `${picture.labels[side]} ${values[i]}`);
   const ending = picture.against && [", ", judgement(picture.wrong.get(cell), values)];
   return el(
@@ -80,6 +100,8 @@ function cellValue(picture, cell) {
   );
 }
 
+const howMany = (count) => `${whole(count)} ${count === 1 ? "is" : "are"}`;
+
 // The other values that a cell stands for.
 function cellExtent(picture, cell) {
   const [first, last] = cornersOf(picture, cell).map((position) => indexOf(picture, position));
@@ -87,6 +109,7 @@ function cellExtent(picture, cell) {
   const span = `in the ${picture.form === "line" ? "range" : "block"} from ${first} to ${last}`;
   const count = picture.wrong.get(cell)?.count;
   if (!count) return `It stands for the values ${span}${picture.against ? ", of which none is wrong" : ""}.`;
+  if (!picture.against) return `Of the values ${span}, ${howMany(count)} ${MISSING}.`;
   return `It is ${count > 1 ? `the worst of ${whole(count)} wrong values` : "the only wrong value"} ${span}.`;
 }
 
@@ -97,20 +120,25 @@ function describeCell(picture, cell) {
 }
 
 function drawingNote(picture) {
-  const { form, field, otherFields, height, width, size, channels } = picture;
+  const { form, field, against, wrong, notDrawn, height, width, size, channels } = picture;
   const dimensions = [...picture.shape, ...picture.inner].filter((extent) => extent > 1).length;
   const cells = picture.tops.length * picture.lefts.length;
   const unit = form === "line" ? "point" : "cell";
-  const shown = picture.against ? "its worst error, or else its first value" : "its first value";
+  const preferred = against ? "its worst error" : `a value that is ${MISSING}`;
+  const shown = `${against || wrong.size ? `${preferred}, or else ` : ""}its first value`;
+  const marked = [...wrong.values()].reduce((sum, { count }) => sum + count, 0);
   const sentences = [
+    !against && marked > 0 && `Of these values, ${howMany(marked)} ${MISSING}.`,
     form !== "line" && `The picture has ${counted(height, "row")} and ${counted(width, "column")}.`,
     form === "map" && dimensions > 2 && "Its rows run through every index but the last.",
     cells * channels < size &&
       `The ${whole(size)} values are drawn as ${counted(cells, unit)}, each of which shows ${shown}.`,
     channels === 4 && "The fourth channel is not part of the colour.",
     picture.isSorted && `${picture.name} is unordered, so the indices count its sorted elements.`,
-    field && `Only the field ${field} is drawn.`,
-    otherFields.length > 0 && `There are also wrong values in ${otherFields.join(", ")}.`,
+    picture.hasUnwrittenAsZero && "The elements that the kernel did not write count as 0 here.",
+    field && `This picture shows only the field ${field}.`,
+    notDrawn?.length > 0 &&
+      `There are also ${against ? "wrong" : MISSING} values in ${notDrawn.join(", ")}, which are not drawn.`,
   ];
   return note(sentences.filter(Boolean).join(" "));
 }
@@ -189,21 +217,21 @@ function pictureSection(picture, run) {
     heading(`${title} ${labels.title}`, picture.type),
     el("div", {}, figure, el("div", { class: "reader" }, readout, steppers)),
     drawingNote(picture),
-    against && wrongValues(picture, run),
+    against && picture.isFirst && wrongValues(picture, run),
   );
 }
 
 // A buffer that differs from its golden often differs from its expectation in the same way, so that
-// picture starts folded.
+// picture starts folded. So do those of a struct's further fields.
 function pictureSections(found, run) {
   return found.map((picture) => {
     const section = pictureSection(picture, run);
     const isRepeat =
       picture.against === "expected" &&
       found.some(({ name, against }) => name === picture.name && against === "golden");
-    return isRepeat
-      ? el("details", {}, el("summary", {}, `${picture.name} also differs from its expectation`), section)
-      : section;
+    if (picture.isFirst && !isRepeat) return section;
+    const summary = `${picture.name}${picture.field} also ${picture.labels.fault}`;
+    return el("details", {}, el("summary", {}, summary), section);
   });
 }
 

@@ -2,6 +2,7 @@
 // shared and gone back to.
 
 const VERDICTS = "error crash timeout fail flaky diff stale slower xpass new xfail skip pass".split(" ");
+const WARNING = "warning"; // not a verdict, but runs are filtered by it as by one
 const NO_FILTER = { verdict: "", group: "", search: "" };
 const DEFAULT_VIEW = { ...NO_FILTER, sort: "group", run: "" };
 
@@ -36,6 +37,7 @@ function hashOf(view) {
   return `#${new URLSearchParams(given.map((key) => [key, view[key]]))}`;
 }
 
+const hasVerdict = (run, word) => (word === WARNING ? run.hasWarning : run.verdict === word);
 const runsNamed = (prefix) => (prefix ? runs.filter((run) => run.id.startsWith(prefix.toLowerCase())) : []);
 
 // A case is found by its name as the list shows it, and as the command line does.
@@ -52,6 +54,7 @@ function wordsOf(run) {
     run.decision,
     run.why,
     run.how,
+    run.messages,
     cause,
     reports,
   ];
@@ -63,7 +66,7 @@ function runsIn({ verdict, group, search, sort }) {
   const order = ORDERS.get(sort.replace(/^-/, ""));
   const direction = sort.startsWith("-") ? -1 : 1;
   return runs
-    .filter((run) => (!verdict || run.verdict === verdict) && (!group || String(run.group) === group))
+    .filter((run) => (!verdict || hasVerdict(run, verdict)) && (!group || String(run.group) === group))
     .filter((run) => terms.every((term) => (run.words ??= wordsOf(run)).includes(term)))
     .sort((a, b) => direction * order(a, b));
 }

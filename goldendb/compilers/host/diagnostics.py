@@ -50,7 +50,8 @@ def compile_error(messages: str, space: Workspace) -> GoldenDBError:
     for kind, names in (("entry", kernel.entries), ("symbol", kernel.symbols)):
         for number, name in enumerate(names):
             text = f"{kind} {name}:".join(re.split(rf"<{kind} {number}>:[\d:]*", text))
-    if re.search(r"unable to deduce 'const auto'|<overloaded function type>", text):
+    is_ambiguous = re.search(r"unable to deduce 'const auto'|<overloaded function type>", text)
+    if is_ambiguous and "<expression error>" not in text:
         text += "\nIf the name is overloaded, add its parameters' types, as in k(float*, int)"
     lines = text.splitlines()
     is_certain = "a const variable cannot be set" in text  # NVIDIA's compilers are not asked that

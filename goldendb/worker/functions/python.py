@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -192,7 +192,8 @@ class PythonFunction:
             own = [frame for frame in frames if home.holds(frame.filename) and frame.filename != __file__]
             what = f"{type(error).__name__}: {error}".removesuffix(": ")
             if not self._has_gpu and _lacks_library(error):
-                raise Unsupported(f"it needs a GPU, or a library for one ({what})") from None
+                needs = "a GPU, and a library" if error.name in _GPU_PACKAGES else "a library"
+                raise Unsupported(f"it needs {needs} that is not installed ({what})") from None
             if not self._has_gpu and _needs_gpu(error, own[-1].line or "" if own else ""):
                 raise SeemsUnsupported(f"it seems to need a GPU ({what.splitlines()[0]})") from None
             traceback.print_exception(error)
@@ -274,7 +275,7 @@ def _imports(path: str, _digest: str) -> set[str]:
     return {name.partition(".")[0] for name in found}
 
 
-def _lacks_library(error: BaseException) -> bool:
+def _lacks_library(error: BaseException) -> TypeGuard[ModuleNotFoundError]:
     """A missing module within a library that is there is a mistake."""
     return isinstance(error, ModuleNotFoundError) and error.name in {*_VERSIONED, *_GPU_PACKAGES}
 

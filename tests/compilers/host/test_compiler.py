@@ -124,6 +124,18 @@ def test_options_reach_the_source():
     assert_array_equal(launch(built, "k<N>", 1, 1, ints(3))[0], [21, 1, 900])
 
 
+@pytest.mark.parametrize(("entry", "is_advised"), [("twice", True), ("typed<half>", False)])
+def test_only_an_overloaded_entry_is_told_to_add_its_types(entry, is_advised):
+    source = """
+        __global__ void twice(int*) {}
+        __global__ void twice(float*) {}
+        template <typename T> __global__ void typed(T*) {}
+    """
+    with pytest.raises(CaseError) as raised:
+        build(source, entry)
+    assert ("If the name is overloaded" in str(raised.value)) == is_advised
+
+
 @pytest.mark.parametrize(
     ("option", "message"),
     [("--use-fast-math", "Did you mean --use_fast_math"), ("-D", "needs a value"), ("-std=c99", "c\\+\\+17")],

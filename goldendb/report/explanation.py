@@ -10,6 +10,7 @@ import click
 
 from goldendb.model.hints import SETTINGS_FILE, command, override, takes_overrides
 from goldendb.model.run import Batch, Run, short
+from goldendb.model.text import listed
 from goldendb.model.tolerance import Tolerance
 from goldendb.report.summary import status_warnings, totals
 from goldendb.report.text import coloured, counted, indented, moment, safe, table
@@ -202,6 +203,11 @@ def _group_lines(batch: Batch, group: Group, most: int | None, with_target: bool
         yield from _labelled(
             "Note:",
             [f"{counted(failed, 'run')} also failed a check, and can be approved only by id, with --force"],
+        )
+    if group.worse:
+        others = f"group{'s' * (len(group.worse) > 1)} {listed(list(map(str, group.worse)))}"
+        yield from _labelled(
+            "Note:", [f"the same change came with worse results in {others}. Look there first"]
         )
     if trends := Counter(member.accuracy for member in group.waiting if member.accuracy):
         notes = (

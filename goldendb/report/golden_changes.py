@@ -15,7 +15,7 @@ from goldendb.model.tolerance import EXACT
 from goldendb.report.differences import worst_errors
 from goldendb.report.markdown import MOST_CHARACTERS, literal, markdown_table
 from goldendb.report.text import counted, duration, safe, shortened
-from goldendb.triage.kinds import classify
+from goldendb.triage.kinds import KINDS, Kind, classify
 from goldendb.triage.layers import conclusion, layers
 
 _NOUNS = {"output": "golden", "speed": "speed baseline", "known-failure": "known failure"}
@@ -28,7 +28,11 @@ class OutputChange:
     name: str
     moved: str  # how many elements, or why they cannot be compared
     worst: str = ""
-    kind: str = ""
+    kind: Kind | None = None
+
+    @property
+    def phrase(self) -> str:
+        return self.kind.phrase if self.kind else ""
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,13 @@ class Entry:
     state: str  # one of _ORDER
     outputs: list[OutputChange]
     notes: list[str]
+    is_loosened: bool = False  # by --force, a slowdown, or a change of what is compared
+
+    @property
+    def rank(self) -> tuple[bool, int, int]:
+        """Worst first, since a table may have no room for the rest."""
+        kinds = [list(KINDS).index(o.kind.name) if o.kind else 0 for o in self.outputs]
+        return not self.is_loosened, _ORDER.index(self.state), min(kinds, default=0)
 
 
 @dataclass(frozen=True)
@@ -59,7 +70,7 @@ class GoldenChanges:
 
     @property
     def ordered(self) -> list[Entry]:
-        return sorted(self.entries, key=lambda entry: _ORDER.index(entry.state))
+        return sorted(self.entries, key=lambda entry: entry.rank)
 
 
 def entry_of(change: Change) -> Entry:
@@ -72,16 +83,19 @@ def entry_of(change: Change) -> Entry:
     # The same approval under another name is no news, nor is that of a wider scope.
     is_moved = change.old and change.new and change.old.entry == change.new.entry
     approval = change.new.entry if change.new and change.new.scope == change.scope and not is_moved else None
-    notes = [f"{_NOUNS[change.kind]}"] * (change.kind != "output") + speed
+    cautions = list(_loosenings(old, new)) if old and new else []
     if approval and new and new.failed_checks and change.kind != "known-failure":
-        notes.append(f"approved although it failed a check: {new.failed_checks[0].message.splitlines()[0]}")
-    notes += _loosenings(old, new) if old and new else ()
-    notes += _origins(change)
+        cautions.append(
+            f"approved although it failed a check: {new.failed_checks[0].message.splitlines()[0]}"
+        )
+    notes = [*[_NOUNS[change.kind]] * (change.kind != "output"), *speed, *cautions, *_origins(change)]
     if old and new and not is_moved:
         notes += [*["the same outputs"] * (not outputs), conclusion(layers(old, new))]
+        if new.speed and new.speed.ratio and new.speed.verdict == "faster":
+            notes.append(f"it was faster than its baseline, taking {new.speed.ratio:.3g} times as long")
     if approval:
         notes.append(f"by {approval.who}" + f": {approval.why}" * bool(approval.why))
-    return Entry(change, state, outputs, notes)
+    return Entry(change, state, outputs, notes, bool(cautions))
 
 
 def _quiet_state(change: Change) -> str:
@@ -114,7 +128,7 @@ def _output_changes(old: Run, new: Run) -> Iterator[OutputChange]:
         if difference := compare(before[name], after[name], EXACT, unordered):
             kind = classify(before[name], after[name], EXACT, unordered)
             moved = f"{difference.count:,} of {difference.total:,}"
-            yield OutputChange(name, moved, worst_errors(difference), kind.phrase if kind else "")
+            yield OutputChange(name, moved, worst_errors(difference), kind)
 
 
 def _type(output: Output | None) -> str:
@@ -137,8 +151,8 @@ def _loosenings(old: Run, new: Run) -> Iterator[str]:
             yield f"the order of {buffer.name} is no longer compared"
     if old.expectation != "none" and new.expectation == "none":
         yield "it no longer has an expectation"
-    if old.id != new.id and new.speed and new.speed.ratio and new.speed.verdict in ("slower", "faster"):
-        yield f"it was {new.speed.verdict} than its baseline, taking {new.speed.ratio:.3g} times as long"
+    if old.id != new.id and new.speed and new.speed.ratio and new.speed.verdict == "slower":
+        yield f"it was slower than its baseline, taking {new.speed.ratio:.3g} times as long"
 
 
 def change_lines(found: GoldenChanges) -> Iterator[str]:
@@ -146,7 +160,7 @@ def change_lines(found: GoldenChanges) -> Iterator[str]:
         change = entry.change
         yield f"{entry.state:<10}  {safe(change.case)}  {click.style(safe(change.scope), dim=True)}"
         details = [
-            f"{o.name}: {o.moved} elements moved; worst error {o.worst}; {o.kind}"
+            f"{o.name}: {o.moved} elements moved; worst error {o.worst}; {o.phrase}"
             if o.worst
             else f"{o.name} {o.moved}"
             for o in entry.outputs
@@ -169,7 +183,7 @@ def change_markdown(found: GoldenChanges) -> str:
                 shortened(cell, _CELL_LENGTH)
                 for cell in (e.change.case, e.change.scope, o.name, o.moved, o.worst)
             ),
-            "; ".join(shortened(note, _CELL_LENGTH) for note in (o.kind, *e.notes) if note),
+            "; ".join(shortened(note, _CELL_LENGTH) for note in (o.phrase, *e.notes) if note),
         )
         for e in found.ordered
         for o in e.outputs or [OutputChange("", "")]
@@ -177,7 +191,10 @@ def change_markdown(found: GoldenChanges) -> str:
     header = ("change", "case", "target", "output", "elements moved", "worst error", "notes")
     table = markdown_table(header, rows)
     shown = _fitting(table, MOST_CHARACTERS - sum(map(len, head)) - 1000)
-    rest = ["", f"And {counted(len(table) - len(shown), 'more row')}."] * (shown != table)
+    rest = [
+        "",
+        f"And {counted(len(table) - len(shown), 'more row')}, which the command lists without `--markdown`.",
+    ] * (shown != table)
     return "\n".join([*head, *(["", *shown] if rows else []), *rest]) + "\n"
 
 

@@ -17,7 +17,8 @@ from goldendb.triage.kinds import KINDS
 from goldendb.triage.layers import COMPILED, Layer, causes, conclusion
 from goldendb.triage.status import Status, batch_status
 
-_VERDICTS = ("error", "crash", "timeout", "fail", "flaky", "diff", "stale", "slower", "xpass", "new")
+_HARMFUL = ("error", "crash", "timeout", "fail", "flaky", "diff")
+_VERDICTS = (*_HARMFUL, "stale", "slower", "xpass", "new")
 # The kinds of runs that have no two buffers to compare.
 _OTHER_KINDS = {
     "memory": "has a race or a bad access to memory",
@@ -97,6 +98,7 @@ class Group:
     kind: str
     cause: str
     members: list[Member]
+    worse: tuple[int, ...] = ()  # of one that looks harmless: the groups in which its cause is not
 
     @property
     def phrase(self) -> str:
@@ -135,11 +137,30 @@ def triage(goldens: Goldens, batch_id: str | None = None) -> Triage:
         by_cause[run.label, _cause_key(member)].append(member)
     found = [(kind, some) for members in by_cause.values() for kind, some in _by_kind(members).items()]
     found.sort(key=lambda g: (_VERDICTS.index(g[1][0].run.label), _SEVERITY.index(g[0]), -len(g[1])))
-    groups = [
-        Group(number, members[0].run.label, kind, _cause(members), members)
-        for number, (kind, members) in enumerate(found, 1)
-    ]
+    groups: list[Group] = []
+    harmful: dict[Hashable, list[int]] = defaultdict(list)  # by each change that is blamed
+    for number, (_, members) in enumerate(found, 1):
+        if not _looks_harmless(members[0]) and members[0].run.label in _HARMFUL:
+            for change in _changes(members[0]):
+                harmful[change].append(number)
+    for number, (kind, members) in enumerate(found, 1):
+        changes = _changes(members[0]) if _looks_harmless(members[0]) else ()
+        worse = tuple(sorted({other for change in changes for other in harmful[change]}))
+        groups.append(Group(number, members[0].run.label, kind, _cause(members), members, worse))
     return Triage(status, groups)
+
+
+def _looks_harmless(member: Member) -> bool:
+    return bool(member.symptom and member.symptom.kind.is_benign)
+
+
+def _changes(member: Member) -> list[Hashable]:
+    """Each edit counts by itself, since two kernels may share only one of theirs."""
+    return [
+        (layer.name, change)
+        for layer in _blamed(member)
+        for change in (layer.cause if isinstance(layer.cause, frozenset) else [layer.cause])
+    ]
 
 
 def _diagnosis(goldens: Goldens, run: Run) -> Diagnosis:

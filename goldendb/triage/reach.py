@@ -6,7 +6,7 @@ A definition is used if used code mentions its name, in any scope. Whatever is i
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import accumulate
@@ -23,7 +23,7 @@ _WORD = re.compile(r"(?:[^\W\d]|\$)[\w$]*")
 _ANY = "##"  # a mention of every name, as by a macro that pastes tokens
 _BY_COMPUTED_NAME = {
     *("getattr", "getmembers", "attrgetter", "methodcaller", "globals", "locals", "vars"),
-    *("eval", "exec", "import_module", "__dict__", "__all__"),
+    *("eval", "exec", "__dict__", "__all__"),
 }
 # What a range-for, a structured binding, the standard library or Python's import system uses without being told.
 _IMPLICIT = ("begin", "end", "get", "swap", "iter_swap", "NDEBUG", "__getattr__")
@@ -211,13 +211,18 @@ def _of_python(text: str) -> Iterator[_Definition]:
             offsets[first - 1] + node.col_offset,
             offsets[(node.end_lineno or first) - 1] + (node.end_col_offset or 0),
         )
-        yield _Definition(span, frozenset(_python_names(node)), frozenset(_python_mentions(ast.walk(node))))
+        yield _Definition(span, frozenset(_python_names(node)), frozenset(_python_mentions(node)))
 
 
 def _python_names(node: ast.stmt) -> list[str]:
     if isinstance(node, ast.FunctionDef):  # any other decorator may register it
         is_plain = all(ast.unparse(each).startswith("triton.") for each in node.decorator_list)
         return [node.name] * is_plain
+    if isinstance(node, ast.ClassDef):  # so may any other base
+        is_plain = [ast.unparse(each) for each in (*node.bases, *node.keywords)] == [
+            "torch.autograd.Function"
+        ]
+        return [node.name] * (is_plain and not node.decorator_list)
     if isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'" and not node.orelse:
         return ["the main block"]
     if isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant):
@@ -226,12 +231,18 @@ def _python_names(node: ast.stmt) -> list[str]:
     return []
 
 
-def _python_mentions(nodes: Iterable[ast.AST]) -> Iterator[str]:
-    for node in nodes:
-        for word in (
-            word
-            for _, value in ast.iter_fields(node)
-            if isinstance(value, str)
-            for word in _WORD.findall(value)
-        ):
+def _python_mentions(statement: ast.stmt) -> Iterator[str]:
+    nodes = list(ast.walk(statement))
+    harmless = {node.func for node in nodes if isinstance(node, ast.Call) and _is_plain_lookup(node)}
+    for node in (node for node in nodes if node not in harmless):
+        texts = (value for _, value in ast.iter_fields(node) if isinstance(value, str))
+        for word in _WORD.findall(" ".join(texts)):
             yield _ANY if word in _BY_COMPUTED_NAME else word
+
+
+def _is_plain_lookup(call: ast.Call) -> bool:
+    """A `getattr` that spells out its name, or that looks in a library."""
+    match call:
+        case ast.Call(func=ast.Name(id="getattr"), args=[owner, name, *_]):
+            return isinstance(name, ast.Constant) or ast.unparse(owner) in ("torch", "triton", "tl")
+    return False

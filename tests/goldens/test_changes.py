@@ -75,6 +75,15 @@ def test_a_new_name_hides_no_change(copy):
     assert renamed.endswith("1 golden changed, 1 golden removed, 1 golden added, 1 golden renamed.\n")
 
 
+def test_the_worst_change_comes_first(copy):
+    copy.commit()
+    copy.edit("scale.cu", "(i > 36) * 0.5f", "(i > 36) * 9.f + (i == 30) * 4e-6f")
+    copy.run("--no-timing")
+    copy.cli("approve", "--all")
+    listed = copy.cli("diff", "--goldens", "HEAD", "--markdown").output
+    assert listed.index("n=40") < listed.index("n=36")
+
+
 def test_a_project_that_has_moved_is_not_passed_off_as_new(copy):
     inner = Project(copy.root / "inner")
     for name in ("goldens", "goldendb.toml"):

@@ -101,7 +101,11 @@ PYTHON = """
     def unrelated(y): tl.store(y, THEIRS + 22)
     @torch.library.impl("ops::f", "cuda")
     def registered(y): return 12
-    def k(y): kernel[(13,)](y)
+    def by_name(): return 14
+    class Registered(Base): size = 15
+    class Other(torch.autograd.Function):
+        def backward(y): return other(25)
+    def k(y): kernel[(13,)](y, getattr(torch, y.kind), getattr(ops, "by_name"))
     def other(y): unrelated[(23,)](y)
     if __name__ == "__main__": other(24)
 """
@@ -138,6 +142,7 @@ def test_only_the_edits_that_reach_the_kernel_are_shown(main, text):
         ("k.cu", "void other() {\n#pragma pack(1)\n}\nvoid k() {}"),
         ("k.cu", 'auto s = R"(" /* )";\nvoid k() { f(1); } /* */'),
         ("k.py", "def __getattr__(name): return 1\ndef k(): return module.size"),
+        ("k.py", "def do_a(): return 1\ndef k(n): return getattr(ops, 'do_' + n)()"),
         ("k.py", "def do_a(): return 1\ndef k(n): return globals()['do_' + n]()"),
     ],
 )

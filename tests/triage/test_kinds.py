@@ -65,6 +65,8 @@ def test_each_bug_of_a_real_kernel_gets_its_kind(tmp_path, backend):
         assert re.fullmatch(f"y: {phrase}", rows[name].detail)
     assert (rows["softplus"].group, rows["relu"].group) == (1, found.group.max())
     assert found.suggestion.notna().sum() == 4
+    harmless = found[found.suggestion.notna()].group.nunique()
+    assert project.cli("triage").output.count("the same change came with worse results") == harmless
 
     project.edit("bugs.case.toml", 'access = "out"', f'access = "out", {rows["window_sum"].suggestion}')
     assert project.run("-k", "which=3").only["verdict"] == "pass"

@@ -76,7 +76,7 @@ VERDICTS = {
     "returns_text": ("error", "a str cannot be compared"),
     "returns_twice": ("error", "would be named 1"),
     "needs_more": ("error", "needs_more takes (x, y), but is given (x)"),
-    "needs_cuda": ("skip", "it needs a GPU"),
+    "needs_cuda": ("skip", "it seems to need a GPU"),
     "mistypes": ("crash", "AttributeError"),
     "misimports": ("crash", "ModuleNotFoundError"),
     "needs_cupy": ("crash", "ModuleNotFoundError") if find_spec("cupy") else ("skip", "it needs a GPU"),

@@ -21,7 +21,7 @@ from goldendb.goldens import Goldens
 from goldendb.model.errors import StoreError
 from goldendb.model.hints import command, naming_database
 from goldendb.model.outcome import Finding
-from goldendb.model.run import Run, short, spelled_labels
+from goldendb.model.run import Batch, Run, short, spelled_labels
 from goldendb.project import is_in_ci
 from goldendb.report import explanation
 from goldendb.report.details import git_state
@@ -146,9 +146,10 @@ def _data(goldens: Goldens, found: Triage) -> Json:
         times[row.name, row.target].append(row)
     rows = {run.id: _run(run, times[run.name, run.device.target]) for run in found.status.runs}
     diffs: Diffs = {(): 0}
+    standard = _standard(found.status.batch)
     for group in found.groups:
         for member in group.members:
-            rows[member.run.id] |= {"group": group.number} | _triaged(member, diffs)
+            rows[member.run.id] |= {"group": group.number} | _triaged(member, diffs, standard)
     for run_id, details in _details(goldens.store, found):
         rows[run_id] |= details
     return {
@@ -156,7 +157,16 @@ def _data(goldens: Goldens, found: Triage) -> Json:
         "groups": [_group(found, group) for group in found.groups],
         "diffs": [_clipped(lines) for lines in diffs],
         "commandForm": command("{}"),
+        "standard": standard,
     }
+
+
+def _standard(batch: Batch) -> Json:
+    """What the batch's runs were compared with, as a label and within a sentence."""
+    if not batch.is_against:
+        return {"label": "golden", "phrase": "its golden"}
+    label = "revision" if batch.against else "old toolchain"
+    return {"label": label, "phrase": f"the {label}"}
 
 
 def _clipped(lines: tuple[str, ...]) -> Json:
@@ -230,7 +240,7 @@ def _history(run: Run, times: list[Any]) -> Json:
     }
 
 
-def _triaged(member: Member, diffs: Diffs) -> Json:
+def _triaged(member: Member, diffs: Diffs, standard: Json) -> Json:
     run, diagnosis = member.run, member.diagnosis
     old = diagnosis.golden or diagnosis.last_good
     found = layers(old, run) if old and not diagnosis.unreadable else []
@@ -240,20 +250,20 @@ def _triaged(member: Member, diffs: Diffs) -> Json:
         "command": explanation.approve_command(member),
         "failedCheck": bool(run.failed_checks),
         "obstacle": member.obstacle,
-        "isLeftOut": bool(_why_not_with_its_group(member)),
+        "isLeftOut": bool(member.decision or _why_not_with_its_group(member)),
         "why": explanation.why(diagnosis) if run.verdict != "new" else [],
         "how": explanation.how(diagnosis),
         "advice": [text for symptom in diagnosis.symptoms if (text := explanation.advice(symptom, run))],
-        "comparedWith": old and _role(old, member),
+        "comparedWith": old and _role(old, member, standard),
         "layers": [(layer.name, layer.state, explanation.layer_note(layer)) for layer in found],
         "diff": diffs.setdefault(found[0].diff if found else (), len(diffs)),
         "allEdits": diffs.setdefault(found[0].other_edits if found else (), len(diffs)),
     }
 
 
-def _role(old: Run, member: Member) -> str:
+def _role(old: Run, member: Member, standard: Json) -> str:
     if old.id == member.run.golden:
-        return "its golden"
+        return str(standard["phrase"])
     return "its speed baseline" if member.diagnosis.golden else "its last good run"
 
 

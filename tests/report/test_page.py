@@ -102,10 +102,10 @@ class Stored:
         findings = tuple(diff_findings(found))
         return replace(run, verdict="diff", golden=golden.id, differences=found, findings=findings)
 
-    def save(self, day, runs, seconds=1e-3):
+    def save(self, day, runs, seconds=1e-3, **fields):
         when = self._batch.started_at + timedelta(days=day)
         timed = {"finished_at": when, "timings": (Timing("run", "clock", (seconds,)),)}
-        batch = replace(self._batch, id=new_id(), started_at=when)
+        batch = replace(self._batch, id=new_id(), started_at=when, **fields)
         save_runs(self._store, batch, [replace(run, **timed) for run in runs])
         self.project.ids = {run.name: run.id for run in runs}
 
@@ -361,6 +361,16 @@ def test_a_flaky_run_that_also_differs_is_drawn_against_its_golden_too(visit, ga
     assert reading(page, 1).startswith("y[9, 19]: golden 199.0, this run -1.0")
 
 
+def test_the_result_of_a_revision_is_not_called_the_golden(visit, _planted, tmp_path):
+    stored = Stored(_planted, tmp_path)
+    old = stored.run("moved", counting(4))
+    stored.save(0, [old])
+    stored.save(1, [stored.changed(old, 2, 7)], against="abc123")
+    page = visit(stored.close(), "moved")
+    assert page.inner_text(".picture h3").startswith("y against the revision")
+    assert reading(page) == "y[2]: revision 2.0, this run 7.0, off by 5"
+
+
 def test_a_legend_says_where_it_is_clipped(visit, gallery):
     golden, run, _ = visit(gallery, "cube").locator(".legend").all_inner_texts()
     assert "clipped" not in golden
@@ -466,6 +476,14 @@ def test_a_groups_command_counts_only_the_runs_that_it_approves(visit, faults):
     assert "1 run is left out because it failed a check" in page.inner_text(".commands")
     words = group.locator("code").inner_text().split()[1:]
     assert "Would approve 2 runs" in faults.cli(*words, "--dry-run").output
+
+
+def test_a_groups_command_does_not_claim_a_run_that_is_decided(visit, faults, tmp_path):
+    project = faults.copy_to(tmp_path)
+    (tmp_path / "page.html").unlink(missing_ok=True)
+    project.cli("reject", faults.ids["scale[n=40]"], "-m", "wrong")
+    page = visit(project, address="#" + faults.ids["scale[n=40]"])
+    assert page.locator(".commands .dim").last.inner_text() == "1 of 2 still waiting, but not this run"
 
 
 @pytest.mark.parametrize(

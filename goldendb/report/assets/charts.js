@@ -114,7 +114,8 @@ function lineView(picture, select) {
   ];
   const charts = [[keys, chart({ ...common, series })]];
   if (against) {
-    const caption = key("error", "absolute error, where it is beyond the tolerance");
+    const dashes = errors.values.includes(UNWRITTEN) ? "; dashed where only one side wrote a value" : "";
+    const caption = key("error", `absolute error, where it is beyond the tolerance${dashes}`);
     charts.push([caption, chart({ ...common, series: [errors], kind: "low", fromZero: true })]);
   }
   return {

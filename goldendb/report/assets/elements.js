@@ -2,7 +2,7 @@
 // The page's data, and the small pieces that every other script builds with.
 
 const $ = (selector) => document.querySelector(selector);
-const { runs, groups, diffs, commandForm, ci } = JSON.parse($("#data").textContent);
+const { runs, groups, diffs, commandForm, standard, ci } = JSON.parse($("#data").textContent);
 
 // Children that are strings become text nodes. Nothing on this page is built from markup.
 function filled(node, attributes, children) {

@@ -28,7 +28,7 @@ function stepRow([old, now], isCompared) {
 
 function stepTable({ steps, isCompared, count }) {
   const shown = steps.filter(([, now]) => now).length;
-  const titles = ["Step", "Launch or copy", "Time", ...(isCompared ? ["Golden"] : [])];
+  const titles = ["Step", "Launch or copy", "Time", ...(isCompared ? [`Time of ${standard.phrase}`] : [])];
   return [
     el(
       "table",

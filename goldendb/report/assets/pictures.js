@@ -6,10 +6,10 @@ const MISSING = "NaN, infinite or unwritten";
 const FEW_LISTED = 8; // a table of no more wrong values than this starts open
 const LABELS = {
   golden: {
-    expected: "golden",
+    expected: standard.label,
     actual: "this run",
-    title: "against its golden",
-    fault: "differs from its golden",
+    title: `against ${standard.phrase}`,
+    fault: `differs from ${standard.phrase}`,
   },
   expected: {
     expected: "expected",

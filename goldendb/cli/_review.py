@@ -54,6 +54,7 @@ class Review:
                         [
                             "",
                             group_title(group) + (f"; {safe(group.cause)}" if group.verdict != "new" else ""),
+                            *[f"  Note: {group.warning}"] * bool(group.warning),
                         ]
                     )
                 self._consider(member)

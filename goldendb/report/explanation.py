@@ -10,7 +10,6 @@ import click
 
 from goldendb.model.hints import SETTINGS_FILE, command, override, takes_overrides
 from goldendb.model.run import Batch, Run, short
-from goldendb.model.text import listed
 from goldendb.model.tolerance import Tolerance
 from goldendb.report.summary import status_warnings, totals
 from goldendb.report.text import coloured, counted, indented, moment, safe, table
@@ -45,11 +44,14 @@ def _changes(diagnosis: Diagnosis) -> list[str]:
 
 def how(diagnosis: Diagnosis) -> list[str]:
     """Each kind once, although a buffer may differ in that way from both its golden and its expectation."""
-    found: dict[str, str] = {}
+    found: dict[tuple[str, bool], str] = {}
+    is_flaky = any(symptom.pair.against == "first launch" for symptom in diagnosis.symptoms)
+    labels = _AGAINST | ({"golden": ", against its golden"} if is_flaky else {})
     for symptom in diagnosis.symptoms:
-        found.setdefault(f"{symptom.pair.actual.name}: {symptom.kind.phrase}", _AGAINST[symptom.pair.against])
+        phrase, against = f"{symptom.pair.actual.name}: {symptom.kind.phrase}", symptom.pair.against
+        found.setdefault((phrase, against == "first launch"), phrase + labels[against])
     accuracies = [f"{s.pair.actual.name}: {s.accuracy}" for s in diagnosis.symptoms if s.accuracy]
-    return [*(phrase + against for phrase, against in found.items()), *accuracies]
+    return [*found.values(), *accuracies]
 
 
 def advice(symptom: Symptom, run: Run) -> str:
@@ -204,11 +206,7 @@ def _group_lines(batch: Batch, group: Group, most: int | None, with_target: bool
             "Note:",
             [f"{counted(failed, 'run')} also failed a check, and can be approved only by id, with --force"],
         )
-    if group.worse:
-        others = f"group{'s' * (len(group.worse) > 1)} {listed(list(map(str, group.worse)))}"
-        yield from _labelled(
-            "Note:", [f"the same change came with worse results in {others}. Look there first"]
-        )
+    yield from _labelled("Note:", [group.warning])
     if trends := Counter(member.accuracy for member in group.waiting if member.accuracy):
         notes = (
             f"in {counted(count, 'run')}, the result is {RELATIONS[trend]} the golden"

@@ -134,9 +134,13 @@ class Explorer:
         return (yield from self.trials.attempt(given, recipe.patterns))
 
     def try_own_input(self) -> Steps[None]:
-        outcome = yield from self._attempt(Recipe())
+        outcome = (yield from self._attempt(Recipe())) or (
+            yield from self.trials.on_own_input(self.input_of(Recipe()))
+        )
         if isinstance(outcome, Failure):
             self.found = Recipe(), outcome
+        elif isinstance(outcome, str):
+            self.report.notes.append(outcome)
         elif outcome:
             self.error = f"on the case's own input, {outcome.reason}"
 

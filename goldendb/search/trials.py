@@ -18,6 +18,7 @@ from goldendb.pool.steps import Steps
 from goldendb.search.contents import Pattern
 from goldendb.search.noise import Change, Comparison, Mismatch, Probe, changed
 from goldendb.search.sides import Input, Old, Outputs, Side, outputs_of, reference_of, reference_outputs
+from goldendb.triage.diagnosis import Pair, symptom_of
 from goldendb.triage.rounding import typical_size
 
 Patterns = tuple[Pattern, ...]
@@ -77,6 +78,32 @@ class Trials:
         if isinstance(before := (yield from self.check_old(given, patterns)), Dropped):
             return before
         return (yield from self._judge(given, patterns, run, before))
+
+    def on_own_input(self, given: Input) -> Steps[Failure | str | None]:
+        """For the case's own input, once `attempt` has put any difference down to rounding.
+
+        Its values are ordinary, so a bias shows there that is smaller than the noise allowed on other inputs.
+        Gives a note for any other difference.
+        """
+        if not (old := self.old) or isinstance(
+            before := (yield from old.outputs(old.case_for(given), None)), str
+        ):
+            return None
+        run, note = (yield from self.new.run(given.case, None)), None
+        for name, actual in outputs_of(run).items():
+            assert run.case
+            buffer = run.case.buffer(name)
+            pair = Pair("golden", before[name], actual, buffer.tolerance, buffer.unordered)
+            if symptom := symptom_of(run.case, pair):
+                note = f"on the case's own input, {name} differs from {old.name}: {symptom.kind.phrase}"
+                if symptom.kind.name in ("bias", "factor", "offset"):
+                    return Failure(
+                        Finding("diff", "golden", note),
+                        run.case,
+                        {name: before[name]},
+                        {name: buffer.tolerance},
+                    )
+        return note
 
     def check_old(self, given: Input, patterns: Patterns) -> Steps[Run | Dropped]:
         old = self.old

@@ -21,7 +21,7 @@ _HARMFUL = ("error", "crash", "timeout", "fail", "flaky", "diff")
 _VERDICTS = (*_HARMFUL, "stale", "slower", "xpass", "new")
 # The kinds of runs that have no two buffers to compare.
 _OTHER_KINDS = {
-    "memory": "has a race or a bad access to memory",
+    "memory": "has a race, a bad access or unwritten outputs",
     "compiler-crashed": "the compiler crashed",
     "compiler-hung": "the compiler hung",
     "compiler-invalid": "the compiler wrote invalid SPIR-V",
@@ -109,6 +109,18 @@ class Group:
             if member.symptom and member.kind == self.kind
         }
         return phrases.pop() if len(phrases) == 1 else _PHRASES[self.kind]
+
+    @property
+    def change(self) -> Hashable:
+        """Equal for groups that one change broke in different ways. A group with no known change stands alone."""
+        return _cause_key(self.members[0]) if _blamed(self.members[0]) else self.number
+
+    @property
+    def warning(self) -> str:
+        if not self.worse:
+            return ""
+        others = f"group{'s' * (len(self.worse) > 1)} {listed(list(map(str, self.worse)))}"
+        return f"the same change came with worse results in {others}. Look there first"
 
     @property
     def waiting(self) -> list[Member]:

@@ -18,20 +18,27 @@ Pattern = tuple[str, str]  # a kind, and a phrase
 
 def pattern_of(differs: Array) -> Pattern | None:
     """`differs` has the buffer's shape, and is true somewhere."""
-    differs = np.atleast_1d(np.squeeze(differs))
+    shape, differs = differs.shape, np.atleast_1d(np.squeeze(differs))
     if differs.all():
         return None
-    return _row(differs) or _tail(differs) or _column(differs) or _stride(differs.reshape(-1))
+    return _row(differs, shape) or _tail(differs) or _column(differs) or _stride(differs.reshape(-1))
 
 
-def _row(differs: Array) -> Pattern | None:
+def _row(differs: Array, shape: tuple[int, ...]) -> Pattern | None:
+    """`shape` is the buffer's, with the axes of length 1."""
     if differs.ndim < 2 or np.count_nonzero(differs) < 2:
         return None
     for depth in range(differs.ndim - 1, 0, -1):
         rows = differs.reshape(math.prod(differs.shape[:depth]), -1).any(axis=1)
         if np.count_nonzero(rows) == 1:
-            index = ", ".join(map(str, np.unravel_index(int(rows.argmax()), differs.shape[:depth])))
-            return "row", f"only row {index}"
+            if differs.ndim == 2:
+                return "row", f"only row {rows.argmax()}"
+            axes = np.flatnonzero(np.array(shape) > 1)[depth]
+            index = [
+                *map(str, np.unravel_index(int(rows.argmax()), shape[:axes])),
+                *":" * (len(shape) - axes),
+            ]
+            return "row", f"only the slice [{', '.join(index)}]"
     return None
 
 
@@ -58,7 +65,10 @@ def _column(differs: Array) -> Pattern | None:
     if differs.ndim < 2 or np.count_nonzero(differs) < 2:
         return None
     columns = differs.reshape(-1, differs.shape[-1]).any(axis=0)
-    return ("stride", f"only column {columns.argmax()}") if np.count_nonzero(columns) == 1 else None
+    if np.count_nonzero(columns) != 1:
+        return None
+    at = columns.argmax()
+    return "stride", f"only column {at}" if differs.ndim == 2 else f"only index {at} of the last axis"
 
 
 def _stride(flat: Array) -> Pattern | None:

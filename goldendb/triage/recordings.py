@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 
 from goldendb.model.recording import KernelLaunch, Recording
 
@@ -18,11 +19,21 @@ def step_changes(old: Recording, new: Recording) -> list[str]:
     before, after = old.launches, new.launches
     phrases = []
     if len(before) != len(after):
-        was, now = (Counter(launch.short_name for launch in side) for side in (before, after))
         phrases.append(f"{len(before)} launch{'es' * (len(before) != 1)} became {len(after)}")
-        phrases += [*(f"{name} added" for name in now - was), *(f"{name} removed" for name in was - now)]
-    else:
-        phrases += (phrase for pair in zip(before, after, strict=True) for phrase in _launch_changes(*pair))
+    gone, come = list[KernelLaunch](), list[KernelLaunch]()
+    names = [[launch.short_name for launch in side] for side in (before, after)]
+    for _, a, b, c, d in SequenceMatcher(None, names[0], names[1], autojunk=False).get_opcodes():
+        if b - a == d - c:
+            phrases += (
+                phrase
+                for pair in zip(before[a:b], after[c:d], strict=True)
+                for phrase in _launch_changes(*pair)
+            )
+        else:
+            gone, come = gone + list(before[a:b]), come + list(after[c:d])
+    was, now = (Counter(launch.short_name for launch in side) for side in (gone, come))
+    for word, some in (("added", now - was), ("removed", was - now), ("moved", was & now)):
+        phrases += (f"{name} {word}" for name in some)
     others = len(old.steps) - len(before), len(new.steps) - len(after)
     phrases += ["copies and memsets {} to {}".format(*others)] * (others[0] != others[1])
     return list(dict.fromkeys(phrases))

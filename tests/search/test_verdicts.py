@@ -71,6 +71,7 @@ def edited(tmp_path_factory):
         write(project, name, old, *rest)
     # This golden starts to change its input once a file is there, so every difference would be dropped.
     flag = tmp_path_factory.mktemp("flag") / "flag"
+    write(project, "biased", "x * 3")
     write(project, "unsound", f"(x.max(), __import__('os').path.exists('{flag}') and x.fill(7))[0]")
     assert project.run().status == 0
     assert project.cli("approve", "--new").status == 0
@@ -79,6 +80,7 @@ def edited(tmp_path_factory):
     write(project, "hidden", "x + 1", keys='backends = ["cuda"]')
     write(project, "misspelt", "x + 1", limits="params.m = false")
     write(project, "unsound", "x.max() + len(x) % 2")
+    write(project, "biased", "x * np.float32(3.00001)")
     flag.touch()
     project.write("ref.py", REFERENCE)
     write(project, "referenced", "x[: len(x) // 2 * 2].max(initial=-9)", keys='reference = "ref.py:f"')
@@ -103,9 +105,14 @@ def test_a_bug_that_the_cases_own_input_misses_is_found(explored, name):
     assert explored[name].input != "the case's own"
 
 
+def test_a_bias_as_small_as_rounding_is_found_on_the_cases_own_input(explored):
+    assert explored["biased"].status == "found"
+    assert "a constant factor of 1 + 3.3e-06" in explored["biased"].message
+
+
 def test_every_written_case_fails(edited, explored):
     runs = edited.run("found").runs
-    assert len(runs) == len(BUGS) + 1
+    assert len(runs) == len(BUGS) + 2
     assert {run["verdict"] for run in runs} == {"fail", "crash"}
 
 

@@ -12,7 +12,7 @@ from goldendb.model.blob import Blob, LazyBlob
 from goldendb.model.dtypes import Field, Record
 from goldendb.model.outcome import Output
 from goldendb.model.tolerance import EXACT, Tolerance
-from goldendb.report.pictures import picture
+from goldendb.report.pictures import pictures
 from goldendb.triage.diagnosis import Pair
 from goldendb.triage.kinds import classify
 
@@ -94,7 +94,7 @@ def stepped(array, where, steps):
 
 TOO_FEW = "in too few values to tell rounding from a systematic error"
 VALUES = np.random.default_rng(1).uniform(1, 2, (32, 64)).astype(np.float32)
-FLAT = VALUES.ravel()
+FLAT, CUBE = VALUES.ravel(), VALUES.reshape(1, 8, 64, 4)
 HALVES = FLAT.astype(np.float16)
 
 
@@ -104,6 +104,8 @@ HALVES = FLAT.astype(np.float16)
         (VALUES, changed(VALUES, np.s_[:, 5]), "only column 5"),
         (VALUES, changed(VALUES, np.s_[:, -3:]), "only the last 3 elements of each row"),
         (VALUES, changed(VALUES, np.s_[-1]), "only row 31"),
+        (CUBE, changed(CUBE, np.s_[:, 3]), "only the slice [0, 3, :, :]"),
+        (CUBE, changed(CUBE, np.s_[..., 1]), "only index 1 of the last axis"),
         (FLAT, changed(FLAT, np.arange(2048) % 32 >= 16), "only lanes 16 to 31 of every 32"),
         (FLAT, changed(FLAT, np.s_[2::7]), "only where index % 7 is 2"),
         (FLAT, changed(FLAT, np.s_[-1:]), "only the last element"),
@@ -188,7 +190,7 @@ def test_naming_and_drawing_a_stored_difference_takes_under_three_buffers(change
     tracemalloc.start()
     try:
         assert classify(old, new, EXACT).name == kind
-        assert picture(Pair("golden", old, new, EXACT, False))["size"] == len(values)
+        assert pictures(Pair("golden", old, new, EXACT, False))[0]["size"] == len(values)
         assert tracemalloc.get_traced_memory()[1] < 3 * values.nbytes
     finally:
         tracemalloc.stop()

@@ -6,12 +6,14 @@ from msgspec.structs import replace
 
 from goldendb.model.blob import Blob
 from goldendb.model.build import Build, Entry
-from goldendb.model.case import Case, Launch, Value
+from goldendb.model.case import Case, Launch, Packed, Value
 from goldendb.model.device import DeviceInfo
 from goldendb.model.kernel import Kernel
+from goldendb.model.recording import KernelLaunch, Recording
 from goldendb.model.run import Run, now
 from goldendb.triage.edits import unified
 from goldendb.triage.layers import causes, conclusion, layers
+from goldendb.triage.recordings import step_changes
 
 
 def run(source="y = 1;", main="k.cu", nvrtc="13.0", registers=40, code="a", driver="580.1", a=2, **kernel):
@@ -109,3 +111,16 @@ def test_our_own_upgrade_is_not_blamed_on_the_compiler():
         "Slang 2026.12 #11111111, g++ 12.2 #22222222", code="b", goldendb="goldendb 0.2.0 #33333333"
     )
     assert said(new, released) == "same source; goldendb 0.1.0 to 0.2.0"
+
+
+def test_launches_are_paired_by_name_and_not_by_position():
+    def recording(*names):
+        launches = (KernelLaunch(0, n, f"{n}()", n, (1, 1, 1), (32, 1, 1), Packed(Blob(b""))) for n in names)
+        return Recording((), (), tuple(launches))
+
+    assert step_changes(recording("total", "divide"), recording("divide", "clamp")) == [
+        "clamp added",
+        "total removed",
+    ]
+    assert step_changes(recording("a", "b"), recording("a", "c")) == ["b became c"]
+    assert len(step_changes(recording("a", "b"), recording("b", "a"))) == 1

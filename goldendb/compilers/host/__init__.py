@@ -10,7 +10,7 @@ import msgspec
 
 from goldendb.compilers import Toolchain
 from goldendb.compilers.cxx import Cxx
-from goldendb.compilers.host import diagnostics, sanitized, toolkit, wrapper
+from goldendb.compilers.host import carets, diagnostics, sanitized, toolkit, wrapper
 from goldendb.compilers.host.launcher import LauncherRewrite
 from goldendb.compilers.host.options import translate_options
 from goldendb.compilers.host.passes import host_words, join_passes
@@ -157,11 +157,11 @@ class _Job:
             sites = [(self.space.in_users_terms(file), line) for file, line in rewrite.assertions]
             is_main = kernel.linked or not self.stages.is_linked
             exports = wrapper.exports(kernel, self.options, sites) if is_main else "\n"
-            result = self.stages.compile(rewrite.tokens.text() + exports)
+            result = self.stages.compile(text := rewrite.tokens.text() + exports)
             if result.returncode == 0:
                 return rewrite
             if not self._learn_missing(result.stdout, rewrite):
-                raise diagnostics.compile_error(result.stdout, self.space)
+                raise diagnostics.compile_error(carets.corrected(result.stdout, text), self.space)
 
     def _preprocess(self, on_device: bool = True) -> str:
         unit = wrapper.unit(self.space, self.options, on_device)

@@ -124,6 +124,25 @@ def test_options_reach_the_source():
     assert_array_equal(launch(built, "k<N>", 1, 1, ints(3))[0], [21, 1, 900])
 
 
+def test_a_caret_points_at_the_mistake_on_a_line_that_was_expanded():
+    source = """
+        #define N 100000
+        __global__ void k(float* y) {
+          y[0] = N + wrong;
+          y[1]   =   wronger;
+          __shared__ float s[wrongest];
+        }
+    """
+    with pytest.raises(CaseError) as raised:
+        build(source, "k")
+    quoted = re.findall(r"(.*\|.*)\n( +\| +)\^", str(raised.value))
+    assert [re.match(r"\w*", code[len(lead) :])[0] for code, lead in quoted] == [
+        "wrong",
+        "wronger",
+        "wrongest",
+    ]
+
+
 @pytest.mark.parametrize(("entry", "is_advised"), [("twice", True), ("typed<half>", False)])
 def test_only_an_overloaded_entry_is_told_to_add_its_types(entry, is_advised):
     source = """

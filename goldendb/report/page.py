@@ -20,7 +20,7 @@ from goldendb.compare.changepoints import changepoints
 from goldendb.goldens import Goldens
 from goldendb.model.errors import StoreError
 from goldendb.model.hints import command, naming_database
-from goldendb.model.outcome import Finding
+from goldendb.model.outcome import NO_GOLDEN, Finding
 from goldendb.model.run import Batch, Run, short, spelled_labels
 from goldendb.project import is_in_ci
 from goldendb.report import explanation
@@ -202,9 +202,11 @@ def _why_not_with_its_group(member: Member) -> str:
 
 def _run(run: Run, times: list[Any]) -> Json:
     reports = [finding for finding in run.findings if finding.check == "sanitizer"]
-    reported = {finding.message for finding in reports}
+    left_out = {finding.message for finding in reports}
+    if run.verdict != "new":  # beside a failure, it would be taken for the reason
+        left_out.add(NO_GOLDEN.message)
     warnings = _warnings(run)
-    messages = [message for message in explanation.what(run) if message not in reported]
+    messages = [message for message in explanation.what(run) if message not in left_out]
     speeds = [
         f"{label}{speed}"
         for label, speed in (("", run.speed), ("compile time ", run.compile_speed))
@@ -249,6 +251,7 @@ def _triaged(member: Member, diffs: Diffs, standard: Json) -> Json:
         "decision": member.decision,
         "command": explanation.approve_command(member),
         "failedCheck": bool(run.failed_checks),
+        "canReplay": run.case is not None,
         "obstacle": member.obstacle,
         "isLeftOut": bool(member.decision or _why_not_with_its_group(member)),
         "why": explanation.why(diagnosis) if run.verdict != "new" else [],

@@ -494,6 +494,15 @@ def test_a_group_without_a_command_says_why(visit, faults, case, reason):
     assert f"has no command to approve it. 1 run is left out because it {reason}" in said
 
 
+def test_a_race_is_not_put_down_to_a_missing_golden(visit, faults):
+    assert "no golden" not in visit(faults, "tiles/reverse").inner_text("#run")
+
+
+def test_replay_is_offered_only_for_a_run_whose_case_is_stored(visit, faults, large):
+    assert visit(faults, "typo").inner_text(".commands code").startswith("goldendb replay")
+    assert visit(large, "crash0").inner_text(".commands code").startswith("goldendb show")
+
+
 def test_the_number_of_causes_is_stated(visit, faults):
     assert visit(faults).inner_text("#summary") == "6 failing runs have 3 causes, in 4 groups."
 

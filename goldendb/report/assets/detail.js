@@ -26,7 +26,7 @@ function runCommand(run) {
   const isSaidOfGroup = group?.leftOut.length === 1 && !group.approvable;
   return [
     run.obstacle && !isSaidOfGroup && note(`This run has no command to approve it, because ${run.obstacle}.`),
-    command(goldendb(`${run.group ? "replay" : "show"} ${shortId(run)}`)),
+    command(goldendb(`${run.canReplay ? "replay" : "show"} ${shortId(run)}`)),
   ];
 }
 

@@ -14,7 +14,11 @@ const el = (tag, attributes = {}, ...children) => filled(document.createElement(
 const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-const note = (...children) => el("p", { class: "note" }, children);
+// A flag does not wrap after its dashes.
+const withWholeFlags = (text) =>
+  text.split(/(--[\w-]+)/).map((part, i) => (i % 2 ? el("span", { class: "flag" }, part) : part));
+
+const note = (...texts) => el("p", { class: "note" }, texts.filter(Boolean).map(withWholeFlags));
 const heading = (title, remark) => el("h3", {}, title, " ", el("span", {}, remark));
 const verdict = (word) => el("span", { class: `verdict ${word}` }, word);
 const headerRow = (titles) =>
@@ -77,7 +81,7 @@ function duration(seconds) {
 const goldendb = (words) => commandForm.replace("{}", () => words);
 
 function command(text, remark) {
-  const code = el("code", {}, text);
+  const code = el("code", {}, withWholeFlags(text));
   const copy = button("Copy", copyText, { "aria-label": `Copy: ${text}` });
   async function copyText() {
     getSelection().selectAllChildren(code);

@@ -26,6 +26,7 @@ from goldendb.model.text import listed
 _STREAM = "CUstream_st"
 _HANDLES = {"cudaTextureObject_t", "cudaSurfaceObject_t", "CUtensorMap"}
 _LONGEST_LIST = 128  # of an array within a struct; a longer one is left zero
+_MOST_POINTERS = 16  # in such an array, since each gets a buffer that must be measured
 _TEXTURES = {"tex1Dfetch": [4096], "tex1D": [4096], "tex2D": [256, 192], "tex3D": [32, 24, 16]}
 _OF_VOID = SourceType("float32")
 _LARGEST_VARIABLE = 1 << 20  # in elements, of one that is compared
@@ -65,6 +66,11 @@ class Slot:
 
 def _has_pointers(given: SourceType) -> bool:
     return any(member.pointee or _has_pointers(member) for member in given.members.values())
+
+
+def _is_listed(member: SourceType) -> bool:
+    is_plain = not (member.pointee or _has_pointers(member))
+    return math.prod(member.shape) <= (_LONGEST_LIST if is_plain else _MOST_POINTERS)
 
 
 def _integers(path: str, given: SourceType) -> Iterator[str]:
@@ -250,7 +256,7 @@ class ArgumentWriter:
             members = given.members
             if not (members or given.name or given.aliases):  # a vector that no compiler has described
                 members = {field.name: SourceType(field.dtype) for field in given.dtype.fields}
-            short = {name: m for name, m in members.items() if math.prod(m.shape) <= _LONGEST_LIST}
+            short = {name: m for name, m in members.items() if _is_listed(m)}
             self._zeros += [f"{path}.{name}" for name in members if name not in short]
             return {name: self._value(f"{path}.{name}", member) for name, member in short.items()}
         self._choices += [path] * bool(given.enumerators or given.dtype == "bool")

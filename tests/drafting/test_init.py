@@ -154,7 +154,7 @@ def test_a_texture_follows_its_reads(sites):
 
 ROLES = """
 #include <mma.h>
-struct Box { int periodic; float cell[18], table[999]; };
+struct Box { int periodic; float cell[18], table[999], *rows[99]; };
 struct Set { int N; };
 __global__ void ranged(float* y, int first_atom, int N1, int N2, Box box, float r_min, float r_max) {
   if (box.periodic == 1 && blockIdx.y < 1) y[N1 + blockIdx.x] = 1;
@@ -196,7 +196,7 @@ def test_a_draft_says_what_it_leaves_untested(first_drafts):
     draft = first_drafts["ranged"]
     assert draft.params["periodic"] == 1
     assert all(draft.args["box"]["value"]["cell"])
-    for note in ("Only one value of periodic", "they are zero: box.table", "blockIdx.y is not tested"):
+    for note in ("Only one value of periodic", "they are zero: box.table, box.rows", "blockIdx.y is not tested"):
         assert note in " ".join(draft.notes)
 
 

@@ -31,7 +31,8 @@ from goldendb.worker import tasks
 T = TypeVar("T")
 
 _MOST_GUESSES, _MOST_ODD, _MOST_CHECKS, _MOST_HANGS, _MOST_CORRECTIONS = 16, 3, 9, 2, 4
-_SLOW_SECONDS, _MOST_SECONDS = 3, 60  # of one launch, and of all such that measure a draft on one device
+_SLOW_SECONDS, _MOST_SECONDS = 3, 30  # of one launch, and of all such before it tries small sizes or stops
+_SMALL = ("little", "equal")
 _CLEAN = ("new", "pass", "skip")
 
 
@@ -128,7 +129,14 @@ class Fitter:
         """An odd one is checked, which is slow, only once a few more guesses have been no better."""
         earlier = len(attempts)
         for guess in guesses:
-            attempts.append(self._with_best_contents(guess, device, attempts))
+            try:
+                attempts.append(self._with_best_contents(guess, device, attempts))
+            except _TooSlow:
+                if guess.kind in _SMALL or not (small := [g for g in guesses if g.kind in _SMALL]):
+                    raise
+                self._seconds = 0
+                self._try(small, device, attempts)
+                return
             if attempts[-1].grade == Grade.GOOD:
                 return
             odd = [attempt for attempt in attempts if attempt.grade == Grade.ODD]

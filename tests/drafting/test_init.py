@@ -55,12 +55,14 @@ def test_drafts_run_and_compare_something(project):
 
 
 QUIET = """
+#include <cassert>
 #define EACH int i = blockIdx.x * blockDim.x + threadIdx.x; if (i < n)
 __device__ int positives;
 __device__ bool is_positive(float);
 __global__ void summed(const float* x, float* loss, int n) { EACH atomicAdd(loss, 1e-5f * x[i] * x[i] / n); }
 __global__ void clamped(float* x, int n) { EACH if (x[i] > 6) x[i] = 6; }
 __global__ void counted(const float* x, int n, bool on) { EACH if (on && is_positive(x[i])) atomicAdd(&positives, 1); }
+__global__ void claimed(int* owners, int n) { EACH { assert(!owners[i]); owners[i] = 3 * i; } }
 __device__ bool is_positive(float x) { return x > 0; }
 """
 
@@ -71,8 +73,9 @@ def test_a_draft_notices_a_bug_where_the_kernel_changes_little(project):
     assert "Only one value of on is tested." in project.cli("init", "k.cu").output
     project.run()
     project.cli("approve", "--new")
-    project.write("k.cu", QUIET.replace("1e-5f", "2e-5f").replace("= 6", "= 7").replace("s, 1)", "s, 2)"))
-    assert [run["verdict"] for run in project.run().runs] == ["diff"] * 3
+    edited = QUIET.replace("1e-5f", "2e-5f").replace("= 6", "= 7").replace("s, 1)", "s, 2)")
+    project.write("k.cu", edited.replace("3 * i", "4 * i"))
+    assert [run["verdict"] for run in project.run().runs] == ["diff"] * 4
 
 
 SITES = """
@@ -196,7 +199,11 @@ def test_a_draft_says_what_it_leaves_untested(first_drafts):
     draft = first_drafts["ranged"]
     assert draft.params["periodic"] == 1
     assert all(draft.args["box"]["value"]["cell"])
-    for note in ("Only one value of periodic", "they are zero: box.table, box.rows", "blockIdx.y is not tested"):
+    for note in (
+        "Only one value of periodic",
+        "they are zero: box.table, box.rows",
+        "blockIdx.y is not tested",
+    ):
         assert note in " ".join(draft.notes)
 
 

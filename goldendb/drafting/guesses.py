@@ -205,10 +205,14 @@ class Guesser:
             "source": self._relative(self._source.path),
             "entry" if function.is_kernel else "call": name,
         }
-        if options := list(map(self._option, self._source.options)):
+        own = self._source.options  # a linked file may need further include folders
+        more = dict.fromkeys(
+            option for source in self._linked for option in source.options if option not in own
+        )
+        if options := list(map(self._option, [*own, *more])):
             head["options"] = options
         if self._linked:
-            head["link"] = list(map(self._relative, self._linked))
+            head["link"] = [self._relative(source.path) for source in self._linked]
         if function.is_kernel:
             head |= {"grid": _extents(launch.grid), "block": _extents(launch.block)}
             head |= {"shared_bytes": launch.shared_bytes.spelled} if launch.shared_bytes.value else {}

@@ -182,7 +182,7 @@ class Source:
                     return other, twin
         return None
 
-    def definers(self, function: Function) -> list[Path]:
+    def definers(self, function: Function) -> list["Source"]:
         """The other sources with the device functions and variables that it uses, and that this one only declares."""
         pending, owners = [(self, function)], []
         for source, caller in pending:
@@ -199,7 +199,7 @@ class Source:
                         pending += [(other, f) for f in own if (other, f) not in pending]
                         break
         needed = (*(source for source, _ in pending), *owners)
-        return list(dict.fromkeys(source.path for source in needed if source.path != self.path))
+        return list({source.path: source for source in needed if source.path != self.path}.values())
 
     def owner(self, variable: str) -> "Source":
         """The nearest other source that defines an `extern` variable of the device, or else this one."""

@@ -114,7 +114,9 @@ def sites(tmp_path_factory):
     plus = "__device__ float plus(float a, float b)"
     path.with_name("twice.cu").write_text(plus + "; __device__ float twice(float x) { return plus(x, x); }")
     path.with_name("plus.cu").write_text(plus + " { return a + b; }")
-    path.with_name("bias.cu").write_text("__constant__ float bias;")
+    path.with_name("bias.cu").write_text('#include "bias.h"\n__constant__ float bias;')
+    path.with_name("include").mkdir()
+    (path.parent / "include/bias.h").touch()
     source = Source(path, Sources(SourceTree(path.parent)), [])
     source.problem = "no compiler is asked for types, which keeps these tests quick"
     return source
@@ -126,7 +128,7 @@ def sites(tmp_path_factory):
         ("whole", {"grid": ["cdiv(n, 256)"], "block": [256]}, {"n": 1000}),
         ("helped", {"grid": ["rows * cols // 128 + 1"], "block": [128], "shared_bytes": 1024}, {}),
         ("rounded", {"grid": ["cdiv(cols, 32)", "cdiv(rows, 8)"], "block": [32, 8]}, {}),
-        ("stepped", {"grid": [7], "link": ["twice.cu", "plus.cu", "bias.cu"]}, {}),
+        ("stepped", {"grid": [7], "link": ["twice.cu", "plus.cu", "bias.cu"], "options": ["-Iinclude"]}, {}),
         ("chosen", {"grid": ["rows"], "block": ["threads"]}, {"T": "float", "THREADS": 512, "threads": 512}),
         ("bounded<64>", {"grid": ["cdiv(n, 256)"], "block": ["THREADS"]}, {"THREADS": 64}),
     ],

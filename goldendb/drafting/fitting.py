@@ -85,6 +85,10 @@ class Fitter:
             return self._drafted(best)
         guess = next((guess for guess in first if guess.kind == "square"), first[0])
         Attempt(guess, draft := guess.draft()).oversize()
+        if not draft.has_outputs:
+            draft.notes.append(
+                "Add an output yourself: init found no buffer or variable that it can compare."
+            )
         cause = guesser.problem or reason
         draft.notes.append(
             f"This draft has not run, so its sizes are guesses and its buffers are oversized. Reason: {cause}"

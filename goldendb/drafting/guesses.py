@@ -32,11 +32,13 @@ from goldendb.drafting.terms import Term, Unknown, param, param_name
 from goldendb.formats.native.tables import Table
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import address_of, bare_name
+from goldendb.model.text import listed
 
 _MOST_TEMPLATES, _MOST_SITES = 6, 2
 _MANY_THREADS, _MOST_THREADS_IN_ALL, _MOST_SHARED_BYTES = 1 << 17, 1 << 20, 200 << 10
 _SIDE, _MOST_DISTINCT = 16, 4
 _SPREAD = ("ragged", "by eight", "aligned")  # the other kinds of sizes are meant to be small or equal
+_PITCHES = ("pitch", "stride")
 _PATH_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter")
 
 
@@ -83,6 +85,9 @@ class Guess:
             for axis, blocks in zip("xyz", self.launch.grid, strict=True)
             if blocks.value == 1 and "entry" in self.head and f"blockIdx.{axis}" in self.subject.expressions
         ]
+        extents = {n: value for n, value in self.params.items() if self.roles.get(n) in ("size", *_PITCHES)}
+        if equal := [name for name, value in extents.items() if list(extents.values()).count(value) > 1]:
+            draft.notes.append(f"Some of {listed(equal, 8)} are equal, so mixing them up is not detected.")
         reads = self.subject.texture_reads, self.subject.alphabet
         flags = [name for name in self.params if self.roles.get(name) == "flag"]
         ArgumentWriter(draft, self.launch.integers, self.indices, contents, *reads, flags).write(self.slots)
@@ -140,8 +145,8 @@ class Guesser:
                 symbols |= {} if value else {name: "given"}
             elif words & {"__device__", "__managed__"} and _is_plain(node) and name not in self._names():
                 symbols[name] = "own" if value and text_of(value).strip("{0.uUlLf }") else "zero"
-        listed = ", ".join(map(_spelled, template.values()))
-        entry = function.name + f"<{listed}>" * bool(function.template)
+        given_types = ", ".join(map(_spelled, template.values()))
+        entry = function.name + f"<{given_types}>" * bool(function.template)
         entry = address_of(entry + _overload(source, function, template))
         address, *variables = source.types([f"decltype({name})" for name in (entry, *symbols)])
         types = address.pointee.parameters if address.pointee else ()
@@ -287,7 +292,9 @@ def _spread(launcher: Launcher, values: dict[str, int], roles: Mapping[str, Role
         sizes = [name for name in blocks.names if roles.get(name) == "size"]
         if blocks.value <= 1 and sizes:
             name = max(sizes, key=values.__getitem__)
-            larger = (values | {name: values[name] * times} for times in (3, 9, 27))  # odd, to stay ragged
+            # A pitch that held that size must still hold it. The factors are odd, so that sizes stay ragged.
+            grown = [name, *(n for n in values if roles.get(n) in _PITCHES and values[n] >= values[name])]
+            larger = (values | {n: values[n] * times for n in grown} for times in (3, 9, 27))
             values = next((more for more in larger if launcher(more).grid[axis].value > 1), values)
     return values
 

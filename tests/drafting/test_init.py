@@ -145,7 +145,9 @@ def test_the_sizes_of_several_structs_agree(tmp_path):
         "__global__ void k(M a, M b, M c) { a.p[a.width] = a.height; }"
     )
     source = Source(path, Sources(SourceTree(tmp_path)), [])
-    params = next(Guesser(source, source.named("k")[0], "", tmp_path).groups())[0].params
+    guess = next(Guesser(source, source.named("k")[0], "", tmp_path).groups())[0]
+    params = guess.params
+    assert "mixing them up is not detected" in " ".join(guess.draft().notes)
     assert params["a_width"] == params["c_width"] != params["c_height"] and min(params.values()) > 8
     assert "a_spare" not in params
 
@@ -166,15 +168,15 @@ __global__ void ranged(float* y, int first_atom, int N1, int N2, Box box, float 
 }
 __global__ void letters(const char* text, int* counts, int n) { counts[text[n] - 'a']++; }
 #define FOUR(step) step step step step
-__global__ void tiled(float* y, int rows, int cols, int depth) {
+__global__ void tiled(float* y, int rows, int cols, int depth, int pitch) {
   FOUR(FOUR(FOUR(depth = depth % 7 + depth % 5;)))  // whose formula doubles 64 times
   if (depth < 1) return;
 }
 __global__ void warp(float* y) { using nvcuda::wmma::mma_sync; }
-void launch(float* y, char* text, int* counts, Set* sets, int device_id, int N1, int N2, int rows, int cols) {
+void launch(float* y, char* text, int* counts, Set* sets, int device_id, int N1, int N2, int rows, int cols, int pitch) {
   ranged<<<(N2 - N1 + 63) / 64, 64>>>(y, 0, N1, N2, Box(), 0, 1);
   letters<<<1, 1>>>(text, counts, sets[device_id].N);
-  tiled<<<(cols + 255) / 256, 256>>>(y, rows, cols, N1);
+  tiled<<<(cols + 255) / 256, 256>>>(y, rows, cols, N1, pitch);
 }
 """
 
@@ -219,6 +221,7 @@ def test_sizes_grow_until_there_are_several_blocks(first_drafts):
     cols = first_drafts["tiled"].params["cols"]
     assert cols > 256
     assert cols % 256
+    assert first_drafts["tiled"].params["pitch"] >= cols
 
 
 def test_tensor_cores_get_a_whole_warp(first_drafts):

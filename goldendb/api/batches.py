@@ -232,7 +232,10 @@ def _run(
     if not progress.runs and not progress.has_left_out:
         which = f"matches -k {request.keywords!r}" if request.keywords else "was found"
         shard = f"shard {request.shard} of " if request.shard else ""
-        raise UsageError(f"no case {which} in {shard}{listed(request.paths) or 'no path at all'}")
+        hint = (
+            "" if files else ". A case file's name ends in .case.toml. To draft one: goldendb init KERNEL.cu"
+        )
+        raise UsageError(f"no case {which} in {shard}{listed(request.paths) or 'no path at all'}{hint}")
 
 
 @contextmanager

@@ -24,6 +24,7 @@ from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import CaseError, UsageError
 from goldendb.model.kernel import bare_name
 from goldendb.model.run import new_id
+from goldendb.model.text import FEW, listed
 from goldendb.pool.machine import Machine, chosen_backends
 from goldendb.project import SETTINGS_FILE, Project, find_project, under_root
 from goldendb.runner.cache import Builder
@@ -119,7 +120,7 @@ def _files(source: Source, entry: str | None, output: Path | None) -> dict[Path,
         raise CaseError(f"{source.path.name} defines no __global__ function{cause}")
     elif output and len(own) > 1:
         raise UsageError(
-            f"{source.path.name} defines several kernels: {', '.join(f.name for f in own)}. Choose one with --entry"
+            f"{source.path.name} defines several kernels: {listed([f.name for f in own], FEW)}. Choose one with --entry"
         )
     else:
         chosen = own if output else [*own, *_launchers(source)]

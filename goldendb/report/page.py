@@ -7,7 +7,7 @@ import os
 import shlex
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
 from importlib.resources import files
 from pathlib import Path
@@ -34,7 +34,7 @@ from goldendb.store import Store, history
 from goldendb.store.runs import load_run
 from goldendb.triage.diagnosis import Pair
 from goldendb.triage.groups import Group, Member, Triage
-from goldendb.triage.layers import causes, layers
+from goldendb.triage.layers import layers
 
 _SCRIPTS = ("elements", "charts", "maps", "pictures", "source", "launches", "detail", "view", "list", "page")
 _MOST_DETAILED = 500  # runs that get pictures, source lines and launches
@@ -116,7 +116,7 @@ def _summary(found: Triage) -> str:
     if count := sum(len(group.members) for group in failing):
         sentences.append(
             f"{counted(count, 'failing run')} {'has' if count == 1 else 'have'} "
-            f"{counted(len(set(map(_cause, failing))), 'cause')}, in {counted(len(failing), 'group')}."
+            f"{counted(len({group.change for group in failing}), 'cause')}, in {counted(len(failing), 'group')}."
         )
     if new:
         sentences.append(f"{counted(new, 'run')} {'has' if new == 1 else 'have'} no golden yet.")
@@ -131,13 +131,6 @@ def _summary(found: Triage) -> str:
 def _warnings(run: Run) -> list[str]:
     """Notes on how two toolchains compare are findings too, but warn of nothing."""
     return [f.message for f in run.findings if f.verdict == "warning" and f.check != "toolchain"]
-
-
-def _cause(group: Group) -> Hashable:
-    """Equal for groups that one change broke in different ways. A group with no known change stands alone."""
-    diagnosis = group.members[0].diagnosis
-    changes = () if diagnosis.acquittal else causes(diagnosis.layers)
-    return tuple((layer.name, layer.cause) for layer in changes) or group.number
 
 
 def _data(goldens: Goldens, found: Triage) -> Json:
@@ -181,6 +174,7 @@ def _group(found: Triage, group: Group) -> Json:
         "verdict": group.verdict,
         "kind": group.phrase,
         "cause": group.cause if group.verdict != "new" else "",
+        "warning": group.warning,
         "count": len(group.members),
         "waiting": len(group.waiting),
         "approvable": reasons.pop("", 0),

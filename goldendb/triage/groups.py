@@ -108,7 +108,9 @@ class Group:
             for member in self.members
             if member.symptom and member.kind == self.kind
         }
-        return phrases.pop() if len(phrases) == 1 else _PHRASES[self.kind]
+        unsure = sum(member.kind != self.kind for member in self.members)
+        doubt = f" ({unsure:,} too small to tell)" * bool(unsure)
+        return (phrases.pop() if len(phrases) == 1 else _PHRASES[self.kind]) + doubt
 
     @property
     def change(self) -> Hashable:

@@ -203,7 +203,7 @@ def _affine(moved: list[Moved]) -> tuple[str, str] | None:
     new = np.concatenate([rounding.sample(column.actual) for column in fields])
     finite = np.isfinite(old) & np.isfinite(new)
     old, new = old[finite], new[finite]
-    if len(np.unique(old)) < 2:  # one value fits any factor and any offset
+    if len(np.unique(old[old != new])) < 2:  # one value fits any factor and any offset
         return None
     factor, offset = float(np.median(new[old != 0] / old[old != 0])), float(np.median(new - old))
     spelled = f"{factor:.6g}" if abs(factor - 1) > 1e-4 else f"1 {'+-'[factor < 1]} {abs(factor - 1):.2g}"

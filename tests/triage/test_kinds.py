@@ -67,6 +67,11 @@ def test_each_bug_of_a_real_kernel_gets_its_kind(tmp_path, backend):
     assert found.suggestion.notna().sum() == 4
     harmless = found[found.suggestion.notna()].group.nunique()
     assert project.cli("triage").output.count("the same change came with worse results") == harmless
+    project.cli("report", "--html", "page.html")
+    assert (tmp_path / "page.html").read_text().count("the same change came with worse results") == harmless
+    assert (
+        "came with worse results" in project.cli("review", "--group", found.group.max(), input="q\n").output
+    )
 
     project.edit("bugs.case.toml", 'access = "out"', f'access = "out", {rows["window_sum"].suggestion}')
     assert project.run("-k", "which=3").only["verdict"] == "pass"
@@ -128,6 +133,7 @@ HALVES = FLAT.astype(np.float16)
         (np.float32([np.nan, 1, 2, 3]), np.float32([5, 1, 2, 3]), "no simple pattern"),
         (np.float32([0, 1]), np.float32([1e-40, 1]), "subnormals no longer flushed to zero"),
         (np.array([True, False]), np.array([False, False]), "all zero"),
+        (np.float32([0, 0.5]), np.float32([0, 1.5]), "only the last element"),
         (np.array(3.0), np.array(4.0), "no simple pattern"),
         (np.complex64([1 + 1j, 2 + 3j]), np.complex64([1 - 1j, 2 - 3j]), "a constant factor of -1"),
         (HALVES, stepped(HALVES, 5, 1), "rounding within 1 ULP"),

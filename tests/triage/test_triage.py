@@ -23,7 +23,7 @@ def test_sixty_failures_from_three_causes_are_three_groups(planted):
     text = planted.cli("triage").output
     assert re.findall("^Group.*", text, re.M) == [
         "Group 1: 20 diff, only the tail",
-        "Group 2: 20 diff, a constant factor of 1.5",
+        "Group 2: 20 diff, a constant factor of 1.5 (1 too small to tell)",
         "Group 3: 20 diff, rounding within 1 ULP",
     ]
     assert "y would pass with tolerance = { ulp = 1 }" in text

@@ -47,6 +47,11 @@ function groupCommand(run) {
   return [command(group.command, remark), reasons.length > 0 && note(reasons.join(" "))];
 }
 
+function groupWarning(run) {
+  const warning = groups[run.group - 1]?.warning;
+  return warning && note(`Note: ${warning}.`);
+}
+
 function layerTable({ layers, comparedWith }) {
   const row = ([name, change, remark]) =>
     el("tr", { class: change }, el("th", { scope: "row" }, name), el("td", {}, change), el("td", {}, remark));
@@ -76,6 +81,7 @@ function detail(run) {
     el("p", { class: "dim" }, about.filter(Boolean).join(" · ")),
     facts(run),
     sanitizerReports(run),
+    groupWarning(run),
     el("div", { class: "commands" }, runCommand(run), groupCommand(run)),
     pictures(run),
     sourceEdits(run),

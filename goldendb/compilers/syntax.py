@@ -150,6 +150,7 @@ def kernels(source: str) -> list[Function]:
 
 def _parameter(node: Node) -> DeclaredParameter:
     if "type_parameter" in node.type or node.type.startswith("template_template"):
+        node = parts_of(node)[-1] if node.type.startswith("template_template") else node
         name = node.child_by_field_name("name") or next(iter(parts_of(node)), None)
         return DeclaredParameter(
             text_of(name) or None, "class", default=node.child_by_field_name("default_type")

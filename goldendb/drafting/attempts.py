@@ -12,12 +12,13 @@ from goldendb.drafting.arguments import kinds_of
 from goldendb.drafting.draft import Draft, Memory
 from goldendb.drafting.guesses import Guess
 from goldendb.drafting.reach import Reach
-from goldendb.drafting.shapes import Length
+from goldendb.drafting.shapes import Length, fixed_lengths
 from goldendb.model.dtypes import size_of
 from goldendb.model.run import Run
 from goldendb.model.text import listed
 
 _MOST_ELEMENTS, _MOST_BYTES = 1 << 22, 32 << 20  # of a buffer whose length is not known
+_MOST_FIXED_ELEMENTS = 1 << 24  # of one whose length the source fixes
 _FEW = 8  # so many numbers may be equal by chance
 _OVERRUN = re.compile(r"past the end of (\w+)|out of bounds, at (\w+)\[\d|(\w+): written past its end")
 _OF_ATOMICS, _OF_NARROW_ATOMICS = {"rtol": 1e-4, "atol": 1e-4}, {"rtol": 0.05, "atol": 0.05}
@@ -44,11 +45,19 @@ class Attempt:
     has_nans: bool = False
     is_dull: bool = False  # an output is one number throughout, or is left as it was
 
-    def oversize(self, times: int = 1) -> None:
+    @property
+    def rooms(self) -> list[int]:
+        """The lengths to try for buffers whose length is not known, in turn."""
+        ample, fixed = self.guess.ample, fixed_lengths(self.guess.subject.fixed_sizes)
+        found = [min(ample, _MOST_ELEMENTS // 8), min(64 * ample, _MOST_ELEMENTS)]
+        needed = max((count for count in fixed if count <= _MOST_FIXED_ELEMENTS), default=0)
+        return found + [needed + needed // 16] * (needed >= found[-1])
+
+    def oversize(self, room: int = 0) -> None:
         """Makes each buffer ample, and compares whatever may be written."""
+        room = room or self.rooms[0]
         for name, memory in self.draft.memory.items():
-            count = min(times * self.guess.ample, _MOST_ELEMENTS // (8 if times == 1 else 1))
-            count = min(count, _MOST_BYTES // size_of(memory.element))
+            count = min(room, max(_MOST_BYTES, 8 * room) // size_of(memory.element))
             self._resize(name, Length(count, count, False))
             if not memory.is_const:
                 self._compare(memory)

@@ -181,8 +181,8 @@ class Fitter:
 
     def _attempt(self, guess: Guess, draft: Draft, device: DeviceInfo) -> Attempt:
         attempt, hangs = Attempt(guess, draft), self._hangs
-        for times in (1, 64):
-            attempt.oversize(times)
+        for room in attempt.rooms:
+            attempt.oversize(room)
             try:
                 attempt.shape(self._measured(attempt, device))
                 return self._check(attempt, device) if attempt.grade == Grade.GOOD else attempt

@@ -85,6 +85,10 @@ class Guess:
             for axis, blocks in zip("xyz", self.launch.grid, strict=True)
             if blocks.value == 1 and "entry" in self.head and f"blockIdx.{axis}" in self.subject.expressions
         ]
+        if self.launch.is_cut:
+            draft.notes.append(
+                "The source's grid is large, so only its first blocks are tested. To test all, raise `grid`."
+            )
         extents = {n: value for n, value in self.params.items() if self.roles.get(n) in ("size", *_PITCHES)}
         if equal := [name for name, value in extents.items() if list(extents.values()).count(value) > 1]:
             draft.notes.append(f"Some of {listed(equal, 8)} are equal, so mixing them up is not detected.")
@@ -95,7 +99,7 @@ class Guess:
 
     @property
     def lengths(self) -> Lengths:
-        return Lengths(self.sizes, self.launch)
+        return Lengths(self.sizes, self.launch, self.subject.fixed_sizes)
 
 
 class Guesser:

@@ -112,6 +112,8 @@ class Interpreter:
         term, value = self.number(subject), self.number(wanted)
         if term.names == [term.spelled] and not value.names:
             self.required[str(term.spelled)] = int(value.value)
+        elif not value.names and value.value and (names := term.quotient):  # as in `width / heads == 64`
+            self.required |= dict(zip(names, (2 * int(value.value), 2), strict=True))
 
     def execute(self, node: Node | None) -> None:
         match node and node.type, node:

@@ -27,6 +27,7 @@ _ALPHABETS = string.ascii_lowercase, string.ascii_uppercase, string.digits
 _COMPARISONS = "<", "<=", ">", ">="
 _SHARED_BYTES = 32768  # where nothing says how much the kernel needs
 _LARGE_VARIABLE, _LARGE_LITERAL = 64, 1024  # a larger constant that a kernel is given becomes a param
+_MOST_FIXED_SIZE = 1 << 25  # a larger constant is a mask or a limit
 _MOST_FIXED_THREADS, _FEW_BLOCKS = 1 << 16, 4
 
 
@@ -38,6 +39,7 @@ class Launch:
     shared_bytes: Term = field(default_factory=lambda: constant(0))
     required: dict[str, int] = field(default_factory=dict)  # the params that lead the source to this launch
     is_taken: bool = True  # whether the source would make it with these params
+    is_cut: bool = False  # it has only the first blocks of the source's fixed grid
 
     @property
     def terms(self) -> list[Term]:
@@ -115,6 +117,17 @@ class Subject:
             for body in self.code
             for node in descendants(body, "field_expression", "identifier")
         }
+
+    @cached_property
+    def fixed_sizes(self) -> list[int]:
+        """The large constants in its code, such as a macro N, the largest first."""
+        found = set()
+        for node in (n for body in self.code for n in descendants(body, "number_literal", "identifier")):
+            if node.type == "number_literal" or text_of(node) in self.source.constants:
+                with suppress(Unknown):
+                    term = self.interpreter({}).number(node)
+                    found |= set() if term.names or isinstance(term.value, float) else {term.value}
+        return sorted((n for n in found if _LARGE_VARIABLE < n <= _MOST_FIXED_SIZE), reverse=True)[:3]
 
     @cached_property
     def flags(self) -> list[str]:
@@ -230,13 +243,11 @@ class FromSite:
                 found = rounded(interpreter.number(configuration[2]))
                 known = {name for term in (*integers.values(), *grid, *block) for name in term.names}
                 shared = found if set(found.names) <= known | subject.template.keys() else shared
-        if (
-            not any(term.names for term in grid)
-            and math.prod(t.value for t in (*grid, *block)) > _MOST_FIXED_THREADS
-        ):
+        is_fixed = not any(term.names for term in grid) and max(term.value for term in grid) > _FEW_BLOCKS
+        if is_cut := is_fixed and math.prod(t.value for t in (*grid, *block)) > _MOST_FIXED_THREADS:
             x, y, z = (constant(min(term.value, _FEW_BLOCKS)) for term in grid)
             grid = x, y, z
-        return Launch(integers, grid, block, shared, interpreter.required, interpreter.is_taken)
+        return Launch(integers, grid, block, shared, interpreter.required, interpreter.is_taken, is_cut)
 
     def _at_launch(self, values: Mapping[str, int], given: Mapping[str | None, Node]) -> Interpreter:
         """The second pass has params in place of template arguments and of the program's own large sizes."""

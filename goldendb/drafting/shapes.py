@@ -18,13 +18,17 @@ class Length(NamedTuple):
 
 
 class Lengths:
-    def __init__(self, sizes: Sequence[Term], launch: Launch) -> None:
+    def __init__(self, sizes: Sequence[Term], launch: Launch, fixed: Sequence[int] = ()) -> None:
+        """`fixed` are the sizes that the kernel has as constants."""
         sizes = [term for term in sizes if term.value > 1][:_MOST_FACTORS]
         subsets = (some for count in range(len(sizes) + 1) for some in itertools.combinations(sizes, count))
         self._sizes, self._products = sizes, [_product(some) for some in subsets]
         self._known: dict[int, Length] = {}
         for term, is_natural in self._formulas(launch):
             self._known.setdefault(int(term.value), _length(term, is_natural))
+        for count in fixed_lengths(fixed):
+            if count not in self._known or not self._known[count].is_natural:
+                self._known[count] = Length(count, count, True)
 
     def _formulas(self, launch: Launch) -> Iterator[tuple[Term, bool]]:
         """The plainest first."""
@@ -62,6 +66,11 @@ class Lengths:
         return min(
             bordered, key=lambda length: length.elements, default=Length(count, count, not self._sizes)
         )
+
+
+def fixed_lengths(fixed: Sequence[int]) -> set[int]:
+    """Those of the vectors and matrices that have these sizes."""
+    return {first * second for first in fixed for second in (1, *fixed)}
 
 
 def _product(factors: Sequence[Term]) -> Term:

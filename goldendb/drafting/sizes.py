@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 Role = Literal["size", "few", "small", "stride", "pitch", "threads", "flag"]
@@ -15,6 +15,7 @@ _WORDS: dict[Role, str] = {
         inc incx incy dilation value val key alpha beta scale factor bit bits forward reverse is use has enable""",
     "few": "heads nh head_num groups group batch batches b ksize kernel filter window beam layers topk",
 }
+_NUMBERED_STRIDE = re.compile(r"(nb|s)\d+")
 # For one size, for two, and so on. The last row serves any number, from its end.
 _SIZES = {
     "ragged": ((1000,), (45, 150), (21, 37, 45), (5, 7, 11, 37), (2, 3, 4, 6, 5, 7, 9)),
@@ -25,6 +26,7 @@ _SIZES = {
     "little": ((100,), (13, 27), (13, 7, 5), (11, 7, 5, 3), (2, 2, 9, 7, 5, 4, 3)),
     "equal": ((32,), (64, 64), (32, 32, 32), (8, 8, 8, 8), (2, 2, 2, 2, 2, 2, 2)),
 }
+_NESTED, _LONGEST_TENSOR = ("ragged", "little"), 1 << 21
 
 
 class Sizes(NamedTuple):
@@ -37,6 +39,8 @@ def words_of(name: str) -> set[str]:
 
 
 def role_of(name: str) -> Role:
+    if _NUMBERED_STRIDE.fullmatch(name):
+        return "stride"
     words = words_of(name) - ({"b"} if len(name) > 1 else set())
     words -= {name.lower()} if len(words) > 1 and name.lower() != "head_num" else set()
     return next((role for role, known in _WORDS.items() if words.intersection(known.split())), "size")
@@ -57,7 +61,46 @@ def size_choices(roles: Mapping[str, Role], most_threads: int, axes: int, unit: 
     for is_step in (is_window, not is_window) if "stride" in named else (False,):
         for kind in _SIZES:
             times = unit if kind == "aligned" and unit <= 25 else 1
-            yield Sizes(kind, _values(named, kind, is_step, most_threads, axes, times))
+            yield Sizes(kind, values := _values(named, kind, is_step, most_threads, axes, times))
+            if not is_step and kind in _NESTED and (strides := _nested(named, values)):
+                yield Sizes(kind, values | strides)
+
+
+def _nested(named: Mapping[Role, Sequence[str]], values: Mapping[str, int]) -> dict[str, int]:
+    """Strides of which each spans the one before it in its tensor, so that no two elements meet.
+
+    The first is long enough to count bytes. Empty where the tensors would be too large.
+    """
+    strides = named.get("stride", ())
+    side = max((values[name] for role in ("size", "few") for name in named.get(role, ())), default=2)
+    found: dict[str, int] = {}
+    for number, tensor in enumerate(_tensors(strides)):
+        # Of four strides, one is that of the elements themselves.
+        found |= dict.fromkeys(tensor[: len(tensor) - 3], 1) if len(tensor) > 3 else {}
+        first = 4 * side + -4 * side % 16 + 16 * number
+        found |= {name: first * side**level for level, name in enumerate(tensor[-3:])}
+    return found if max(found.values(), default=0) * side <= _LONGEST_TENSOR else {}
+
+
+def _tensors(strides: Sequence[str]) -> list[list[str]]:
+    """Groups them by what their names share, such as `nb0` of `nb01` and `nb02`, or `dst` of `stride_row_dst`."""
+
+    def parts(name: str) -> list[str]:
+        return [
+            word for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", name) if "stride" not in word.lower()
+        ] or [""]
+
+    keys: list[Callable[[str], str]] = [
+        lambda name: name[:-1],
+        lambda name: parts(name)[0],
+        lambda name: parts(name)[-1],
+        lambda name: "",
+    ]
+    ways = (
+        [[name for name in strides if key(name) == k] for k in dict.fromkeys(map(key, strides))]
+        for key in keys
+    )
+    return min((way for way in ways if all(len(tensor) <= 4 for tensor in way)), key=len, default=[])
 
 
 def _values(

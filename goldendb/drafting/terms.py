@@ -55,6 +55,14 @@ class Term(NamedTuple):
         return any(isinstance(part.op, ast.Sub) and ast.unparse(part.right) == name for part in parts)
 
     @property
+    def quotient(self) -> tuple[str, str] | None:
+        """The two params, if it is one divided by another."""
+        match self.tree:
+            case ast.BinOp(ast.Name(dividend), ast.FloorDiv(), ast.Name(divisor)) if dividend != divisor:
+                return dividend, divisor
+        return None
+
+    @property
     def spelled(self) -> int | float | str:
         """As a case file has it."""
         text = ast.unparse(self.tree)

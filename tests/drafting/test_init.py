@@ -226,3 +226,49 @@ def test_sizes_grow_until_there_are_several_blocks(first_drafts):
 
 def test_tensor_cores_get_a_whole_warp(first_drafts):
     assert first_drafts["warp"].head["block"] == [32]
+
+
+LAYOUTS = """
+#define N 2100
+template <template <class> class Op, int SIZE> __global__ void headed(float* y, int width, int heads) {}
+__global__ void diagonal(const char* matrix, int* y) {
+  int i = blockIdx.x * 32 + threadIdx.x;
+  if (i < N) y[i] = matrix[i * N + i];
+}
+__global__ void strided(const float* x, float* y, int n0, int n1, int n2, long nb01, long nb02, long nb1, long nb2) {
+  for (int i = threadIdx.x; i < n0; i += 32)
+    y[i + blockIdx.x * nb1 + blockIdx.y * nb2] = x[i + blockIdx.x * nb01 + blockIdx.y * nb02] + blockIdx.y;
+}
+__global__ void fixed(float* y) {}
+template <class> struct Plus;
+void launch(float* y, int width, int heads, int n0, int n1, int n2, long nb01, long nb02, long nb1, long nb2) {
+  if (width / heads == 64) headed<Plus, 64><<<heads, width / heads>>>(y, width, heads);
+  diagonal<<<(N + 31) / 32, 32>>>(0, 0);
+  strided<<<dim3(n1, n2), 32>>>(y, y, n0, n1, n2, nb01, nb02, nb1, nb2);
+  fixed<<<4096, 256>>>(y);
+}
+"""
+
+
+@pytest.mark.parametrize("entry", ["diagonal", "strided"])
+def test_constant_sizes_and_several_strides_get_buffers_that_fit(project, entry):
+    project.write("k.cu", LAYOUTS)
+    assert "it runs on cpu" in project.cli("init", "k.cu", "--entry", entry, "-o", "k.case.toml").output
+    draft = tomllib.loads((project.root / "k.case.toml").read_text())
+    if entry == "diagonal":
+        assert draft["args"]["matrix"]["shape"] == [2100 * 2100]
+    else:
+        assert draft["params"]["nb2"] >= draft["params"]["n1"] * draft["params"]["nb1"]
+
+
+def test_a_quotient_is_met_and_a_cut_grid_is_named(tmp_path):
+    (path := tmp_path / "k.cu").write_text(LAYOUTS)
+    source = Source(path, Sources(SourceTree(tmp_path)), [])
+    source.problem = "no compiler is needed"
+    headed, fixed = (
+        next(Guesser(source, source.named(n)[0], "", tmp_path).groups())[0].draft()
+        for n in ("headed", "fixed")
+    )
+    assert headed.params["width"] == 64 * headed.params["heads"]
+    assert headed.params["Op"] == "Plus"
+    assert "only its first blocks are tested" in " ".join(fixed.notes)

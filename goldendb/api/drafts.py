@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from goldendb.api.files import write_file
-from goldendb.compilers.syntax import Function
+from goldendb.compilers.syntax import Function, functions
 from goldendb.drafting.fitting import Drafted as Drafted
 from goldendb.drafting.fitting import Fitter
 from goldendb.drafting.guesses import Guesser
@@ -112,11 +112,17 @@ def _files(source: Source, entry: str | None, output: Path | None) -> dict[Path,
             raise CaseError(
                 f"{source.path.name} declares {name} but does not define it. Pass the file that defines it"
             )
+        if not named and any(f.body and bare_name(f.name) == bare_name(name) for f in _as_written(source)):
+            raise CaseError(
+                f"an #if leaves {name} out of {source.path.name}. Define the macro that it tests with -D"
+            )
         if not named:
             raise unknown("kernel", name, [f.name for f in (*own, *_launchers(source))])
         chosen = [min(named, key=lambda function: (function.name != name, not function.is_overload(entry)))]
     elif not own:
         cause = f", but {source.problem}" if source.problem else ". `init` reads CUDA C++"
+        if not source.problem and any(f.is_kernel and f.body for f in _as_written(source)):
+            cause = " outside an #if that is false. Define the macro that it tests with -D"
         raise CaseError(f"{source.path.name} defines no __global__ function{cause}")
     elif output and len(own) > 1:
         raise UsageError(
@@ -131,6 +137,11 @@ def _files(source: Source, entry: str | None, output: Path | None) -> dict[Path,
         if file.exists():
             raise UsageError(f"{file.name} already exists and was not changed. Choose another name with -o")
     return files
+
+
+def _as_written(source: Source) -> Sequence[Function]:
+    """The main file's functions before it is preprocessed."""
+    return functions(source.kernel.files[source.kernel.main].text)
 
 
 def _launchers(source: Source) -> list[Function]:

@@ -68,6 +68,11 @@ def _has_pointers(given: SourceType) -> bool:
     return any(member.pointee or _has_pointers(member) for member in given.members.values())
 
 
+def _has_virtuals(given: SourceType) -> bool:
+    """Only a constructor can make such an object."""
+    return any(name.startswith("_vptr") for name in given.members)
+
+
 def _is_listed(member: SourceType) -> bool:
     is_plain = not (member.pointee or _has_pointers(member))
     return math.prod(member.shape) <= (_LONGEST_LIST if is_plain else _MOST_POINTERS)
@@ -170,6 +175,8 @@ class ArgumentWriter:
         given = slot.type
         if slot.is_stream:
             return {"stream": True} if "call" in self.draft.head else {"null": True}
+        if given.pointee and not given.shape and _has_virtuals(given.pointee):
+            return self._address(slot.name, given.pointee)
         if given.pointee and not slot.is_symbol and _has_pointers(given.pointee):
             self.draft.notes.append(
                 f"{slot.name} points to a struct that contains pointers. It has one element and is not compared."
@@ -271,7 +278,7 @@ class ArgumentWriter:
         return round(next(self._reals) / smaller, 5)
 
     def _address(self, path: str, pointee: SourceType) -> Table:
-        if pointee.pointee or pointee.name == _STREAM:
+        if pointee.pointee or pointee.name == _STREAM or _has_virtuals(pointee):
             self.draft.notes.append(
                 f"Fill in {path} yourself: init cannot create what it points to, so it is null."
             )

@@ -145,6 +145,35 @@ class Source:
     def mentions(self, word: str) -> bool:
         return any(word in line for line in self._lines)
 
+    def qualified(self, type_name: str, user: Function) -> str:
+        """A type as a function in a namespace spells it, spelled for use outside that namespace."""
+        scopes = user.name.split("::")[:-1]
+        prefixes = ["::".join(scopes[:depth]) + "::" for depth in range(len(scopes), 0, -1)]
+
+        def from_outside(word: re.Match[str]) -> str:
+            return next(
+                (prefix + word[0] for prefix in prefixes if prefix + word[0] in self._scoped_names), word[0]
+            )
+
+        return re.sub(r"(?<![:\w])\w+", from_outside, type_name)
+
+    @cached_property
+    def _scoped_names(self) -> set[str]:
+        """Of its types and namespaces."""
+        kinds = (
+            "struct_specifier",
+            "class_specifier",
+            "enum_specifier",
+            "alias_declaration",
+            "namespace_definition",
+        )
+        found = set()
+        for node, scope in top_level(self._root):
+            if node.type in kinds or node.type == "type_definition":
+                name = node.child_by_field_name("name") or node.child_by_field_name("declarator")
+                found.add(scope + text_of(name))
+        return found
+
     def is_struct(self, name: str) -> bool:
         found = (
             node for node, _ in top_level(self._root) if node.type in ("struct_specifier", "class_specifier")

@@ -91,7 +91,11 @@ def _at_call(function: Function, call: Call, depth: int) -> Arguments:
             spelled = spelled if is_type and call.source.is_struct(spelled) else "auto"
         if parameter.type in _names(function) and spelled not in ("auto", "void"):
             deduced[parameter.type] = interpreter.type_named(spelled)
-    return deduced | _read(function, call.template_arguments, interpreter)
+    found = deduced | _read(function, call.template_arguments, interpreter)
+    return {
+        name: call.source.qualified(value, call.caller) if isinstance(value, str) else value
+        for name, value in found.items()
+    }
 
 
 def _read(

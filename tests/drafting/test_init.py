@@ -240,13 +240,14 @@ __global__ void strided(const float* x, float* y, int n0, int n1, int n2, long n
     y[i + blockIdx.x * nb1 + blockIdx.y * nb2] = x[i + blockIdx.x * nb01 + blockIdx.y * nb02] + blockIdx.y;
 }
 __global__ void fixed(float* y) {}
+namespace ops {
 template <class> struct Plus;
 void launch(float* y, int width, int heads, int n0, int n1, int n2, long nb01, long nb02, long nb1, long nb2) {
   if (width / heads == 64) headed<Plus, 64><<<heads, width / heads>>>(y, width, heads);
   diagonal<<<(N + 31) / 32, 32>>>(0, 0);
   strided<<<dim3(n1, n2), 32>>>(y, y, n0, n1, n2, nb01, nb02, nb1, nb2);
   fixed<<<4096, 256>>>(y);
-}
+} }
 """
 
 
@@ -270,5 +271,24 @@ def test_a_quotient_is_met_and_a_cut_grid_is_named(tmp_path):
         for n in ("headed", "fixed")
     )
     assert headed.params["width"] == 64 * headed.params["heads"]
-    assert headed.params["Op"] == "Plus"
+    assert headed.params["Op"] == "ops::Plus"
     assert "only its first blocks are tested" in " ".join(fixed.notes)
+
+
+def test_a_kernel_behind_a_macro_is_named_and_a_virtual_class_is_left_null(project):
+    project.write(
+        "k.cu",
+        """
+        struct Counter { virtual void release() = 0; int uses; };
+        struct Live : Counter { void release() override {} } live;
+        struct Shared { float* data; Counter* counter; };
+        #ifdef ENABLED
+        __global__ void k(Shared shared, Counter* unused) { shared.data[threadIdx.x] = threadIdx.x; }
+        #endif
+    """,
+    )
+    for options in ((), ("--entry", "k")):
+        assert "Define the macro that it tests with -D" in project.cli("init", "k.cu", *options).output
+    said = project.cli("init", "k.cu", "-DENABLED").output
+    assert "it runs on cpu" in said
+    assert "Fill in shared.counter yourself" in said

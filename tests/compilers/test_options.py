@@ -102,7 +102,7 @@ def test_a_device_that_could_load_nothing_skips():
     "option", ["-gencode=sm_90", "-ftz=1", "-arch=hopper", "-code=sm_90", "-maxrregcount"]
 )
 def test_a_malformed_option_is_named(option):
-    with pytest.raises(CaseError, match=r"sm_90|true or false|needs|expected"):
+    with pytest.raises(CaseError, match=re.escape(option.partition("=")[0].lstrip("-"))):
         NvccOptions([option]).loaded_on(90)
 
 

@@ -83,7 +83,7 @@ def test_a_faulty_compiler_is_blamed(project, vulkan, glslang, spirv_tools, tmp_
     ).read_bytes()
     assert shlex.split(said["wrong"])[-2:] == ["--toolchain", f"glslang={faulty}"]
     replayed = project.cli("replay", good["wrong"]["id"], "--toolchain", f"glslang={faulty}")
-    assert replayed.status == 1 and "Other results" in replayed.output
+    assert replayed.status == 1 and "The outputs differ" in replayed.output
 
     # The compiler is not blamed for refusing an edited source.
     project.edit("refuse.comp", "5 -", "5 - -")

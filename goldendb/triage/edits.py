@@ -83,7 +83,7 @@ def _side(file: Blob | None, unused: Sequence[Span]) -> _Side:
     for line, rest in zip(_lines(text), code.decode().split("\n"), strict=False):
         # The blank lines after a definition go with it.
         is_unused = not rest.strip() and (is_unused or bool(line.text.strip()))
-        kept += [line] * (not is_unused)
+        kept += [line._replace(text=line.text.rstrip())] * (not is_unused)  # an editor may add or trim spaces
     while unused and kept and not kept[-1].text.strip():
         kept.pop()
     return _Side(code.decode(), tuple(kept))

@@ -121,8 +121,8 @@ def _of_c(scope: Node) -> Iterator[_Definition]:
         if node.type in _CONTAINERS or node.type.startswith(("preproc_if", "preproc_el")):
             yield from _of_c(node)
         elif not _is_prototype(node):
-            before, after, parts = node.prev_sibling, node.next_sibling, [*above, node]
-            end = after.end_byte if after and after.type == ";" else node.end_byte
+            before, parts = node.prev_sibling, [*above, node]
+            end = _with_trailers(node).end_byte
             is_clear = not (before and before.has_error and before not in above) and _has_plain_attributes(
                 parts
             )
@@ -133,6 +133,18 @@ def _of_c(scope: Node) -> Iterator[_Definition]:
                 is_macro=node.type in _MACROS,
             )
         above = []
+
+
+def _with_trailers(node: Node) -> Node:
+    """The last of it, its semicolon and a comment on that line."""
+    while (after := node.next_sibling) and after.type in (";", "comment"):
+        # A directive includes its line's end.
+        if after.type == "comment" and (
+            after.start_point.row != node.end_point.row or not node.end_point.column
+        ):
+            break
+        node = after
+    return node
 
 
 def _has_plain_attributes(parts: list[Node]) -> bool:

@@ -1,11 +1,15 @@
 """Says how the recorded launches of two runs of a function differ."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
+from operator import attrgetter
 
 from goldendb.model.recording import KernelLaunch, Recording
 
+Launches = Sequence[KernelLaunch]
+
+_KEYS = attrgetter("name", "grid", "block"), attrgetter("short_name")
 _SHAPE = {"grid": "grid", "block": "block", "cluster": "cluster", "shared_bytes": "shared bytes"}
 _RESOURCES = {
     "registers": "registers",
@@ -21,22 +25,29 @@ def step_changes(old: Recording, new: Recording) -> list[str]:
     if len(before) != len(after):
         phrases.append(f"{len(before)} launch{'es' * (len(before) != 1)} became {len(after)}")
     gone, come = list[KernelLaunch](), list[KernelLaunch]()
-    names = [[launch.short_name for launch in side] for side in (before, after)]
-    for _, a, b, c, d in SequenceMatcher(None, names[0], names[1], autojunk=False).get_opcodes():
-        if b - a == d - c:
-            phrases += (
-                phrase
-                for pair in zip(before[a:b], after[c:d], strict=True)
-                for phrase in _launch_changes(*pair)
-            )
+    for olds, news in _aligned(before, after, _KEYS):
+        if len(olds) == len(news):
+            phrases += (phrase for pair in zip(olds, news, strict=True) for phrase in _launch_changes(*pair))
         else:
-            gone, come = gone + list(before[a:b]), come + list(after[c:d])
+            gone, come = [*gone, *olds], [*come, *news]
     was, now = (Counter(launch.short_name for launch in side) for side in (gone, come))
     for word, some in (("added", now - was), ("removed", was - now), ("moved", was & now)):
         phrases += (f"{name} {word}" for name in some)
     others = len(old.steps) - len(before), len(new.steps) - len(after)
     phrases += ["copies and memsets {} to {}".format(*others)] * (others[0] != others[1])
     return list(dict.fromkeys(phrases))
+
+
+def _aligned(
+    old: Launches, new: Launches, keys: Sequence[Callable[[KernelLaunch], Hashable]]
+) -> Iterator[tuple[Launches, Launches]]:
+    """Stretches that correspond. What the first key leaves unmatched is aligned by the next."""
+    sides = [list(map(keys[0], side)) for side in (old, new)]
+    for tag, a, b, c, d in SequenceMatcher(None, sides[0], sides[1], autojunk=False).get_opcodes():
+        if tag == "replace" and keys[1:]:
+            yield from _aligned(old[a:b], new[c:d], keys[1:])
+        else:
+            yield old[a:b], new[c:d]
 
 
 def resource_changes(old: Recording, new: Recording) -> list[str]:

@@ -188,3 +188,9 @@ def test_a_whole_diff_is_that_of_difflib():
         expected = list(difflib.unified_diff(old, new, lineterm=""))[2:]
         found = unified("\n".join(old), "\n".join(new))
         assert [line.replace(",1 ", " ") for line in found] == expected
+
+
+def test_trailing_spaces_and_another_kernels_comment_are_not_shown():
+    old = "__global__ void k() {\n  f(1);\n}\n__global__ void other() { f(2); }  // two\n"
+    new = old.replace("1", "3").replace("2", "4").replace("two", "four").replace("\n", "  \n")
+    assert [line for line in edited(old, new)[0].diff[2:] if line[0] in "+-"] == ["-  f(1);", "+  f(3);"]

@@ -123,4 +123,7 @@ def test_launches_are_paired_by_name_and_not_by_position():
         "total removed",
     ]
     assert step_changes(recording("a", "b"), recording("a", "c")) == ["b became c"]
+    once, twice = recording("a", "b"), recording("a", "a", "b")
+    twice = replace(twice, steps=(twice.steps[0], replace(twice.steps[1], grid=(2, 1, 1)), twice.steps[2]))
+    assert step_changes(once, twice) == ["2 launches became 3", "a added"]
     assert len(step_changes(recording("a", "b"), recording("b", "a"))) == 1

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from goldendb.compare.changepoints import changepoints
     from goldendb.model.errors import GoldenDBError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Address",
     "Capture",

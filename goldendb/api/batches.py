@@ -19,7 +19,6 @@ from goldendb.api.request import Request
 from goldendb.compare.verdicts import fails_batch
 from goldendb.model.case import Case, Unchecked, Unrunnable
 from goldendb.model.device import DeviceInfo
-from goldendb.model.errors import UsageError
 from goldendb.model.hints import naming_database
 from goldendb.model.run import Batch, Run
 from goldendb.model.text import listed
@@ -230,12 +229,10 @@ def _run(
     progress.notes += unused_overrides(project, options, progress.runs) if files else []
     progress.has_left_out = bool(last_failed and last_failed.has_left_out)
     if not progress.runs and not progress.has_left_out:
-        which = f"matches -k {request.keywords!r}" if request.keywords else "was found"
-        shard = f"shard {request.shard} of " if request.shard else ""
         hint = (
             "" if files else ". A case file's name ends in .case.toml. To draft one: goldendb init KERNEL.cu"
         )
-        raise UsageError(f"no case {which} in {shard}{listed(request.paths) or 'no path at all'}{hint}")
+        raise request.no_case(hint)
 
 
 @contextmanager

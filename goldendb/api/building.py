@@ -9,9 +9,7 @@ from goldendb.api.batches import wanted_cases
 from goldendb.api.files import write_file
 from goldendb.api.request import Request
 from goldendb.api.session import Session
-from goldendb.model.errors import UsageError
 from goldendb.model.run import new_id
-from goldendb.model.text import listed
 from goldendb.pool.machine import Machine
 from goldendb.pool.steps import Steps, drive
 from goldendb.report.builds import as_json
@@ -60,8 +58,7 @@ def build_cases(
                 results.append(bound)
                 finished(bound)
     if not results:
-        which = f"matches -k {request.keywords!r}" if request.keywords else "was found"
-        raise UsageError(f"no case {which} in {listed(request.paths)}")
+        raise request.no_case()
     results.sort(key=lambda bound: (bound.name, bound.target))
     if request.json:
         write_file(Path(request.json), json.dumps(as_json(results), indent=1).encode() + b"\n")

@@ -79,7 +79,7 @@ def time_compiles(session: Session, request: Request, options: Compiles, progres
 
         def job(case: Case | Unrunnable, target: str, device: DeviceInfo) -> Steps[list[Run]]:
             run = yield from timer.time(case, target, device)
-            if not (old and run.build) or run.build.failure:
+            if not (old and run.is_built):
                 return [run]
             as_old = case_among(files[case.path](old_context), case.path, case.variant)
             save_runs(session.store, earlier, [then := (yield from old_timer.time(as_old, target, device))])

@@ -12,7 +12,6 @@ from goldendb.api.request import PathName, Request
 from goldendb.api.session import Session
 from goldendb.model.device import DeviceInfo
 from goldendb.model.errors import UsageError
-from goldendb.model.text import listed
 from goldendb.pool.machine import Machine
 from goldendb.runner.finder import RunOptions
 from goldendb.runner.selection import find_files
@@ -86,8 +85,7 @@ def explore(
     # Workers of its own, since a launch may still be under way after Ctrl-C.
     with Machine(request.jobs or project.settings.jobs) as machine, _switching_often():
         if not explore_files(session.goldens, machine, files, options, budget, folder, watcher):
-            which = f"matches -k {request.keywords!r}" if request.keywords else "was found"
-            raise UsageError(f"no case {which} in {listed(request.paths) or 'no path at all'}")
+            raise request.no_case()
     return watcher.exploration
 
 

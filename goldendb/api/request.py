@@ -10,6 +10,7 @@ from goldendb.model.build import ToolchainSpec
 from goldendb.model.case import MAX_TIMEOUT_SECONDS
 from goldendb.model.errors import UsageError
 from goldendb.model.targets import BACKENDS
+from goldendb.model.text import listed
 from goldendb.pool.machine import chosen_backends
 from goldendb.project import Project, is_in_ci
 from goldendb.runner.selection import keyword_filter, shard_filter
@@ -71,6 +72,12 @@ class Request:
     def has_stand_in(self) -> bool:
         """Whether runs are compared with something other than their goldens."""
         return bool(self.against or self.against_toolchain)
+
+    def no_case(self, hint: str = "") -> UsageError:
+        """The error for a request that selects nothing."""
+        which = f"matches -k {self.keywords!r}" if self.keywords else "was found"
+        shard = f"shard {self.shard} of " if self.shard else ""
+        return UsageError(f"no case {which} in {shard}{listed(self.paths) or 'no path at all'}{hint}")
 
     def toolchains(self, project: Project) -> tuple[ToolchainSpec | None, ToolchainSpec | None]:
         """The one under test, and the one that it is compared with."""

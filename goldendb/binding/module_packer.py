@@ -124,16 +124,14 @@ class ModulePacker(DescriptorPacker):
 
     def _fit_addresses(self) -> None:
         """A buffer whose address is given must suit the block that it points to. Bytes suit any."""
-        offsets = {
-            (pointer.target, pointer.offset) for value in self.case.values for pointer in value.pointers
-        }
+        with_offset = {p.target for value in self.case.values for p in value.pointers if p.offset}
         for name, cursor in self.uses.items():
             buffer = self.buffers.get(name)
             is_typed = buffer and buffer.dtype != "uint8" and name not in self.layouts
             if buffer and is_typed and cursor.type.kind == "pointer" and cursor.type.element:
                 _check_names(cursor, cursor.type.element, buffer.dtype)
                 if respaced := fit(buffer, cursor):
-                    if any(target == name and offset for target, offset in offsets):
+                    if name in with_offset:
                         raise cursor.error(
                             f"pads the elements of {name}, so its address cannot have an offset"
                         )

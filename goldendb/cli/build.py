@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from goldendb.cli.common import (
-    OUTPUT_FILE,
     db_option,
     jobs_option,
+    json_option,
     keywords_option,
     opened,
     rebuild_option,
@@ -34,7 +34,7 @@ from goldendb.report.text import safe
 @jobs_option
 @toolchain_option
 @rebuild_option
-@click.option("--json", type=OUTPUT_FILE, help="Write the results to this file as JSON.")
+@json_option
 @db_option
 def build(targets: tuple[str, ...], db: str | None, **options: Any) -> None:
     """Compile cases and check their arguments, without a device.

@@ -78,6 +78,15 @@ rebuild_option: Decorator = click.option(
 backend_filter_option: Decorator = click.option(
     "--backend", type=BACKEND, help="Include only the runs on this backend."
 )
+kernel_filter_option: Decorator = click.option(
+    "--kernel",
+    "kernel_hash",
+    metavar="HASH",
+    help="Include only the runs whose kernel hash starts with this.",
+)
+json_option: Decorator = click.option(
+    "--json", type=OUTPUT_FILE, help="Write the results to this file as JSON."
+)
 TOOLCHAIN = "NAME|KIND=PATH"
 toolchain_option: Decorator = click.option(
     "--toolchain",

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from goldendb.cli.common import (
-    OUTPUT_FILE,
     against_toolchain_option,
     db_option,
+    json_option,
     label_option,
     opened,
     toolchain_option,
@@ -49,7 +49,7 @@ from goldendb.model.targets import BACKENDS
 @toolchain_option
 @against_toolchain_option
 @label_option
-@click.option("--json", type=OUTPUT_FILE, help="Write the results to this file as JSON.")
+@json_option
 @db_option
 def compile_command(
     target: str | None, arch: str, repeat: int, entries: tuple[str, ...], db: str | None, **options: Any

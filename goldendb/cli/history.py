@@ -7,7 +7,14 @@ from typing import Any
 import click
 
 from goldendb.api.files import empty_files, write_file
-from goldendb.cli.common import OUTPUT_FILE, backend_filter_option, db_option, opened, say
+from goldendb.cli.common import (
+    OUTPUT_FILE,
+    backend_filter_option,
+    db_option,
+    kernel_filter_option,
+    opened,
+    say,
+)
 from goldendb.model.errors import UsageError
 from goldendb.model.hints import command
 from goldendb.report.text import counted, duration, indented, moment, safe, table
@@ -183,12 +190,7 @@ def _diff_goldens(revision: str, markdown: Path | None) -> None:
 
 @click.command("history")
 @click.argument("case", required=False)
-@click.option(
-    "--kernel",
-    "kernel_hash",
-    metavar="HASH",
-    help="Include only the runs whose kernel hash starts with this.",
-)
+@kernel_filter_option
 @backend_filter_option
 @click.option(
     "-n",

@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from goldendb.api.files import empty_files, write_file
-from goldendb.cli.common import OUTPUT_FILE, backend_filter_option, db_option, opened, say
+from goldendb.cli.common import (
+    OUTPUT_FILE,
+    backend_filter_option,
+    db_option,
+    kernel_filter_option,
+    opened,
+    say,
+)
 from goldendb.model.text import suggestion
 from goldendb.report.text import counted, safe
 
@@ -52,12 +59,7 @@ output_option = click.option(
     metavar="ID|latest",
     help="Include only this batch. [default: the latest for triage and --html, else all batches]",
 )
-@click.option(
-    "--kernel",
-    "kernel_hash",
-    metavar="HASH",
-    help="Include only the runs whose kernel hash starts with this.",
-)
+@kernel_filter_option
 @backend_filter_option
 @click.option(
     "--verdict", multiple=True, help="Include only the runs with this verdict. You can repeat this option."

@@ -12,6 +12,7 @@ from goldendb.cli.common import (
     against_toolchain_option,
     db_option,
     jobs_option,
+    json_option,
     keywords_option,
     label_option,
     no_timing_option,
@@ -92,7 +93,7 @@ _SECTIONS = {
 @label_option
 @rebuild_option
 @sanitize_option
-@click.option("--json", type=OUTPUT_FILE, help="Write the results to this file as JSON.")
+@json_option
 @click.option("--junit", type=OUTPUT_FILE, help="Write the results to this file as JUnit XML.")
 @click.option(
     "--markdown", type=OUTPUT_FILE, help="Write a Markdown summary for a pull request to this file."

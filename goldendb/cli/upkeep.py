@@ -123,7 +123,7 @@ def gc(days: int, dry_run: bool, db: str | None) -> None:
         dropped = upkeep.gc(session, days, dry_run)
     click.echo(
         f"{'Would drop' if dry_run else 'Dropped'} the sources, binaries and buffers of "
-        f"{counted(dropped.runs, 'run')} older than {counted(days, 'day')}: {dropped.bytes / 1000000.0:,.1f} "
+        f"{counted(dropped.runs, 'run')} older than {counted(days, 'day')}: {dropped.bytes / 1e6:,.1f} "
         "MB."
     )
 

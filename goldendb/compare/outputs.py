@@ -1,8 +1,9 @@
 """Compares two buffers, and says where and by how much they differ."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -128,6 +129,16 @@ def compare(
     maxima = map(float, np.max(errors, axis=0))
     count = count if differs is None else int(np.count_nonzero(differs))
     return Difference(actual.name, count, total, first, column.element(position), *maxima)
+
+
+def first_elements(differing: Iterable[tuple[Column, Iterator[Array]]], count: int) -> list[Element]:
+    """The first of a buffer, given each field with its positions in order, a chunk at a time."""
+    found = [
+        column.element(position)
+        for column, chunks in differing
+        for position in islice(chain.from_iterable(chunks), count)
+    ]
+    return sorted(found, key=lambda element: element.index)[:count]
 
 
 def errors_of(expected: Array, actual: Array) -> tuple[Array, Array, Array]:

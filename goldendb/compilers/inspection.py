@@ -14,7 +14,7 @@ from goldendb.compilers.cxx import Cxx
 from goldendb.compilers.host import _Job
 from goldendb.compilers.host.declarations import declarations, with_members
 from goldendb.compilers.host.rewrite import Rewrite
-from goldendb.compilers.host.tokens import Tokens
+from goldendb.compilers.host.tokens import LINE_MARKER, Tokens
 from goldendb.compilers.nvcc_options import NvccOptions
 from goldendb.compilers.source_types import SourceType
 from goldendb.compilers.tools import UserCache
@@ -26,7 +26,6 @@ from goldendb.model.errors import CaseError, GoldenDBError, Unsupported
 PLACE = re.compile(r'^//# (\d+) "(.*)"$', re.MULTILINE)  # in expanded text: where the next line is from
 
 _KEYWORDS = ("__global__", "__device__", "__shared__", "__constant__", "__launch_bounds__")
-_LINE_MARKER = re.compile(r'^# (\d+) "(.*)"([ \d]*)\n', re.MULTILINE)
 
 
 class Inspection(Toolchain):
@@ -49,7 +48,7 @@ class Inspection(Toolchain):
 def expanded_text(space: Workspace, cache: UserCache) -> str:
     """The user's part of the preprocessed source, with CUDA's keywords as they were written."""
     job = _Job(Cxx(cache), _alone(space, "", [f"-U{keyword}" for keyword in _KEYWORDS]), is_sanitized=False)
-    _, *parts = _LINE_MARKER.split(job._preprocess())
+    _, *parts = LINE_MARKER.split(job._preprocess())
     return (
         "".join(
             f'//# {line} "{space.in_users_terms(file)}"\n' + re.sub(r"(?m)^[ \t]*#.*", "", text)

@@ -21,7 +21,7 @@ from goldendb.formats.native.spelling import NO_PARAMS, spell_dtype
 from goldendb.formats.native.tables import Table
 from goldendb.model.dtypes import NARROW, DType, Record, leaves, to_numpy
 from goldendb.model.errors import CaseError
-from goldendb.model.text import listed
+from goldendb.model.text import FEW, listed
 
 _STREAM = "CUstream_st"
 _HANDLES = {"cudaTextureObject_t", "cudaSurfaceObject_t", "CUtensorMap"}
@@ -149,11 +149,11 @@ class ArgumentWriter:
                 (draft.symbols if slot.is_symbol else draft.args)[slot.name] = self._table(slot)
         if self._choices:
             draft.notes.append(
-                f"Only one value of {listed(self._choices, 8)} is tested. To test others, use a list in [params]."
+                f"Only one value of {listed(self._choices, FEW)} is tested. To test others, use a list in [params]."
             )
         if self._zeros:
             draft.notes.append(
-                f"These arrays are too long to list, so they are zero: {listed(self._zeros, 8)}."
+                f"These arrays are too long to list, so they are zero: {listed(self._zeros, FEW)}."
             )
         if len(draft.args) > len(passed := [slot.name for slot in slots if not slot.is_symbol]):
             draft.head["arguments"] = passed

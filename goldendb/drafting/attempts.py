@@ -15,7 +15,7 @@ from goldendb.drafting.reach import Reach
 from goldendb.drafting.shapes import Length, fixed_lengths
 from goldendb.model.dtypes import size_of
 from goldendb.model.run import Run
-from goldendb.model.text import listed
+from goldendb.model.text import FEW, listed
 
 _MOST_ELEMENTS, _MOST_BYTES = 1 << 22, 32 << 20  # of a buffer whose length is not known
 _MOST_FIXED_ELEMENTS = 1 << 24  # of one whose length the source fixes
@@ -128,7 +128,7 @@ class Attempt:
         self.draft.notes += [f"Check why {problem}." for problem in problems]
         if idle:
             self.draft.notes.append(
-                f"Changing {listed(idle, 8)} had no effect on the outputs. Code that uses this data is not tested, "
+                f"Changing {listed(idle, FEW)} had no effect on the outputs. Code that uses this data is not tested, "
                 f"and its length is a guess."
             )
 

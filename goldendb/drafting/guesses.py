@@ -27,12 +27,12 @@ from goldendb.drafting.launches import (
 )
 from goldendb.drafting.shapes import Lengths
 from goldendb.drafting.sizes import Role, Sizes, role_of, size_choices
-from goldendb.drafting.source import Source, first_error, words_in
+from goldendb.drafting.source import Source, first_error
 from goldendb.drafting.terms import Term, Unknown, param, param_name
 from goldendb.formats.native.tables import Table
 from goldendb.model.errors import CaseError, Unsupported
 from goldendb.model.kernel import address_of, bare_name
-from goldendb.model.text import listed
+from goldendb.model.text import FEW, listed
 
 _MOST_TEMPLATES, _MOST_SITES = 6, 2
 _MANY_THREADS, _MOST_THREADS_IN_ALL, _MOST_SHARED_BYTES = 1 << 17, 1 << 20, 200 << 10
@@ -91,7 +91,7 @@ class Guess:
             )
         extents = {n: value for n, value in self.params.items() if self.roles.get(n) in ("size", *_PITCHES)}
         if equal := [name for name, value in extents.items() if list(extents.values()).count(value) > 1]:
-            draft.notes.append(f"Some of {listed(equal, 8)} are equal, so mixing them up is not detected.")
+            draft.notes.append(f"Some of {listed(equal, FEW)} are equal, so mixing them up is not detected.")
         reads = self.subject.texture_reads, self.subject.alphabet
         flags = [name for name in self.params if self.roles.get(name) == "flag"]
         ArgumentWriter(draft, self.launch.integers, self.indices, contents, *reads, flags).write(self.slots)
@@ -108,7 +108,7 @@ class Guesser:
     def __init__(self, source: Source, function: Function, entry: str, folder: Path) -> None:
         self._source, self._function, self._folder = source, function, folder
         self._choices = list(templates.choices(source, function, entry))
-        self._words = {word for reached in source.reached(function) for word in words_in(reached.body)}
+        self._words = source.words_reached(function)
         self._linked = source.definers(function)
         self.problem = ""  # why no compiler gave its types
 

@@ -76,7 +76,7 @@ def _nested(named: Mapping[Role, Sequence[str]], values: Mapping[str, int]) -> d
     found: dict[str, int] = {}
     for number, tensor in enumerate(_tensors(strides)):
         # Of four strides, one is that of the elements themselves.
-        found |= dict.fromkeys(tensor[: len(tensor) - 3], 1) if len(tensor) > 3 else {}
+        found |= dict.fromkeys(tensor[:-3], 1)
         first = 4 * side + -4 * side % 16 + 16 * number
         found |= {name: first * side**level for level, name in enumerate(tensor[-3:])}
     return found if max(found.values(), default=0) * side <= _LONGEST_TENSOR else {}

@@ -215,7 +215,7 @@ class Source:
         """The other sources with the device functions and variables that it uses, and that this one only declares."""
         pending, owners = [(self, function)], []
         for source, caller in pending:
-            used = {word for reached in source.reached(caller) for word in words_in(reached.body)}
+            used = source.words_reached(caller)
             owners += [source.owner(name) for name in source.variables if bare_name(name) in used]
             declared = {
                 bare_name(f.name) for f in functions_in(source._root) if "__device__" in text_of(f.node)
@@ -303,6 +303,10 @@ class Source:
                 seen.add(word)
                 found += self.named(word)
         return found
+
+    def words_reached(self, function: Function) -> set[str]:
+        """The identifiers in it and in all that it names."""
+        return {word for reached in self.reached(function) for word in words_in(reached.body)}
 
 
 def words_in(node: Node | None) -> set[str]:

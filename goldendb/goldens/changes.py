@@ -9,7 +9,7 @@ from pathlib import Path
 from goldendb.checkout import Checkout
 from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.run import ApprovalKind, Run
-from goldendb.model.targets import ANY
+from goldendb.model.targets import Target
 from goldendb.project import SETTINGS_FILE, Project, read_project
 from goldendb.store.folder import GoldensFolder
 from goldendb.store.folder.records import RECORD_FILE, Entry, Place
@@ -137,5 +137,5 @@ def _replaced(approvals: dict[Key, Approved], key: Key) -> Approved | None:
 def _wider(approvals: dict[Key, Approved], key: Key) -> Approved | None:
     """The golden that serves a scope which has none of its own."""
     case, scope, kind = key
-    keys = ((case, wider, kind) for wider in (scope.partition("/")[0], ANY) if kind == "output")
+    keys = ((case, wider, kind) for wider in Target.parse(scope).scopes[1:] if kind == "output")
     return next((approvals[key] for key in keys if key in approvals), None)

@@ -13,7 +13,7 @@ from goldendb.model.blob import fingerprint
 from goldendb.model.build import Build
 from goldendb.model.case import Case
 from goldendb.model.device import DeviceInfo
-from goldendb.model.outcome import Difference, Finding, Output, Timing, Verdict
+from goldendb.model.outcome import MEMORY_CHECKS, Difference, Finding, Output, Timing, Verdict
 from goldendb.model.plan import Plan
 from goldendb.model.recording import Recording
 
@@ -115,6 +115,14 @@ class Run(Data, frozen=True):
     def failed_checks(self) -> list[Finding]:
         """What is wrong with it, whatever its golden holds."""
         return [finding for finding in self.findings if finding.verdict in ("fail", "flaky")]
+
+    @property
+    def fails_memory_check(self) -> bool:
+        return any(finding.check in MEMORY_CHECKS for finding in self.failed_checks)
+
+    @property
+    def is_built(self) -> bool:
+        return bool(self.build and not self.build.failure)
 
     @property
     def gave_outputs(self) -> bool:

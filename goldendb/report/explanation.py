@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Sequence
 import click
 
 from goldendb.model.hints import SETTINGS_FILE, command, override, takes_overrides
-from goldendb.model.outcome import MEMORY_CHECKS
 from goldendb.model.run import Batch, Run, short
 from goldendb.model.tolerance import Tolerance
 from goldendb.report.summary import status_warnings, totals
@@ -71,7 +70,7 @@ def advice(symptom: Symptom, run: Run) -> str:
 
 def _can_follow(symptom: Symptom, run: Run) -> bool:
     """An override has no `unordered` and no `expect_tolerance`, and no setting excuses a race or a bad access."""
-    if any(finding.check in MEMORY_CHECKS for finding in run.failed_checks):
+    if run.fails_memory_check:
         return False
     is_tolerance = symptom.suggestion.startswith("tolerance")
     return is_tolerance or bool(symptom.suggestion and not takes_overrides(run.path))

@@ -38,10 +38,8 @@ from goldendb.triage.layers import layers
 
 _SCRIPTS = ("elements", "charts", "maps", "pictures", "source", "launches", "detail", "view", "list", "page")
 _MOST_DETAILED = 500  # runs that get pictures, source lines and launches
-_FINE_BYTES, _PICTURE_BYTES = (
-    2 << 20,
-    8 << 20,
-)  # after the first, pictures are coarse; after the second, left out
+_FINE_BYTES = 2 << 20  # after which pictures are coarse
+_PICTURE_BYTES = 8 << 20  # after which they are left out
 _MOST_PICTURES = 6  # comparisons that are drawn for one run
 _MOST_EXCERPTED = 12  # sanitizer reports of one run
 _MOST_TIMES = 50
@@ -49,9 +47,8 @@ _MOST_DIFF_LINES, _DIFF_LINE_LENGTH = 400, 2000
 _MESSAGE_LENGTH = 4000
 
 Json = dict[str, Any]
-Diffs = dict[
-    tuple[str, ...], int
-]  # numbered, so that a header's diff is kept once for all the cases it broke
+# Numbered, so that a header's diff is kept once for all the cases it broke.
+Diffs = dict[tuple[str, ...], int]
 
 
 def page(goldens: Goldens, found: Triage) -> str:

@@ -1,6 +1,5 @@
 """Buffers made small enough to look at. Each cell shows the worst number that it stands for, so no error is lost."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from goldendb.compare.numbers import absolute_error
-from goldendb.compare.outputs import Column, columns
+from goldendb.compare.outputs import Column, columns, first_elements
 from goldendb.model.chunks import spans
 from goldendb.model.dtypes import Array, describe, is_float, widened
 from goldendb.model.shader import Texture
@@ -190,10 +189,5 @@ def _spelled(values: Array, unwritten: Array | None, positions: Array) -> list[s
 
 
 def _first_wrong(found: list[Moved], most: int) -> list[tuple[str, ...]]:
-    elements = [
-        field.column.element(position)
-        for field in found
-        for position in itertools.islice(itertools.chain.from_iterable(field.positions()), most)
-    ]
-    first = sorted(elements, key=lambda element: element.index)[:most]
+    first = first_elements(((field.column, field.positions()) for field in found), most)
     return [(e.place, e.expected, e.actual, e.expected_hex, e.actual_hex) for e in first]

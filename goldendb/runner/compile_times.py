@@ -54,9 +54,8 @@ class CompileTimer:
             for task in [start(kernel) for _ in range(self.repeat)]:
                 builds.append(_built((yield from result_of(task))))
         except (CompilerCrash, WorkerLost) as error:
-            backend = (
-                "vulkan" if case.kernel.is_shader else Target.parse(target).backend
-            )  # Slang is timed alone
+            # Slang is timed alone.
+            backend = "vulkan" if case.kernel.is_shader else Target.parse(target).backend
             info = yield from result_of(self.machine.toolchain(case.kernel.language, backend, self.toolchain))
             tried = failed_build(info, self.toolchain, error)
             run = replace(run, case=Case(case.path, case.variant, case.kernel, (), ()), build=tried)
@@ -80,7 +79,7 @@ class CompileTimer:
 
     def compared(self, run: Run, old: Run, spec: ToolchainSpec, target: str, threshold: float) -> Steps[Run]:
         """`run` is one of ours, and `old` one that the toolchain `spec` gave."""
-        if not old.build or old.build.failure:
+        if not old.is_built:
             message = f"nothing was compared: the old toolchain gives {old.verdict} ({old.reason})"
             return concluded(run, Finding("skip" if old.verdict == "skip" else "error", "golden", message))
         runs, specs = (replace(run, golden=old.id), old), (self.toolchain, spec)

@@ -36,7 +36,7 @@ class Rival:
         if run.verdict == "skip" or old.verdict == "skip":
             return run
         run = replace(run, golden=old.id)  # also where one gave no outputs, for `explain`
-        if times_compiler and evaluator.slowdown_percent and _is_built(run) and _is_built(old):
+        if times_compiler and evaluator.slowdown_percent and run.is_built and old.is_built:
             specs = evaluator.toolchain, self.toolchain
             limits = evaluator.slowdown_percent, evaluator.timeout
             run = yield from with_compile_speed(evaluator.machine, (run, old), specs, *limits)
@@ -117,10 +117,6 @@ class OldToolchain:
     def copy_into_history(self, runs: Sequence[Run]) -> None:
         if olds := [old for run in runs if (old := self._unsaved.pop(run.id, None))]:
             save_runs(self.evaluator.builder.store, self.batch, olds)
-
-
-def _is_built(run: Run) -> bool:
-    return bool(run.build and not run.build.failure)
 
 
 def _has_failed(run: Run) -> bool:

@@ -9,9 +9,8 @@ import numpy as np
 from goldendb.model.dtypes import Array
 from goldendb.model.tolerance import EXACT
 from goldendb.triage.moved import Moved
-from goldendb.triage.rounding import sample, typical_size
+from goldendb.triage.rounding import sample, sample_step, typical_size
 
-_SAMPLE = 1 << 16
 # By Hoeffding's bound, errors that are as likely up as down reach a score of z with a chance below 2 exp(-z^2 / 2).
 _SCORE, _SCORE_OF_PART = 3.5, 4.25
 FEWEST = math.ceil(_SCORE**2)  # numbers that can reach the score
@@ -29,8 +28,8 @@ class Errors:
 
     def __init__(self, beyond_tolerance: Moved) -> None:
         self._column = column = beyond_tolerance.column
-        moved = Moved(column, EXACT)
-        self._step = moved.count // _SAMPLE | 1
+        moved = beyond_tolerance if beyond_tolerance.tolerance == EXACT else Moved(column, EXACT)
+        self._step = sample_step(moved.count)
         positions = np.concatenate([some[:: self._step].copy() for some in moved.positions()])
         old, new = (side[positions].astype(np.float64) for side in (column.expected, column.actual))
         is_real = np.isfinite(new - old) & (new != old)
@@ -76,7 +75,7 @@ class Errors:
         values = values[np.isfinite(values) & (values != 0)]
         errors = _MEAN_ROUNDING * _FLOAT32_EPSILON * np.maximum(np.abs(values), self._typical)
         chances = np.minimum(errors / self._spacing(values), 1)
-        expected = chances.sum() * (len(self._column.expected) // _SAMPLE | 1)
+        expected = chances.sum() * sample_step(len(self._column.expected))
         return bool(self._step * len(self._old) > expected + 3 * math.sqrt(expected))
 
     def _spacing(self, values: Array) -> Array:

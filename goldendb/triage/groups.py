@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from goldendb.goldens import Goldens
 from goldendb.model.errors import Damaged, UsageError
 from goldendb.model.hints import command
-from goldendb.model.outcome import MEMORY_CHECKS
 from goldendb.model.run import Run
 from goldendb.model.text import listed
 from goldendb.triage.diagnosis import Diagnosis, Symptom, diagnose
@@ -59,7 +58,7 @@ class Member:
     @property
     def symptom(self) -> Symptom | None:
         """The one that gave the verdict."""
-        is_about_values = self.run.verdict in ("flaky", "diff", "fail") and not self._fails_memory_check
+        is_about_values = self.run.verdict in ("flaky", "diff", "fail") and not self.run.fails_memory_check
         return next(iter(self.diagnosis.symptoms), None) if is_about_values else None
 
     @property
@@ -70,7 +69,7 @@ class Member:
         if fault := self.diagnosis.compiler_fault:
             return f"compiler-{fault}"
         if label == "fail":
-            return "memory" if self._fails_memory_check else "unmet"
+            return "memory" if self.run.fails_memory_check else "unmet"
         if label == "error" and self.run.gave_outputs:
             return "unknown"
         return label if label in _OTHER_KINDS else "unknown"
@@ -85,10 +84,6 @@ class Member:
         if self.symptom:
             return f"{self.symptom.pair.actual.name}: {self.symptom.kind.phrase}"
         return self.diagnosis.unreadable or _headline(self.run.why)
-
-    @property
-    def _fails_memory_check(self) -> bool:
-        return any(finding.check in MEMORY_CHECKS for finding in self.run.failed_checks)
 
 
 @dataclass(frozen=True)

@@ -149,9 +149,8 @@ def _small(
     for errors in fields:
         if inputs and (bias := errors.bias(inputs())):
             return Kind(*_affine(moved) or ("bias", f"a systematic error{where}: {bias}"), smallest)
-    if place and not all(
-        errors.are_slight for errors in fields
-    ):  # a last few elements that miss a small update
+    # Such as a last few elements that miss a small update.
+    if place and not all(errors.are_slight for errors in fields):
         return Kind(place[0], f"{place[1]}, {size}", smallest)
     coarse = [errors for errors in fields if errors.exceed_float32]
     if shares := [errors.share for errors in coarse if not errors.are_few]:

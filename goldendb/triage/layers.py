@@ -49,9 +49,8 @@ class Layer:
     phrase: str = ""
     cause: Hashable = None  # equal where one act changed two cases; None for what cannot be a cause
     diff: tuple[str, ...] = ()
-    other_edits: tuple[
-        str, ...
-    ] = ()  # the whole diff, where `diff` leaves out code that the kernel does not use
+    # The whole diff, where `diff` leaves out code that the kernel does not use.
+    other_edits: tuple[str, ...] = ()
     is_never_known: bool = False  # for runs of this kind, and not for want of a payload
 
 

@@ -13,7 +13,7 @@ class Moved:
     """Those of one field, as a bit each."""
 
     def __init__(self, column: Column, tolerance: Tolerance) -> None:
-        self.column, self.count = column, 0
+        self.column, self.tolerance, self.count = column, tolerance, 0
         self._chunks: list[tuple[int, Array]] = []
         for positions in column.differing(tolerance):
             marks = np.zeros(positions[-1] - positions[0] + 1, bool)

@@ -27,10 +27,15 @@ def noise(values: Array) -> float:
     return rounding_ulps(values) * float(ml_dtypes.finfo(values.dtype).eps) if is_float(values.dtype) else 0.0
 
 
+def sample_step(count: int) -> int:
+    """It is odd, so that a sample does not keep to one lane."""
+    return count // _SAMPLE | 1
+
+
 def sample(values: Array) -> Array:
-    """In float64. The step is odd, so that it does not keep to one lane."""
+    """In float64."""
     with np.errstate(invalid="ignore"):
-        return values[:: len(values) // _SAMPLE | 1].astype(np.float64)
+        return values[:: sample_step(len(values))].astype(np.float64)
 
 
 def typical_size(values: Array) -> float:

@@ -9,6 +9,11 @@ from goldendb.model.extras import install_command
 if TYPE_CHECKING:
     from goldendb.backends.vulkan.device import VulkanDevice
 
+REMEDY = (
+    "your GPU's driver, or without a GPU use lavapipe from Mesa 26 or newer "
+    "(scripts/install-lavapipe in goldendb's repository installs it)"
+)
+
 
 def open_device() -> "VulkanDevice":
     if not find_spec("vulkan"):
@@ -19,9 +24,7 @@ def open_device() -> "VulkanDevice":
         import vulkan  # noqa: F401 (it opens the loader)
     except OSError:
         raise DeviceUnavailable(
-            "the Vulkan loader, libvulkan.so.1, is not installed. Install it (Debian: libvulkan1) "
-            "with your GPU's driver, or without a GPU use lavapipe from Mesa 26 or newer "
-            "(scripts/install-lavapipe in goldendb's repository installs it)"
+            f"the Vulkan loader, libvulkan.so.1, is not installed. Install it (Debian: libvulkan1) with {REMEDY}"
         ) from None
     from goldendb.backends.vulkan.device import VulkanDevice
 

@@ -2,7 +2,7 @@
 
 import vulkan as vk
 
-from goldendb.backends.vulkan import drivers
+from goldendb.backends.vulkan import REMEDY, drivers
 from goldendb.backends.vulkan.context import Context, translated_errors
 from goldendb.backends.vulkan.features import slang_names
 from goldendb.backends.vulkan.program import VulkanProgram
@@ -19,7 +19,7 @@ class VulkanDevice:
             self._context = Context(adapter)
         except vk.VkError as error:
             raise DeviceUnavailable(
-                f"{adapter.driver} cannot open {adapter.name} ({type(error).__name__}). Update {drivers.REMEDY}"
+                f"{adapter.driver} cannot open {adapter.name} ({type(error).__name__}). Update {REMEDY}"
             ) from None
         self.uuid, enabled = adapter.uuid, self._context.enabled
         kind = "hardware-device" if self.uuid else "software-device"

@@ -6,12 +6,8 @@ from typing import Any
 
 import vulkan as vk
 
+from goldendb.backends.vulkan import REMEDY
 from goldendb.model.errors import DeviceUnavailable
-
-REMEDY = (
-    "your GPU's driver, or without a GPU use lavapipe from Mesa 26 or newer "
-    "(scripts/install-lavapipe in goldendb's repository installs it)"
-)
 
 # Any Vulkan 1.3 would open. But Debian 12's lavapipe refuses valid shaders, and would share the goldens of new ones.
 _LEAST_VERSION = (1, 3, 273)

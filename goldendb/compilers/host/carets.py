@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 
-_LINE_MARKER = re.compile(r'# (\d+) "(.*)"[ \d]*')
+from goldendb.compilers.host.tokens import LINE_MARKER
+
 _QUOTATION = re.compile(
     r"^(?P<file>.+?):(?P<line>\d+):\d+(?P<message>: .*)\n"
     r"(?P<margin> *(?P=line) \| )(?P<code>.*)\n"
@@ -37,7 +38,7 @@ def _lines_by_place(compiled: str) -> dict[tuple[str, int], list[str]]:
     """A line has several versions if its file is included twice, or if a system header's macro splits it."""
     lines, file, number = defaultdict(list), "", 0
     for text in compiled.split("\n"):
-        if marker := _LINE_MARKER.fullmatch(text):
+        if marker := LINE_MARKER.match(text + "\n"):
             file, number = marker[2], int(marker[1])
         else:
             lines[file, number].append(text)

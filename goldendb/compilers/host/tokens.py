@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-_LINE_MARKER = re.compile(r'^# (\d+) "(.*)"([ \d]*)\n', re.MULTILINE)
+LINE_MARKER = re.compile(r'^# (\d+) "(.*)"([ \d]*)\n', re.MULTILINE)
 _TOKEN = re.compile(
     r"""(?P<directive>^[ \t]*\#.*)
     | (?:u8|[uUL])?R"(?P<fence>[^\s(]*)\((?s:.*?)\)(?P=fence)"
@@ -118,7 +118,7 @@ def _without_last_pragmas(text: str) -> str:
 
 
 def _users_stretches(source: str, is_users: Callable[[str, bool], bool]) -> Iterator[_Stretch]:
-    markers = list(_LINE_MARKER.finditer(source))
+    markers = list(LINE_MARKER.finditer(source))
     ends = [marker.start() for marker in markers[1:]] + [len(source)]
     for marker, end in zip(markers, ends, strict=False):
         if is_users(marker[2], "3" in marker[3]):
